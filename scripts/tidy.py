@@ -1,0 +1,94 @@
+"""Runs clang-tidy on each translation unit named, and skips those that passed with the same inputs.
+
+Usage: tidy.py BUILD_DIR FILE...   A header is checked with the files that include it.
+"""
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "cudnnxx" / "tidy"
+KEPT_FLAGS = ("-I", "-isystem", "-D", "-std=", "-fopenmp", "-pthread")
+WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
+
+
+def recorded_flags(build: Path) -> dict[Path, list[str]]:
+    """The flags that decide how each file of the build is parsed."""
+    entries = json.loads((build / "compile_commands.json").read_text())
+    return {
+        (build / entry["file"]).resolve(): [w for w in shlex.split(entry["command"]) if w.startswith(KEPT_FLAGS)]
+        for entry in entries
+    }
+
+
+def flags_for(source: Path, recorded: dict[Path, list[str]]) -> list[str]:
+    """A file that Meson does not compile as C++ (CUDA, compile-fail cases, consumers) gets every include folder."""
+    if source in recorded:
+        return recorded[source]
+    folders = [w for flags in recorded.values() for w in flags if w.startswith(("-I", "-isystem"))]
+    return ["-std=c++20", *dict.fromkeys(folders)]
+
+
+def cuda_flags(flags: list[str]) -> list[str]:
+    """What clang 19 needs to parse CUDA 13, which is newer than it is."""
+    toolkit = next(Path(w.removeprefix("-isystem")).parent for w in flags if is_toolkit_include(w))
+    return [
+        *("-x", "cuda", "--cuda-host-only", "--cuda-gpu-arch=sm_90", "-nocudalib"),
+        *(f"--cuda-path={toolkit}", f"-isystem{toolkit}/include/cccl", f"-isystem{ROOT}/toolchain/clang"),
+        "-Wno-unknown-cuda-version",
+    ]
+
+
+def is_toolkit_include(flag: str) -> bool:
+    return flag.startswith("-isystem") and Path(flag.removeprefix("-isystem"), "cuda_runtime.h").exists()
+
+
+def fingerprint(source: Path, flags: list[str], build: Path) -> str:
+    """A hash of the file, the project's headers that it includes, and the configuration."""
+    listing = subprocess.run(
+        ["g++", "-x", "c++", "-MM", "-MG", *flags, str(source)], cwd=build, capture_output=True, text=True, check=False
+    )
+    included = [build / name for name in shlex.split(listing.stdout.replace("\\\n", " "))[1:]]
+    digest = hashlib.sha256(" ".join(w for w in flags if w.startswith("-D")).replace(str(ROOT), "").encode())
+    for path in [source, *included, ROOT / ".clang-tidy", ROOT / "tests/.clang-tidy"]:
+        if path.exists():
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def check(source: Path, flags: list[str], build: Path) -> bool:
+    stamp = PASSED / fingerprint(source, flags, build)
+    if stamp.exists():
+        return True
+    language = cuda_flags(flags) if source.suffix == ".cu" else []
+    command = ["clang-tidy-19", "--quiet", str(source), "--", *language, *flags, *WARNINGS]
+    result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        stamp.touch()
+    else:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    build = Path(sys.argv[1]).resolve()
+    recorded = recorded_flags(build)
+    sources = [Path(name).resolve() for name in sys.argv[2:] if name.endswith((".cpp", ".cu"))]
+    if not any(is_toolkit_include(w) for flags in recorded.values() for w in flags):
+        sources = [source for source in sources if source in recorded]
+        print("clang-tidy: this build has no CUDA, so GPU code is not checked")
+    PASSED.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda source: check(source, flags_for(source, recorded), build), sources))
+    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
