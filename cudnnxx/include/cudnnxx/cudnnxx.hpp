@@ -1,0 +1,12 @@
+#pragma once
+
+// All of cudnnxx.
+
+#include <cudnnxx/batch_norm/plan.hpp>
+#include <cudnnxx/buffer.hpp>
+#include <cudnnxx/classic/convolution.hpp>
+#include <cudnnxx/convolution/plan.hpp>
+#include <cudnnxx/handle.hpp>
+#include <cudnnxx/plan_cache.hpp>
+#include <cudnnxx/solvers.hpp>
+#include <cudnnxx/version.hpp>

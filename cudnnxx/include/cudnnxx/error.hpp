@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <cudnn.h>
+
+#include <source_location>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace cudnnxx {
+
+/// The last parameter of whatever can throw. Leave it at its default, and errors point at your call.
+using Location = std::source_location;
+
+/// The base of every exception that cudnnxx throws. `what()` ends with the caller's file and line.
+class Error : public std::runtime_error {
+ public:
+  Error(std::string_view message, cudnnStatus_t status, Location where, cudaError_t cuda_status = cudaSuccess);
+
+  /// The message without the location.
+  [[nodiscard]] std::string_view message() const noexcept { return {what(), message_size_}; }
+  /// cuDNN's status, or the one that fits best if cudnnxx or CUDA found the fault.
+  [[nodiscard]] cudnnStatus_t status() const noexcept { return status_; }
+  /// `cudaSuccess` unless a CUDA call failed.
+  [[nodiscard]] cudaError_t cuda_status() const noexcept { return cuda_status_; }
+  [[nodiscard]] Location where() const noexcept { return where_; }
+
+ private:
+  std::size_t message_size_;
+  cudnnStatus_t status_;
+  cudaError_t cuda_status_;
+  Location where_;
+};
+
+/// The call is wrong: shapes that disagree, a short buffer, a misaligned pointer, the wrong device.
+class InvalidArgument : public Error {
+ public:
+  using Error::Error;
+  InvalidArgument(std::string_view message, Location where) : Error{message, CUDNN_STATUS_BAD_PARAM, where} {}
+};
+
+/// The call is valid, but cuDNN has no engine for it on this GPU under this policy.
+class NotSupported : public Error {
+ public:
+  using Error::Error;
+  NotSupported(std::string_view message, Location where) : Error{message, CUDNN_STATUS_NOT_SUPPORTED, where} {}
+};
+
+/// An allocation failed. The process can go on.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A status as its name and number, also one that this cuDNN does not know.
+[[nodiscard]] std::string to_string(cudnnStatus_t status);
+
+namespace detail {
+[[noreturn]] void raise(cudnnStatus_t status, std::string_view action, Location where);
+[[noreturn]] void raise(cudaError_t status, std::string_view action, Location where);
+}  // namespace detail
+
+/// Throws the matching `Error` unless a raw call succeeded. `action` says what was asked.
+inline void check(cudnnStatus_t status, std::string_view action, Location where = Location::current()) {
+  if (status != CUDNN_STATUS_SUCCESS) [[unlikely]] {
+    detail::raise(status, action, where);
+  }
+}
+
+inline void check(cudaError_t status, std::string_view action, Location where = Location::current()) {
+  if (status != cudaSuccess) [[unlikely]] {
+    detail::raise(status, action, where);
+  }
+}
+
+}  // namespace cudnnxx

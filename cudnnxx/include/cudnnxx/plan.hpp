@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <cudnnxx/handle.hpp>
+#include <cudnnxx/operand.hpp>
+#include <cudnnxx/policy.hpp>
+
+namespace cudnnxx {
+
+namespace detail {
+struct PlanState;
+using SharedPlan = std::shared_ptr<const PlanState>;
+}  // namespace detail
+
+/// `count` runs of one engine, each over `size` samples of the batch.
+struct Slice {
+  std::int64_t size = 0;
+  std::int64_t count = 0;
+  std::string engine;
+};
+
+/// What every plan reports. A plan is immutable, and its copies share it. Any thread may run it, through any handle
+/// of the device that it was made for.
+///
+/// Running checks the operands, throws `InvalidArgument` before it touches the GPU, and then only enqueues work on
+/// the handle's stream: it does not allocate device memory, synchronise or search, so a CUDA graph can capture it.
+class Plan {
+ public:
+  explicit Plan(detail::SharedPlan state) noexcept : state_{std::move(state)} {}
+  // There is no move, which would leave a plan without a state.
+  Plan(const Plan&) = default;
+  Plan& operator=(const Plan&) = default;
+
+  /// The bytes of scratch memory that a run needs.
+  [[nodiscard]] std::size_t workspace_size() const noexcept;
+  /// What was chosen, such as "eng62:k2=3,k14=1". `Policy::exclude` takes these names, or those of `slices()`.
+  [[nodiscard]] const std::string& engine() const noexcept;
+  [[nodiscard]] Numerics numerics() const noexcept;
+  /// How long a run took, if a timed search chose the plan.
+  [[nodiscard]] std::optional<double> milliseconds() const noexcept;
+  /// How the batch is divided. Empty if it is not.
+  [[nodiscard]] std::span<const Slice> slices() const noexcept;
+  [[nodiscard]] Device device() const noexcept;
+
+  using PrintedByCudnnxx = void;
+  [[nodiscard]] std::string to_string() const;
+
+ protected:
+  /// `operands` come in the order in which the operation declared them.
+  void run(HandleView handle, std::span<const detail::Memory> operands, DeviceSpan<std::byte> workspace,
+           Location where) const;
+
+ private:
+  detail::SharedPlan state_;
+};
+
+}  // namespace cudnnxx

@@ -1,0 +1,33 @@
+#pragma once
+
+// Which element types and formats each operation takes. Each operation checks these with a static_assert, so the
+// first line of the compiler's error names the rule.
+
+#include <cudnnxx/element.hpp>
+#include <cudnnxx/format.hpp>
+
+namespace cudnnxx::rules {
+
+/// A batch of 1-D, 2-D or 3-D images.
+template <class F>
+concept Images = Format<F> && F::rank >= 3 && F::rank <= 5;
+
+/// Convolution:   data       computes in
+///                half       float, or half
+///                bfloat16   float
+///                float      float
+///                double     double
+template <class Data, class Compute>
+concept ConvolutionTypes = (Floating<Data> && std::same_as<Compute, Scalar<Data>>) ||
+                           (std::same_as<Data, half> && std::same_as<Compute, half>);
+
+/// A tensor goes with a filter in the same format. A strided tensor goes with any filter of its rank.
+template <class TensorFormat, class FilterFormat>
+concept ConvolutionFormats =
+    std::same_as<TensorFormat, FilterFormat> || std::same_as<TensorFormat, Strided<FilterFormat::rank>>;
+
+/// Batch norm: any floating type, with parameters and statistics in `Scalar<Data>`.
+template <class Data>
+concept BatchNormType = Floating<Data>;
+
+}  // namespace cudnnxx::rules

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cudnnxx/classic/native.hpp>
+#include <cudnnxx/detail/layout.hpp>
+#include <cudnnxx/detail/printable.hpp>
+#include <cudnnxx/element.hpp>
+
+namespace cudnnxx {
+
+/// The element type, format and shape of a tensor, but not its memory. Needs no GPU. Constructors throw
+/// `InvalidArgument` for a dimension or stride below 1, and for a byte count that overflows.
+template <class T, class F>
+class TensorDescriptor {
+  static_assert(Element<T>, "cudnnxx: cuDNN has no such element type");
+  static_assert(Format<F>, "cudnnxx: the second template argument must be a format, such as NHWC");
+
+ public:
+  using ElementType = T;
+  using FormatType = F;
+  static constexpr int rank = F::rank;
+
+  explicit TensorDescriptor(const TensorShape<rank>& shape, Alignment alignment = Alignment{},
+                            Location where = Location::current())
+    requires PackedFormat<F>
+      : TensorDescriptor{detail::Layout{DataTypeOf<T>::value, F::order, shape.dims(), alignment, where}, where} {}
+
+  /// Strides count elements.
+  TensorDescriptor(const Dims<rank>& dims, const Dims<rank>& strides, Alignment alignment = Alignment{},
+                   Location where = Location::current())
+      : TensorDescriptor{detail::Layout{DataTypeOf<T>::value, dims, strides, alignment, where}, where} {
+    static_assert(!PackedFormat<F>, "cudnnxx: only a Strided format takes strides");
+  }
+
+  [[nodiscard]] TensorShape<rank> shape() const { return detail::shape_from<TensorShape>(dims()); }
+  [[nodiscard]] Dims<rank> dims() const { return detail::to_dims<rank>(layout_.dims()); }
+  [[nodiscard]] Dims<rank> strides() const { return detail::to_dims<rank>(layout_.strides()); }
+  [[nodiscard]] Alignment alignment() const noexcept { return layout_.alignment(); }
+
+  /// How many elements its memory must hold, gaps included.
+  [[nodiscard]] std::size_t size() const noexcept { return layout_.size(); }
+  [[nodiscard]] std::size_t size_bytes() const noexcept { return layout_.size_bytes(); }
+
+  /// For cuDNN's classic calls; a 1-D image has height 1 there. Throws `NotSupported` from 2^31 elements on.
+  [[nodiscard]] cudnnTensorDescriptor_t native(Location where = Location::current()) const {
+    return detail::native_of(native_, layout_, where);
+  }
+
+  bool operator==(const TensorDescriptor& other) const noexcept { return layout_ == other.layout_; }
+
+  using PrintedByCudnnxx = void;
+  [[nodiscard]] std::string to_string() const { return layout_.to_string(); }
+
+ private:
+  friend struct detail::Access;
+
+  TensorDescriptor(const detail::Layout& layout, Location where)
+      : layout_{layout}, native_{detail::make_native_tensor(layout, where)} {}
+
+  detail::Layout layout_;
+  detail::NativeTensor native_;
+};
+
+}  // namespace cudnnxx

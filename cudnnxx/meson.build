@@ -1,0 +1,68 @@
+cudnnxx_sources = files(
+  'src/backend/descriptor.cpp',
+  'src/backend/engines.cpp',
+  'src/backend/execution.cpp',
+  'src/backend/graph.cpp',
+  'src/backend/operations.cpp',
+  'src/batch_norm/graph_engines.cpp',
+  'src/batch_norm/plan.cpp',
+  'src/batch_norm/routes.cpp',
+  'src/buffer.cpp',
+  'src/classic/algorithms.cpp',
+  'src/classic/batch_norm.cpp',
+  'src/classic/convolution.cpp',
+  'src/classic/elementwise.cpp',
+  'src/classic/native.cpp',
+  'src/convolution/engines.cpp',
+  'src/convolution/plan.cpp',
+  'src/convolution/shapes.cpp',
+  'src/convolution/slicer.cpp',
+  'src/error.cpp',
+  'src/handle.cpp',
+  'src/installation.cpp',
+  'src/layout.cpp',
+  'src/planner/cache.cpp',
+  'src/planner/cache_file.cpp',
+  'src/planner/checks.cpp',
+  'src/planner/filter.cpp',
+  'src/planner/plan.cpp',
+  'src/planner/planner.cpp',
+  'src/planner/scratch.cpp',
+  'src/planner/sequence.cpp',
+  'src/planner/timer.cpp',
+  'src/solvers.cpp',
+)
+
+# For the library itself and for tests of its insides.
+cudnnxx_private_includes = include_directories('src')
+dl_dep = cpp.find_library('dl', required: false)
+
+cudnnxx_lib = library(
+  'cudnnxx',
+  cudnnxx_sources,
+  include_directories: ['include', cudnnxx_private_includes],
+  dependencies: [cudnn_dep, fmt_dep, threads_dep, dl_dep],
+  version: meson.project_version(),
+  install: true,
+)
+cudnnxx_dep = declare_dependency(
+  link_with: cudnnxx_lib,
+  include_directories: 'include',
+  dependencies: [cudnn_dep, fmt_dep],
+)
+meson.override_dependency('cudnnxx', cudnnxx_dep)
+
+install_subdir('include/cudnnxx', install_dir: get_option('includedir'))
+pkgconfig.generate(
+  cudnnxx_lib,
+  description: 'Typed RAII cuDNN for C++20',
+  libraries: [cudnn_dep, fmt_dep],
+  extra_cflags: cuda_include_args,
+)
+
+if with_programs
+  cudnnxx_examples = {}
+  foreach name : ['convolution']
+    cudnnxx_examples += {name: executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)}
+  endforeach
+endif

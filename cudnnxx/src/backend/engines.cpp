@@ -1,0 +1,112 @@
+// Lists cuDNN's engines for a graph, with their names and numerical notes.
+
+#include "backend/engines.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace cudnnxx::detail::backend {
+
+namespace {
+
+/// More than the heuristics have been seen to give.
+constexpr std::size_t max_configurations = 96;
+
+std::vector<Descriptor> suggested(const Descriptor& graph, const Target& target, cudnnBackendHeurMode_t mode) {
+  Descriptor heuristics{CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "the list of engines"};
+  heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
+  if (target.profile != nullptr) {
+    heuristics.set_raw(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
+  }
+  return heuristics.finalize().get_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                                               max_configurations);
+}
+
+/// Every engine that accepts the graph, with its default knobs.
+std::vector<Descriptor> enumerated(const Descriptor& graph, const Target& target) {
+  std::vector<Descriptor> configurations;
+  const auto count = graph.get<std::int64_t>(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT);
+  for (std::int64_t index = 0; index < count; ++index) {
+    Descriptor engine{CUDNN_BACKEND_ENGINE_DESCRIPTOR, "an engine"};
+    engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index);
+    if (target.profile != nullptr) {
+      engine.set_raw(CUDNN_ATTR_ENGINE_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
+    }
+    if (cudnnBackendFinalize(engine.native()) != CUDNN_STATUS_SUCCESS) continue;
+    Descriptor configuration{CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "an engine configuration"};
+    configuration.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine);
+    if (cudnnBackendFinalize(configuration.native()) == CUDNN_STATUS_SUCCESS) configurations.push_back(configuration);
+  }
+  return configurations;
+}
+
+std::string name_of(const Descriptor& engine, const Descriptor& configuration) {
+  std::map<int, std::int64_t> knobs;
+  for (const Descriptor& knob : configuration.get_descriptors(
+           CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, CUDNN_KNOB_TYPE_COUNTS)) {
+    knobs.emplace(knob.get<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE),
+                  knob.get<std::int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE));
+  }
+  std::string name = fmt::format("eng{}", engine.get<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+  for (char separator = ':'; const auto& [type, value] : knobs) {
+    name += fmt::format("{}k{}={}", std::exchange(separator, ','), type, value);
+  }
+  return name;
+}
+
+Numerics numerics_of(const Descriptor& engine, bool float_data) {
+  Numerics numerics;
+  for (const auto note : engine.get_all<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE)) {
+    switch (note) {
+      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: numerics.tensor_cores = true; break;
+      case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS: numerics.narrows_inputs = true; break;
+      case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: numerics.reduced_precision_reduction = true; break;
+      case CUDNN_NUMERICAL_NOTE_FFT: numerics.fft = true; break;
+      case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: numerics.nondeterministic = true; break;
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4: numerics.winograd = true; break;
+      // The fused kernels use 4x4 tiles. The larger ones are the classic API's WINOGRAD_NONFUSED.
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13: numerics.winograd = numerics.winograd_nonfused = true; break;
+      default: break;
+    }
+  }
+  numerics.tf32 = float_data && numerics.tensor_cores;
+  return numerics;
+}
+
+bool compiles(const Descriptor& engine) {
+  const auto notes = engine.get_all<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE);
+  return std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
+}
+
+}  // namespace
+
+std::vector<Candidate> engines_for(const Descriptor& graph, const std::vector<Graph::Binding>& bindings,
+                                   const Target& target, Search search, bool float_data) {
+  std::vector<Candidate> candidates;
+  const auto add = [&](const std::vector<Descriptor>& configurations, bool (*wanted)(Candidate&)) {
+    for (const Descriptor& configuration : configurations) {
+      const Descriptor engine =
+          configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+      Candidate candidate{.name = name_of(engine, configuration),
+                          .numerics = numerics_of(engine, float_data),
+                          .build = [=] { return build_engine(configuration, bindings, target); },
+                          .compiles = compiles(engine)};
+      const bool is_new = std::ranges::count(candidates, candidate.name, &Candidate::name) == 0;
+      if (is_new && wanted(candidate)) candidates.push_back(std::move(candidate));
+    }
+  };
+
+  add(suggested(graph, target, CUDNN_HEUR_MODE_A), [](Candidate&) { return true; });
+  if (search == Search::timed) {
+    // The heuristics seldom name FFT and Winograd engines, which are often the fastest without tensor cores.
+    add(enumerated(graph, target), [](Candidate& c) { return c.numerics.fft || c.numerics.winograd; });
+  }
+  add(suggested(graph, target, CUDNN_HEUR_MODE_FALLBACK), [](Candidate& c) { return c.last_resort = true; });
+  return candidates;
+}
+
+}  // namespace cudnnxx::detail::backend

@@ -1,0 +1,83 @@
+#include "backend/operations.hpp"
+
+#include "convolution/shapes.hpp"
+
+namespace cudnnxx::detail::backend {
+
+namespace {
+
+struct ConvolutionNames {
+  cudnnBackendDescriptorType_t operation;
+  Attribute parameters, input, filter, output, alpha, beta;
+};
+
+/// By `Direction`.
+constexpr std::array<ConvolutionNames, 3> convolution_names{{
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
+}};
+
+Descriptor describe(const Convolution& parameters) {
+  const auto spatial = [&](const std::array<std::int64_t, 3>& values) { return Ints{values}.first(parameters.rank); };
+  return Descriptor{CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, "a convolution"}
+      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, parameters.compute)
+      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, native_mode(parameters.mode))
+      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, std::int64_t{parameters.rank})
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, spatial(parameters.padding))
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, spatial(parameters.padding_end))
+      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, spatial(parameters.stride))
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, spatial(parameters.dilation))
+      .finalize();
+}
+
+Descriptor start_pointwise(cudnnPointwiseMode_t mode, const Descriptor& x) {
+  return Descriptor{CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, "a pointwise operation"}
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, Descriptor{CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "a function"}
+                                                             .set(CUDNN_ATTR_POINTWISE_MODE, mode)
+                                                             .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT)
+                                                             .finalize())
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x);
+}
+
+}  // namespace
+
+Descriptor convolution(Direction direction, const Convolution& parameters, const Descriptor& input,
+                       const Descriptor& filter, const Descriptor& output, Blending blend) {
+  const ConvolutionNames& names = convolution_names.at(static_cast<std::size_t>(direction));
+  Descriptor operation{names.operation, "a convolution operation"};
+  operation.set(names.parameters, describe(parameters));
+  operation.set(names.input, input).set(names.filter, filter).set(names.output, output);
+  if (parameters.compute == CUDNN_DATA_DOUBLE) {
+    operation.set(names.alpha, blend.alpha).set(names.beta, blend.beta);
+  } else {
+    operation.set(names.alpha, static_cast<float>(blend.alpha)).set(names.beta, static_cast<float>(blend.beta));
+  }
+  return operation.finalize();
+}
+
+Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const std::optional<Descriptor>& b,
+                     const Descriptor& y) {
+  Descriptor operation = start_pointwise(mode, x);
+  if (b) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *b);
+  return operation.set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y).finalize();
+}
+
+Descriptor pointwise_backward(cudnnPointwiseMode_t mode, const Descriptor& dy, const Descriptor& x,
+                              const Descriptor& dx) {
+  return start_pointwise(mode, x)
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_DYDESC, dy)
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_DXDESC, dx)
+      .finalize();
+}
+
+}  // namespace cudnnxx::detail::backend

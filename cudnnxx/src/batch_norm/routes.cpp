@@ -1,0 +1,163 @@
+// Orders cuDNN's batch norm kernels, and completes each with the steps that it lacks.
+
+#include "classic/batch_norm.hpp"
+#include "classic/elementwise.hpp"
+#include "layouts.hpp"
+#include "planner/sequence.hpp"
+
+namespace cudnnxx::detail::batch_norm {
+
+namespace {
+
+void append(std::vector<Candidate>& to, std::vector<Candidate> more) {
+  to.insert(to.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
+}
+
+Kernel unfused(Kernel kernel) {
+  kernel.fusion = BatchNormFusion::none;
+  return kernel;
+}
+
+/// A kernel without a fusion, followed or preceded by the fusion's steps.
+Candidate with_fusion(Candidate plain, const Kernel& kernel) {
+  if (kernel.fusion == BatchNormFusion::none) return plain;
+  plain.name += ":unfused";
+  return wrapped(std::move(plain), [kernel](SharedExecutable engine) {
+    const bool adds = kernel.fusion == BatchNormFusion::add_relu;
+    auto sequence = std::make_shared<Sequence>();
+    std::vector<Ref> refs = Ref::to_slots(slot_count(kernel.pass));
+    if (kernel.pass == Pass::backward) {
+      const Ref masked = adds ? refs[backward::dz] : sequence->temporary(kernel.data.size_bytes());
+      sequence->add(relu_backward(kernel.data), {refs[backward::y], refs[backward::dy], masked});
+      refs[backward::dy] = masked;
+      sequence->add(std::move(engine), refs);
+    } else {
+      sequence->add(std::move(engine), refs);
+      if (adds) sequence->add(transform(kernel.data, kernel.data, {.beta = 1}), {refs[forward::z], refs[forward::y]});
+      sequence->add(relu(kernel.data), {refs[forward::y]});
+    }
+    return sequence;
+  });
+}
+
+/// The training pass with its averaging factor fixed, for a caller that has none to pass.
+class StatisticsOnly final : public Executable {
+ public:
+  explicit StatisticsOnly(SharedExecutable training) : training_{std::move(training)} {}
+
+  /// Operands: x, memory for y, any parameter, mean, inv_std.
+  void run(cudnnHandle_t handle, Pointers p, void* workspace) const override {
+    double factor = 0;
+    const std::array<void*, forward::slots> operands{p[0],    nullptr, p[1], p[2], p[2],
+                                                     nullptr, nullptr, p[3], p[4], &factor};
+    training_->run(handle, operands, workspace);
+  }
+
+  [[nodiscard]] std::size_t workspace_size() const override { return training_->workspace_size(); }
+
+ private:
+  SharedExecutable training_;
+};
+
+SharedExecutable statistics_for(const Kernel& kernel, const Target& target) {
+  Kernel training = unfused(kernel);
+  training.pass = Pass::training;
+  const std::vector<Candidate> candidates = routes(training, target, Search::heuristics);
+  for (const Candidate& candidate : candidates) {
+    try {
+      return std::make_shared<StatisticsOnly>(candidate.build());
+    } catch (const Error&) {
+      if (&candidate == &candidates.back()) throw;
+    }
+  }
+  throw NotSupported{"no engine computes the statistics", Location::current()};
+}
+
+/// A kernel that needs every statistic's operand, made to run without those that the caller leaves out.
+Candidate with_statistics(Candidate strict, const Kernel& kernel, const Target& target) {
+  if (kernel.pass == Pass::inference) return strict;
+  return wrapped(std::move(strict), [kernel, target](SharedExecutable engine) {
+    auto sequence = std::make_shared<Sequence>();
+    std::vector<Ref> refs = Ref::to_slots(slot_count(kernel.pass));
+    const auto stand_in = [&](std::initializer_list<std::size_t> slots) {
+      for (const std::size_t slot : slots)
+        refs[slot] = sequence->slot_or_temporary(slot, kernel.parameters.size_bytes());
+    };
+    if (kernel.pass == Pass::training) {
+      stand_in({forward::running_mean, forward::running_variance, forward::saved_mean, forward::saved_inv_std});
+    } else {
+      using namespace backward;  // NOLINT(google-build-using-namespace): the slot names
+      stand_in({saved_mean, saved_inv_std});
+      // dx is not read, so it can take the output that computing the statistics cannot avoid.
+      sequence->add(statistics_for(kernel, target),
+                    {refs[x], refs[dx], refs[scale], refs[saved_mean], refs[saved_inv_std]}, saved_mean);
+    }
+    sequence->add(std::move(engine), refs);
+    return sequence;
+  });
+}
+
+/// The same channels-last memory, or memory with one channel, as a single tall sample.
+Layout as_one_sample(const Layout& data) {
+  return packed(data.type(), data.order(), {1, data.dim(1), data.dim(0) * data.dim(2), 1}, data.alignment());
+}
+
+/// The classic spatial kernel, on a copy of the data in the other order.
+Candidate transposed(const Kernel& kernel, const Target& target) {
+  const bool to_first = kernel.data.order() == Order::channels_last;
+  const Layout given = to_first ? as_one_sample(kernel.data) : kernel.data;
+  const Layout taken = packed(given.type(), to_first ? Order::channels_first : Order::channels_last, dims_of(given));
+  Kernel inner = kernel;
+  inner.data = to_first ? taken : as_one_sample(taken);
+
+  std::vector<Staging> stagings;
+  for (const auto& [slot, use] : data_slots(kernel.pass, kernel.fusion)) stagings.push_back({slot, given, taken, use});
+  Candidate candidate = classic_engine(inner, ClassicMode::spatial, target);
+  candidate.name = "classic:transposed";
+  return staged(std::move(candidate), slot_count(kernel.pass), std::move(stagings));
+}
+
+std::vector<Candidate> classic_routes(Kernel kernel, const Target& target) {
+  const bool channels_last = kernel.data.order() == Order::channels_last;
+  if (kernel.data.dim(0) > max_classic_batch) {
+    if (!channels_last && kernel.data.dim(1) > 1) return {transposed(kernel, target)};
+    kernel.data = as_one_sample(kernel.data);
+  }
+  const auto classic = [&](ClassicMode mode) { return classic_engine(kernel, mode, target); };
+  if (kernel.pass == Pass::inference) return {classic(ClassicMode::spatial)};
+
+  std::vector<Candidate> candidates;
+  if (kernel.options.mode == BatchNormMode::per_activation && kernel.data.dim(2) == 1) {
+    candidates.push_back(classic(ClassicMode::per_activation));
+  }
+  // On such data, persistent mode selects a kernel that is as accurate as the spatial one and 70 times as fast.
+  const bool semi_persistent = channels_last && size_of(kernel.data.type()) == 2 && kernel.data.dim(1) % 4 == 0 &&
+                               kernel.data.alignment() == Alignment{};
+  if (semi_persistent) {
+    candidates.push_back(with_statistics(classic(ClassicMode::persistent), kernel, target));
+  } else if (kernel.options.mode == BatchNormMode::spatial_persistent && !channels_last) {
+    candidates.push_back(classic(ClassicMode::persistent));
+  }
+  if (channels_last) candidates.push_back(transposed(kernel, target));
+  candidates.push_back(classic(ClassicMode::spatial));
+  return candidates;
+}
+
+}  // namespace
+
+std::vector<Candidate> routes(const Kernel& kernel, const Target& target, Search search) {
+  const auto graph_routes = [&](const Kernel& variant) {
+    std::vector<Candidate> engines = graph_engines(variant, target, search);
+    for (Candidate& engine : engines) engine = with_statistics(std::move(engine), variant, target);
+    return engines;
+  };
+  std::vector<Candidate> candidates;
+  if (kernel.fusion != BatchNormFusion::none) candidates = graph_routes(kernel);
+
+  std::vector<Candidate> plain = graph_routes(unfused(kernel));
+  append(plain, classic_routes(unfused(kernel), target));
+  for (Candidate& candidate : plain) candidates.push_back(with_fusion(std::move(candidate), kernel));
+  return candidates;
+}
+
+}  // namespace cudnnxx::detail::batch_norm

@@ -1,0 +1,78 @@
+#include "classic/elementwise.hpp"
+
+#include "classic/arguments.hpp"
+#include "planner/sequence.hpp"
+
+namespace cudnnxx::detail {
+
+namespace {
+
+class Transform final : public Executable {
+ public:
+  Transform(const Layout& from, const Layout& to, Blending blend) : from_{from}, to_{to}, factors_{to.type(), blend} {}
+
+  void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
+    check(cudnnTransformTensor(handle, factors_.alpha(), from_, operands[0], factors_.beta(), to_, operands[1]),
+          "copying a tensor to another layout");
+  }
+
+ private:
+  ClassicTensor from_;
+  ClassicTensor to_;
+  Factors factors_;
+};
+
+class Relu final : public Executable {
+ public:
+  Relu(const Layout& layout, bool backward) : tensor_{layout}, factors_{layout.type()}, backward_{backward} {
+    cudnnActivationDescriptor_t raw = nullptr;
+    check(cudnnCreateActivationDescriptor(&raw), "creating an activation descriptor");
+    activation_.reset(raw);
+    check(cudnnSetActivationDescriptor(raw, CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0), "describing ReLU");
+  }
+
+  void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
+    void* const y = operands[0];
+    // ReLU's input has the sign of its output, so y stands in for it.
+    check(backward_ ? cudnnActivationBackward(handle, activation_.get(), factors_.alpha(), tensor_, y, tensor_,
+                                              operands[1], tensor_, y, factors_.beta(), tensor_, operands[2])
+                    : cudnnActivationForward(handle, activation_.get(), factors_.alpha(), tensor_, y, factors_.beta(),
+                                             tensor_, y),
+          "running ReLU");
+  }
+
+ private:
+  ClassicTensor tensor_;
+  Factors factors_;
+  bool backward_;
+  Owner<cudnnActivationDescriptor_t, cudnnDestroyActivationDescriptor> activation_;
+};
+
+}  // namespace
+
+SharedExecutable transform(const Layout& from, const Layout& to, Blending blend) {
+  return std::make_shared<Transform>(from, to, blend);
+}
+
+SharedExecutable relu(const Layout& layout) { return std::make_shared<Relu>(layout, false); }
+
+SharedExecutable relu_backward(const Layout& layout) { return std::make_shared<Relu>(layout, true); }
+
+Candidate staged(Candidate candidate, std::size_t slots, std::vector<Staging> stagings) {
+  if (stagings.empty()) return candidate;
+  return wrapped(std::move(candidate), [slots, stagings = std::move(stagings)](SharedExecutable engine) {
+    auto sequence = std::make_shared<Sequence>();
+    std::vector<Ref> operands = Ref::to_slots(slots);
+    for (const auto& [slot, given, taken, use, blend] : stagings) {
+      operands[slot] = sequence->temporary(taken.size_bytes());
+      if (use == Use::read) sequence->add(transform(given, taken), {{.slot = slot}, operands[slot]});
+    }
+    sequence->add(std::move(engine), operands);
+    for (const auto& [slot, given, taken, use, blend] : stagings) {
+      if (use == Use::write) sequence->add(transform(taken, given, blend), {operands[slot], {.slot = slot}});
+    }
+    return sequence;
+  });
+}
+
+}  // namespace cudnnxx::detail

@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <limits>
+
+#include <cudnnxx/classic/native.hpp>
+
+#include "convolution/shapes.hpp"
+#include "errors.hpp"
+#include "installation.hpp"
+#include "layouts.hpp"
+
+namespace cudnnxx::detail {
+
+namespace {
+
+constexpr std::int64_t max_int = std::numeric_limits<int>::max();
+
+std::array<int, CUDNN_DIM_MAX> narrow(Ints values) {
+  std::array<int, CUDNN_DIM_MAX> narrowed{};
+  // Only the stride of a size-1 dimension can be too large by now, and its value does not matter.
+  std::ranges::transform(values, narrowed.begin(),
+                         [](std::int64_t v) { return static_cast<int>(std::min(v, max_int)); });
+  return narrowed;
+}
+
+bool too_large(const Layout& layout) { return std::max(layout.size(), layout.count()) > max_int; }
+
+/// The descriptor, or null if cuDNN's setter found it beyond the classic API. The graph API may still take it.
+template <class Native>
+Native unless_unsupported(Native native, cudnnStatus_t status, std::string_view action, Location where) {
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return nullptr;
+  check(status, action, where);
+  return native;
+}
+
+}  // namespace
+
+void destroy_native_filter(cudnnFilterDescriptor_t filter) noexcept { cudnnDestroyFilterDescriptor(filter); }
+
+void destroy_native_convolution(cudnnConvolutionDescriptor_t convolution) noexcept {
+  cudnnDestroyConvolutionDescriptor(convolution);
+}
+
+NativeTensor make_native_tensor(const Layout& layout, Location where) {
+  if (too_large(layout)) return nullptr;
+  require_installation(where);
+  cudnnTensorDescriptor_t raw = nullptr;
+  check(cudnnCreateTensorDescriptor(&raw), "creating a tensor descriptor", where);
+  NativeTensor native{raw};
+  const Layout full = at_least_4d(layout);
+  const cudnnStatus_t status = cudnnSetTensorNdDescriptor(raw, full.type(), full.rank(), narrow(full.dims()).data(),
+                                                          narrow(full.strides()).data());
+  return unless_unsupported(std::move(native), status, "describing a tensor", where);
+}
+
+NativeFilter make_native_filter(const Layout& layout, Location where) {
+  if (too_large(layout)) return nullptr;
+  require_installation(where);
+  cudnnFilterDescriptor_t raw = nullptr;
+  check(cudnnCreateFilterDescriptor(&raw), "creating a filter descriptor", where);
+  NativeFilter native{raw};
+  const Layout full = at_least_4d(layout);
+  const cudnnTensorFormat_t format = full.order() == Order::channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
+  const cudnnStatus_t status =
+      cudnnSetFilterNdDescriptor(raw, full.type(), format, full.rank(), narrow(full.dims()).data());
+  return unless_unsupported(std::move(native), status, "describing a filter", where);
+}
+
+NativeConvolution make_native_convolution(const Convolution& convolution, cudnnMathType_t math, Location where) {
+  if (convolution.padding != convolution.padding_end) return nullptr;
+  require_installation(where);
+  cudnnConvolutionDescriptor_t raw = nullptr;
+  check(cudnnCreateConvolutionDescriptor(&raw), "creating a convolution descriptor", where);
+  NativeConvolution native{raw};
+  const Convolution full = at_least_2d(convolution);
+  constexpr std::string_view action = "describing a convolution";
+  check(cudnnSetConvolutionGroupCount(raw, static_cast<int>(full.groups)), action, where);
+  check(cudnnSetConvolutionMathType(raw, math), action, where);
+  const cudnnStatus_t status =
+      cudnnSetConvolutionNdDescriptor(raw, full.rank, narrow(full.padding).data(), narrow(full.stride).data(),
+                                      narrow(full.dilation).data(), native_mode(full.mode), full.compute);
+  return unless_unsupported(std::move(native), status, action, where);
+}
+
+void throw_no_native(std::string_view what, Location where) {
+  throw NotSupported{fmt::format("there is no classic descriptor for {}: it was moved from, or it has what cuDNN's "
+                                 "classic API lacks, such as asymmetric padding or 2^31 elements",
+                                 what),
+                     where};
+}
+
+}  // namespace cudnnxx::detail

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cudnnxx/error.hpp>
+
+namespace cudnnxx::detail {
+
+/// Called in a handler for `Error` at a public entry point: throws it again, pointing at the user's call. That is
+/// why the functions below the entry points pass no location around.
+[[noreturn]] void rethrow_at(Location where);
+
+/// Such as "64 MiB".
+[[nodiscard]] std::string bytes_to_string(std::size_t bytes);
+
+/// Throws `InvalidArgument` unless `condition` holds. The message is formatted only then.
+template <class... Args>
+void require(bool condition, Location where, fmt::format_string<const Args&...> message, const Args&... args) {
+  if (!condition) [[unlikely]] {
+    throw InvalidArgument{fmt::vformat(message, fmt::make_format_args(args...)), where};
+  }
+}
+
+}  // namespace cudnnxx::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include <cudnnxx/plan_cache.hpp>
+
+#include "planner/cache_file.hpp"
+#include "planner/lru.hpp"
+
+namespace cudnnxx::detail {
+
+/// What a timing depends on besides the problem and the policy.
+struct Platform {
+  std::string gpu;
+  int multiprocessors = 0;
+  std::size_t cudnn_version = 0;
+};
+
+/// One line with no tabs. The key is kept whole, not hashed, so that two problems can never share one.
+[[nodiscard]] std::string cache_key(std::string_view description, const Policy& policy, const Platform& platform);
+
+/// The inside of a `PlanCache`. Every member is thread-safe. No lock is held while a plan is built or timed, so two
+/// threads may both search for one problem; the later result stays.
+class CacheState {
+ public:
+  explicit CacheState(PlanCacheOptions options);
+  [[nodiscard]] static CacheState& of(PlanCache& cache) noexcept { return *cache.state_; }
+
+  [[nodiscard]] std::string key(const Target& target, std::string_view description, const Policy& policy);
+
+  /// Null if there is none.
+  [[nodiscard]] SharedPlan find_plan(const std::string& key);
+  void store_plan(const std::string& key, SharedPlan plan);
+
+  /// Empty if there are none. Looks in the file too, where another process may have put them.
+  [[nodiscard]] Measurements find_measurements(const std::string& key);
+  void store_measurements(const std::string& key, Measurements measurements);
+
+  [[nodiscard]] PlanCache::Statistics statistics() const;
+
+ private:
+  /// Does `action` if there is a file to use, and turns its failure into a warning.
+  void with_file(const std::function<void()>& action);
+
+  const PlanCacheOptions options_;
+  mutable std::mutex mutex_;
+  Lru<SharedPlan> plans_;
+  Lru<Measurements> measurements_;
+  std::map<int, Platform> platforms_;
+  PlanCache::Statistics statistics_;
+
+  // Recursive, because a warning handler may plan.
+  std::recursive_mutex file_mutex_;
+  bool file_usable_;
+  std::string last_warning_;
+};
+
+}  // namespace cudnnxx::detail

@@ -1,0 +1,189 @@
+#include "planner/planner.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "errors.hpp"
+#include "planner/cache.hpp"
+#include "planner/checks.hpp"
+#include "planner/filter.hpp"
+
+namespace cudnnxx::detail {
+
+namespace {
+
+/// A candidate must be this much faster to count as faster.
+constexpr double margin = 1.01;
+/// How many engines that compile at run time a search builds. Each takes up to seconds.
+constexpr int max_compiled = 8;
+
+/// Whether the GPU could hold this workspace now. A deterministic choice must not depend on what else is running.
+bool fits_memory(const Target& target, const Policy& policy, std::size_t bytes) {
+  constexpr std::size_t negligible = 1 << 20;
+  return bytes <= negligible || target.handle == nullptr || policy.deterministic || bytes <= free_memory();
+}
+
+/// The candidate built, or null with the reason recorded.
+SharedExecutable admit(const Target& target, const Candidate& candidate, const Policy& policy, Rejections& rejections) {
+  const auto reject = [&](std::string reason) {
+    rejections.add(candidate.name, std::move(reason));
+    return nullptr;
+  };
+  if (auto reason = objection(policy, candidate.name, candidate.numerics)) return reject(*reason);
+  SharedExecutable executable;
+  try {
+    executable = candidate.build();
+  } catch (const Error& error) {
+    return reject(std::string{error.message()});
+  }
+  const std::size_t bytes = executable->workspace_size();
+  if (auto reason = workspace_objection(policy, bytes)) return reject(*reason);
+  if (!fits_memory(target, policy, bytes)) {
+    return reject(fmt::format("needs {} of workspace, more than the GPU has free", bytes_to_string(bytes)));
+  }
+  return executable;
+}
+
+SharedPlan finish(const Target& target, const Problem& problem, const Candidate& candidate,
+                  const SharedExecutable& executable, std::optional<double> milliseconds) {
+  return std::make_shared<const PlanState>(PlanState{problem.description, problem.slots, executable,
+                                                     executable->workspace_size(), candidate.name, candidate.numerics,
+                                                     milliseconds, candidate.slices, target.device});
+}
+
+SharedPlan first_that_fits(const Target& target, const Problem& problem, const Policy& policy) {
+  Rejections rejections;
+  for (const Candidate& candidate : problem.candidates(target, Search::heuristics)) {
+    if (const SharedExecutable executable = admit(target, candidate, policy, rejections)) {
+      return finish(target, problem, candidate, executable, std::nullopt);
+    }
+  }
+  rejections.raise(problem.description);
+}
+
+double best_time_within(const std::vector<Contender>& contenders, std::size_t workspace_size) {
+  double best = std::numeric_limits<double>::infinity();
+  for (const Contender& contender : contenders) {
+    if (contender.workspace_size <= workspace_size) best = std::min(best, contender.timing.device);
+  }
+  return best;
+}
+
+std::vector<Contender> search(const Target& target, const Problem& problem, const Policy& policy,
+                              const std::vector<Candidate>& candidates) {
+  Timer timer{target, problem};
+  Rejections rejections;
+  std::vector<Contender> contenders;
+  int compiled = 0;
+  for (const Candidate& candidate : candidates) {
+    const bool optional = candidate.last_resort || (candidate.compiles && compiled >= max_compiled);
+    if (optional && !contenders.empty()) continue;
+    const SharedExecutable executable = admit(target, candidate, policy, rejections);
+    if (!executable) continue;
+    compiled += candidate.compiles ? 1 : 0;
+    try {
+      const double to_beat = best_time_within(contenders, executable->workspace_size());
+      const Timing timing = timer.time(*executable, to_beat);
+      if (timing.device * margin >= to_beat) continue;
+      contenders.push_back({candidate, executable->workspace_size(), timing});
+      contenders.back().candidate.build = [executable] { return executable; };
+    } catch (const Error& error) {
+      // After a fault on the GPU no other candidate could run either.
+      if (CUDNN_STATUS_CATEGORY(error.status()) == CUDNN_STATUS_EXECUTION_FAILED) throw;
+      rejections.add(candidate.name, std::string{error.message()});
+    }
+  }
+  if (contenders.empty()) rejections.raise(problem.description);
+  return contenders;
+}
+
+/// Matches stored timings with today's candidates. The file is not trusted to respect the policy.
+std::vector<Contender> recall(const Target& target, const Policy& policy, const std::vector<Candidate>& candidates,
+                              const Measurements& measurements) {
+  std::vector<Contender> contenders;
+  for (const Measurement& measurement : measurements) {
+    const auto found = std::ranges::find(candidates, measurement.engine, &Candidate::name);
+    if (found == candidates.end() || objection(policy, found->name, found->numerics) ||
+        workspace_objection(policy, measurement.workspace_size)) {
+      return {};
+    }
+    if (fits_memory(target, policy, measurement.workspace_size)) {
+      contenders.push_back({*found, measurement.workspace_size, measurement.timing});
+    }
+  }
+  return contenders;
+}
+
+}  // namespace
+
+Target Target::of(HandleView handle) {
+  require(handle.native() != nullptr, Location::current(), "the cuDNN handle is null");
+  return {.handle = handle.native(), .device = handle.device()};
+}
+
+std::vector<Contender> time_candidates(const Target& target, const Problem& problem, const Policy& policy) {
+  check_slots(problem.description, problem.slots);
+  const std::vector<Candidate> candidates = problem.candidates(target, Search::timed);
+  if (policy.cache == nullptr) return search(target, problem, policy, candidates);
+
+  CacheState& cache = CacheState::of(*policy.cache);
+  const std::string key =
+      cache.key(target,
+                problem.operand_sets == 1 ? problem.description
+                                          : fmt::format("{} over {} sets", problem.description, problem.operand_sets),
+                policy);
+  std::vector<Contender> contenders = recall(target, policy, candidates, cache.find_measurements(key));
+  if (!contenders.empty()) return contenders;
+
+  contenders = search(target, problem, policy, candidates);
+  Measurements measurements;
+  for (const auto& [candidate, workspace_size, timing] : contenders) {
+    measurements.push_back({candidate.name, workspace_size, timing});
+  }
+  cache.store_measurements(key, std::move(measurements));
+  return contenders;
+}
+
+const Contender& fastest(const std::vector<Contender>& contenders) {
+  const Contender* best = &contenders.front();
+  for (const Contender& contender : contenders) {
+    if (contender.timing.device * margin < best->timing.device) best = &contender;
+  }
+  return *best;
+}
+
+SharedPlan make_plan(const Target& target, const Problem& problem, const Contender& contender) {
+  return finish(target, problem, contender.candidate, contender.candidate.build(), contender.timing.device);
+}
+
+SharedPlan cached_plan(const Target& target, std::string_view description, const Policy& policy,
+                       const std::function<SharedPlan()>& make) {
+  if (policy.cache == nullptr) return make();
+  CacheState& cache = CacheState::of(*policy.cache);
+  // Two GPUs of one model share timings, but not built plans.
+  const std::string key = fmt::format("{} | GPU {}", cache.key(target, description, policy), target.device.index());
+  if (SharedPlan plan = cache.find_plan(key)) return plan;
+  SharedPlan plan = make();
+  cache.store_plan(key, plan);
+  return plan;
+}
+
+SharedPlan make_plan(const Target& target, const Problem& problem, const Policy& policy) {
+  return cached_plan(target, problem.description, policy, [&] {
+    if (policy.search == Search::timed && !policy.deterministic) {
+      return make_plan(target, problem, fastest(time_candidates(target, problem, policy)));
+    }
+    check_slots(problem.description, problem.slots);
+    return first_that_fits(target, problem, policy);
+  });
+}
+
+SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy, Location where) try {
+  const Target target = Target::of(handle);
+  const DeviceGuard guard{target.device};
+  return make_plan(target, problem, policy);
+} catch (const Error&) {
+  rethrow_at(where);
+}
+
+}  // namespace cudnnxx::detail

@@ -1,0 +1,98 @@
+#pragma once
+
+// What an operation gives the planner: its operands, and the candidates that could run it.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <cudnnxx/detail/layout.hpp>
+#include <cudnnxx/element.hpp>
+#include <cudnnxx/plan.hpp>
+
+namespace cudnnxx::detail {
+
+/// One pointer for each slot; null for an optional operand that is absent.
+using Pointers = std::span<void* const>;
+
+enum class Use {
+  read,
+  write,           ///< and perhaps read; overlaps no other operand
+  write_in_place,  ///< the same, but it may be the very same memory as an operand that is read
+  host_scalar,     ///< one value in host memory, read when the run is enqueued
+};
+
+/// What an operation expects of one operand.
+struct Slot {
+  std::string name;
+  Layout layout;
+  Use use = Use::read;
+  /// What a timed search fills it with, where random values from -1 to 1 would not do.
+  std::optional<double> sample;
+};
+
+/// Work that is ready to be enqueued. It trusts its operands.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  virtual void run(cudnnHandle_t handle, Pointers operands, void* workspace) const = 0;
+  [[nodiscard]] virtual std::size_t workspace_size() const { return 0; }
+};
+
+using SharedExecutable = std::shared_ptr<const Executable>;
+
+/// One way to run a problem, not built yet.
+struct Candidate {
+  /// Unique within the problem, and the same in every process.
+  std::string name;
+  Numerics numerics;
+  /// Throws an `Error` if the engine refuses the problem.
+  std::function<SharedExecutable()> build;
+  /// Building it runs a compiler, so a search builds only the first few of these.
+  bool compiles = false;
+  /// Slow by design, so a search times it only if nothing before it works.
+  bool last_resort = false;
+  std::vector<Slice> slices;
+};
+
+/// The GPU to plan for: the one behind a handle or, where there is none, a recorded one.
+struct Target {
+  cudnnHandle_t handle = nullptr;
+  Device device{0};
+  /// cuDNN's device-properties descriptor. Plans made from it can be inspected, but neither timed nor run.
+  cudnnBackendDescriptor_t profile = nullptr;
+
+  [[nodiscard]] static Target of(HandleView handle);
+};
+
+struct Problem {
+  /// For messages and as the cache key: problems that differ in any way have different descriptions.
+  std::string description;
+  std::vector<Slot> slots;
+  /// Best first, as far as that is known without timing. A timed search may be given more of them.
+  std::function<std::vector<Candidate>(const Target&, Search)> candidates;
+  /// How many copies of the operands a search rotates among. More than 1 where real runs find the L2 cache cold.
+  int operand_sets = 1;
+};
+
+/// How a description ends for this blending: with nothing, if it is the default.
+[[nodiscard]] inline std::string blend_suffix(Blending blend) {
+  return blend == Blending{} ? "" : fmt::format(", alpha {}, beta {}", blend.alpha, blend.beta);
+}
+
+struct PlanState {
+  std::string description;
+  std::vector<Slot> slots;
+  SharedExecutable executable;
+  std::size_t workspace_size;
+  std::string engine;
+  Numerics numerics;
+  std::optional<double> milliseconds;
+  std::vector<Slice> slices;
+  Device device;
+};
+
+}  // namespace cudnnxx::detail
