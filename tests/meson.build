@@ -19,6 +19,7 @@ catch_test = {'protocol': 'tap', 'timeout': 900, 'args': ['--tap']}
 
 if with_cuda and fs.exists('cudnnxx/meson.build')
   subdir('cudnnxx')
+  subdir('compile_fail')
 endif
 if with_cuda and fs.exists('kernels/meson.build')
   subdir('kernels')

@@ -1,0 +1,26 @@
+# Tests of the insides include the library's private headers.
+cudnnxx_test_deps = [cudnnxx_dep, declare_dependency(include_directories: [cudnnxx_private_includes, '..'])]
+cudnnxx_test_dep = declare_dependency(
+  link_with: static_library(
+    'cudnnxx-test-support',
+    'support/host_tensor.cpp',
+    'support/profile.cpp',
+    'support/reference_convolution.cpp',
+    cpp_args: '-DCUDA_DRIVER_STUB="@0@"'.format(cuda_root / 'lib64/stubs/libcuda.so'),
+    dependencies: cudnnxx_test_deps,
+  ),
+  include_directories: 'support',
+  dependencies: cudnnxx_test_deps + [test_support_dep, threads_dep, dl_dep],
+)
+# The references are optimised in the support library; the tests themselves only need to compile quickly.
+cudnnxx_test_program = {'dependencies': cudnnxx_test_dep, 'override_options': 'optimization=0'}
+
+test(
+  'cudnnxx',
+  executable(
+    'test-cudnnxx',
+    'descriptors.cpp',
+    kwargs: cudnnxx_test_program,
+  ),
+  kwargs: catch_test,
+)
