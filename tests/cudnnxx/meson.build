@@ -5,6 +5,7 @@ cudnnxx_test_dep = declare_dependency(
     'cudnnxx-test-support',
     'support/host_tensor.cpp',
     'support/profile.cpp',
+    'support/reference_batch_norm.cpp',
     'support/reference_convolution.cpp',
     cpp_args: '-DCUDA_DRIVER_STUB="@0@"'.format(cuda_root / 'lib64/stubs/libcuda.so'),
     dependencies: cudnnxx_test_deps,
@@ -19,8 +20,25 @@ test(
   'cudnnxx',
   executable(
     'test-cudnnxx',
+    'batch_norm.cpp',
+    'batch_norm_variants.cpp',
+    'cache.cpp',
+    'classic.cpp',
+    'convolution.cpp',
     'descriptors.cpp',
+    'micro_batch.cpp',
+    'planner.cpp',
+    'runtime.cpp',
+    'search.cpp',
+    'solvers.cpp',
     kwargs: cudnnxx_test_program,
   ),
+  kwargs: catch_test,
+)
+# One of these takes all of the GPU's free memory.
+test(
+  'cudnnxx-large',
+  executable('test-cudnnxx-large', 'large.cpp', kwargs: cudnnxx_test_program),
+  is_parallel: false,
   kwargs: catch_test,
 )

@@ -117,46 +117,57 @@ Candidate transposed(const Kernel& kernel, const Target& target) {
   return staged(std::move(candidate), slot_count(kernel.pass), std::move(stagings));
 }
 
-std::vector<Candidate> classic_routes(Kernel kernel, const Target& target) {
+/// Whether persistent mode selects cuDNN's semi-persistent kernel. Unlike the other persistent ones it is as accurate
+/// as the spatial kernel, which on such data is 70 times slower.
+bool is_semi_persistent(const Kernel& kernel) {
+  return kernel.pass != Pass::inference && kernel.data.order() == Order::channels_last &&
+         size_of(kernel.data.type()) == 2 && kernel.data.dim(1) % 4 == 0 && kernel.data.alignment() == Alignment{};
+}
+
+/// The classic kernels that are not slow on this data, and then those that are.
+std::pair<std::vector<Candidate>, std::vector<Candidate>> classic_routes(Kernel kernel, const Target& target) {
   const bool channels_last = kernel.data.order() == Order::channels_last;
   if (kernel.data.dim(0) > max_classic_batch) {
-    if (!channels_last && kernel.data.dim(1) > 1) return {transposed(kernel, target)};
+    if (!channels_last && kernel.data.dim(1) > 1)
+      return {{}, {with_fusion(transposed(unfused(kernel), target), kernel)}};
     kernel.data = as_one_sample(kernel.data);
   }
-  const auto classic = [&](ClassicMode mode) { return classic_engine(kernel, mode, target); };
-  if (kernel.pass == Pass::inference) return {classic(ClassicMode::spatial)};
+  const Kernel plain = unfused(kernel);
+  const auto classic = [&](ClassicMode mode) { return with_fusion(classic_engine(plain, mode, target), kernel); };
+  const auto semi_persistent = [&](const Kernel& variant) {
+    return with_statistics(classic_engine(variant, ClassicMode::persistent, target), variant, target);
+  };
+  if (kernel.pass == Pass::inference) return {{classic(ClassicMode::spatial)}, {}};
 
-  std::vector<Candidate> candidates;
+  std::vector<Candidate> quick;
+  if (is_semi_persistent(kernel)) {
+    if (kernel.fusion != BatchNormFusion::none) quick.push_back(semi_persistent(kernel));
+    quick.push_back(with_fusion(semi_persistent(plain), kernel));
+  }
   if (kernel.options.mode == BatchNormMode::per_activation && kernel.data.dim(2) == 1) {
-    candidates.push_back(classic(ClassicMode::per_activation));
+    quick.push_back(classic(ClassicMode::per_activation));
   }
-  // On such data, persistent mode selects a kernel that is as accurate as the spatial one and 70 times as fast.
-  const bool semi_persistent = channels_last && size_of(kernel.data.type()) == 2 && kernel.data.dim(1) % 4 == 0 &&
-                               kernel.data.alignment() == Alignment{};
-  if (semi_persistent) {
-    candidates.push_back(with_statistics(classic(ClassicMode::persistent), kernel, target));
-  } else if (kernel.options.mode == BatchNormMode::spatial_persistent && !channels_last) {
-    candidates.push_back(classic(ClassicMode::persistent));
-  }
-  if (channels_last) candidates.push_back(transposed(kernel, target));
-  candidates.push_back(classic(ClassicMode::spatial));
-  return candidates;
+  if (channels_last) return {quick, {with_fusion(transposed(plain, target), kernel), classic(ClassicMode::spatial)}};
+  if (kernel.options.mode == BatchNormMode::spatial_persistent) quick.push_back(classic(ClassicMode::persistent));
+  quick.push_back(classic(ClassicMode::spatial));
+  return {quick, {}};
 }
 
 }  // namespace
 
 std::vector<Candidate> routes(const Kernel& kernel, const Target& target, Search search) {
+  // The graph engines take most of a second to compile, so the heuristics take a classic kernel if one is quick.
+  auto [candidates, slow] = classic_routes(kernel, target);
+  if (search == Search::heuristics && !candidates.empty()) return candidates;
+
   const auto graph_routes = [&](const Kernel& variant) {
     std::vector<Candidate> engines = graph_engines(variant, target, search);
     for (Candidate& engine : engines) engine = with_statistics(std::move(engine), variant, target);
     return engines;
   };
-  std::vector<Candidate> candidates;
-  if (kernel.fusion != BatchNormFusion::none) candidates = graph_routes(kernel);
-
-  std::vector<Candidate> plain = graph_routes(unfused(kernel));
-  append(plain, classic_routes(unfused(kernel), target));
-  for (Candidate& candidate : plain) candidates.push_back(with_fusion(std::move(candidate), kernel));
+  if (kernel.fusion != BatchNormFusion::none) append(candidates, graph_routes(kernel));
+  for (Candidate& plain : graph_routes(unfused(kernel))) candidates.push_back(with_fusion(std::move(plain), kernel));
+  append(candidates, std::move(slow));
   return candidates;
 }
 

@@ -20,6 +20,17 @@ class ClassicTensor {
   NativeTensor native_;
 };
 
+using ClassicActivation = Owner<cudnnActivationDescriptor_t, cudnnDestroyActivationDescriptor>;
+
+/// ReLU that lets NaN through.
+[[nodiscard]] inline ClassicActivation make_classic_relu() {
+  cudnnActivationDescriptor_t raw = nullptr;
+  check(cudnnCreateActivationDescriptor(&raw), "creating an activation descriptor");
+  ClassicActivation relu{raw};
+  check(cudnnSetActivationDescriptor(raw, CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0), "describing ReLU");
+  return relu;
+}
+
 /// Alpha and beta as cuDNN reads them: as doubles for double data, else as floats.
 class Factors {
  public:

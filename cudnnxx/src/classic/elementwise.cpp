@@ -24,12 +24,7 @@ class Transform final : public Executable {
 
 class Relu final : public Executable {
  public:
-  Relu(const Layout& layout, bool backward) : tensor_{layout}, factors_{layout.type()}, backward_{backward} {
-    cudnnActivationDescriptor_t raw = nullptr;
-    check(cudnnCreateActivationDescriptor(&raw), "creating an activation descriptor");
-    activation_.reset(raw);
-    check(cudnnSetActivationDescriptor(raw, CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0), "describing ReLU");
-  }
+  Relu(const Layout& layout, bool backward) : tensor_{layout}, factors_{layout.type()}, backward_{backward} {}
 
   void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
     void* const y = operands[0];
@@ -45,7 +40,7 @@ class Relu final : public Executable {
   ClassicTensor tensor_;
   Factors factors_;
   bool backward_;
-  Owner<cudnnActivationDescriptor_t, cudnnDestroyActivationDescriptor> activation_;
+  ClassicActivation activation_ = make_classic_relu();
 };
 
 }  // namespace

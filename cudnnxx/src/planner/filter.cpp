@@ -87,6 +87,10 @@ Numerics combined(const Numerics& a, const Numerics& b) {
   return both;
 }
 
+bool Rejections::has(std::string_view name) const {
+  return std::ranges::any_of(entries_, [&](const auto& entry) { return entry.first == name; });
+}
+
 void Rejections::raise(std::string_view description) const {
   std::string message = fmt::format("no engine fits {}", description);
   if (entries_.empty()) message += ": cuDNN offers none for it on this GPU";

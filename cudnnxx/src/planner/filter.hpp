@@ -26,6 +26,7 @@ namespace cudnnxx::detail {
 class Rejections {
  public:
   void add(std::string name, std::string reason) { entries_.emplace_back(std::move(name), std::move(reason)); }
+  [[nodiscard]] bool has(std::string_view name) const;
 
   /// Throws `NotSupported`, listing the candidates by reason.
   [[noreturn]] void raise(std::string_view description) const;

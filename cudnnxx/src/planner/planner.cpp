@@ -51,11 +51,15 @@ SharedPlan finish(const Target& target, const Problem& problem, const Candidate&
                                                      milliseconds, candidate.slices, target.device});
 }
 
+/// The heuristics' first candidate that fits or, failing that, the first of those that only a search would try.
 SharedPlan first_that_fits(const Target& target, const Problem& problem, const Policy& policy) {
   Rejections rejections;
-  for (const Candidate& candidate : problem.candidates(target, Search::heuristics)) {
-    if (const SharedExecutable executable = admit(target, candidate, policy, rejections)) {
-      return finish(target, problem, candidate, executable, std::nullopt);
+  for (const Search breadth : {Search::heuristics, Search::timed}) {
+    for (const Candidate& candidate : problem.candidates(target, breadth)) {
+      if (breadth == Search::timed && rejections.has(candidate.name)) continue;
+      if (const SharedExecutable executable = admit(target, candidate, policy, rejections)) {
+        return finish(target, problem, candidate, executable, std::nullopt);
+      }
     }
   }
   rejections.raise(problem.description);
