@@ -1,0 +1,16 @@
+kernel_objects = nvcc.process(
+  'src/cross_entropy.cu',
+  'src/index.cu',
+  'src/max_pool.cu',
+  'src/pointwise.cu',
+  'src/random.cu',
+  'src/reduce.cu',
+  'src/sgd.cu',
+  extra_args: ['-I' + meson.current_source_dir() / 'include'],
+)
+# The objects go into each target that uses them, since Meson cannot merge generated ones from a static library.
+kernels_dep = declare_dependency(
+  sources: kernel_objects,
+  include_directories: 'include',
+  dependencies: cudart_dep,
+)

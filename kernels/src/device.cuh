@@ -1,0 +1,85 @@
+// What the kernels share: grid-stride loops, vector loads and stores, and error reports.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "kernels/number.hpp"
+#include "kernels/queue.hpp"
+
+namespace kernels {
+
+constexpr int block_size = 256;
+constexpr int warp_size = 32;
+
+/// The blocks for a grid-stride loop over `items`.
+inline unsigned blocks_for(std::int64_t items, std::int64_t per_block = block_size) {
+  return static_cast<unsigned>(std::min<std::int64_t>(ceil_div(items, per_block), 1 << 22));
+}
+
+__device__ inline std::int64_t first_item() { return (std::int64_t{blockIdx.x} * blockDim.x) + threadIdx.x; }
+__device__ inline std::int64_t item_step() { return std::int64_t{gridDim.x} * blockDim.x; }
+
+/// Launches `kernel`, or nothing if the grid is empty.
+template <class... Parameters, class... Arguments>
+void start(const char* name, void (*kernel)(Parameters...), dim3 grid, dim3 block, const Queue& queue,
+           const Arguments&... arguments) {
+  if (grid.x == 0) return;
+  const cudaLaunchConfig_t config{grid, block, 0, queue.stream, nullptr, 0};
+  if (const cudaError_t status = cudaLaunchKernelEx(&config, kernel, arguments...); status != cudaSuccess) {
+    cudaGetLastError();
+    throw LaunchError(std::string("the ") + name + " kernel did not launch: " + cudaGetErrorString(status));
+  }
+}
+
+/// `Width` neighbours that move in as few instructions as possible.
+template <class T, int Width>
+struct alignas(sizeof(T) * Width < 16 ? sizeof(T) * Width : 16) Pack {
+  T lanes[Width];
+};
+
+/// The elements of `T` in the widest load.
+template <class T>
+constexpr int widest = 16 / sizeof(T);
+
+inline bool is_aligned(const void* pointer, std::int64_t bytes = 16) {
+  return reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0;
+}
+
+template <class To, int Width, class From>
+__device__ __forceinline__ Pack<To, Width> load(const From* source) {
+  const auto stored = *reinterpret_cast<const Pack<From, Width>*>(source);
+  Pack<To, Width> result;
+#pragma unroll
+  for (int i = 0; i < Width; ++i) result.lanes[i] = convert<To>(stored.lanes[i]);
+  return result;
+}
+
+template <class To, class From, int Width>
+__device__ __forceinline__ void store(To* target, const Pack<From, Width>& values) {
+  Pack<To, Width> stored;
+#pragma unroll
+  for (int i = 0; i < Width; ++i) stored.lanes[i] = convert<To>(values.lanes[i]);
+  *reinterpret_cast<Pack<To, Width>*>(target) = stored;
+}
+
+template <int Width, class T>
+__device__ __forceinline__ Pack<T, Width> repeat(T value) {
+  Pack<T, Width> result;
+#pragma unroll
+  for (int i = 0; i < Width; ++i) result.lanes[i] = value;
+  return result;
+}
+
+/// Records an index out of range, unless an earlier one is still unread.
+__device__ inline void report(IndexFault* fault, IndexFault::Source source, std::int64_t value, std::int64_t bound) {
+  if (atomicCAS(&fault->source, IndexFault::none, source) != IndexFault::none) return;
+  fault->value = value;
+  fault->bound = bound;
+}
+
+}  // namespace kernels

@@ -1,0 +1,53 @@
+// What the CPU and the GPU share, checked on the host.
+#include <cmath>
+#include <string>
+
+#include "kernels/functions.hpp"
+#include "kernels/max_pool.hpp"
+#include "kernels/random.hpp"
+#include "support/test.hpp"
+
+using kernels::convert;
+
+TEST_CASE("Philox gives the known answers of the Random123 library") {
+  using Bits = std::array<std::uint64_t, 2>;
+  constexpr std::uint64_t ones = ~std::uint64_t{0};
+  CHECK(kernels::philox(0, 0, 0) == Bits{0xe169c58d'6627e8d5, 0x9b00dbd8'bc57ac4c});
+  CHECK(kernels::philox(ones, ones, ones) == Bits{0x41c83b0e'408f276d, 0x6d5451fd'a20bc7c6});
+  CHECK(kernels::philox(0x299f31d0'a4093822, 0x85a308d3'243f6a88, 0x03707344'13198a2e) ==
+        Bits{0x94fdcceb'd16cfe09, 0x24126ea1'5001e420});
+}
+
+TEMPLATE_TEST_CASE("every value of a half type survives a trip through float", "", kernels::Half, kernels::BFloat16) {
+  int changed = 0;
+  for (unsigned bits = 0; bits <= 0xffff; ++bits) {
+    const auto wide = convert<float>(TestType{static_cast<std::uint16_t>(bits)});
+    const auto back = convert<TestType>(wide);
+    changed += (std::isnan(wide) ? std::isnan(convert<float>(back)) : back.bits == bits) ? 0 : 1;
+  }
+  CHECK(changed == 0);
+}
+
+TEST_CASE("a function's row gives its text to a code generator") {
+  const kernels::FunctionInfo relu = kernels::info(kernels::Function::relu);
+  CHECK(std::string{relu.name} == "relu");
+  CHECK(relu.arity == 1);
+  CHECK(std::string{relu.expression} == "a < 0 ? 0 : a");
+}
+
+TEST_CASE("integer powers are exact") {
+  CHECK(kernels::power<std::int64_t>(3, 39) == 4052555153018976267);
+  CHECK(kernels::power<std::int64_t>(0, 0) == 1);
+  CHECK(kernels::power<std::int64_t>(2, -1) == 0);
+  CHECK(kernels::power<std::int64_t>(-1, -3) == -1);
+}
+
+TEST_CASE("the outputs over a position are those whose windows span it") {
+  const kernels::Window window{.input = 11, .output = 5, .size = 3, .stride = 2, .padding = 1, .dilation = 2};
+  for (int position = 0; position < window.input; ++position) {
+    for (int at = 0; at < window.output; ++at) {
+      const bool spans = window.source(at, 0) <= position && position <= window.source(at, window.size - 1);
+      CHECK(spans == (window.first_over(position) <= at && at < window.end_over(position)));
+    }
+  }
+}

@@ -1,0 +1,11 @@
+test(
+  'kernels',
+  executable(
+    'kernels-tests',
+    'definitions_test.cpp',
+    'launch_test.cpp',
+    dependencies: [kernels_dep, test_support_dep],
+    override_options: 'optimization=0',
+  ),
+  kwargs: catch_test,
+)
