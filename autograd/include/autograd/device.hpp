@@ -1,0 +1,74 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace autograd {
+
+/// The CPU, which is the default, or one GPU. Naming a GPU does not touch it.
+class Device {
+ public:
+  constexpr Device() noexcept = default;
+
+  /// Reads "cpu", "cuda" or "cuda:N". Throws InvalidArgument for anything else.
+  explicit Device(std::string_view name);
+
+  [[nodiscard]] static constexpr Device cpu() noexcept { return {}; }
+  [[nodiscard]] static Device cuda(int index = 0);
+
+  [[nodiscard]] constexpr bool is_cpu() const noexcept { return index_ < 0; }
+  [[nodiscard]] constexpr bool is_cuda() const noexcept { return index_ >= 0; }
+
+  /// The GPU's number, or -1 for the CPU.
+  [[nodiscard]] constexpr int index() const noexcept { return index_; }
+
+  friend constexpr bool operator==(Device, Device) noexcept = default;
+
+ private:
+  int index_ = -1;
+};
+
+/// "cpu" or "cuda:N".
+[[nodiscard]] std::string to_string(Device device);
+
+/// The first GPU if there is one, else the CPU.
+[[nodiscard]] Device default_device();
+
+namespace cuda {
+
+/// The number of GPUs that can be used; 0 with no driver or in a build without CUDA.
+[[nodiscard]] int device_count();
+
+/// Whether a GPU can be used.
+[[nodiscard]] inline bool is_available() { return device_count() > 0; }
+
+/// Why no GPU can be used, or an empty string if one can.
+[[nodiscard]] std::string why_unavailable();
+
+/// The GPU's product name.
+[[nodiscard]] std::string get_device_name(Device device = Device::cuda());
+
+/// Waits for the GPU's queued work, and throws if it met an index out of range. Does nothing for the CPU.
+void synchronize(Device device = Device::cuda());
+
+/// The bytes that tensors and workspaces hold on the GPU.
+[[nodiscard]] std::int64_t memory_allocated(Device device = Device::cuda());
+
+/// `memory_allocated` plus the bytes that are cached for reuse.
+[[nodiscard]] std::int64_t memory_reserved(Device device = Device::cuda());
+
+/// Gives the cached memory of every GPU back to the driver.
+void empty_cache();
+
+}  // namespace cuda
+}  // namespace autograd
+
+template <>
+struct fmt::formatter<autograd::Device> : fmt::formatter<fmt::string_view> {
+  auto format(autograd::Device device, fmt::format_context& context) const {
+    return formatter<fmt::string_view>::format(autograd::to_string(device), context);
+  }
+};

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "autograd/detail/traced_flag.hpp"
+#include "autograd/state_dict.hpp"
+#include "autograd/tensor.hpp"
+
+namespace autograd::nn {
+
+class Module;
+
+/// What a module names its parts to. An undefined tensor, such as an absent bias, is passed over.
+class Members {
+ public:
+  /// A tensor that is trained and saved.
+  virtual void parameter(std::string_view name, const Tensor& tensor) = 0;
+  /// A tensor that is saved but not trained.
+  virtual void buffer(std::string_view name, const Tensor& tensor) = 0;
+  /// A child, whose tensors are saved as "name.key".
+  virtual void module(std::string_view name, Module& child) = 0;
+
+ protected:
+  ~Members() = default;
+};
+
+/// The base of layers and networks. A module is a plain value: keep children and tensors as data members, name them in
+/// `members`, and compute in `operator()`. A copy shares the original's tensors.
+class Module {
+ public:
+  Module() = default;
+  Module(const Module&) = default;
+  Module& operator=(const Module&) = default;
+  virtual ~Module() = default;
+
+  /// Each parameter of this module and its children, once even if it is shared.
+  [[nodiscard]] std::vector<Tensor> parameters() const;
+  /// The same, under PyTorch's keys.
+  [[nodiscard]] StateDict named_parameters() const;
+  /// Parameters and buffers under PyTorch's keys. They are detached, and share the module's memory.
+  [[nodiscard]] StateDict state_dict() const;
+
+  /// Copies `state` into the module, converting types and devices. If any key is missing, unexpected or of another
+  /// shape, throws one InvalidArgument that lists them all, and changes nothing.
+  void load_state_dict(const StateDict& state);
+
+  /// Moves every tensor, and its gradient. Handles that were taken earlier follow.
+  void to(Device device);
+  /// Converts every floating-point tensor, and its gradient.
+  void to(DType dtype);
+
+  /// Sets the mode of this module and its children. A new module is in training mode.
+  void train(bool mode = true);
+  void eval() { train(false); }
+  [[nodiscard]] bool is_training() const { return training_.get(); }
+
+  /// Clears the gradient of every parameter.
+  void zero_grad();
+
+ protected:
+  /// Names the module's parameters, buffers and children, and does nothing else.
+  virtual void members(Members& /*visit*/) {}
+
+ private:
+  class Walk;
+
+  detail::TracedFlag training_{true};
+};
+
+}  // namespace autograd::nn

@@ -1,0 +1,238 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "autograd/device.hpp"
+#include "autograd/dtype.hpp"
+
+namespace autograd {
+
+class Operand;
+namespace detail {
+struct TensorImpl;
+}
+
+/// One size, stride or dimension number for each dimension.
+using Shape = std::vector<std::int64_t>;
+
+/// One dimension, as in `1`, or several, as in `{2, 3}`. Negative numbers count from the end.
+class Dims {
+ public:
+  Dims() = default;
+  Dims(std::int64_t dim) : list_{dim} {}
+  Dims(std::initializer_list<std::int64_t> dims) : list_(dims) {}
+  Dims(Shape dims) : list_(std::move(dims)) {}
+
+  [[nodiscard]] const Shape& list() const noexcept { return list_; }
+
+ private:
+  Shape list_;
+};
+
+/// The order of elements in memory. It never changes a tensor's shape or values.
+enum class MemoryFormat : std::uint8_t {
+  contiguous,     ///< Row-major.
+  channels_last,  ///< Row-major with dimension 1 moved to the end.
+};
+
+struct ReduceOptions {
+  bool keepdim = false;  ///< Leave the reduced dimensions in the result, with size 1.
+};
+
+struct ClampOptions {
+  std::optional<Scalar> min{};
+  std::optional<Scalar> max{};
+};
+
+/// A shared handle to an array on one device. Copying it copies no elements, and `const` protects only the handle.
+/// Members have PyTorch's meaning, and throw InvalidArgument for a shape, type or device that they cannot take.
+class Tensor {
+ public:
+  /// An undefined tensor, PyTorch's None. Every member but `defined` throws for it.
+  Tensor() noexcept = default;
+  [[nodiscard]] bool defined() const noexcept { return impl_ != nullptr; }
+
+  /// @name What it is
+  /// @{
+  [[nodiscard]] const Shape& shape() const;
+  [[nodiscard]] const Shape& strides() const;  ///< In elements.
+  [[nodiscard]] std::int64_t dim() const;
+  [[nodiscard]] std::int64_t size(std::int64_t dim) const;
+  [[nodiscard]] std::int64_t numel() const;
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] Device device() const;
+  [[nodiscard]] bool is_contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
+  /// @}
+
+  /// The only element, converted to `T`. Waits for the GPU; throws inside `compile`.
+  template <Element T>
+  [[nodiscard]] T item() const {
+    T value{};
+    read("item", &value, 1, detail::dtype_of<T>);
+    return value;
+  }
+
+  /// All elements in row-major order, converted to `T`. Waits for the GPU; throws inside `compile`.
+  template <Element T>
+  [[nodiscard]] std::vector<T> tolist() const {
+    if constexpr (std::same_as<T, bool>) {
+      const std::vector<std::uint8_t> bytes = to(boolean).tolist<std::uint8_t>();
+      return {bytes.begin(), bytes.end()};
+    } else {
+      std::vector<T> values(static_cast<std::size_t>(numel()));
+      read("tolist", values.data(), numel(), detail::dtype_of<T>);
+      return values;
+    }
+  }
+
+  /// @name Gradients
+  /// @{
+  [[nodiscard]] bool requires_grad() const;
+  /// Whether no recorded operation made it. Only a leaf collects a `grad`.
+  [[nodiscard]] bool is_leaf() const;
+  /// Marks a floating-point leaf as one whose gradient is wanted, or not.
+  Tensor requires_grad_(bool requires_grad = true) const;  // NOLINT(*-identifier-naming)
+  /// The sum of the gradients since it was last cleared; undefined if there were none.
+  [[nodiscard]] Tensor grad() const;
+  /// Replaces `grad` with a tensor of the same shape, type and device, or clears it with `{}`.
+  void set_grad(const Tensor& grad) const;
+  /// Adds to the `grad` of each leaf that this depends on, and frees the graph. `gradient` has this tensor's shape, and
+  /// may be left out if that has one element.
+  void backward(const Tensor& gradient = {}) const;
+  /// The same memory, with no history.
+  [[nodiscard]] Tensor detach() const;
+  /// @}
+
+  /// @name Copies
+  /// `to` and `contiguous` return the tensor itself if it is already as asked. `to` and `clone` keep the memory order.
+  /// @{
+  [[nodiscard]] Tensor to(DType dtype) const;
+  [[nodiscard]] Tensor to(Device device) const;
+  [[nodiscard]] Tensor cpu() const { return to(Device::cpu()); }
+  [[nodiscard]] Tensor contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
+  [[nodiscard]] Tensor clone() const;
+  [[nodiscard]] Tensor flip(const Dims& dims) const;
+  /// The slices along `dim` that a 1-D int64 or int32 `index` names.
+  [[nodiscard]] Tensor index_select(std::int64_t dim, const Tensor& index) const;
+  /// @}
+
+  /// @name Views
+  /// They share this tensor's memory. Where its strides do not allow that, `reshape` and `flatten` copy and `view`
+  /// throws. One size given to `reshape` or `view` may be -1; in `expand`, -1 keeps a size.
+  /// @{
+  [[nodiscard]] Tensor reshape(Shape shape) const;
+  [[nodiscard]] Tensor view(Shape shape) const;
+  [[nodiscard]] Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1) const;
+  [[nodiscard]] Tensor squeeze(std::int64_t dim) const;
+  [[nodiscard]] Tensor unsqueeze(std::int64_t dim) const;
+  [[nodiscard]] Tensor permute(Shape dims) const;
+  [[nodiscard]] Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
+  [[nodiscard]] Tensor t() const;
+  [[nodiscard]] Tensor expand(Shape shape) const;
+  [[nodiscard]] Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
+  [[nodiscard]] Tensor select(std::int64_t dim, std::int64_t index) const;
+  /// Pieces of `split_size` along `dim`; the last may be shorter.
+  [[nodiscard]] std::vector<Tensor> split(std::int64_t split_size, std::int64_t dim = 0) const;
+  /// @}
+
+  /// @name Reductions
+  /// With no dimension they reduce all. A sum of integers is int64. Extremes propagate NaN; ties share the gradient,
+  /// and `argmax` and `argmin` give the first of them.
+  /// @{
+  [[nodiscard]] Tensor sum(const Dims& dims = {}, ReduceOptions options = {}) const;
+  [[nodiscard]] Tensor mean(const Dims& dims = {}, ReduceOptions options = {}) const;
+  [[nodiscard]] Tensor amax(const Dims& dims = {}, ReduceOptions options = {}) const;
+  [[nodiscard]] Tensor amin(const Dims& dims = {}, ReduceOptions options = {}) const;
+  [[nodiscard]] Tensor max() const { return amax(); }
+  [[nodiscard]] Tensor min() const { return amin(); }
+  [[nodiscard]] Tensor argmax(std::optional<std::int64_t> dim = {}, ReduceOptions options = {}) const;
+  [[nodiscard]] Tensor argmin(std::optional<std::int64_t> dim = {}, ReduceOptions options = {}) const;
+  [[nodiscard]] Tensor all(const Dims& dims = {}, ReduceOptions options = {}) const;
+  [[nodiscard]] Tensor any(const Dims& dims = {}, ReduceOptions options = {}) const;
+  /// @}
+
+  /// @name The functions of math.hpp, as members
+  /// @{
+  [[nodiscard]] Tensor abs() const;
+  [[nodiscard]] Tensor exp() const;
+  [[nodiscard]] Tensor log() const;
+  [[nodiscard]] Tensor sqrt() const;
+  [[nodiscard]] Tensor sin() const;
+  [[nodiscard]] Tensor cos() const;
+  [[nodiscard]] Tensor tanh() const;
+  [[nodiscard]] Tensor sigmoid() const;
+  [[nodiscard]] Tensor relu() const;
+  [[nodiscard]] Tensor pow(const Operand& exponent) const;
+  [[nodiscard]] Tensor clamp(const ClampOptions& options) const;
+  [[nodiscard]] Tensor matmul(const Tensor& other) const;
+  /// @}
+
+  /// @name Changes in place
+  /// The operand is broadcast to this tensor's shape; `copy_` also takes another type or device. While gradients are
+  /// recorded, a leaf that requires them cannot be changed, and neither can a view if it or the operand requires them.
+  /// @{
+  // NOLINTBEGIN(*-identifier-naming)
+  Tensor copy_(const Tensor& source) const;
+  Tensor fill_(Scalar value) const;
+  Tensor zero_() const { return fill_(0); }
+  Tensor add_(const Operand& other) const;
+  Tensor sub_(const Operand& other) const;
+  Tensor mul_(const Operand& other) const;
+  Tensor div_(const Operand& other) const;
+  Tensor uniform_(double from = 0, double to = 1) const;
+  Tensor normal_(double mean = 0, double std = 1) const;
+  // NOLINTEND(*-identifier-naming)
+  Tensor operator+=(const Operand& other) const { return add_(other); }
+  Tensor operator-=(const Operand& other) const { return sub_(other); }
+  Tensor operator*=(const Operand& other) const { return mul_(other); }
+  Tensor operator/=(const Operand& other) const { return div_(other); }
+  /// @}
+
+  /// For the engine's own use.
+  explicit Tensor(std::shared_ptr<detail::TensorImpl> impl) noexcept : impl_(std::move(impl)) {}
+  [[nodiscard]] const std::shared_ptr<detail::TensorImpl>& impl() const;
+
+ private:
+  void read(const char* op, void* target, std::int64_t count, DType dtype) const;
+
+  std::shared_ptr<detail::TensorImpl> impl_;
+};
+
+/// A tensor or a number, for an argument that may be either.
+class Operand {
+ public:
+  Operand(Tensor tensor) noexcept : tensor_(std::move(tensor)) {}
+  Operand(Scalar scalar) noexcept : scalar_(scalar) {}
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Operand(T number) noexcept : scalar_(number) {}
+
+  /// The tensor, which is undefined if this is a number.
+  [[nodiscard]] const Tensor& tensor() const noexcept { return tensor_; }
+  /// The number, if this is one.
+  [[nodiscard]] const std::optional<Scalar>& scalar() const noexcept { return scalar_; }
+
+ private:
+  Tensor tensor_;
+  std::optional<Scalar> scalar_;
+};
+
+/// The values as PyTorch prints them; of more than 1000, only the edges. Waits for the GPU; throws inside `compile`.
+[[nodiscard]] std::string to_string(const Tensor& tensor);
+
+}  // namespace autograd
+
+template <>
+struct fmt::formatter<autograd::Tensor> : fmt::formatter<fmt::string_view> {
+  auto format(const autograd::Tensor& tensor, fmt::format_context& context) const {
+    return formatter<fmt::string_view>::format(autograd::to_string(tensor), context);
+  }
+};

@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "autograd/modes.hpp"
+#include "compile/recorder.hpp"
+#include "core/graph.hpp"
+#include "core/op.hpp"
+
+namespace autograd::detail {
+namespace {
+
+Tensor make_output(Result& result, TensorSpan inputs, Recorder* recorder) {
+  switch (result.memory) {
+    case Result::Memory::in_place: return inputs[result.input];
+    case Result::Memory::view: {
+      Tensor view = make_tensor(inputs[result.input].impl()->storage, std::move(result.layout));
+      view.impl()->is_view = true;
+      view.impl()->rewrites_seen = storage_of(view).rewrites;
+      return view;
+    }
+    case Result::Memory::fresh: break;
+  }
+  return recorder != nullptr ? recorder->declare(std::move(result.layout)) : allocate(std::move(result.layout));
+}
+
+}  // namespace
+
+Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs) {
+  Recorder* const recorder = Recorder::active();
+  for (const Tensor& input : inputs) {
+    require(input.defined(), op->name(), "a tensor is undefined; it may be a gradient that backward has not yet made");
+    require(input.device() == inputs[0].device(), op->name(), "expected all tensors on one device, got {} and {}",
+            inputs[0].device(), input.device());
+    if (is_grad_enabled()) require_current_history(op->name(), input);
+    recorder != nullptr ? recorder->watch(input) : require_memory(op->name(), input);
+  }
+
+  std::vector<Result> results = op->infer(inputs);
+  Tensors outputs;
+  outputs.reserve(results.size());
+  for (Result& result : results) outputs.push_back(make_output(result, inputs, recorder));
+
+  if (results.front().memory != Result::Memory::view) {
+    recorder != nullptr ? recorder->add(op, inputs, outputs) : op->run(inputs, outputs);
+  }
+  for (const Result& result : results) {
+    if (result.memory == Result::Memory::in_place) ++storage_of(inputs[result.input]).version;
+  }
+  if (is_grad_enabled() && std::ranges::any_of(inputs, &Tensor::requires_grad)) {
+    record(std::move(op), inputs, outputs, results);
+  }
+  return outputs;
+}
+
+}  // namespace autograd::detail

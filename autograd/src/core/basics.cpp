@@ -1,0 +1,52 @@
+// Element types, device names and error messages.
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "autograd/device.hpp"
+#include "autograd/dtype.hpp"
+#include "core/check.hpp"
+#include "core/layout.hpp"
+
+namespace autograd {
+
+std::string detail::message(std::string_view op, fmt::string_view format, fmt::format_args arguments) {
+  return fmt::format("{}: {}", op, fmt::vformat(format, arguments));
+}
+
+std::int64_t element_size(DType dtype) noexcept { return kernels::size_of(detail::kernel_type(dtype)); }
+
+std::string_view to_string(DType dtype) noexcept {
+  constexpr std::array names{"bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"};
+  return names[static_cast<std::size_t>(dtype)];
+}
+
+DType promote_types(DType a, DType b) noexcept {
+  return a != b && detail::is_half(a) && detail::is_half(b) ? float32 : std::max(a, b);
+}
+
+Device::Device(std::string_view name) {
+  if (name == "cpu") return;
+  index_ = 0;
+  if (name == "cuda") return;
+  constexpr std::string_view prefix = "cuda:";
+  if (name.starts_with(prefix)) {
+    const char* const end = name.data() + name.size();
+    const auto [stop, error] = std::from_chars(name.data() + prefix.size(), end, index_);
+    if (error == std::errc{} && stop == end && index_ >= 0) return;
+  }
+  detail::fail("Device", "expected cpu, cuda or cuda:N, got '{}'", name);
+}
+
+Device Device::cuda(int index) {
+  detail::require(index >= 0, "Device", "expected a GPU number of at least 0, got {}", index);
+  Device device;
+  device.index_ = index;
+  return device;
+}
+
+std::string to_string(Device device) { return device.is_cpu() ? "cpu" : fmt::format("cuda:{}", device.index()); }
+
+Device default_device() { return cuda::is_available() ? Device::cuda() : Device::cpu(); }
+
+}  // namespace autograd

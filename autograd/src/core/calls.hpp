@@ -1,0 +1,129 @@
+// The work that a GPU gives to cuDNN and cuBLASLt, as pointers and sizes like the structs of kernels/.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+
+#include "autograd/dtype.hpp"
+
+namespace autograd::detail {
+
+/// The sizes of packed channels-last images, or of filters laid out the same way.
+struct Images {
+  std::int64_t n = 0;
+  std::int64_t c = 0;
+  std::int64_t h = 0;
+  std::int64_t w = 0;
+
+  [[nodiscard]] std::int64_t pixels() const { return n * h * w; }
+  [[nodiscard]] std::int64_t count() const { return pixels() * c; }
+  friend auto operator<=>(const Images&, const Images&) = default;
+};
+
+/// How a filter moves over an image. Each pair is (rows, columns).
+struct Sliding {
+  std::array<std::int64_t, 2> stride{};
+  std::array<std::int64_t, 2> padding{};
+  std::array<std::int64_t, 2> dilation{};
+  std::int64_t groups = 1;
+
+  friend auto operator<=>(const Sliding&, const Sliding&) = default;
+};
+
+/// One of the three passes of a convolution over nonempty, 16-byte aligned arrays. The pass says which of `x`, `w` and
+/// `y` is written; in a backward pass that one and `y` are gradients.
+struct ConvolutionCall {
+  enum class Pass : std::uint8_t { forward, backward_data, backward_filter };
+
+  struct Problem {
+    Pass pass{};
+    DType dtype{};
+    Images x{};
+    Images w{};
+    Images y{};
+    Sliding sliding{};
+
+    friend auto operator<=>(const Problem&, const Problem&) = default;
+  };
+
+  Problem problem{};
+  void* x = nullptr;
+  void* w = nullptr;
+  void* y = nullptr;
+};
+
+/// A batch norm over nonempty, 16-byte aligned images. Per-channel arrays are float32, or float64 for float64 images.
+struct Normalization {
+  DType dtype{};
+  Images images{};
+  double eps = 0;
+
+  friend auto operator<=>(const Normalization&, const Normalization&) = default;
+};
+
+struct BatchNormTrainingCall {
+  Normalization problem{};
+  double momentum = 0;
+  const void* x = nullptr;
+  const void* weight = nullptr;
+  const void* bias = nullptr;
+  void* y = nullptr;
+  void* mean = nullptr;
+  void* inverse_std = nullptr;
+  void* running_mean = nullptr;  ///< Both or neither.
+  void* running_var = nullptr;
+};
+
+struct BatchNormInferenceCall {
+  Normalization problem{};
+  const void* x = nullptr;
+  const void* weight = nullptr;
+  const void* bias = nullptr;
+  const void* running_mean = nullptr;
+  const void* running_var = nullptr;
+  void* y = nullptr;
+};
+
+struct BatchNormBackwardCall {
+  Normalization problem{};
+  const void* dy = nullptr;
+  const void* x = nullptr;
+  const void* weight = nullptr;
+  const void* mean = nullptr;
+  const void* inverse_std = nullptr;
+  void* dx = nullptr;
+  void* dweight = nullptr;
+  void* dbias = nullptr;
+};
+
+/// c = a b for a batch of nonempty matrices: a is (m, k), b is (k, n), and c is (m, n), packed and row-major.
+struct MatmulCall {
+  struct Matrix {
+    bool column_major = false;
+    std::int64_t leading = 0;  ///< The distance between rows, or between columns.
+    std::int64_t batch_stride = 0;
+
+    friend auto operator<=>(const Matrix&, const Matrix&) = default;
+  };
+
+  struct Problem {
+    DType dtype{};
+    std::int64_t batch = 0;
+    std::int64_t m = 0;
+    std::int64_t n = 0;
+    std::int64_t k = 0;
+    Matrix a{};
+    Matrix b{};
+    std::uint32_t alignment = 0;  ///< A power of two that the addresses of a and b are multiples of.
+
+    friend auto operator<=>(const Problem&, const Problem&) = default;
+  };
+
+  Problem problem{};
+  const void* a = nullptr;
+  const void* b = nullptr;
+  void* c = nullptr;
+};
+
+}  // namespace autograd::detail

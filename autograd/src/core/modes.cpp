@@ -1,0 +1,35 @@
+#include "core/modes.hpp"
+
+#include <utility>
+
+#include "core/check.hpp"
+#include "core/layout.hpp"
+
+namespace autograd {
+
+detail::Modes& detail::modes() noexcept {
+  thread_local Modes current;
+  return current;
+}
+
+Tensor detail::autocast(const Tensor& tensor) {
+  if (!tensor.defined() || !is_floating_point(tensor.dtype()) || tensor.dtype() == float64) return tensor;
+  return tensor.to(modes().autocast(tensor.device()).value_or(tensor.dtype()));
+}
+
+bool is_grad_enabled() noexcept { return detail::modes().grad_enabled; }
+
+NoGradGuard::NoGradGuard() noexcept : previous_(std::exchange(detail::modes().grad_enabled, false)) {}
+NoGradGuard::~NoGradGuard() { detail::modes().grad_enabled = previous_; }
+
+AutocastGuard::AutocastGuard(Device device, AutocastOptions options)
+    : device_(device), previous_(detail::modes().autocast(device)) {
+  const DType dtype = options.dtype.value_or(previous_.value_or(device.is_cuda() ? float16 : bfloat16));
+  detail::require(!options.enabled || detail::is_half(dtype), "autocast", "expected float16 or bfloat16, got {}",
+                  dtype);
+  detail::modes().autocast(device) = options.enabled ? std::optional{dtype} : std::nullopt;
+}
+
+AutocastGuard::~AutocastGuard() { detail::modes().autocast(device_) = previous_; }
+
+}  // namespace autograd

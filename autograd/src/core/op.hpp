@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/check.hpp"
+#include "core/tensor_impl.hpp"
+
+namespace autograd::detail {
+
+/// One output of an op, as its shape rule describes it.
+struct Result {
+  enum class Memory : std::uint8_t {
+    fresh,     ///< New memory, which the op fills.
+    view,      ///< Another look at the memory of `input`. The op does not run.
+    in_place,  ///< `input` itself, which the op changes.
+  };
+
+  Layout layout{};
+  Memory memory = Memory::fresh;
+  std::size_t input = 0;
+  bool differentiable = true;
+
+  static Result view(Layout layout) { return {std::move(layout), Memory::view}; }
+  static Result in_place(std::size_t input) { return {{}, Memory::in_place, input, false}; }
+  /// An output that only the op's own gradient uses.
+  static Result auxiliary(Layout layout) { return {std::move(layout), Memory::fresh, 0, false}; }
+};
+
+/// What an op's gradient is given.
+struct Backward {
+  TensorSpan grads;                ///< Of each output; undefined for one that nothing used.
+  TensorSpan saved;                ///< What `Op::save` returned.
+  std::span<const Layout> inputs;  ///< The inputs' layouts.
+  const std::vector<bool>& needs;  ///< For each input, whether its gradient is wanted.
+
+  [[nodiscard]] const Tensor& grad() const { return grads[0]; }
+};
+
+/// An operation as data: a struct of attributes that holds no tensors and never changes, so a trace can keep it,
+/// inspect it and run it again.
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  [[nodiscard]] virtual std::string_view name() const = 0;
+
+  /// The shape rule. It looks at layouts only.
+  [[nodiscard]] virtual std::vector<Result> infer(TensorSpan inputs) const = 0;
+
+  /// Launches the kernel of the tensors' device. It calls no `apply` and allocates no tensors.
+  virtual void run(TensorSpan /*inputs*/, TensorSpan /*outputs*/) const {}
+
+  /// The inputs and outputs that `backward` will read.
+  [[nodiscard]] virtual Tensors save(TensorSpan /*inputs*/, TensorSpan /*outputs*/,
+                                     const std::vector<bool>& /*needs*/) const {
+    return {};
+  }
+
+  /// The gradient of each input, written in other ops. One that is not needed may be undefined. The engine sums each
+  /// over the dimensions that were broadcast, and converts it to its input's type.
+  [[nodiscard]] virtual Tensors backward(const Backward& /*context*/) const {
+    fail<Error>(name(), "this operation has no gradient");
+  }
+};
+
+/// The one way to use an op: checks it, makes its outputs, launches or traces it, and records it for backward.
+Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs);
+
+template <std::derived_from<Op> Kind>
+Tensors apply_all(Kind op, const Tensors& inputs) {
+  return detail::apply(std::make_shared<const Kind>(std::move(op)), TensorSpan{inputs});
+}
+
+/// The first output.
+template <std::derived_from<Op> Kind>
+Tensor apply_one(Kind op, const Tensors& inputs) {
+  return std::move(apply_all(std::move(op), inputs).front());
+}
+
+}  // namespace autograd::detail

@@ -1,0 +1,110 @@
+#include <atomic>
+#include <cstring>
+
+#include "autograd/modes.hpp"
+#include "compile/recorder.hpp"
+#include "core/block_cache.hpp"
+#include "core/check.hpp"
+#include "core/tensor_impl.hpp"
+
+namespace autograd {
+namespace detail {
+
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> last{0};
+  return ++last;
+}
+
+void Storage::allocate() {
+  BlockCache& cache = block_cache(device_);
+  if (bytes_ > 0) data_ = cache.take(bytes_);
+  cache_ = &cache;
+}
+
+Storage::~Storage() {
+  if (data_ != nullptr) cache_->give_back(data_, bytes_);
+}
+
+std::shared_ptr<Storage> allocate(std::int64_t bytes, Device device) {
+  auto storage = std::make_shared<Storage>(bytes, device);
+  storage->allocate();
+  return storage;
+}
+
+Tensor make_tensor(std::shared_ptr<Storage> storage, Layout layout) {
+  return Tensor{std::make_shared<TensorImpl>(TensorImpl{std::move(storage), std::move(layout)})};
+}
+
+Tensor allocate(Layout layout) {
+  auto storage = allocate(layout.numel() * element_size(layout.dtype), layout.device);
+  return make_tensor(std::move(storage), std::move(layout));
+}
+
+}  // namespace detail
+
+using detail::layout_of;
+using detail::require;
+
+const std::shared_ptr<detail::TensorImpl>& Tensor::impl() const {
+  require(defined(), "Tensor", "the tensor is undefined; it may be a gradient that backward has not yet made");
+  return impl_;
+}
+
+const Shape& Tensor::shape() const { return layout_of(*this).shape; }
+const Shape& Tensor::strides() const { return layout_of(*this).strides; }
+std::int64_t Tensor::dim() const { return std::ssize(shape()); }
+std::int64_t Tensor::numel() const { return layout_of(*this).numel(); }
+DType Tensor::dtype() const { return layout_of(*this).dtype; }
+Device Tensor::device() const { return layout_of(*this).device; }
+
+std::int64_t Tensor::size(std::int64_t dim) const {
+  require(!shape().empty(), "size", "a 0-D tensor has no dimension {}", dim);
+  return shape()[detail::wrap_dim("size", dim, this->dim())];
+}
+
+bool Tensor::is_contiguous(MemoryFormat format) const {
+  return layout_of(*this).has_strides(detail::dense(shape(), dtype(), device(), format).strides);
+}
+
+void Tensor::read(const char* op, void* target, std::int64_t count, DType dtype) const {
+  detail::forbid_while_tracing(op);
+  require(numel() == count, op, "expected a tensor of one element, got shape {}", shape());
+  detail::require_memory(op, *this);
+  const Tensor values = detach().cpu().to(dtype).contiguous();
+  if (count > 0) std::memcpy(target, detail::data_of(values), count * element_size(dtype));
+}
+
+bool Tensor::requires_grad() const { return impl()->requires_grad; }
+bool Tensor::is_leaf() const { return impl()->producer == nullptr; }
+
+Tensor Tensor::requires_grad_(bool requires_grad) const {  // NOLINT(*-identifier-naming)
+  require(is_leaf() || requires_grad, "requires_grad_", "only a leaf can stop requiring gradients; use detach()");
+  require(!requires_grad || is_floating_point(dtype()), "requires_grad_", "expected a floating-point tensor, got {}",
+          dtype());
+  impl_->requires_grad = requires_grad;
+  return *this;
+}
+
+Tensor Tensor::grad() const {
+  if (detail::Recorder* const recorder = detail::Recorder::active()) recorder->read_grad(*this);
+  return impl()->grad;
+}
+
+void Tensor::set_grad(const Tensor& grad) const {
+  if (grad.defined()) {
+    require(grad.shape() == shape() && grad.dtype() == dtype() && grad.device() == device(), "set_grad",
+            "expected {} {} on {}, got {} {} on {}", dtype(), shape(), device(), grad.dtype(), grad.shape(),
+            grad.device());
+  }
+  // A gradient with a history could own the tensor that owns it.
+  const Tensor value = grad.defined() && (grad.requires_grad() || grad.impl_ == impl_) ? grad.detach() : grad;
+  if (detail::Recorder* const recorder = detail::Recorder::active()) recorder->write_grad(*this, value);
+  impl()->grad = value;
+}
+
+Tensor Tensor::detach() const {
+  if (detail::Recorder* const recorder = detail::Recorder::active()) recorder->watch(*this);
+  return detail::make_tensor(impl()->storage, impl_->layout);
+}
+
+}  // namespace autograd

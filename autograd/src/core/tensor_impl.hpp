@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "autograd/tensor.hpp"
+#include "core/layout.hpp"
+
+namespace autograd::detail {
+
+using Tensors = std::vector<Tensor>;
+using TensorSpan = std::span<const Tensor>;
+
+class BlockCache;
+struct Node;
+
+/// A number that no other storage, tensor or node has, and that is larger than all earlier ones.
+std::uint64_t next_serial();
+
+/// The memory that a tensor shares with its views. One made while tracing is pending: it has a size but no memory yet.
+class Storage {
+ public:
+  Storage(std::int64_t bytes, Device device) : bytes_(bytes), device_(device) {}
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage();
+
+  void allocate();
+  [[nodiscard]] bool is_pending() const { return cache_ == nullptr; }
+  [[nodiscard]] void* data() const { return data_; }
+  [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+  [[nodiscard]] Device device() const { return device_; }
+
+  const std::uint64_t serial = next_serial();
+  std::uint64_t version = 0;   ///< Counts changes in place.
+  std::uint64_t rewrites = 0;  ///< Counts those that were recorded for backward.
+
+ private:
+  std::int64_t bytes_;
+  Device device_;
+  BlockCache* cache_ = nullptr;
+  void* data_ = nullptr;
+};
+
+std::shared_ptr<Storage> allocate(std::int64_t bytes, Device device);
+
+struct TensorImpl {
+  std::shared_ptr<Storage> storage;
+  Layout layout;
+  const std::uint64_t serial = next_serial();
+
+  bool requires_grad = false;
+  std::shared_ptr<Node> producer{};  ///< Null for a leaf.
+  std::size_t output = 0;            ///< Which of the producer's outputs this is.
+  Tensor grad{};
+
+  bool is_view = false;
+  std::uint64_t rewrites_seen = 0;  ///< The storage's `rewrites` when this view was taken.
+};
+
+/// A leaf over `storage`.
+Tensor make_tensor(std::shared_ptr<Storage> storage, Layout layout);
+
+/// A new leaf with memory of its own, even while tracing. `layout` is dense.
+Tensor allocate(Layout layout);
+
+inline const Layout& layout_of(const Tensor& tensor) { return tensor.impl()->layout; }
+inline Storage& storage_of(const Tensor& tensor) { return *tensor.impl()->storage; }
+
+/// The address of the first element.
+template <class T = void>
+T* data_of(const Tensor& tensor) {
+  const Layout& layout = layout_of(tensor);
+  void* const first = static_cast<char*>(storage_of(tensor).data()) + (layout.offset * element_size(layout.dtype));
+  return static_cast<T*>(first);
+}
+
+}  // namespace autograd::detail

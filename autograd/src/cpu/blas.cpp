@@ -1,0 +1,55 @@
+#include "cpu/blas.hpp"
+
+#include <cblas.h>
+
+#include <algorithm>
+
+#include "core/check.hpp"
+#include "core/layout.hpp"
+#include "cpu/cpu.hpp"
+
+namespace autograd::detail::cpu {
+
+template <class T>
+void gemm(std::int64_t m, std::int64_t n, std::int64_t k, Matrix<T> a, Matrix<T> b, T* c, std::int64_t c_leading,
+          bool accumulate) {
+  const auto how = [](const Matrix<T>& matrix) { return matrix.transposed ? CblasTrans : CblasNoTrans; };
+  const T beta = accumulate ? 1 : 0;
+  if constexpr (std::is_same_v<T, float>) {
+    cblas_sgemm(CblasRowMajor, how(a), how(b), m, n, k, 1, a.data, a.leading, b.data, b.leading, beta, c, c_leading);
+  } else {
+    cblas_dgemm(CblasRowMajor, how(a), how(b), m, n, k, 1, a.data, a.leading, b.data, b.leading, beta, c, c_leading);
+  }
+}
+
+template void gemm(std::int64_t, std::int64_t, std::int64_t, Matrix<float>, Matrix<float>, float*, std::int64_t, bool);
+template void gemm(std::int64_t, std::int64_t, std::int64_t, Matrix<double>, Matrix<double>, double*, std::int64_t,
+                   bool);
+
+void require_blas_sizes(std::string_view op, std::initializer_list<std::int64_t> sizes) {
+  require(std::max(sizes) <= INT32_MAX, op, "on the CPU a matrix has fewer than 2^31 rows and columns, got {}",
+          std::max(sizes));
+}
+
+SerialBlas::SerialBlas() {
+  if (openblas_get_parallel() == OPENBLAS_THREAD) threads_ = openblas_get_num_threads();
+  if (threads_ > 1) openblas_set_num_threads(1);
+}
+
+SerialBlas::~SerialBlas() {
+  if (threads_ > 1) openblas_set_num_threads(threads_);
+}
+
+void run(const MatmulCall& call) {
+  const MatmulCall::Problem& p = call.problem;
+  require_blas_sizes("matmul", {p.m, p.n, p.k, p.a.leading, p.b.leading});
+  kernels::dispatch_float(kernel_type(p.dtype), [&]<class T>(T) {
+    for (std::int64_t i = 0; i < p.batch; ++i) {
+      gemm<T>(p.m, p.n, p.k, {static_cast<const T*>(call.a) + (i * p.a.batch_stride), p.a.leading, p.a.column_major},
+              {static_cast<const T*>(call.b) + (i * p.b.batch_stride), p.b.leading, p.b.column_major},
+              static_cast<T*>(call.c) + (i * p.m * p.n), p.n);
+    }
+  });
+}
+
+}  // namespace autograd::detail::cpu

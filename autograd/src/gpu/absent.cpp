@@ -1,0 +1,36 @@
+// The GPU side of a build without CUDA.
+#include "core/check.hpp"
+#include "gpu/gpu.hpp"
+
+namespace autograd {
+namespace {
+
+[[noreturn]] void refuse(Device device) {
+  detail::fail<Error>(to_string(device), "no GPU can be used: {}", cuda::why_unavailable());
+}
+
+}  // namespace
+
+int cuda::device_count() { return 0; }
+std::string cuda::why_unavailable() { return "this build has no CUDA"; }
+std::string cuda::get_device_name(Device device) { refuse(device); }
+std::int64_t cuda::memory_allocated(Device device) { refuse(device); }
+std::int64_t cuda::memory_reserved(Device device) { refuse(device); }
+void cuda::empty_cache() {}
+
+void cuda::synchronize(Device device) {
+  if (device.is_cuda()) refuse(device);
+}
+
+namespace detail::gpu {
+
+BlockCache& block_cache(Device device) { refuse(device); }
+
+void copy(void* /*target*/, Device to, const void* /*source*/, Device from, std::int64_t /*bytes*/) {
+  refuse(to.is_cuda() ? to : from);
+}
+
+std::unique_ptr<Graph> capture(Device device, const std::function<void()>& /*body*/) { refuse(device); }
+
+}  // namespace detail::gpu
+}  // namespace autograd

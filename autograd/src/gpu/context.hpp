@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include <cudnnxx/handle.hpp>
+#include <cudnnxx/plan_cache.hpp>
+#include <cudnnxx/policy.hpp>
+#include <cudnnxx/span.hpp>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "autograd/backends.hpp"
+#include "core/block_cache.hpp"
+#include "core/tensor_impl.hpp"
+#include "gpu/gpu.hpp"
+#include "gpu/plan_map.hpp"
+
+namespace autograd::detail::gpu {
+
+namespace cx = cudnnxx;
+
+template <auto Destroy>
+struct Destroyer {
+  void operator()(auto* handle) const { Destroy(handle); }
+};
+
+/// Owns a handle of a C library.
+template <class Handle, auto Destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
+
+/// A planned library call, with its element type erased.
+template <class Call>
+using Runner = std::function<void(const Call&)>;
+
+/// All that the engine holds for one GPU. It has one stream, which threads take turns to use. It is made on first use
+/// and never destroyed, since static tensors and CUDA's own shutdown come in no fixed order at exit.
+class Context {
+ public:
+  explicit Context(Device device);
+
+  /// Throws Error if there is no such GPU.
+  static Context& of(Device device);
+  /// The contexts made so far.
+  static std::vector<Context*> all();
+
+  /// Calls `body` with the device current and the context locked, and turns what it throws into autograd's errors.
+  void use(const std::function<void()>& body);
+
+  [[nodiscard]] BlockCache& blocks() { return blocks_; }
+  [[nodiscard]] const kernels::Queue& queue() const { return queue_; }
+  [[nodiscard]] cudaStream_t stream() const { return stream_.native(); }
+
+  /// @name For use inside `use`
+  /// @{
+  cx::HandleView cudnn();
+  cublasLtHandle_t cublas();
+
+  /// The policy that backends::cudnn asks for.
+  cx::Policy policy();
+
+  /// Scratch memory that lasts until the next call, or as long as the graph that is being captured.
+  cx::DeviceSpan<std::byte> workspace(std::size_t bytes);
+
+  /// Runs `call` with the plan for its problem, from `plan()` if there is none yet.
+  template <class Call, class Plan>
+  void run_planned(const Call& call, const Plan& plan) {
+    follow_settings();
+    auto& plans = std::get<Plans<Call>>(plans_);
+    if (plans.must_evict_for(call.problem)) wait_for_plans();
+    const auto runner = plans.get(call.problem, plan);
+    retain(runner);
+    (*runner)(call);
+  }
+
+  /// Waits for the stream, and throws the first fault that a kernel has reported since the last time.
+  void synchronize();
+
+  /// While it is set, the plans and workspaces in use are added to `list`.
+  void retain_into(std::vector<std::shared_ptr<const void>>* list) { retained_ = list; }
+  /// @}
+
+ private:
+  template <class Call>
+  using Plans = PlanMap<decltype(Call::problem), Runner<Call>>;
+
+  void follow_settings();
+  void wait_for_plans();
+  void retain(std::shared_ptr<const void> resource);
+
+  Device device_;
+  std::recursive_mutex mutex_;
+  cx::Stream stream_;
+  BlockCache blocks_;
+  kernels::Queue queue_;
+  std::optional<cx::Handle> cudnn_;
+  cublasLtHandle_t cublas_ = nullptr;
+  std::shared_ptr<Storage> workspace_;
+  std::vector<std::shared_ptr<const void>>* retained_ = nullptr;
+
+  backends::CudnnSettings cudnn_settings_;
+  backends::CudaSettings cuda_settings_;
+  std::unique_ptr<cx::PlanCache> timings_;
+  std::tuple<Plans<ConvolutionCall>, Plans<BatchNormTrainingCall>, Plans<BatchNormInferenceCall>,
+             Plans<BatchNormBackwardCall>, Plans<MatmulCall>>
+      plans_;
+};
+
+/// Throws Error, or OutOfMemory, unless a cuBLAS call succeeded.
+void check_cublas(cublasStatus_t status, std::string_view action);
+
+}  // namespace autograd::detail::gpu

@@ -1,0 +1,49 @@
+#include <cudnnxx/convolution/plan.hpp>
+
+#include "gpu/typed.hpp"
+
+namespace autograd::detail::gpu {
+namespace {
+
+using cx::Direction;
+
+template <Direction D, class T>
+Runner<ConvolutionCall> plan_direction(Context& context, const ConvolutionCall::Problem& problem) {
+  const auto pair = [](const std::array<std::int64_t, 2>& values) { return cx::Dims<2>{values[0], values[1]}; };
+  const Sliding& sliding = problem.sliding;
+  const cx::ConvolutionDescriptor<cx::Scalar<T>> convolution{{.padding = pair(sliding.padding),
+                                                              .stride = pair(sliding.stride),
+                                                              .dilation = pair(sliding.dilation),
+                                                              .groups = sliding.groups}};
+  const cx::FilterDescriptor<T, cx::NHWC> filter{
+      {.k = problem.w.n, .c = problem.w.c, .r = problem.w.h, .s = problem.w.w}};
+  const auto plan =
+      cx::plan_convolution<D>(context.cudnn(), convolution, describe_images<T>(problem.x), filter, context.policy());
+
+  return [&context, plan](const ConvolutionCall& call) {
+    const auto x = span_of<T>(call.x, call.problem.x.count());
+    const auto w = span_of<T>(call.w, call.problem.w.count());
+    const auto y = span_of<T>(call.y, call.problem.y.count());
+    const auto workspace = context.workspace(plan.workspace_size());
+    if constexpr (D == Direction::forward) {
+      plan(context.cudnn(), {.x = x, .w = w, .y = y}, workspace);
+    } else if constexpr (D == Direction::backward_data) {
+      plan(context.cudnn(), {.dy = y, .w = w, .dx = x}, workspace);
+    } else {
+      plan(context.cudnn(), {.x = x, .dy = y, .dw = w}, workspace);
+    }
+  };
+}
+
+}  // namespace
+
+void run(Device device, const ConvolutionCall& call) {
+  run_typed(device, call, [&]<class T>(Context& context, T) {
+    using enum ConvolutionCall::Pass;
+    if (call.problem.pass == forward) return plan_direction<Direction::forward, T>(context, call.problem);
+    if (call.problem.pass == backward_data) return plan_direction<Direction::backward_data, T>(context, call.problem);
+    return plan_direction<Direction::backward_filter, T>(context, call.problem);
+  });
+}
+
+}  // namespace autograd::detail::gpu

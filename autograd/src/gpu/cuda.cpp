@@ -1,0 +1,64 @@
+// The public functions of autograd::cuda.
+#include "compile/recorder.hpp"
+#include "gpu/context.hpp"
+
+namespace autograd::cuda {
+namespace {
+
+using detail::gpu::Context;
+
+struct Census {
+  int count = 0;
+  std::string problem;
+};
+
+Census take_census() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess && count > 0) return {count, ""};
+  cudaGetLastError();
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0) return {0, "no NVIDIA driver is installed"};
+  if (status == cudaErrorInsufficientDriver) {
+    return {0, fmt::format("the NVIDIA driver supports CUDA {}.{}, and this build needs {}", driver / 1000,
+                           driver % 1000 / 10, CUDART_VERSION / 1000)};
+  }
+  return {0, cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status)};
+}
+
+const Census& census() {
+  static const Census once = take_census();
+  return once;
+}
+
+}  // namespace
+
+int device_count() { return census().count; }
+std::string why_unavailable() { return census().problem; }
+
+std::string get_device_name(Device device) {
+  cudaDeviceProp properties{};
+  Context::of(device).use(
+      [&] { cudnnxx::check(cudaGetDeviceProperties(&properties, device.index()), "asking for the GPU's name"); });
+  return properties.name;
+}
+
+void synchronize(Device device) {
+  if (device.is_cpu()) return;
+  detail::require<Error>(detail::Recorder::active() == nullptr, "synchronize",
+                         "a replay cannot wait for the GPU inside compile(); wait outside it");
+  Context& context = Context::of(device);
+  context.use([&] { context.synchronize(); });
+}
+
+std::int64_t memory_allocated(Device device) { return Context::of(device).blocks().bytes_in_use(); }
+std::int64_t memory_reserved(Device device) {
+  return memory_allocated(device) + Context::of(device).blocks().bytes_kept();
+}
+
+void empty_cache() {
+  for (Context* const context : Context::all()) context->use([&] { context->blocks().release(); });
+}
+
+}  // namespace autograd::cuda

@@ -1,0 +1,51 @@
+// What the rest of the engine asks of a GPU. It needs no CUDA header; a build without CUDA links absent.cpp.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "autograd/device.hpp"
+#include "core/calls.hpp"
+#include "kernels/queue.hpp"
+
+namespace autograd::detail {
+class BlockCache;
+}
+
+namespace autograd::detail::gpu {
+
+constexpr bool is_built = AUTOGRAD_WITH_CUDA;
+
+/// Throws Error, with the reason, if there is no such GPU.
+BlockCache& block_cache(Device device);
+
+/// Copies between two devices, at least one of them a GPU. A copy from a GPU waits for it, and throws its faults.
+void copy(void* target, Device to, const void* source, Device from, std::int64_t bytes);
+
+/// Calls `body` with the device current and its queue locked.
+void with_queue(Device device, const std::function<void(const kernels::Queue&)>& body);
+
+/// Runs one of the structs of kernels/.
+template <class Call>
+void run(Device device, const Call& call) {
+  with_queue(device, [&](const kernels::Queue& queue) { launch(call, queue); });
+}
+
+void run(Device device, const ConvolutionCall& call);
+void run(Device device, const BatchNormTrainingCall& call);
+void run(Device device, const BatchNormInferenceCall& call);
+void run(Device device, const BatchNormBackwardCall& call);
+void run(Device device, const MatmulCall& call);
+
+/// A CUDA graph, with the plans and workspaces that its kernels use.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+  virtual void launch() = 0;
+};
+
+/// Captures what `body` launches, and runs none of it. If `body` throws, the stream is usable afterwards.
+std::unique_ptr<Graph> capture(Device device, const std::function<void()>& body);
+
+}  // namespace autograd::detail::gpu

@@ -1,0 +1,144 @@
+#include "ops/pointwise.hpp"
+
+#include <algorithm>
+
+#include "core/launch.hpp"
+
+namespace autograd::detail {
+namespace {
+
+int category(DType dtype) { return is_floating_point(dtype) ? 2 : dtype == boolean ? 0 : 1; }
+
+/// Tensors with dimensions outrank 0-D tensors, which outrank numbers. A lower rank counts only if it is of a higher
+/// category, so that halving a float16 tensor gives float16.
+DType result_type(std::span<const Operand> operands) {
+  std::array<std::optional<DType>, 3> by_rank;
+  for (const Operand& operand : operands) {
+    const DType dtype = operand.scalar() ? operand.scalar()->dtype() : operand.tensor().dtype();
+    auto& slot = by_rank[operand.scalar() ? 2 : operand.tensor().dim() == 0 ? 1 : 0];
+    slot = promote_types(slot.value_or(dtype), dtype);
+  }
+  std::optional<DType> result;
+  for (const auto& dtype : by_rank) {
+    if (dtype && (!result || category(*dtype) > category(*result))) result = dtype;
+  }
+  return *result;
+}
+
+bool gives_boolean(Function function) {
+  using enum Function;
+  constexpr std::array predicates{eq, ne, lt, le, gt, ge, logical_and, logical_or};
+  return std::ranges::find(predicates, function) != predicates.end();
+}
+
+/// So that a half tensor of 0.1 equals 0.1.
+Scalar round_to(DType dtype, Scalar value) {
+  kernels::dispatch_real(kernel_type(dtype),
+                         [&]<class T>(T) { value = kernels::convert<double>(kernels::convert<T>(value.real())); });
+  return value;
+}
+
+/// The result lies in memory like the first input that has all of its elements.
+Layout result_layout(Shape shape, DType dtype, const Tensors& inputs) {
+  const Device device = inputs[0].device();
+  for (const Tensor& input : inputs) {
+    const Layout& layout = layout_of(input);
+    if (layout.shape == shape && !layout.is_expanded()) return dense(std::move(shape), layout.order(), dtype, device);
+  }
+  return dense(std::move(shape), dtype, device);
+}
+
+/// The stride with which `input` is read along dimension `d` of a result of `rank` dimensions.
+std::int64_t broadcast_stride(const Layout& input, std::int64_t d, std::int64_t rank) {
+  const std::int64_t own = d - (rank - std::ssize(input.shape));
+  return own < 0 || input.shape[own] == 1 ? 0 : input.strides[own];
+}
+
+}  // namespace
+
+std::string_view Pointwise::name() const { return kernels::info(function).name; }
+
+std::vector<Result> Pointwise::infer(TensorSpan inputs) const {
+  return {in_place ? Result::in_place(inputs.size() - 1) : Result{result}};
+}
+
+void Pointwise::run(TensorSpan inputs, TensorSpan outputs) const {
+  const Layout& output = layout_of(outputs[0]);
+  if (output.numel() == 0) return;
+  kernels::Pointwise call{.function = function, .compute = kernel_type(compute), .rank = 0};
+  call.output = {data_of(outputs[0]), kernel_type(output.dtype)};
+
+  const int arity = kernels::info(function).arity;
+  std::array<const Layout*, 3> layouts{};
+  for (int k = 0, next = 0; k < arity; ++k) {
+    if (constants[k]) {
+      call.inputs[k] = {.real = constants[k]->real(), .integer = compute == int64 ? constants[k]->integer() : 0};
+    } else {
+      layouts[k] = &layout_of(inputs[next]);
+      call.inputs[k] = {data_of(inputs[next++]), kernel_type(layouts[k]->dtype)};
+    }
+  }
+
+  // Walk the output in memory order, and merge neighbouring dimensions that every operand walks evenly.
+  const Shape order = output.order();
+  for (auto d = order.rbegin(); d != order.rend(); ++d) {
+    if (output.shape[*d] == 1) continue;
+    std::array<std::int64_t, 3> strides{};
+    const int last = call.rank - 1;
+    bool merges = last >= 0 && output.strides[*d] == call.output.strides[last] * call.sizes[last];
+    for (int k = 0; k < arity; ++k) {
+      if (layouts[k] != nullptr) strides[k] = broadcast_stride(*layouts[k], *d, std::ssize(order));
+      merges = merges && strides[k] == call.inputs[k].strides[last] * call.sizes[last];
+    }
+    if (merges) {
+      call.sizes[last] *= output.shape[*d];
+      continue;
+    }
+    require(call.rank < kernels::Pointwise::max_rank, name(),
+            "shape {} has more than {} dimensions that cannot be merged in memory", output.shape,
+            kernels::Pointwise::max_rank);
+    call.sizes[call.rank] = output.shape[*d];
+    call.output.strides[call.rank] = output.strides[*d];
+    for (int k = 0; k < arity; ++k) call.inputs[k].strides[call.rank] = strides[k];
+    ++call.rank;
+  }
+  if (call.rank == 0) call.sizes[call.rank++] = 1;
+  launch(output.device, call);
+}
+
+Pointwise describe(Function function, std::initializer_list<Operand> operands, Tensors& inputs) {
+  const kernels::FunctionInfo info = kernels::info(function);
+  Shape shape;
+  for (const Operand& operand : operands) {
+    if (operand.scalar()) continue;
+    require(operand.tensor().defined(), info.name,
+            "a tensor is undefined; it may be a gradient that backward has not yet made");
+    inputs.push_back(operand.tensor());
+    shape = broadcast(info.name, shape, operand.tensor().shape());
+  }
+  require(!inputs.empty(), info.name, "expected at least one tensor, got only numbers");
+
+  const std::span<const Operand> all{operands};
+  DType dtype = result_type(function == Function::where ? all.subspan(1) : all);
+  if (!info.takes_integers && !is_floating_point(dtype)) dtype = float32;
+  require(dtype != boolean || (function != Function::neg && function != Function::sub), info.name,
+          "expected numbers, got bool; use logical_not or !=");
+
+  Pointwise op;
+  op.function = function;
+  op.compute = compute_type(dtype);
+  op.result = result_layout(std::move(shape), gives_boolean(function) ? boolean : dtype, inputs);
+  for (std::size_t k = 0; k < all.size(); ++k) {
+    if (all[k].scalar())
+      op.constants[k] = gives_boolean(function) ? round_to(dtype, *all[k].scalar()) : all[k].scalar();
+  }
+  return op;
+}
+
+Tensor pointwise(Function function, std::initializer_list<Operand> operands) {
+  Tensors inputs;
+  Pointwise op = describe(function, operands, inputs);
+  return apply_one(std::move(op), inputs);
+}
+
+}  // namespace autograd::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <initializer_list>
+#include <optional>
+
+#include "core/op.hpp"
+#include "kernels/functions.hpp"
+
+namespace autograd::detail {
+
+using kernels::Function;
+
+/// Any function of kernels/functions.hpp. Its inputs are the operands that are not constants and then, if it works in
+/// place, the tensor to write.
+struct Pointwise final : Op {
+  Function function = Function::copy;
+  DType compute{};
+  std::array<std::optional<Scalar>, 3> constants{};
+  Layout result{};  ///< Unused in place.
+  bool in_place = false;
+
+  [[nodiscard]] std::string_view name() const override;
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
+  [[nodiscard]] Tensors backward(const Backward& context) const override;
+};
+
+/// The op for `function` of `operands`, with PyTorch's broadcasting and promotion. Its inputs are added to `inputs`.
+Pointwise describe(Function function, std::initializer_list<Operand> operands, Tensors& inputs);
+
+/// Applies `function` to `operands`.
+Tensor pointwise(Function function, std::initializer_list<Operand> operands);
+
+}  // namespace autograd::detail

@@ -1,0 +1,115 @@
+#include <bitset>
+
+#include "autograd/creation.hpp"
+#include "autograd/math.hpp"
+#include "ops/pointwise.hpp"
+
+namespace autograd::detail {
+namespace {
+
+/// The operands a, b and c, and the result y, as bits and as places in the saved list.
+enum Slot : std::uint8_t { slot_a, slot_b, slot_c, slot_y };
+constexpr unsigned uses_a = 1U << slot_a;
+constexpr unsigned uses_b = 1U << slot_b;
+constexpr unsigned uses_y = 1U << slot_y;
+
+/// What the gradient of operand `k` reads.
+unsigned reads(Function function, int k) {
+  switch (function) {
+    case Function::copy:
+    case Function::neg:
+    case Function::sign:
+    case Function::add:
+    case Function::sub: return 0;
+    case Function::relu:
+    case Function::exp:
+    case Function::sqrt:
+    case Function::tanh:
+    case Function::sigmoid: return uses_y;
+    case Function::mul: return k == 0 ? uses_b : uses_a;
+    case Function::div: return k == 0 ? uses_b : uses_a | uses_b;
+    case Function::where: return uses_a;
+    default: return uses_a | uses_b;
+  }
+}
+
+Tensor as_tensor(const Operand& operand, const Tensor& like) {
+  return operand.scalar() ? full({}, *operand.scalar(), {like.dtype(), like.device()}) : operand.tensor();
+}
+
+Tensor power_gradient(int k, const Tensor& g, const Operand& a, const Operand& b) {
+  if (k == 1) {
+    const Tensor base = as_tensor(a, g);
+    return g * where(logical_and(base == 0, b >= 0), 0, pow(base, b) * log(base));
+  }
+  if (!b.scalar()) return where(b == 0, 0, g * b * pow(a, b - 1));
+  const double exponent = b.scalar()->real();
+  return exponent == 0 ? zeros_like(g) : g * (exponent * pow(a, exponent - 1));
+}
+
+/// The gradient of operand `k`, given `g`, that of the result.
+Tensor gradient(Function function, int k, const Tensor& g, const std::vector<Operand>& x, const Tensor& y) {
+  const Operand& a = x[slot_a];
+  const Operand& b = x[slot_b];
+  const Operand& own = x[k];
+  const Operand& other = k == 0 ? b : a;
+  switch (function) {
+    case Function::copy:
+    case Function::add: return g;
+    case Function::neg: return -g;
+    case Function::abs: return g * sign(a.tensor());
+    case Function::sign: return zeros_like(g);
+    case Function::relu: return pointwise(Function::relu_backward, {g, y});
+    case Function::exp: return g * y;
+    case Function::log: return g / a;
+    case Function::sqrt: return g / (2 * y);
+    case Function::sin: return g * cos(a.tensor());
+    case Function::cos: return -g * sin(a.tensor());
+    case Function::tanh: return g * (1 - y * y);
+    case Function::sigmoid: return g * y * (1 - y);
+    case Function::sub: return k == 0 ? g : -g;
+    case Function::mul: return g * other;
+    case Function::div: return k == 0 ? g / b : -g * (a / b / b);
+    case Function::pow: return power_gradient(k, g, a, b);
+    case Function::maximum: return where(own == other, g / 2, where(own < other, 0, g));
+    case Function::minimum: return where(own == other, g / 2, where(own > other, 0, g));
+    case Function::clamp: return where(logical_and(a >= b, a <= x[slot_c]), g, 0);
+    case Function::where: return k == 1 ? pointwise(Function::where, {a, g, 0}) : pointwise(Function::where, {a, 0, g});
+    default: fail<Error>(kernels::info(function).name, "this operation has no gradient");
+  }
+}
+
+}  // namespace
+
+Tensors Pointwise::save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const {
+  Tensors saved(slot_y + 1);
+  saved[slot_y] = outputs[0];
+  std::bitset<slot_y + 1> wanted;
+  for (int k = 0, next = 0; k < kernels::info(function).arity; ++k) {
+    if (constants[k]) continue;
+    if (needs[next]) wanted |= reads(function, k);
+    saved[k] = inputs[next++];
+  }
+  bool any = false;
+  for (std::size_t slot = 0; slot < saved.size(); ++slot) {
+    if (!wanted[slot]) saved[slot] = {};
+    any = any || saved[slot].defined();
+  }
+  return any ? saved : Tensors{};
+}
+
+Tensors Pointwise::backward(const Backward& context) const {
+  const auto saved = [&](int slot) { return context.saved.empty() ? Tensor{} : context.saved[slot]; };
+  std::vector<Operand> operands;
+  for (const int k : {slot_a, slot_b, slot_c}) operands.push_back(constants[k] ? Operand{*constants[k]} : saved(k));
+
+  Tensors grads;
+  for (int k = 0; k < kernels::info(function).arity; ++k) {
+    if (constants[k]) continue;
+    grads.push_back(context.needs[grads.size()] ? gradient(function, k, context.grad(), operands, saved(slot_y))
+                                                : Tensor{});
+  }
+  return grads;
+}
+
+}  // namespace autograd::detail

@@ -1,0 +1,113 @@
+#include <map>
+#include <mutex>
+
+#include "autograd/creation.hpp"
+#include "compile/recorder.hpp"
+#include "core/launch.hpp"
+#include "core/op.hpp"
+
+namespace autograd {
+namespace detail {
+namespace {
+
+using Distribution = kernels::Random::Distribution;
+
+/// Its input is the device's state: the seed, and the number of draws since seeding.
+struct Random final : Op {
+  Distribution distribution{};
+  std::int64_t low = 0;
+  std::int64_t high = 0;
+  Layout layout{};
+
+  [[nodiscard]] std::string_view name() const override { return "random"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override { return {{layout}}; }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    launch(layout.device, kernels::Random{distribution, low, high, data_of<std::int64_t>(inputs[0]), layout.numel(),
+                                          data_of(outputs[0]), kernel_type(layout.dtype)});
+  }
+};
+
+struct Generators {
+  std::mutex mutex;
+  std::int64_t seed = 0;
+  std::map<int, Tensor> state_of_device;
+};
+
+Generators& generators() {
+  static auto* const all = new Generators;
+  return *all;
+}
+
+Tensor draw(Distribution distribution, DType dtype, const Shape& shape, const TensorOptions& options,
+            std::int64_t low = 0, std::int64_t high = 0) {
+  Random op;
+  op.distribution = distribution;
+  op.low = low;
+  op.high = high;
+  op.layout = dense(shape, dtype, options.device);
+
+  Generators& all = generators();
+  const std::scoped_lock lock{all.mutex};
+  if (!all.state_of_device.contains(options.device.index())) {
+    const Untraced untraced;
+    all.state_of_device.emplace(options.device.index(),
+                                tensor({all.seed, std::int64_t{0}}, {.device = options.device}));
+  }
+  const Tensor& state = all.state_of_device.at(options.device.index());
+  const Tensor values = apply_one(std::move(op), {state});
+  state.select(0, 1).add_(1);
+  return values.requires_grad_(options.requires_grad);
+}
+
+Tensor draw_reals(std::string_view op, Distribution distribution, const Shape& shape, const TensorOptions& options) {
+  const DType dtype = options.dtype.value_or(float32);
+  require(is_floating_point(dtype), op, "expected a floating-point type, got {}", dtype);
+  return draw(distribution, dtype, shape, options);
+}
+
+/// The whole numbers that `dtype` holds exactly, as [first, last].
+std::pair<std::int64_t, std::int64_t> exact_range(DType dtype) {
+  const auto within = [](int digits) { return std::pair{-(std::int64_t{1} << digits), std::int64_t{1} << digits}; };
+  switch (dtype) {
+    case boolean: return {0, 1};
+    case uint8: return {0, UINT8_MAX};
+    case int32: return {INT32_MIN, INT32_MAX};
+    case float16: return within(11);
+    case bfloat16: return within(8);
+    case float32: return within(24);
+    case float64: return within(53);
+    default: return {INT64_MIN, INT64_MAX};
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+void manual_seed(std::uint64_t seed) {
+  detail::require<Error>(detail::Recorder::active() == nullptr, "manual_seed",
+                         "the seed cannot be set inside compile(); set it between calls");
+  detail::Generators& all = detail::generators();
+  const std::scoped_lock lock{all.mutex};
+  all.seed = static_cast<std::int64_t>(seed);
+  for (const auto& [device, state] : all.state_of_device) state.zero_().select(0, 0).fill_(all.seed);
+}
+
+Tensor rand(const Shape& shape, const TensorOptions& options) {
+  return detail::draw_reals("rand", detail::Distribution::uniform, shape, options);
+}
+
+Tensor randn(const Shape& shape, const TensorOptions& options) {
+  return detail::draw_reals("randn", detail::Distribution::normal, shape, options);
+}
+
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const TensorOptions& options) {
+  const DType dtype = options.dtype.value_or(int64);
+  detail::require(low < high, "randint", "expected low < high, got {} and {}", low, high);
+  const auto [first, last] = detail::exact_range(dtype);
+  detail::require(low >= first && high - 1 <= last, "randint", "{} cannot hold every number in [{}, {})", dtype, low,
+                  high);
+  return detail::draw(detail::Distribution::integer, dtype, shape, options, low, high);
+}
+
+}  // namespace autograd
