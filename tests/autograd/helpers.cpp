@@ -1,0 +1,60 @@
+#include "helpers.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+double error_between(const Tensor& actual, const Tensor& expected) {
+  if (actual.shape() != expected.shape()) return INFINITY;
+  const Reals a = reals(actual);
+  const Reals b = reals(expected);
+  double difference = 0;
+  double scale = 1;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    if (!std::isfinite(a[i] - b[i])) return INFINITY;
+    difference = std::max(difference, std::abs(a[i] - b[i]));
+    scale = std::max(scale, std::abs(b[i]));
+  }
+  return difference / scale;
+}
+
+const ag::StateDict& pytorch() {
+  // A test program that was copied to another machine finds the file beside itself.
+  constexpr const char* name = "pytorch_results.safetensors";
+  const std::filesystem::path beside = std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+  static const ag::StateDict results =
+      ag::load(exists(beside) ? beside : std::filesystem::path{TESTS_SOURCE_DIR} / name);
+  return results;
+}
+
+ag::StateDict pytorch_under(const std::string& prefix) {
+  ag::StateDict found;
+  for (const auto& [name, tensor] : pytorch()) {
+    if (name.starts_with(prefix)) found.insert_or_assign(name.substr(prefix.size()), tensor);
+  }
+  return found;
+}
+
+nn::Sequential recorded_network(ag::Device device) {
+  nn::Sequential model{nn::Conv2d{1, 4, 3, {.padding = 1, .bias = false}},
+                       nn::BatchNorm2d{4},
+                       nn::ReLU{},
+                       nn::MaxPool2d{2},
+                       nn::Conv2d{4, 4, 1},
+                       nn::Sequential{nn::AdaptiveAvgPool2d{1}, nn::Flatten{}, nn::Linear{4, 3}}};
+  model.to(ag::float64);
+  model.to(device);
+  model.load_state_dict(pytorch_under("training/before/"));
+  return model;
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::string name = std::filesystem::temp_directory_path() / "autograd-test-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make a temporary folder");
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}

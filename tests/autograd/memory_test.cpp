@@ -1,0 +1,67 @@
+#include <cstdlib>
+#include <set>
+
+#include "core/block_cache.hpp"
+#include "gpu/plan_map.hpp"
+#include "helpers.hpp"
+
+TEST_CASE("the block cache reuses blocks, and frees them before it gives up", "[memory]") {
+  std::set<void*> live;
+  const auto allocate = [&](std::int64_t bytes) {
+    return live.size() < 2 ? *live.insert(std::malloc(bytes)).first : nullptr;
+  };
+  const auto release = [&](void* block) { std::free(live.extract(block).value()); };
+  ag::detail::BlockCache cache{{ag::Device::cpu(), allocate, release, 1 << 20}};
+
+  void* const first = cache.take(1000);
+  cache.give_back(first, 1000);
+  CHECK(cache.take(1010) == first);
+  void* const second = cache.take(2 << 20);
+  CHECK_REFUSED(cache.take(3 << 20), "cpu is out of memory: 3.0 MiB were asked for, and tensors already hold 2.0 MiB");
+
+  cache.give_back(first, 1010);
+  CHECK(cache.bytes_kept() == 1024);
+  void* const third = cache.take(3 << 20);
+  CHECK(cache.bytes_kept() == 0);
+  cache.give_back(second, 2 << 20);
+  cache.give_back(third, 3 << 20);
+  CHECK(cache.bytes_in_use() == 0);
+  CHECK(live.empty());
+}
+
+DEVICE_TEST_CASE("an impossible allocation throws with its size, and work goes on", "[memory]") {
+  CHECK_THROWS_AS(ag::empty({1LL << 58}, {.device = device}), ag::OutOfMemory);
+  CHECK(ag::ones({3}, {.device = device}).sum().item<int>() == 3);
+}
+
+TEST_CASE("the plan map drops the least recently used plan, which its holders keep", "[memory]") {
+  ag::detail::gpu::PlanMap<int, int> plans{2};
+  int made = 0;
+  const auto get = [&](int key) { return plans.get(key, [&] { return ++made; }); };
+  get(1);
+  const auto held = get(2);
+  get(1);
+  get(3);
+  CHECK(plans.size() == 2);
+  CHECK(*get(1) == 1);
+  CHECK(*get(2) == 4);
+  CHECK(*held == 2);
+}
+
+TEST_CASE("the GPU's cache is counted, and emptied when memory runs short", "[memory][gpu]") {
+  NEEDS_GPU();
+  const ag::TensorOptions bytes{ag::uint8, ag::Device::cuda()};
+  const std::int64_t before = ag::cuda::memory_allocated();
+  {
+    const Tensor block = ag::empty({1 << 24}, bytes);
+    CHECK(ag::cuda::memory_allocated() == before + (1 << 24));
+  }
+  CHECK(ag::cuda::memory_allocated() == before);
+  CHECK(ag::cuda::memory_reserved() >= before + (1 << 24));
+  CHECK_REFUSED(ag::empty({1LL << 42}, bytes), "cuda:0 is out of memory: 4194304.0 MiB were asked for");
+  CHECK(ag::cuda::memory_reserved() == before);
+
+  static_cast<void>(ag::empty({1 << 24}, bytes));
+  ag::cuda::empty_cache();
+  CHECK(ag::cuda::memory_reserved() == before);
+}

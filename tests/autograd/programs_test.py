@@ -1,0 +1,197 @@
+"""Runs cudnnxx-train and the train_step example as a user would, and reports in TAP.
+
+Usage: programs_test.py CUDNNXX_TRAIN TRAIN_STEP SAMPLE_FOLDER
+"""
+
+import contextlib
+import gzip
+import json
+import os
+import pty
+import random
+import re
+import struct
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+TRAIN, EXAMPLE, SAMPLE = (Path(argument).resolve() for argument in sys.argv[1:])
+IMAGES = "train-images-idx3-ubyte"
+LABELS = "train-labels-idx1-ubyte"
+Result = subprocess.CompletedProcess[str]
+
+
+class NoGpu(Exception):
+    pass
+
+
+def train(*flags: str | Path, **variables: str) -> Result:
+    return subprocess.run([TRAIN, *flags], capture_output=True, text=True, env=os.environ | variables, check=False)
+
+
+def accuracy(result: Result) -> float:
+    assert result.returncode == 0, result.stderr
+    found = re.fullmatch(r"test accuracy: (\d+\.\d\d)%", result.stdout.splitlines()[-1])
+    assert found, result.stdout
+    return float(found[1])
+
+
+def assert_refused(result: Result, status: int, text: str) -> None:
+    assert result.returncode == status and text in result.stderr, (result.returncode, result.stderr)
+    assert "epoch" not in result.stdout, result.stdout
+
+
+def idx(shape: tuple[int, ...], values: bytes, kind: int = 8) -> bytes:
+    return struct.pack(f">4B{len(shape)}I", 0, 0, kind, len(shape), *shape) + values
+
+
+def make_data(count: int = 129) -> Path:
+    """Plain files of 8x10 noise whose brightness gives its class, of three. 129 leaves a last batch of one."""
+    folder = Path("data")
+    folder.mkdir(exist_ok=True)
+    noise = random.Random(0)
+    labels = bytes(i % 3 for i in range(count))
+    for split in ("train", "t10k"):
+        pixels = bytes(label * 100 + noise.randrange(50) for label in labels for _ in range(80))
+        (folder / f"{split}-images-idx3-ubyte").write_bytes(idx((count, 8, 10), pixels))
+        (folder / f"{split}-labels-idx1-ubyte").write_bytes(idx((count,), labels))
+    return folder
+
+
+def checkpoint_shapes(path: Path) -> dict[str, list[int]]:
+    data = path.read_bytes()
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    return {name: entry["shape"] for name, entry in header.items() if name != "__metadata__"}
+
+
+def test_with_no_gpu_and_no_data_it_says_so_and_learns_the_sample() -> None:
+    result = train(CUDA_VISIBLE_DEVICES="", CUDNNXX_FASHION_MNIST="absent")
+    assert accuracy(result) > 40
+    assert re.search(r"^device: cpu, as no GPU can be used: \w+", result.stdout, re.M), result.stdout
+    assert "notice: Fashion-MNIST is not in absent, so this run uses a small sample" in result.stdout
+    assert re.search(r"^epoch 1/1 100%  loss \d\.\d{4}  \d+ images/s  0:00 left$", result.stdout, re.M), result.stdout
+    assert re.search(r"^training time: \d+\.\d\d s$", result.stdout, re.M)
+    assert "\x1b" not in result.stdout
+    shapes = checkpoint_shapes(Path("out/model.safetensors"))
+    assert len(shapes) == 32 and shapes["14.weight"] == [128, 64, 3, 3] and shapes["19.bias"] == [10], shapes
+
+
+def test_on_a_gpu_it_learns_the_sample_in_ten_epochs() -> None:
+    result = train("--data", SAMPLE, "--device", "cuda")
+    if "no GPU can be used" in result.stderr:
+        raise NoGpu
+    assert accuracy(result) > 80
+    assert "epoch 10/10 100%" in result.stdout and "bfloat16" in result.stdout
+
+
+def test_it_learns_plain_files_of_another_size_and_number_of_classes() -> None:
+    result = train("--data", make_data(300), "--device", "cpu", "--epochs", "8", "--out", "a/new folder")
+    assert accuracy(result) > 95
+    assert checkpoint_shapes(Path("a/new folder/model.safetensors"))["19.weight"] == [3, 128]
+    assert os.listdir("a/new folder") == ["model.safetensors"]
+
+
+def test_a_seed_decides_the_weights_whether_or_not_the_files_are_gzipped() -> None:
+    def weights(seed: str) -> bytes:
+        accuracy(train("--data", "data", "--device", "cpu", "--epochs", "2", "--seed", seed))
+        return Path("out/model.safetensors").read_bytes()
+
+    images = make_data() / IMAGES
+    first = weights("1")
+    images.write_bytes(gzip.compress(images.read_bytes()))
+    assert weights("1") == first
+    assert weights("2") != first
+
+
+def test_a_terminal_gets_a_bar_that_fits_its_width() -> None:
+    ours, theirs = pty.openpty()
+    command: list[str | Path] = [TRAIN, "--data", make_data(), "--device", "cpu"]
+    output = b""
+    with subprocess.Popen(command, stdout=theirs, env=os.environ | {"TERM": "xterm"}):
+        os.close(theirs)
+        with contextlib.suppress(OSError):
+            while piece := os.read(ours, 4096):
+                output += piece
+    bars = re.findall(r"\r(epoch 1/1 \[#+\.*\] .*? left)\x1b\[K", output.decode())
+    assert bars and all(len(bar) < 80 for bar in bars) and "#] 100%" in bars[-1], output
+    assert output.splitlines()[-1].startswith(b"test accuracy: ")
+
+
+def test_bad_flags_are_named() -> None:
+    shown = train("--help")
+    assert shown.returncode == 0
+    assert all(flag in shown.stdout for flag in ("--data DIR", "--device", "--epochs", "--seed", "--out DIR"))
+    assert_refused(train("--epochs", "0"), 2, "--epochs: expected a whole number from 1")
+    assert_refused(train("--epochs", "1.5"), 2, "got '1.5'")
+    assert_refused(train("--seed", "-1"), 2, "--seed: expected a whole number")
+    assert_refused(train("--device", "gpu"), 2, "expected auto, cpu, cuda or cuda:N")
+    assert_refused(train("--data", ""), 2, "--data: expected a folder")
+    assert_refused(train("--speed"), 2, "--speed")
+    assert_refused(train("--device", "cuda", CUDA_VISIBLE_DEVICES=""), 1, "no GPU can be used")
+
+
+def test_a_bad_output_folder_is_found_before_training() -> None:
+    flags = ("--device", "cpu", "--data", make_data())
+    Path("file").touch()
+    Path("taken/model.safetensors").mkdir(parents=True)
+    assert_refused(train(*flags, "--out", "file/inside"), 1, "--out: cannot make the folder 'file/inside'")
+    assert_refused(train(*flags, "--out", "taken"), 1, "cannot write 'taken/model.safetensors'")
+
+
+def test_bad_data_is_named() -> None:
+    good = (make_data() / IMAGES).read_bytes()
+    packed = gzip.compress(good)
+    for name, contents, reason in [
+        (IMAGES, b"", "it is empty"),
+        (IMAGES, good[:10], "cut short inside its header"),
+        (IMAGES, good[:-1], "needs 10320 bytes and it has 10319"),
+        (IMAGES, good + b"!", "more bytes than its shape"),
+        (IMAGES, packed[:-20], "gzip data is cut short"),
+        (IMAGES, packed[:-8] + bytes(8), "gzip data is damaged"),
+        (IMAGES, idx((2**32 - 1,) * 3, b""), "more than 2^32 values"),
+        (IMAGES, idx((0, 8, 8), b""), "holds nothing"),
+        (IMAGES, idx((129, 8, 10), b"", kind=13), "expected unsigned bytes"),
+        (IMAGES, idx((129,), bytes(129)), "are the images and the labels swapped?"),
+        (IMAGES, idx((129, 4, 4), bytes(129 * 16)), "needs at least 8x8"),
+        (IMAGES, idx((129, 8, 8), bytes(129 * 64)), "but the test images are 8x10"),
+        (IMAGES, b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (IMAGES, b"<!DOCTYPE html>", "HTML page"),
+        (LABELS, idx((5,), bytes(5)), "129 train images but 5 labels"),
+    ]:
+        (make_data() / name).write_bytes(contents)
+        assert_refused(train("--device", "cpu", "--data", "data"), 1, reason)
+    (make_data() / LABELS).unlink()
+    assert_refused(train("--device", "cpu", "--data", "data"), 1, f"'data' has no {LABELS}")
+    assert_refused(train("--device", "cpu", "--data", "nowhere"), 1, "'nowhere' is not a folder")
+
+
+def test_the_example_lowers_its_loss_and_saves_its_weights() -> None:
+    output = subprocess.run([EXAMPLE], capture_output=True, text=True, check=True).stdout
+    losses = [float(loss) for loss in re.findall(r"^loss (\S+)$", output, re.M)]
+    assert len(losses) == 20 and losses[-1] < losses[0] - 0.1, output
+    assert "\ntensor([" in output
+    assert checkpoint_shapes(Path("model.safetensors"))["5.bias"] == [10]
+
+
+def main() -> int:
+    tests = {name: test for name, test in globals().items() if name.startswith("test_")}
+    failed = False
+    print(f"1..{len(tests)}")
+    for number, (name, test) in enumerate(tests.items(), 1):
+        line = f"ok {number} {name.removeprefix('test_').replace('_', ' ')}"
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            try:
+                test()
+            except NoGpu:
+                line += " # SKIP no GPU"
+            except Exception:
+                traceback.print_exc()
+                line, failed = f"not {line}", True
+        print(line, flush=True)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
