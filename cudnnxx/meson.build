@@ -61,6 +61,13 @@ pkgconfig.generate(
 )
 
 if with_programs
+  cudnnxx_info = executable(
+    'cudnnxx-info',
+    'programs/info.cpp',
+    cpp_args: '-DCUDNNXX_VERSION="@0@"'.format(meson.project_version()),
+    dependencies: cudnnxx_dep,
+    install: true,
+  )
   cudnnxx_examples = {}
   foreach name : ['convolution']
     cudnnxx_examples += {name: executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)}

@@ -13,6 +13,7 @@ namespace {
 
 /// More than the heuristics have been seen to give.
 constexpr std::size_t max_configurations = 96;
+constexpr std::int64_t max_knob_values = 4;
 
 std::vector<Descriptor> suggested(const Descriptor& graph, const Target& target, cudnnBackendHeurMode_t mode) {
   Descriptor heuristics{CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "the list of engines"};
@@ -22,24 +23,6 @@ std::vector<Descriptor> suggested(const Descriptor& graph, const Target& target,
   }
   return heuristics.finalize().get_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                                                max_configurations);
-}
-
-/// Every engine that accepts the graph, with its default knobs.
-std::vector<Descriptor> enumerated(const Descriptor& graph, const Target& target) {
-  std::vector<Descriptor> configurations;
-  const auto count = graph.get<std::int64_t>(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT);
-  for (std::int64_t index = 0; index < count; ++index) {
-    Descriptor engine{CUDNN_BACKEND_ENGINE_DESCRIPTOR, "an engine"};
-    engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index);
-    if (target.profile != nullptr) {
-      engine.set_raw(CUDNN_ATTR_ENGINE_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
-    }
-    if (cudnnBackendFinalize(engine.native()) != CUDNN_STATUS_SUCCESS) continue;
-    Descriptor configuration{CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "an engine configuration"};
-    configuration.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine);
-    if (cudnnBackendFinalize(configuration.native()) == CUDNN_STATUS_SUCCESS) configurations.push_back(configuration);
-  }
-  return configurations;
 }
 
 std::string name_of(const Descriptor& engine, const Descriptor& configuration) {
@@ -65,9 +48,10 @@ Numerics numerics_of(const Descriptor& engine, bool float_data) {
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: numerics.reduced_precision_reduction = true; break;
       case CUDNN_NUMERICAL_NOTE_FFT: numerics.fft = true; break;
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: numerics.nondeterministic = true; break;
+      // The notes do not tell the classic API's WINOGRAD_NONFUSED from the fused kernel, which Hopper lacks. So every
+      // Winograd engine counts as the less precise one.
       case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4: numerics.winograd = true; break;
-      // The fused kernels use 4x4 tiles. The larger ones are the classic API's WINOGRAD_NONFUSED.
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
       case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
       case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13: numerics.winograd = numerics.winograd_nonfused = true; break;
       default: break;
@@ -82,30 +66,71 @@ bool compiles(const Descriptor& engine) {
   return std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
 }
 
+/// The engine's default configuration, and those that differ from it in one knob.
+std::vector<Descriptor> configurations_of(const Descriptor& engine) {
+  std::vector<Descriptor> configurations;
+  const auto add = [&](const std::vector<Descriptor>& knobs) {
+    Descriptor configuration{CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "an engine configuration"};
+    configuration.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine);
+    if (!knobs.empty()) configuration.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, std::span{knobs});
+    if (cudnnBackendFinalize(configuration.native()) == CUDNN_STATUS_SUCCESS) configurations.push_back(configuration);
+  };
+  add({});
+  for (const Descriptor& knob : engine.get_descriptors(CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR,
+                                                       CUDNN_KNOB_TYPE_COUNTS)) {
+    const auto least = knob.get<std::int64_t>(CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE);
+    const auto most = knob.get<std::int64_t>(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE);
+    const auto step = std::max<std::int64_t>(1, knob.get<std::int64_t>(CUDNN_ATTR_KNOB_INFO_STRIDE));
+    for (std::int64_t value = least; value <= std::min(most, least + (max_knob_values - 1) * step); value += step) {
+      add({Descriptor{CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, "a knob"}
+               .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, knob.get<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_INFO_TYPE))
+               .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value)
+               .finalize()});
+    }
+  }
+  return configurations;
+}
+
+/// The FFT and Winograd engines. The heuristics seldom name them, yet without tensor cores they are often fastest.
+std::vector<Descriptor> transform_engines(const Descriptor& graph, const Target& target) {
+  std::vector<Descriptor> configurations;
+  const auto count = graph.get<std::int64_t>(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT);
+  for (std::int64_t index = 0; index < count; ++index) {
+    Descriptor engine{CUDNN_BACKEND_ENGINE_DESCRIPTOR, "an engine"};
+    engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index);
+    if (target.profile != nullptr) {
+      engine.set_raw(CUDNN_ATTR_ENGINE_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
+    }
+    if (cudnnBackendFinalize(engine.native()) != CUDNN_STATUS_SUCCESS) continue;
+    if (const Numerics numerics = numerics_of(engine, false); numerics.fft || numerics.winograd) {
+      std::ranges::move(configurations_of(engine), std::back_inserter(configurations));
+    }
+  }
+  return configurations;
+}
+
 }  // namespace
 
 std::vector<Candidate> engines_for(const Descriptor& graph, const std::vector<Graph::Binding>& bindings,
                                    const Target& target, Search search, bool float_data) {
   std::vector<Candidate> candidates;
-  const auto add = [&](const std::vector<Descriptor>& configurations, bool (*wanted)(Candidate&)) {
+  const auto add = [&](const std::vector<Descriptor>& configurations, bool last_resort) {
     for (const Descriptor& configuration : configurations) {
       const Descriptor engine =
           configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
       Candidate candidate{.name = name_of(engine, configuration),
                           .numerics = numerics_of(engine, float_data),
                           .build = [=] { return build_engine(configuration, bindings, target); },
-                          .compiles = compiles(engine)};
+                          .compiles = compiles(engine),
+                          .last_resort = last_resort};
       const bool is_new = std::ranges::count(candidates, candidate.name, &Candidate::name) == 0;
-      if (is_new && wanted(candidate)) candidates.push_back(std::move(candidate));
+      if (is_new) candidates.push_back(std::move(candidate));
     }
   };
 
-  add(suggested(graph, target, CUDNN_HEUR_MODE_A), [](Candidate&) { return true; });
-  if (search == Search::timed) {
-    // The heuristics seldom name FFT and Winograd engines, which are often the fastest without tensor cores.
-    add(enumerated(graph, target), [](Candidate& c) { return c.numerics.fft || c.numerics.winograd; });
-  }
-  add(suggested(graph, target, CUDNN_HEUR_MODE_FALLBACK), [](Candidate& c) { return c.last_resort = true; });
+  add(suggested(graph, target, CUDNN_HEUR_MODE_A), false);
+  if (search == Search::timed) add(transform_engines(graph, target), false);
+  add(suggested(graph, target, CUDNN_HEUR_MODE_FALLBACK), true);
   return candidates;
 }
 

@@ -111,6 +111,8 @@ HostTensor from_memory(const std::byte* memory, const cx::detail::Layout& layout
 
 const Gpu& gpu() {
   static const Gpu instance;
+  // An empty memory pool is given back at every synchronisation, and mapping it again takes milliseconds.
+  static const cx::Workspace keeps_the_pool{1, instance.stream};
   return instance;
 }
 

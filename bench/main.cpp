@@ -1,0 +1,118 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <map>
+
+#include <cudnnxx/plan_cache.hpp>
+#include <cudnnxx/version.hpp>
+
+#include "csv.hpp"
+#include "suites.hpp"
+
+namespace {
+
+using namespace bench;  // NOLINT(google-build-using-namespace): this is the namespace's main function
+
+const std::map<std::string, void (*)(const Context&)> suites{
+    {"batchnorm", batchnorm}, {"conv", conv},         {"microbatch", microbatch},
+    {"numerics", numerics},   {"overhead", overhead}, {"tradeoff", tradeoff},
+};
+const std::map<std::string, Precision> precisions{
+    {"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"fp16", Precision::fp16}, {"bf16", Precision::bf16}};
+
+struct Arguments {
+  std::vector<std::string> suites{"conv", "microbatch", "batchnorm", "overhead"};
+  bool json = false;
+  bool list = false;
+  std::string problems, network, dtype, format, cache;
+  std::string slices = "powers-of-two";
+  std::optional<std::size_t> workspace_mib;
+};
+
+void declare(CLI::App& app, Arguments& a) {
+  app.add_option("suite", a.suites, "The suites to run")->check(CLI::IsMember(suites))->capture_default_str();
+  app.add_flag("--json", a.json, "Print one JSON object a line");
+  auto* problems =
+      app.add_option("--problems", a.problems,
+                     "Your convolutions, as CSV with the header n,c,h,w,k,r,s,pad_h,pad_w,stride_h,stride_w")
+          ->type_name("FILE");
+  app.add_option("--network", a.network, "A built-in set of convolutions")
+      ->check(CLI::IsMember({"resnet50", "alexnet"}))
+      ->excludes(problems);
+  app.add_flag("--list", a.list, "Print the convolutions as CSV, and run nothing");
+  app.add_option("--dtype", a.dtype, "The convolutions' element type")->check(CLI::IsMember(precisions));
+  app.add_option("--format", a.format, "The convolutions' memory format")->check(CLI::IsMember({"nchw", "nhwc"}));
+  app.add_option("--workspace", a.workspace_mib, "The workspace limit in MiB")->check(CLI::Range(0, 1 << 20));
+  app.add_option("--slices", a.slices, "The slice sizes for micro-batching")
+      ->check(CLI::IsMember({"powers-of-two", "all"}))
+      ->capture_default_str();
+  app.add_option("--cache", a.cache, "A plan cache to keep the searches' timings in")->type_name("FILE");
+}
+
+std::vector<Layer> chosen_layers(const Arguments& a) {
+  if (!a.problems.empty()) return read_layers(a.problems);
+  if (a.network.empty() && !a.list) return {};
+  return a.network == "alexnet" ? alexnet() : resnet50();
+}
+
+void list(const std::vector<Layer>& layers) {
+  fmt::print("n,c,h,w,k,r,s,pad_h,pad_w,stride_h,stride_w\n");
+  for (const Layer& l : layers) {
+    fmt::print("{},{},{},{},{},{},{},{},{},{},{}\n", l.n, l.c, l.h, l.w, l.k, l.r, l.s, l.pad_h, l.pad_w, l.stride_h,
+               l.stride_w);
+  }
+}
+
+std::optional<Gpu> open_gpu(const Report& report) {
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    report.note(
+        fmt::format("There is no GPU ({}), so only what runs on the host is measured.", cudaGetErrorString(status)));
+    return std::nullopt;
+  }
+  cudaDeviceProp properties{};
+  cx::check(cudaGetDeviceProperties(&properties, cx::Device::current().index()), "reading the GPU's properties");
+  report.note(fmt::format("{}, cuDNN {}", std::string_view{properties.name}, cx::loaded_cudnn_version()));
+  return std::optional<Gpu>{std::in_place};
+}
+
+void run(const Arguments& a) {
+  const std::vector<Layer> layers = chosen_layers(a);
+  if (a.list) return list(layers);
+
+  Report report{a.json};
+  const std::optional<Gpu> gpu = open_gpu(report);
+  cx::PlanCache cache{{.file = a.cache}};
+  Context context{.report = report,
+                  .gpu = gpu ? &*gpu : nullptr,
+                  .cache = &cache,
+                  .layers = layers,
+                  .slices = a.slices == "all" ? cx::MicroBatch::all : cx::MicroBatch::powers_of_two};
+  if (!a.dtype.empty()) context.precision = precisions.at(a.dtype);
+  if (!a.format.empty()) context.channels_last = a.format == "nhwc";
+  if (a.workspace_mib) context.workspace_limit = *a.workspace_mib << 20;
+
+  for (const std::string& name : a.suites) {
+    if (gpu || name == "overhead") {
+      suites.at(name)(context);
+    } else {
+      report.note(name + ": left out, as it needs a GPU");
+    }
+  }
+  if (!a.cache.empty())
+    report.note(fmt::format("plan cache: {} problems had to be timed", cache.statistics().searches));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  CLI::App app{"Microbenchmarks of cudnnxx, each beside raw cuDNN calls in the same process."};
+  Arguments arguments;
+  declare(app, arguments);
+  CLI11_PARSE(app, argc, argv);
+  run(arguments);
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "error: {}\n", error.what());
+  return 1;
+}

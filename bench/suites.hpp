@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <cudnnxx/policy.hpp>
+
+#include "gpu.hpp"
+#include "layers.hpp"
+#include "report.hpp"
+
+namespace bench {
+
+/// An element type, and for float whether tensor cores may round it.
+enum class Precision { fp32, tf32, fp16, bf16 };
+
+/// What the command line chose. Each suite has its own default for what it did not.
+struct Context {
+  Report& report;
+  /// Null if there is none; only `overhead` is called then.
+  const Gpu* gpu;
+  cx::PlanCache* cache;
+  std::vector<Layer> layers;
+  std::optional<Precision> precision;
+  std::optional<bool> channels_last;
+  std::optional<std::size_t> workspace_limit;
+  cx::MicroBatch slices;
+};
+
+void conv(const Context& context);
+void microbatch(const Context& context);
+void tradeoff(const Context& context);
+void numerics(const Context& context);
+void batchnorm(const Context& context);
+void overhead(const Context& context);
+
+}  // namespace bench
