@@ -10,11 +10,9 @@ namespace {
 
 constexpr std::size_t mib = 1 << 20;
 
-/// Both results are rounded, and either may come from Winograd or from partial sums in a half type.
-double tolerance_for(Precision precision) {
-  if (precision == Precision::fp32) return 1e-3;
-  return precision == Precision::bf16 ? 1e-1 : 2e-2;
-}
+/// Either result may come from non-fused Winograd, which is about 1e-3 off in fp32, or from partial sums in a half
+/// type.
+double tolerance_for(Precision precision) { return precision == Precision::fp32 ? 4e-3 : 3e-2; }
 
 Row compare(const Context& context, const ConvolutionSpec& spec, cx::DeviceSpan<std::byte> workspace,
             cx::MicroBatch slices) {

@@ -38,7 +38,13 @@ cudaEvent_t make_event() {
 
 }  // namespace
 
-Gpu::Gpu() : start_{make_event()}, stop_{make_event()} {}
+Gpu::Gpu(bool eager) : eager_{eager}, start_{make_event()}, stop_{make_event()} {
+  // Or the pool would give freed memory back at every synchronisation, and take long to map it again.
+  cudaMemPool_t pool = nullptr;
+  std::uint64_t keep = std::uint64_t{16} << 30;
+  cx::check(cudaDeviceGetDefaultMemPool(&pool, stream.device().index()), "finding the memory pool");
+  cx::check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep), "configuring the memory pool");
+}
 
 Array Gpu::random(cudnnDataType_t type, std::size_t count, const RandomOptions& options) const {
   Array array = poisoned(type, count);
@@ -90,34 +96,51 @@ double Gpu::require_close(const std::string& name, const Array& a, const Array& 
       fmt::format("{}: the result is {:.2g} away from the baseline's, over {}", name, error, tolerance)};
 }
 
-double Gpu::sample(const Work& work, int runs) const {
-  work();  // keeps the GPU busy while the first timed run is enqueued
+double Gpu::elapsed(const Work& work) const {
+  work();  // keeps the GPU busy while the timed work is enqueued
   cx::check(cudaEventRecord(start_.get(), stream.native()), "recording an event");
-  for (int run = 0; run < runs; ++run) work();
+  work();
   cx::check(cudaEventRecord(stop_.get(), stream.native()), "recording an event");
   cx::check(cudaEventSynchronize(stop_.get()), "running a benchmark");
   float ms = 0;
   cx::check(cudaEventElapsedTime(&ms, start_.get(), stop_.get()), "reading an event");
-  return static_cast<double>(ms) / runs;
+  return ms;
 }
 
-int Gpu::runs_for(const Work& work) const {
+Work Gpu::captured(const Work& work) const {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cx::check(cudaStreamBeginCapture(stream.native(), cudaStreamCaptureModeThreadLocal), "beginning a capture");
+  work();
+  cx::check(cudaStreamEndCapture(stream.native(), &graph), "ending a capture");
+  const cx::detail::Owner<cudaGraph_t, cudaGraphDestroy> owner{graph};
+  cx::check(cudaGraphInstantiate(&executable, graph), "instantiating a graph");
+  return [this, shared = std::shared_ptr<CUgraphExec_st>{executable, cudaGraphExecDestroy}] {
+    cx::check(cudaGraphLaunch(shared.get(), stream.native()), "launching a graph");
+  };
+}
+
+std::function<double()> Gpu::sampler(const Work& work) const {
   constexpr double sample_ms = 1;
-  return std::clamp(static_cast<int>(sample_ms / sample(work, 2)), 1, 100);
+  const int runs = std::clamp(static_cast<int>(sample_ms / elapsed(work)), 1, 100);
+  const Work batch = [work, runs] {
+    for (int run = 0; run < runs; ++run) work();
+  };
+  return [this, runs, launch = eager_ ? batch : captured(batch)] { return elapsed(launch) / runs; };
 }
 
 Timing Gpu::time(const Work& work) const {
   std::vector<double> times(samples / 3);
-  std::ranges::generate(times, [&, runs = runs_for(work)] { return sample(work, runs); });
+  std::ranges::generate(times, sampler(work));
   return Timing::of(times);
 }
 
 std::pair<Timing, Timing> Gpu::time(const Work& ours, const Work& baseline) const {
-  const int our_runs = runs_for(ours), baseline_runs = runs_for(baseline);
+  const auto sample_ours = sampler(ours), sample_baseline = sampler(baseline);
   std::vector<double> a, b;
   for (int i = 0; i < samples; ++i) {
-    a.push_back(sample(ours, our_runs));
-    b.push_back(sample(baseline, baseline_runs));
+    a.push_back(sample_ours());
+    b.push_back(sample_baseline());
   }
   return {Timing::of(a), Timing::of(b)};
 }

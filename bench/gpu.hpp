@@ -49,7 +49,8 @@ struct RandomOptions {
 
 class Gpu {
  public:
-  Gpu();
+  /// Work is timed as a CUDA graph, which leaves out the host's time to launch it, unless `eager`.
+  explicit Gpu(bool eager);
 
   [[nodiscard]] Array random(cudnnDataType_t type, std::size_t count, const RandomOptions& options = {}) const;
   /// Full of NaN, so that an element that is never written fails the check.
@@ -74,9 +75,12 @@ class Gpu {
  private:
   using Event = cx::detail::Owner<cudaEvent_t, cudaEventDestroy>;
 
-  [[nodiscard]] double sample(const Work& work, int runs) const;
-  [[nodiscard]] int runs_for(const Work& work) const;
+  [[nodiscard]] double elapsed(const Work& work) const;
+  [[nodiscard]] Work captured(const Work& work) const;
+  /// Each call times about a millisecond of runs, and gives the time of one.
+  [[nodiscard]] std::function<double()> sampler(const Work& work) const;
 
+  bool eager_;
   Event start_;
   Event stop_;
 };

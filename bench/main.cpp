@@ -24,6 +24,7 @@ struct Arguments {
   std::vector<std::string> suites{"conv", "microbatch", "batchnorm", "overhead"};
   bool json = false;
   bool list = false;
+  bool eager = false;
   std::string problems, network, dtype, format, cache;
   std::string slices = "powers-of-two";
   std::optional<std::size_t> workspace_mib;
@@ -40,6 +41,7 @@ void declare(CLI::App& app, Arguments& a) {
       ->check(CLI::IsMember({"resnet50", "alexnet"}))
       ->excludes(problems);
   app.add_flag("--list", a.list, "Print the convolutions as CSV, and run nothing");
+  app.add_flag("--eager", a.eager, "Time plain launches, not CUDA graphs, so that a slow call on the host shows");
   app.add_option("--dtype", a.dtype, "The convolutions' element type")->check(CLI::IsMember(precisions));
   app.add_option("--format", a.format, "The convolutions' memory format")->check(CLI::IsMember({"nchw", "nhwc"}));
   app.add_option("--workspace", a.workspace_mib, "The workspace limit in MiB")->check(CLI::Range(0, 1 << 20));
@@ -63,7 +65,7 @@ void list(const std::vector<Layer>& layers) {
   }
 }
 
-std::optional<Gpu> open_gpu(const Report& report) {
+std::optional<Gpu> open_gpu(const Report& report, bool eager) {
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     report.note(
@@ -73,7 +75,7 @@ std::optional<Gpu> open_gpu(const Report& report) {
   cudaDeviceProp properties{};
   cx::check(cudaGetDeviceProperties(&properties, cx::Device::current().index()), "reading the GPU's properties");
   report.note(fmt::format("{}, cuDNN {}", std::string_view{properties.name}, cx::loaded_cudnn_version()));
-  return std::optional<Gpu>{std::in_place};
+  return std::optional<Gpu>{std::in_place, eager};
 }
 
 void run(const Arguments& a) {
@@ -81,7 +83,7 @@ void run(const Arguments& a) {
   if (a.list) return list(layers);
 
   Report report{a.json};
-  const std::optional<Gpu> gpu = open_gpu(report);
+  const std::optional<Gpu> gpu = open_gpu(report, a.eager);
   cx::PlanCache cache{{.file = a.cache}};
   Context context{.report = report,
                   .gpu = gpu ? &*gpu : nullptr,

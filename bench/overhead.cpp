@@ -42,6 +42,7 @@ class RawPlan {
     constexpr auto compute = CUDNN_DATA_FLOAT;
     constexpr auto mode = CUDNN_CROSS_CORRELATION;
     constexpr auto heuristic_mode = CUDNN_HEUR_MODE_A;
+    constexpr float alpha = 1;
     constexpr std::int64_t rank = 2;
     constexpr std::array<std::int64_t, 2> zeros{0, 0}, ones{1, 1};
 
@@ -60,6 +61,7 @@ class RawPlan {
                                 {{CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, nested, &x},
                                  {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, nested, &w},
                                  {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, nested, &y},
+                                 {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, &alpha},
                                  {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, nested, &convolution}}));
     void* graph = keep(
         make(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, {{CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle},

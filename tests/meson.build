@@ -21,7 +21,7 @@ if with_cuda and fs.exists('cudnnxx/meson.build')
   subdir('cudnnxx')
   subdir('compile_fail')
 endif
-if with_cuda and fs.exists('kernels/meson.build')
+if with_cuda and with_autograd and fs.exists('kernels/meson.build')
   subdir('kernels')
 endif
 if with_autograd and fs.exists('autograd/meson.build')

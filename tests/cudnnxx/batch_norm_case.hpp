@@ -56,6 +56,13 @@ struct BatchNormCase {
     return y;
   }
 
+  /// dy where the fusion lets it through.
+  [[nodiscard]] HostTensor through_fusion(const HostTensor& y) const {
+    HostTensor masked = dy;
+    for (std::size_t i = 0; fused && i < y.size(); ++i) masked[i] = y[i] > 0 ? dy[i] : 0;
+    return masked;
+  }
+
   void check(const cx::BatchNormTrainingPlan<T, Fusion>& plan, cx::Blend<T> blend = {}) const {
     INFO(fmt::format("training {} by {}", norm, plan));
     const Moments m = moments(x, scale.dims, options.epsilon);
@@ -104,8 +111,7 @@ struct BatchNormCase {
     INFO(fmt::format("backward {} by {}", norm, plan));
     const Moments m = moments(x, scale.dims, options.epsilon);
     const HostTensor y = forward(m.mean, m.variance);
-    HostTensor masked = dy;
-    for (std::size_t i = 0; fused && i < y.size(); ++i) masked[i] = y[i] > 0 ? dy[i] : 0;
+    const HostTensor masked = through_fusion(y);
     const NormGradients d = norm_gradients(x, masked, scale, options.epsilon);
     const auto [alpha, beta] = blend.data;
     const auto [parameter_alpha, parameter_beta] = blend.parameters;

@@ -63,6 +63,9 @@ TEST_CASE("the default batch norm is accurate on large values and far from 0", "
   NEEDS_GPU();
   const auto check = [](auto problem, double low, double high) {
     problem.x = testing::random(problem.data, low, high);
+    problem.old_mean = testing::random(problem.norm.parameters(), low, high);
+    problem.old_variance =
+        testing::random(problem.norm.parameters(), std::pow(high - low, 2) / 20, std::pow(high - low, 2) / 10);
     // A float holds the mean only to 2^-24 of its size, and that error is relative to the spread from there on.
     const double conditioning = 0x1p-22 * std::abs(high) / (high - low) * 12;
     problem.parameter_tolerance += conditioning;
@@ -128,21 +131,48 @@ TEST_CASE("cumulative averaging weighs all batches alike", "[gpu][batch_norm_dat
   CHECK_THROWS_WITH(train(problem.x, std::nan("")), ContainsSubstring("from 0 to 1"));
 }
 
-TEST_CASE("batch norm takes misaligned data that its descriptor declares", "[gpu][batch_norm_data]") {
+TEMPLATE_TEST_CASE("batch norm takes misaligned operands that its descriptor declares", "[gpu][batch_norm_misaligned]",
+                   cx::NHWC, cx::NCHW) {
   NEEDS_GPU();
-  using Image = cx::TensorDescriptor<half, cx::NHWC>;
-  const testing::BatchNormCase<half, cx::NHWC> problem{Image{{6, 8, 5, 5}, cx::Alignment{2}}};
-  const auto aligned = problem.up(problem.x);
-  cx::DeviceBuffer<half> padded{aligned.size() + 1, gpu().stream};
-  cx::check(cudaMemcpyAsync(padded.data() + 1, aligned.data(), aligned.size_bytes(), cudaMemcpyDefault,
-                            gpu().stream.native()),
-            "copying");
-  const auto scale = problem.up_parameter(problem.scale), bias = problem.up_parameter(problem.bias);
-  auto y = gpu().poisoned(problem.data);
+  using Image = cx::TensorDescriptor<half, TestType>;
+  const testing::BatchNormCase<half, TestType, Fusion::relu> problem{Image{{6, 8, 4, 4}, cx::Alignment{2}}};
+  // Every operand starts one element into its buffer, with the rest of its values shifted along.
+  const auto shifted = [&]<class T>(const cx::DeviceBuffer<T>& buffer) {
+    std::vector<T> values = buffer.to_host();
+    values.insert(values.begin(), T{});
+    return cx::DeviceBuffer<T>::from_host(values, gpu().stream);
+  };
+  const auto at = [](auto& buffer) { return buffer.span().subspan(1); };
+  const auto error = [&]<class T>(const cx::DeviceBuffer<T>& buffer, const HostTensor& expected) {
+    const std::vector<T> values = buffer.to_host();
+    return problem.error(cx::DeviceBuffer<T>::from_host(std::span{values}.subspan(1), gpu().stream), expected);
+  };
+  const auto parameter = [&](const HostTensor& values) { return shifted(problem.up_parameter(values)); };
+  auto x = shifted(problem.up(problem.x)), dy = shifted(problem.up(problem.dy));
+  auto y = shifted(gpu().poisoned(problem.data)), dx = shifted(gpu().poisoned(problem.data));
+  auto scale = parameter(problem.scale), bias = parameter(problem.bias);
+  auto first = parameter(problem.old_mean), second = parameter(problem.old_variance);
+
+  gpu().run(cx::plan_inference(gpu().handle, problem.norm),
+            {.x = at(x), .y = at(y), .scale = at(scale), .bias = at(bias), .running = {at(first), at(second)}});
+  CHECK(error(y, problem.forward(problem.old_mean, problem.old_variance)) <= problem.tolerance);
+
   gpu().run(cx::plan_training(gpu().handle, problem.norm),
-            {.x = padded.span().subspan(1), .y = y, .scale = scale, .bias = bias});
+            {.x = at(x), .y = at(y), .scale = at(scale), .bias = at(bias), .running = {{at(first), at(second)}}});
   const testing::Moments m = moments(problem.x, problem.scale.dims, 1e-5);
-  CHECK(problem.error(y, problem.forward(m.mean, m.variance)) <= problem.tolerance);
+  const HostTensor expected = problem.forward(m.mean, m.variance);
+  CHECK(error(y, expected) <= problem.tolerance);
+
+  gpu().run(cx::plan_backward(gpu().handle, problem.norm), {.x = at(x),
+                                                            .y = at(y),
+                                                            .dy = at(dy),
+                                                            .dx = at(dx),
+                                                            .scale = at(scale),
+                                                            .bias = at(bias),
+                                                            .dscale = at(first),
+                                                            .dbias = at(second)});
+  CHECK(error(dx, norm_gradients(problem.x, problem.through_fusion(expected), problem.scale, 1e-5).dx) <=
+        problem.tolerance);
 }
 
 TEST_CASE("the reference's gradients match finite differences") {

@@ -61,7 +61,7 @@ TEMPLATE_TEST_CASE("every classic algorithm that the default policy lists is rig
     });
   };
   check(convolution_case<TestType, cx::NCHW>({4, 16, 10, 10}, {16, 16, 3, 3}, {.padding = {1, 1}}));
-  check(convolution_case<TestType, cx::NWC>({4, 16, 20}, {8, 16, 3}, {.stride = {2}}));
+  check(convolution_case<TestType, cx::NCW>({4, 16, 20}, {8, 16, 3}, {.stride = {2}}));
 }
 
 TEST_CASE("the policy filters classic algorithms", "[gpu][classic]") {
@@ -101,9 +101,10 @@ TEST_CASE("a classic algorithm runs under its own math type", "[gpu][classic]") 
 TEST_CASE("a classic run refuses a short workspace", "[gpu][classic]") {
   NEEDS_GPU();
   const auto problem = convolution_case<float, cx::NCHW>({4, 8, 10, 10}, {8, 8, 3, 3});
-  cx::classic::Result<cx::Direction::forward> gemm{{}, {CUDNN_CONVOLUTION_FWD_ALGO_GEMM}};
-  gemm.workspace_size = classic_of<cx::Direction::forward>(problem).workspace_size(gpu().handle, gemm.algorithm) / 2;
-  CHECK_THROWS_WITH(error_of(problem, gemm), ContainsSubstring("are needed"));
+  cx::classic::Result<cx::Direction::forward> fft{{}, {CUDNN_CONVOLUTION_FWD_ALGO_FFT}};
+  fft.workspace_size = classic_of<cx::Direction::forward>(problem).workspace_size(gpu().handle, fft.algorithm) / 2;
+  REQUIRE(fft.workspace_size > 0);
+  CHECK_THROWS_WITH(error_of(problem, fft), ContainsSubstring("are needed"));
   CHECK_THROWS_AS(
       classic_of<cx::Direction::forward>(problem).workspace_size(gpu().handle, {CUDNN_CONVOLUTION_FWD_ALGO_DIRECT}),
       cx::NotSupported);

@@ -97,6 +97,9 @@ TEMPLATE_TEST_CASE("every engine honours alpha, beta and asymmetric padding", "[
   check(
       convolution_case<TestType, cx::NHWC>({4, 16, 8, 8}, {16, 16, 3, 3}, {.padding = {2, 0}, .padding_end = {{0, 1}}}),
       {});
+  check(
+      convolution_case<TestType, cx::NCHW>({4, 16, 8, 9}, {16, 16, 3, 3}, {.padding_end = {{1, 1}}, .stride = {2, 2}}),
+      {});
 }
 
 TEST_CASE("strides of size-1 dimensions do not decide the layout", "[gpu][convolution]") {

@@ -13,7 +13,7 @@ class PlanCache;
 
 /// How an engine is picked among those that the policy allows.
 enum class Search {
-  heuristics,  ///< cuDNN's first choice; takes about a millisecond and runs nothing
+  heuristics,  ///< cuDNN's first choice; takes milliseconds and runs nothing
   timed,       ///< the fastest on this GPU, timed on scratch memory
 };
 

@@ -11,24 +11,27 @@ namespace cudnnxx::detail::backend {
 
 namespace {
 
-/// More than the heuristics have been seen to give.
-constexpr std::size_t max_configurations = 96;
+// Both are more than cuDNN has been seen to give. Reading a list means creating this many descriptors first.
+constexpr std::size_t max_configurations = 64;
+constexpr std::size_t max_knobs = 12;
+
+constexpr std::size_t short_list = 8;
 constexpr std::int64_t max_knob_values = 4;
 
-std::vector<Descriptor> suggested(const Descriptor& graph, const Target& target, cudnnBackendHeurMode_t mode) {
+std::vector<Descriptor> suggested(const Descriptor& graph, const Target& target, cudnnBackendHeurMode_t mode,
+                                  std::size_t most = max_configurations) {
   Descriptor heuristics{CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "the list of engines"};
   heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
   if (target.profile != nullptr) {
     heuristics.set_raw(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
   }
-  return heuristics.finalize().get_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                                               max_configurations);
+  return heuristics.finalize().get_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, most);
 }
 
 std::string name_of(const Descriptor& engine, const Descriptor& configuration) {
   std::map<int, std::int64_t> knobs;
-  for (const Descriptor& knob : configuration.get_descriptors(
-           CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, CUDNN_KNOB_TYPE_COUNTS)) {
+  for (const Descriptor& knob : configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
+                                                              CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, max_knobs)) {
     knobs.emplace(knob.get<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE),
                   knob.get<std::int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE));
   }
@@ -76,8 +79,8 @@ std::vector<Descriptor> configurations_of(const Descriptor& engine) {
     if (cudnnBackendFinalize(configuration.native()) == CUDNN_STATUS_SUCCESS) configurations.push_back(configuration);
   };
   add({});
-  for (const Descriptor& knob : engine.get_descriptors(CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR,
-                                                       CUDNN_KNOB_TYPE_COUNTS)) {
+  for (const Descriptor& knob :
+       engine.get_descriptors(CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, max_knobs)) {
     const auto least = knob.get<std::int64_t>(CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE);
     const auto most = knob.get<std::int64_t>(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE);
     const auto step = std::max<std::int64_t>(1, knob.get<std::int64_t>(CUDNN_ATTR_KNOB_INFO_STRIDE));
@@ -128,7 +131,9 @@ std::vector<Candidate> engines_for(const Descriptor& graph, const std::vector<Gr
     }
   };
 
-  add(suggested(graph, target, CUDNN_HEUR_MODE_A), false);
+  // cuDNN checks each engine that it lists, and loads NVRTC anew for some. The first few usually hold one that fits.
+  add(suggested(graph, target, CUDNN_HEUR_MODE_A, search == Search::timed ? max_configurations : short_list), false);
+  if (search == Search::heuristics && !candidates.empty()) return candidates;
   if (search == Search::timed) add(transform_engines(graph, target), false);
   add(suggested(graph, target, CUDNN_HEUR_MODE_FALLBACK), true);
   return candidates;

@@ -22,7 +22,7 @@ class Graph {
 
   void add(Descriptor operation) { operations_.push_back(std::move(operation)); }
 
-  /// The engines that cuDNN offers, best first. Its heuristics leave some out, and a timed search gets those too.
+  /// The engines that cuDNN offers, best first: the first few for `Search::heuristics`, and all for a timed search.
   /// `float_data` says that an engine on tensor cores would round its inputs to TF32. A graph that cuDNN does not
   /// support gives one candidate, which fails to build with cuDNN's reason.
   [[nodiscard]] std::vector<Candidate> candidates(const Target& target, Search search, bool float_data) const;

@@ -123,8 +123,8 @@ class Lowering {
 }  // namespace
 
 std::vector<Candidate> graph_engines(const Kernel& kernel, const Target& target, Search search) {
-  // The graph engines compute in float.
-  if (kernel.data.type() == CUDNN_DATA_DOUBLE) return {};
+  // The graph engines compute in float, and they fault on less than full alignment, whatever their tensors declare.
+  if (kernel.data.type() == CUDNN_DATA_DOUBLE || kernel.parameters.alignment() != Alignment{}) return {};
   Lowering lowering{kernel};
   switch (kernel.pass) {
     case Pass::training: lowering.training(); break;

@@ -30,6 +30,7 @@ enum : std::size_t { x, y, dy, dx, dz, scale, bias, dscale, dbias, saved_mean, s
 struct Kernel {
   Pass pass;
   Layout data;
+  /// Fully aligned only if the data is too.
   Layout parameters;
   BatchNormOptions options;
   BatchNormFusion fusion;

@@ -121,7 +121,8 @@ Candidate transposed(const Kernel& kernel, const Target& target) {
 /// as the spatial kernel, which on such data is 70 times slower.
 bool is_semi_persistent(const Kernel& kernel) {
   return kernel.pass != Pass::inference && kernel.data.order() == Order::channels_last &&
-         size_of(kernel.data.type()) == 2 && kernel.data.dim(1) % 4 == 0 && kernel.data.alignment() == Alignment{};
+         size_of(kernel.data.type()) == 2 && kernel.data.dim(1) % 4 == 0 &&
+         kernel.parameters.alignment() == Alignment{};
 }
 
 /// The classic kernels that are not slow on this data, and then those that are.

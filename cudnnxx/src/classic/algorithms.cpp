@@ -148,6 +148,19 @@ ClassicResults ClassicConvolution::find(cudnnHandle_t handle, cudnnMathType_t ma
 
 cudnnStatus_t ClassicConvolution::workspace_size(cudnnHandle_t handle, ClassicAlgorithm algorithm,
                                                  std::size_t& bytes) const {
+  const std::tuple key{Device::current().index(), algorithm.id, algorithm.math};
+  const std::scoped_lock lock{mutex_};
+  if (const auto known = workspace_sizes_.find(key); known != workspace_sizes_.end()) {
+    bytes = known->second;
+    return CUDNN_STATUS_SUCCESS;
+  }
+  const cudnnStatus_t status = ask_workspace_size(handle, algorithm, bytes);
+  if (status == CUDNN_STATUS_SUCCESS) workspace_sizes_.emplace(key, bytes);
+  return status;
+}
+
+cudnnStatus_t ClassicConvolution::ask_workspace_size(cudnnHandle_t handle, ClassicAlgorithm algorithm,
+                                                     std::size_t& bytes) const {
   const auto [id, math] = algorithm;
   if (problem_.direction == Direction::forward) {
     return cudnnGetConvolutionForwardWorkspaceSize(handle, x_, w_.get(), under(math), y_,

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <array>
+#include <map>
+#include <mutex>
+#include <tuple>
 
 #include <cudnnxx/classic/convolution.hpp>
 
@@ -32,6 +35,8 @@ class ClassicConvolution {
                                   DeviceSpan<std::byte> workspace, Blending blend) const;
 
  private:
+  [[nodiscard]] cudnnStatus_t ask_workspace_size(cudnnHandle_t handle, ClassicAlgorithm algorithm,
+                                                 std::size_t& bytes) const;
   [[nodiscard]] cudnnConvolutionDescriptor_t under(cudnnMathType_t math) const;
 
   ConvolutionProblem problem_;
@@ -42,6 +47,10 @@ class ClassicConvolution {
   NativeFilter w_;
   /// The math type is part of the descriptor, so there is one for each and none is ever changed.
   std::array<NativeConvolution, CUDNN_FMA_MATH + 1> convolutions_;
+
+  /// By device and algorithm. Every run checks its workspace, and asking cuDNN takes as long as the run's own call.
+  mutable std::mutex mutex_;
+  mutable std::map<std::tuple<int, int, cudnnMathType_t>, std::size_t> workspace_sizes_;
 };
 
 }  // namespace cudnnxx::detail

@@ -76,16 +76,18 @@ class Run final : public Executable {
       : convolution_{convolution}, algorithm_{algorithm}, workspace_{workspace}, blend_{blend} {}
 
   void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
-    const cudnnStatus_t status = convolution_.run(handle, algorithm_, operands, workspace_, blend_);
-    if (status == CUDNN_STATUS_SUCCESS) return;
-    // cuDNN refuses a short workspace itself. Asking for the size costs as much as a run, so it waits until now.
-    const std::string action =
-        fmt::format("{} by {}", convolution_.description(), classic_name(convolution_.problem().direction, algorithm_));
-    if (std::size_t needed = 0; convolution_.workspace_size(handle, algorithm_, needed) == CUDNN_STATUS_SUCCESS) {
-      require(needed <= workspace_.size(), Location::current(), "{}: the workspace has {} bytes, but {} are needed",
-              action, workspace_.size(), needed);
+    const auto action = [&] {
+      return convolution_.description() + " by " + classic_name(convolution_.problem().direction, algorithm_);
+    };
+    std::size_t needed = 0;
+    cudnnStatus_t status = convolution_.workspace_size(handle, algorithm_, needed);
+    if (status == CUDNN_STATUS_SUCCESS && needed > workspace_.size()) {
+      throw InvalidArgument{
+          fmt::format("{}: the workspace has {} bytes, but {} are needed", action(), workspace_.size(), needed),
+          Location::current()};
     }
-    check(status, action);
+    if (status == CUDNN_STATUS_SUCCESS) status = convolution_.run(handle, algorithm_, operands, workspace_, blend_);
+    if (status != CUDNN_STATUS_SUCCESS) raise(status, action(), Location::current());
   }
 
   [[nodiscard]] std::size_t workspace_size() const override { return workspace_.size(); }

@@ -14,18 +14,6 @@ namespace cudnnxx::detail {
 
 namespace {
 
-class Zero final : public Executable {
- public:
-  explicit Zero(std::size_t bytes) : bytes_{bytes} {}
-
-  void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
-    check(cudaMemsetAsync(operands[0], 0, bytes_, HandleView{handle}.stream().native()), "zeroing an accumulator");
-  }
-
- private:
-  std::size_t bytes_;
-};
-
 Layout accumulator_for(const Layout& filter) {
   return packed(filter.type() == CUDNN_DATA_DOUBLE ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT, filter.order(),
                 dims_of(filter));
@@ -102,7 +90,7 @@ SharedExecutable Slicer::build(const std::vector<Part>& parts) const {
   std::vector<Ref> operands = Ref::to_slots(3);
   if (accumulates()) {
     operands[filter_slot] = sequence->temporary(accumulator_.size_bytes());
-    sequence->add(std::make_shared<Zero>(accumulator_.size_bytes()), {operands[filter_slot]});
+    sequence->add(zero(accumulator_.size_bytes()), {operands[filter_slot]});
   }
   for (const Part& part : parts) {
     const SharedExecutable engine = part.engine.build();

@@ -14,6 +14,7 @@ namespace {
 
 /// A candidate must be this much faster to count as faster.
 constexpr double margin = 1.01;
+constexpr double close_call = 1.08;
 /// How many engines that compile at run time a search builds. Each takes up to seconds.
 constexpr int max_compiled = 8;
 
@@ -65,12 +66,27 @@ SharedPlan first_that_fits(const Target& target, const Problem& problem, const P
   rejections.raise(problem.description);
 }
 
-double best_time_within(const std::vector<Contender>& contenders, std::size_t workspace_size) {
-  double best = std::numeric_limits<double>::infinity();
+/// The fastest contender that needs no more workspace than this, or null.
+const Contender* rival_within(const std::vector<Contender>& contenders, std::size_t workspace_size) {
+  const Contender* best = nullptr;
   for (const Contender& contender : contenders) {
-    if (contender.workspace_size <= workspace_size) best = std::min(best, contender.timing.device);
+    if (contender.workspace_size > workspace_size) continue;
+    if (best == nullptr || contender.timing.device < best->timing.device) best = &contender;
   }
   return best;
+}
+
+/// The timing, if it beats the rival's.
+std::optional<Timing> challenge(Timer& timer, const Executable& executable, const Contender* rival) {
+  constexpr double none = std::numeric_limits<double>::infinity();
+  if (rival == nullptr) return timer.time(executable, none);
+  const double to_beat = rival->timing.device;
+  Timing timing = timer.time(executable, to_beat);
+  // The GPU's clock drifts as it warms, so a close call is judged against the rival as it runs now.
+  if (timing.device < to_beat * close_call && to_beat < timing.device * close_call) {
+    timing.device *= to_beat / timer.time(*rival->candidate.build(), none).device;
+  }
+  return timing.device * margin < to_beat ? std::optional{timing} : std::nullopt;
 }
 
 std::vector<Contender> search(const Target& target, const Problem& problem, const Policy& policy,
@@ -86,10 +102,9 @@ std::vector<Contender> search(const Target& target, const Problem& problem, cons
     if (!executable) continue;
     compiled += candidate.compiles ? 1 : 0;
     try {
-      const double to_beat = best_time_within(contenders, executable->workspace_size());
-      const Timing timing = timer.time(*executable, to_beat);
-      if (timing.device * margin >= to_beat) continue;
-      contenders.push_back({candidate, executable->workspace_size(), timing});
+      const auto timing = challenge(timer, *executable, rival_within(contenders, executable->workspace_size()));
+      if (!timing) continue;
+      contenders.push_back({candidate, executable->workspace_size(), *timing});
       contenders.back().candidate.build = [executable] { return executable; };
     } catch (const Error& error) {
       // After a fault on the GPU no other candidate could run either.

@@ -7,6 +7,24 @@
 
 namespace cudnnxx::detail {
 
+namespace {
+
+class Zero final : public Executable {
+ public:
+  explicit Zero(std::size_t bytes) : bytes_{bytes} {}
+
+  void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
+    check(cudaMemsetAsync(operands[0], 0, bytes_, HandleView{handle}.stream().native()), "zeroing temporary memory");
+  }
+
+ private:
+  std::size_t bytes_;
+};
+
+}  // namespace
+
+SharedExecutable zero(std::size_t bytes) { return std::make_shared<Zero>(bytes); }
+
 std::vector<Ref> Ref::to_slots(std::size_t count) {
   std::vector<Ref> refs(count);
   for (std::size_t slot = 0; slot < count; ++slot) refs[slot].slot = slot;

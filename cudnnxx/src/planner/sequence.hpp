@@ -46,6 +46,9 @@ class Sequence final : public Executable {
   std::size_t step_bytes_ = 0;
 };
 
+/// A step whose one operand is set to zero.
+[[nodiscard]] SharedExecutable zero(std::size_t bytes);
+
 /// The candidate with what it builds passed through `wrap`.
 [[nodiscard]] Candidate wrapped(Candidate candidate, std::function<SharedExecutable(SharedExecutable)> wrap);
 
