@@ -63,6 +63,7 @@ autograd_cpu_kernels = static_library(
   'src/cpu/blas.cpp',
   'src/cpu/convolution.cpp',
   'src/cpu/cross_entropy.cpp',
+  'src/cpu/direct_convolution.cpp',
   'src/cpu/index.cpp',
   'src/cpu/max_pool.cpp',
   'src/cpu/per_element.cpp',

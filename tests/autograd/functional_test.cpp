@@ -1,5 +1,7 @@
 // The corners of convolution, batch norm, pooling and the loss.
 #include <cmath>
+#include <random>
+#include <thread>
 
 #include "helpers.hpp"
 
@@ -39,6 +41,31 @@ DEVICE_TEST_CASE("a convolution of many tiles equals a sum of shifted products",
   CHECK(error_between(y, expected) < 1e-5);
   CHECK(error_between(x32.grad(), x.grad()) < 1e-5);
   CHECK(error_between(w32.grad(), w.grad()) < 1e-5);
+}
+
+// float32 with channels in multiples of 16 has a kernel of its own on the CPU, given an image for each thread.
+DEVICE_TEST_CASE("float32 convolutions of random geometry equal float64 ones", "[functional]") {
+  std::mt19937 random{GENERATE(range(0U, 12U))};
+  const auto from = [&](int low, int high) { return low + static_cast<std::int64_t>(random() % (high - low + 1)); };
+  const bool strided = from(0, 2) == 0;
+  const ag::Conv2dOptions options{.stride = {strided ? from(1, 3) : 1, strided ? 2 : 1},
+                                  .padding = {from(0, 2), from(0, 2)},
+                                  .dilation = {from(1, 2), from(1, 2)}};
+  const Shape input{std::max(2U, std::thread::hardware_concurrency()) + 1, from(0, 3) == 0 ? 3 : 16 * from(1, 2),
+                    from(5, 20), from(7, 20)};
+  const Shape filter{16 * from(1, 3), input[1], from(1, 3), from(2, 4)};
+  CAPTURE(input, filter);
+  std::vector<std::vector<Tensor>> results;
+  for (const ag::TensorOptions& where : {ag::TensorOptions{ag::float32, device}, ag::TensorOptions{ag::float64}}) {
+    ag::manual_seed(6);
+    const auto draw = [&](const Shape& shape) { return ag::randn(shape).to(*where.dtype).to(where.device); };
+    const Tensor x = draw(input).requires_grad_();
+    const Tensor w = draw(filter).requires_grad_();
+    const Tensor y = conv2d(x, w, options);
+    y.backward(draw(y.shape()));
+    results.push_back({y, x.grad(), w.grad()});
+  }
+  for (std::size_t i = 0; i < 3; ++i) CHECK(error_between(results[0][i], results[1][i]) < 1e-5);
 }
 
 DEVICE_TEST_CASE("an empty batch gives an empty output, zero gradients and unchanged statistics", "[functional]") {

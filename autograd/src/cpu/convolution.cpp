@@ -7,6 +7,7 @@
 #include "core/layout.hpp"
 #include "cpu/blas.hpp"
 #include "cpu/cpu.hpp"
+#include "cpu/direct_convolution.hpp"
 
 namespace autograd::detail::cpu {
 namespace {
@@ -144,6 +145,7 @@ class Convolution {
 }  // namespace
 
 void run(const ConvolutionCall& call) {
+  if (try_direct_convolution(call)) return;
   const SerialBlas serial;
   kernels::dispatch_float(kernel_type(call.problem.dtype), [&]<class T>(T) {
     Convolution<T> convolution{call};
