@@ -52,7 +52,7 @@ endif
 # What the engine's own files see, and its tests. The headers of kernels/ need no CUDA.
 autograd_internal_dep = declare_dependency(
   include_directories: ['include', 'src', '../kernels/include'],
-  compile_args: '-DAUTOGRAD_WITH_CUDA=@0@'.format(with_cuda.to_int()),
+  compile_args: with_cuda ? ['-DAUTOGRAD_WITH_CUDA'] : [],
   dependencies: fmt_dep,
 )
 
@@ -82,7 +82,11 @@ autograd_library = library(
   version: meson.project_version(),
   install: true,
 )
-autograd_dep = declare_dependency(include_directories: 'include', link_with: autograd_library, dependencies: [fmt_dep, openmp_dep.partial_dependency(link_args: true)])
+autograd_dep = declare_dependency(
+  include_directories: 'include',
+  link_with: autograd_library,
+  dependencies: [fmt_dep, openmp_dep.partial_dependency(link_args: true)],
+)
 meson.override_dependency('cudnnxx-autograd', autograd_dep)
 
 install_subdir('include/autograd', install_dir: get_option('includedir'))

@@ -62,13 +62,14 @@ DEVICE_TEST_CASE("replays equal eager after a new rate, seed or set of weights, 
   CHECK(traces_if_equal_to_eager(device, [](Run&) { ag::manual_seed(99); }) == 1);
   CHECK(traces_if_equal_to_eager(device,
                                  [](Run& run) { run.model.load_state_dict(pytorch_under("training/after/")); }) == 1);
-  CHECK(traces_if_equal_to_eager(device, [](Run& run) {
-          ag::optim::OneCycleLR schedule{run.sgd, 0.3, {.total_steps = 8}};
-          for (int i = 0; i < 6; ++i) {
-            run.steps(1);
-            schedule.step();
-          }
-        }) == 1);
+  const auto follow_schedule = [](Run& run) {
+    ag::optim::OneCycleLR schedule{run.sgd, 0.3, {.total_steps = 8}};
+    for (int i = 0; i < 6; ++i) {
+      run.steps(1);
+      schedule.step();
+    }
+  };
+  CHECK(traces_if_equal_to_eager(device, follow_schedule) == 1);
 }
 
 DEVICE_TEST_CASE("each mode and each batch size is traced once", "[compile]") {
@@ -139,7 +140,18 @@ DEVICE_TEST_CASE("a step may change its argument, make constants and call anothe
   CHECK(reals(x) == Reals{33, 63});
 }
 
-DEVICE_TEST_CASE("autocast and no-grad around a call are part of its signature", "[compile]") {
+DEVICE_TEST_CASE("a step can return the gradient of its argument", "[compile]") {
+  int traces = 0;
+  auto slope = ag::compile([&](const Tensor& x) {
+    ++traces;
+    x.requires_grad_().pow(2).backward();
+    return x.grad();
+  });
+  for (const int x : {1, 2, 3}) CHECK(slope(ag::full({}, x, {ag::float32, device})).item<int>() == 2 * x);
+  CHECK(traces == 1);
+}
+
+DEVICE_TEST_CASE("autocast around a call is part of its signature", "[compile]") {
   auto square = ag::compile([](const Tensor& a) { return matmul(a, a); });
   const Tensor x = ag::ones({2, 2}, {.device = device});
   CHECK(square(x).dtype() == ag::float32);

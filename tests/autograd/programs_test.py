@@ -114,7 +114,7 @@ def test_a_terminal_gets_a_bar_that_fits_its_width() -> None:
         with contextlib.suppress(OSError):
             while piece := os.read(ours, 4096):
                 output += piece
-    bars = re.findall(r"\r(epoch 1/1 \[#+\.*\] .*? left)\x1b\[K", output.decode())
+    bars = re.findall(r"\r(epoch 1/1 \[#+\.*\] .*?)\x1b\[K", output.decode())
     assert bars and all(len(bar) < 80 for bar in bars) and "#] 100%" in bars[-1], output
     assert output.splitlines()[-1].startswith(b"test accuracy: ")
 

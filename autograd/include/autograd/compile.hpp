@@ -47,11 +47,11 @@ std::vector<Tensor> to_list(Result result) {
 }
 
 template <class Result>
-Result from_list(std::vector<Tensor> list) {
+Result from_list(std::vector<Tensor>&& list) {
   if constexpr (std::same_as<Result, Tensor>) {
     return std::move(list.front());
   } else if constexpr (std::same_as<Result, std::vector<Tensor>>) {
-    return list;
+    return std::move(list);
   } else if constexpr (!std::is_void_v<Result>) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
       return Result{std::move(list[I])...};

@@ -23,7 +23,7 @@ constexpr std::int64_t smallest_side = 8;
 std::optional<fs::path> find_file(const fs::path& folder, std::string_view split, std::string_view kind, int rank) {
   for (const char* const suffix : {"", ".gz"}) {
     for (const char separator : {'-', '.'}) {
-      const fs::path path = folder / fmt::format("{}-{}{}idx{}-ubyte{}", split, kind, separator, rank, suffix);
+      fs::path path = folder / fmt::format("{}-{}{}idx{}-ubyte{}", split, kind, separator, rank, suffix);
       if (std::error_code error; fs::is_regular_file(path, error)) return path;
     }
   }

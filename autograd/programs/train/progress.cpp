@@ -33,15 +33,15 @@ double Progress::seconds() const {
 }
 
 std::string Progress::describe(int epoch, std::int64_t images, double loss, int bar_width) const {
-  const std::int64_t done = ((epoch - 1) * images_per_epoch_) + images;
-  const double speed = done > first_images_ ? static_cast<double>(done - first_images_) / (seconds() - first_seconds_)
-                                            : static_cast<double>(done) / seconds();
-  const long left = std::lround(static_cast<double>((epochs_ * images_per_epoch_) - done) / speed);
   const std::string filled(images * bar_width / images_per_epoch_, '#');
-  return fmt::format("epoch {:>{}}/{} {}{:3}%  loss {:.4f}  {:.0f} images/s  {}:{:02} left", epoch,
-                     fmt::formatted_size("{}", epochs_), epochs_,
-                     bar_width > 0 ? fmt::format("[{:.<{}}] ", filled, bar_width) : "",
-                     images * 100 / images_per_epoch_, loss, speed, left / 60, left % 60);
+  const std::string bar = bar_width > 0 ? fmt::format("[{:.<{}}] ", filled, bar_width) : "";
+  std::string line = fmt::format("epoch {:>{}}/{} {}{:3}%  loss {:.4f}", epoch, fmt::formatted_size("{}", epochs_),
+                                 epochs_, bar, images * 100 / images_per_epoch_, loss);
+  const std::int64_t done = ((epoch - 1) * images_per_epoch_) + images;
+  if (done == first_images_) return line;
+  const double speed = static_cast<double>(done - first_images_) / (seconds() - first_seconds_);
+  const long left = std::lround(static_cast<double>((epochs_ * images_per_epoch_) - done) / speed);
+  return fmt::format("{}  {:.0f} images/s  {}:{:02} left", line, speed, left / 60, left % 60);
 }
 
 void Progress::update(int epoch, std::int64_t images, double loss) {

@@ -73,7 +73,8 @@ void fit(nn::Sequential& model, const Split& data, int epochs, std::uint64_t see
     std::int64_t done = 0;
     for (const ag::Tensor& batch : ag::tensor(order, {.device = device}).split(batch_size)) {
       step(batch);
-      if (done++ % steps_per_report != 0 && done != steps) continue;
+      ++done;
+      if ((done - 1) % steps_per_report != 0 && done != steps) continue;
       const double loss = loss_sum.item<double>() / static_cast<double>(done);
       if (!std::isfinite(loss))
         throw ag::Error(fmt::format("training diverged: the loss is {} in epoch {}", loss, epoch));

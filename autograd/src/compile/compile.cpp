@@ -41,7 +41,12 @@ struct TraceCache::Entry {
   Tensors trace(const Function& function, TensorSpan arguments) {
     for (const Tensor& argument : arguments) inputs.push_back(allocate(dense_like(layout_of(argument))));
     Recorder recorder;
-    results = function(inputs);
+    {
+      // Handles made inside the trace need no guards, so a step that asks for an argument's gradient is traced once.
+      Tensors handles = inputs;
+      for (Tensor& handle : handles) handle = handle.detach();
+      results = function(handles);
+    }
     for (Tensor& result : results) result = result.defined() ? result.detach() : result;
     auto [steps, host] = recorder.finish();
     effects = std::move(host);
@@ -58,9 +63,8 @@ struct TraceCache::Entry {
 
   Tensors run(TensorSpan arguments) {
     const NoGradGuard no_grad;
-    std::vector<std::uint64_t> versions;
-    for (std::size_t i = 0; i < inputs.size(); ++i)
-      versions.push_back(storage_of(inputs[i].copy_(arguments[i])).version);
+    std::vector<std::uint64_t> versions(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) versions[i] = storage_of(inputs[i].copy_(arguments[i])).version;
     program->run();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (storage_of(inputs[i]).version != versions[i]) arguments[i].copy_(inputs[i]);

@@ -45,11 +45,12 @@ Shape order_of(MemoryFormat format, std::size_t rank) {
 Layout dense(Shape shape, const Shape& order, DType dtype, Device device) {
   Shape strides(shape.size());
   std::int64_t stride = 1;
-  for (auto d = order.rbegin(); d != order.rend(); ++d) {
-    require(shape[*d] >= 0, "tensor", "expected sizes of at least 0, got {}", shape);
-    strides[*d] = stride;
+  for (std::size_t place = order.size(); place-- > 0;) {
+    const std::int64_t d = order[place];
+    require(shape[d] >= 0, "tensor", "expected sizes of at least 0, got {}", shape);
+    strides[d] = stride;
     std::int64_t bytes = 0;
-    const bool overflows = __builtin_mul_overflow(stride, std::max<std::int64_t>(shape[*d], 1), &stride) ||
+    const bool overflows = __builtin_mul_overflow(stride, std::max<std::int64_t>(shape[d], 1), &stride) ||
                            __builtin_mul_overflow(stride, element_size(dtype), &bytes);
     require(!overflows, "tensor", "a {} tensor of shape {} has more bytes than 63 bits can count", dtype, shape);
   }

@@ -15,7 +15,11 @@ class BlockCache;
 
 namespace autograd::detail::gpu {
 
-constexpr bool is_built = AUTOGRAD_WITH_CUDA;
+#ifdef AUTOGRAD_WITH_CUDA
+constexpr bool is_built = true;
+#else
+constexpr bool is_built = false;
+#endif
 
 /// Throws Error, with the reason, if there is no such GPU.
 BlockCache& block_cache(Device device);

@@ -66,7 +66,7 @@ class Reader {
     for (const auto& [name, fields] : header.items()) {
       if (name != metadata_key) entries.push_back(parse_entry(name, fields));
     }
-    std::ranges::stable_sort(entries, {}, [](const Entry& entry) { return std::pair{entry.begin, entry.end}; });
+    std::ranges::sort(entries, {}, [](const Entry& entry) { return std::tie(entry.begin, entry.end, entry.name); });
 
     std::int64_t covered = 0;
     for (const Entry& entry : entries) {
@@ -183,9 +183,11 @@ std::string header_for(const std::vector<StateDict::Entry>& entries) {
 void save(const StateDict& tensors, const fs::path& path) {
   detail::forbid_while_tracing("save");
   // With the widest types first, every tensor is aligned for readers that map the file.
-  std::vector<StateDict::Entry> entries{tensors.begin(), tensors.end()};
-  std::ranges::stable_sort(entries, std::greater{},
-                           [](const auto& entry) { return element_size(entry.second.dtype()); });
+  std::vector<StateDict::Entry> entries;
+  for (const std::int64_t width : {8, 4, 2, 1}) {
+    std::ranges::copy_if(tensors, std::back_inserter(entries),
+                         [&](const auto& entry) { return element_size(entry.second.dtype()) == width; });
+  }
   const std::string header = header_for(entries);
   const std::uint64_t length = header.size();
 

@@ -68,7 +68,9 @@ Tensor reduce(Kind kind, const Tensor& input, const Shape& dims, ReduceOptions o
   const std::vector<bool> reduced =
       dims.empty() ? std::vector<bool>(shape.size(), true) : dim_mask(op, dims, input.dim());
   Shape order = dense_like(layout_of(input)).order();
-  if (!are_neighbours(order, shape, reduced)) std::ranges::stable_partition(order, [&](auto d) { return !reduced[d]; });
+  if (!are_neighbours(order, shape, reduced)) {
+    std::ranges::sort(order, {}, [&, place = inverse(order)](auto d) { return std::pair{reduced[d], place[d]}; });
+  }
 
   Shape folded{1, 1, 1};
   Shape kept_in_order;

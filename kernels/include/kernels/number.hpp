@@ -11,10 +11,14 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #define KERNELS_PORTABLE __host__ __device__ __forceinline__
-// For a function that runs a lambda of its caller's, which exists on one side only.
-#define KERNELS_PORTABLE_CALLER _Pragma("nv_exec_check_disable")
 #else
 #define KERNELS_PORTABLE inline
+#endif
+
+// For a function that runs a lambda of its caller's, which exists on one side only.
+#ifdef __NVCC__
+#define KERNELS_PORTABLE_CALLER _Pragma("nv_exec_check_disable")
+#else
 #define KERNELS_PORTABLE_CALLER
 #endif
 

@@ -16,15 +16,14 @@ class Module;
 /// What a module names its parts to. An undefined tensor, such as an absent bias, is passed over.
 class Members {
  public:
+  virtual ~Members() = default;
+
   /// A tensor that is trained and saved.
   virtual void parameter(std::string_view name, const Tensor& tensor) = 0;
   /// A tensor that is saved but not trained.
   virtual void buffer(std::string_view name, const Tensor& tensor) = 0;
   /// A child, whose tensors are saved as "name.key".
   virtual void module(std::string_view name, Module& child) = 0;
-
- protected:
-  ~Members() = default;
 };
 
 /// The base of layers and networks. A module is a plain value: keep children and tensors as data members, name them in
