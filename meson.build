@@ -33,18 +33,16 @@ endif
 
 subdir('toolchain')
 
-if with_cuda and fs.exists('cudnnxx/meson.build')
+if with_cuda
   subdir('cudnnxx')
 endif
 if with_autograd
-  if with_cuda and fs.exists('kernels/meson.build')
+  if with_cuda
     subdir('kernels')
   endif
-  if fs.exists('autograd/meson.build')
-    subdir('autograd')
-  endif
+  subdir('autograd')
 endif
-if with_cuda and with_programs and fs.exists('bench/meson.build')
+if with_cuda and with_programs
   subdir('bench')
 endif
 if with_tests

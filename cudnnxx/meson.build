@@ -68,8 +68,7 @@ if with_programs
     dependencies: cudnnxx_dep,
     install: true,
   )
-  cudnnxx_examples = {}
-  foreach name : ['convolution']
-    cudnnxx_examples += {name: executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)}
+  foreach name : ['convolution', 'host_program']
+    executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)
   endforeach
 endif

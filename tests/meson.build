@@ -1,8 +1,7 @@
 python = find_program('python3')
 
 # Every Catch2 program links this and is registered with `kwargs: catch_test`.
-test_support_dep = dependency('catch2', include_type: 'system')
-test_support_deps = [test_support_dep, fmt_dep] + (with_cuda ? [cudart_dep] : [])
+test_support_deps = [dependency('catch2', include_type: 'system'), fmt_dep] + (with_cuda ? [cudart_dep] : [])
 test_support_dep = declare_dependency(
   include_directories: '.',
   dependencies: test_support_deps,
@@ -16,14 +15,18 @@ test_support_dep = declare_dependency(
   ),
 )
 catch_test = {'protocol': 'tap', 'timeout': 900, 'args': ['--tap']}
+python_test = {'protocol': 'tap', 'timeout': 900, 'env': {'PYTHONPATH': meson.current_source_dir() / 'support'}}
 
-if with_cuda and fs.exists('cudnnxx/meson.build')
+test('scripts', python, args: files('scripts/run_test.py'), kwargs: python_test)
+subdir('consumers')
+if with_cuda
   subdir('cudnnxx')
   subdir('compile_fail')
+  subdir('bench')
 endif
-if with_cuda and with_autograd and fs.exists('kernels/meson.build')
+if with_cuda and with_autograd
   subdir('kernels')
 endif
-if with_autograd and fs.exists('autograd/meson.build')
+if with_autograd
   subdir('autograd')
 endif

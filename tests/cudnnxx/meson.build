@@ -16,25 +16,29 @@ cudnnxx_test_dep = declare_dependency(
 # The references are optimised in the support library; the tests themselves only need to compile quickly.
 cudnnxx_test_program = {'dependencies': cudnnxx_test_dep, 'override_options': 'optimization=0'}
 
-test(
-  'cudnnxx',
-  executable(
-    'test-cudnnxx',
-    'batch_norm.cpp',
-    'batch_norm_variants.cpp',
-    'cache.cpp',
-    'classic.cpp',
-    'convolution.cpp',
-    'descriptors.cpp',
-    'micro_batch.cpp',
-    'planner.cpp',
-    'runtime.cpp',
-    'search.cpp',
-    'solvers.cpp',
-    kwargs: cudnnxx_test_program,
-  ),
-  kwargs: catch_test,
-)
+# Each file runs as a test of its own, so that they run in parallel and a fault on the GPU spoils only one.
+topics = [
+  'batch_norm',
+  'batch_norm_variants',
+  'cache',
+  'classic',
+  'convolution',
+  'descriptors',
+  'micro_batch',
+  'planner',
+  'runtime',
+  'search',
+  'solvers',
+]
+sources = []
+foreach topic : topics
+  sources += topic + '.cpp'
+endforeach
+program = executable('test-cudnnxx', sources, kwargs: cudnnxx_test_program)
+foreach topic : topics
+  test(topic, program, suite: 'cudnnxx', kwargs: catch_test + {'args': ['--tap', '-#', '[#@0@]'.format(topic)]})
+endforeach
+
 # One of these takes all of the GPU's free memory.
 test(
   'cudnnxx-large',

@@ -1,0 +1,57 @@
+#include "csv.hpp"
+
+#include "support/test.hpp"
+
+using bench::Layer, bench::parse_layers;
+
+namespace {
+
+const std::string header = "n,c,h,w,k,r,s,pad_h,pad_w,stride_h,stride_w";
+const std::vector<Layer> expected{{"", 8, 1024, 14, 12, 256, 3, 1, 1, 0, 2, 1}};
+
+std::string utf16(std::string_view text) {
+  std::string bytes = "\xff\xfe";
+  for (const char c : text) bytes += {c, '\0'};
+  return bytes;
+}
+
+}  // namespace
+
+TEST_CASE("a CSV file reads the same however a spreadsheet saved it") {
+  const std::string row = "8,1024,14,12,256,3,1,1,0,2,1";
+  const std::string text = GENERATE_COPY(
+      header + "\n" + row, "\xef\xbb\xbf" + header + "\r\n" + row + "\r\n", header + "\r" + row + "\r",
+      utf16("n\tc\th\tw\tk\tr\ts\tpad_h\tpad_w\tstride_h\tstride_w\r\n8\t1024\t14\t12\t256\t3\t1\t1\t0\t2\t1\r\n"),
+      std::string{"sep=;\nN;C;H;W;K;R;S;Pad H;Pad W;Stride H;Stride W\n8,0;1.024;14;12;256;3;1;1;0;2;1\n"},
+      "My layers,,\n,,,\n" + header + ",,\n\n# a comment\n" + row + ",,\n,,,,\n",
+      header + "\n\"8\", \"1,024\" ,14.0,1.2E+01, 256 ,3,1,1,0,2,1",
+      std::string{"stride_w,note,n,c,h,w,k,r,s,pad_h,pad_w,stride_h\n1,\"two\nlines, "
+                  "\"\"quoted\"\"\",8,1024,14,12,256,3,1,1,0,2"});
+  INFO(text);
+  CHECK(parse_layers(text) == expected);
+}
+
+TEST_CASE("a name column names the layers") {
+  const Layer layer = parse_layers("Name," + header + "\n\"stem, first\",1,3,8,8,4,3,3,1,1,1,1").at(0);
+  CHECK(layer.label() == "stem, first");
+  CHECK(expected[0].label() == "8x1024x14x12>256 3x1/2x1");
+}
+
+TEST_CASE("a CSV file that cannot be read for certain is refused, with the line") {
+  const auto with_row = [](const std::string& row) { return parse_layers(header + "\n\n" + row); };
+  CHECK_THROWS_WITH(with_row("8,3,14.5,12,256,3,1,1,0,2,1"), ContainsSubstring("line 3: h is \"14.5\""));
+  CHECK_THROWS_WITH(with_row("0,3,14,12,256,3,1,1,0,2,1"),
+                    ContainsSubstring("n is \"0\", but must be a whole number from 1"));
+  CHECK_THROWS_WITH(with_row("8,3,14,12,256,3,1,-1,0,2,1"), ContainsSubstring("pad_h is \"-1\""));
+  CHECK_THROWS_WITH(with_row("8,3,14,12,99999999999,3,1,1,0,2,1"), ContainsSubstring("k is \"99999999999\""));
+  CHECK_THROWS_WITH(with_row("8,3,14,12,1.000,3,1,1,0,2,1"), ContainsSubstring("two ways"));
+  CHECK_THROWS_WITH(with_row("8,3,14,12,256,3,1,1,0,2"), ContainsSubstring("stride_w is \"\""));
+  CHECK_THROWS_WITH(with_row("8,1,024,14,12,256,3,1,1,0,2,1"), ContainsSubstring("12 values, but the header has 11"));
+  CHECK_THROWS_WITH(with_row("8,3,2,12,256,5,1,1,0,2,1"), ContainsSubstring("filter is larger"));
+  CHECK_THROWS_WITH(with_row("\"8,3"), ContainsSubstring("line 3: a quotation mark"));
+  CHECK_THROWS_WITH(with_row(""), ContainsSubstring("no row follows"));
+  CHECK_THROWS_WITH(parse_layers("n,c,h,w,k,r,s,pad_h,pad_w\n"), ContainsSubstring("lacks stride_h, stride_w"));
+  CHECK_THROWS_WITH(parse_layers(header + ",n\n"), ContainsSubstring("has n twice"));
+  CHECK_THROWS_WITH(parse_layers(""), ContainsSubstring("the header lacks n, c"));
+  CHECK_THROWS_WITH(parse_layers("PK\x03\x04"), ContainsSubstring("workbook"));
+}

@@ -1,0 +1,27 @@
+"""Runs a script's test functions, each in an empty folder, and reports them in TAP."""
+
+import contextlib
+import tempfile
+import traceback
+
+
+class NoGpu(Exception):
+    """Ends a test that needs a GPU, which then counts as skipped."""
+
+
+def run(namespace) -> int:
+    tests = {name: test for name, test in namespace.items() if name.startswith("test_")}
+    failed = False
+    print(f"1..{len(tests)}")
+    for number, (name, test) in enumerate(tests.items(), 1):
+        line = f"ok {number} {name.removeprefix('test_').replace('_', ' ')}"
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            try:
+                test()
+            except NoGpu:
+                line += " # SKIP no GPU"
+            except Exception:
+                traceback.print_exc()
+                line, failed = f"not {line}", True
+        print(line, flush=True)
+    return int(failed)
