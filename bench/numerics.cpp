@@ -20,13 +20,13 @@ using enum cx::Direction;
 
 constexpr std::array<Choice, 8> choices{{
     {"plain", Precision::fp32, forward, nullptr},
-    {"allow_fft", Precision::fp32, forward, &cx::Numerics::fft},
-    {"allow_winograd_nonfused", Precision::fp32, forward, &cx::Numerics::winograd_nonfused},
-    {"allow_tf32", Precision::tf32, forward, &cx::Numerics::tf32},
+    {"FFT", Precision::fp32, forward, &cx::Numerics::fft},
+    {"Winograd", Precision::fp32, forward, &cx::Numerics::winograd_nonfused},
+    {"TF32", Precision::tf32, forward, &cx::Numerics::tf32},
     {"plain", Precision::fp16, backward_filter, nullptr},
-    {"allow_reduced_precision_reduction", Precision::fp16, backward_filter, &cx::Numerics::reduced_precision_reduction},
+    {"half sums", Precision::fp16, backward_filter, &cx::Numerics::reduced_precision_reduction},
     {"plain", Precision::bf16, backward_filter, nullptr},
-    {"allow_reduced_precision_reduction", Precision::bf16, backward_filter, &cx::Numerics::reduced_precision_reduction},
+    {"half sums", Precision::bf16, backward_filter, &cx::Numerics::reduced_precision_reduction},
 }};
 
 const cx::Policy plain{.allow_fft = false, .allow_winograd = false};
@@ -47,7 +47,7 @@ std::optional<PlannedConvolution> first_with(const Gpu& gpu, const ConvolutionSp
 void measure(const Context& context, const Layer& layer, const Choice& choice) {
   const Gpu& gpu = *context.gpu;
   const ConvolutionSpec spec{layer, choice.direction, choice.precision, choice.direction == backward_filter};
-  Row row{.name = fmt::format("{} {}", spec.label(), choice.name)};
+  Row row{.name = fmt::format("{}: {}", spec.label(), choice.name)};
   const std::optional<PlannedConvolution> chosen = first_with(gpu, spec, choice.note);
   if (!chosen) return context.report.note(row.name + ": cuDNN has no such engine here");
 

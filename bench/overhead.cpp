@@ -134,10 +134,20 @@ void running(const Context& context) {
   gpu.require_close("overhead", results[0], results[1], 0x1p-10);
   add(context, "run a plan, same pointers", ours, [&] { raw.run(pack); });
 
-  std::size_t call = 0;
-  add(
-      context, "run a plan, new pointers", [&] { planned.run(pointers[++call % 2], workspace); },
-      [&] { raw.run(RawPlan::bind(pointers[++call % 2], workspace.data())); });
+  // cudnnxx asks CUDA about each 2 MiB region that it has not seen lately, so the worst case spans more than it
+  // recalls.
+  constexpr std::size_t region = 2 << 20;
+  Array arena = gpu.random(tiny.type(), 1536 * region / sizeof(cx::half));
+  for (const std::size_t sets : {8, 512}) {
+    auto next = [&arena, sets, call = std::size_t{0}]() mutable {
+      std::byte* const first = arena.bytes.data() + ++call % sets * 3 * region;
+      return ConvolutionPointers{first, first + region, first + 2 * region};
+    };
+    add(
+        context, sets == 8 ? "run a plan, changing pointers" : "run a plan, all operands in unseen memory",
+        [&, next]() mutable { planned.run(next(), workspace); },
+        [&, next]() mutable { raw.run(RawPlan::bind(next(), workspace.data())); });
+  }
 
   const RawConvolution classic{gpu.handle.native(), tiny};
   const RawConvolution::Algorithm best = classic.find(pointers[1], workspace).at(0);
@@ -149,7 +159,7 @@ void running(const Context& context) {
 void overhead(const Context& context) {
   context.report.begin("overhead", "host time a call, against the raw backend API unless the name says otherwise");
   add(
-      context, "make a tensor descriptor, against a classic",
+      context, "make a tensor descriptor, against a classic one",
       [] { static_cast<void>(cx::TensorDescriptor<cx::half, cx::NHWC>{{256, 64, 56, 56}}); },
       [] { static_cast<void>(raw_tensor(CUDNN_DATA_HALF, true, 256, 64, 56, 56)); });
   if (context.gpu != nullptr) running(context);

@@ -11,10 +11,10 @@ namespace bench {
 
 namespace {
 
-constexpr std::string_view columns = "{:<44} {:>17} {:>17} {:>8} {:>12} {:>8} {:>10}  {}\n";
+constexpr std::string_view columns = "{:<48} {:>17} {:>17} {:>8} {:>12} {:>8} {:>10}  {}\n";
 
 std::string cell(const Timing& timing) {
-  const bool tiny = timing.ms < 0.01;
+  const bool tiny = timing.ms < 0.03;
   return fmt::format("{:.3f} {} ±{:2.0f}%", tiny ? timing.ms * 1e3 : timing.ms, tiny ? "us" : "ms",
                      timing.spread * 100);
 }

@@ -123,7 +123,7 @@ class Lowering {
 }  // namespace
 
 std::vector<Candidate> graph_engines(const Kernel& kernel, const Target& target, Search search) {
-  // The graph engines compute in float, and they fault on less than full alignment, whatever their tensors declare.
+  // The graph engines compute in float, and their loads are vectorised.
   if (kernel.data.type() == CUDNN_DATA_DOUBLE || kernel.parameters.alignment() != Alignment{}) return {};
   Lowering lowering{kernel};
   switch (kernel.pass) {

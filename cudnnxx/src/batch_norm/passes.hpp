@@ -25,12 +25,11 @@ enum : std::size_t { x, y, dy, dx, dz, scale, bias, dscale, dbias, saved_mean, s
   return pass == Pass::training ? forward::slots : forward::saved_mean;
 }
 
-/// A pass over packed 4-D data with one statistic for each channel, and no blending. Every batch norm reduces to it:
-/// in per-activation mode, each element of a sample is a channel.
+/// A pass over packed, aligned 4-D data with one statistic for each channel, and no blending. Every batch norm reduces
+/// to it: in per-activation mode, each element of a sample is a channel.
 struct Kernel {
   Pass pass;
   Layout data;
-  /// Fully aligned only if the data is too.
   Layout parameters;
   BatchNormOptions options;
   BatchNormFusion fusion;

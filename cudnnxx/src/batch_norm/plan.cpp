@@ -26,13 +26,13 @@ Order working_order(const BatchNorm& norm) {
   return data.strides()[1] == 1 ? Order::channels_last : Order::channels_first;
 }
 
-Kernel kernel_for(Pass pass, const BatchNorm& norm, const Layout& parameters, Order order, Alignment alignment) {
+Kernel kernel_for(Pass pass, const BatchNorm& norm, const Layout& parameters, Order order) {
   const std::int64_t samples = norm.data.dim(0);
   const auto channels = static_cast<std::int64_t>(parameters.count());
   const auto pixels = static_cast<std::int64_t>(norm.data.count()) / samples / channels;
   if (pixels == 1) order = Order::channels_last;
   if (channels == 1) order = Order::channels_first;
-  return {pass, packed(norm.data.type(), order, {samples, channels, pixels, 1}, alignment),
+  return {pass, packed(norm.data.type(), order, {samples, channels, pixels, 1}),
           packed(parameters.type(), order, {1, channels, 1, 1}, parameters.alignment()), norm.options, norm.fusion};
 }
 
@@ -90,9 +90,9 @@ Problem problem_for(Pass pass, const BatchNorm& norm, Blending data, Blending pa
   require(pass == Pass::inference || norm.data.count() > statistics.count(), Location::current(),
           "{}: each statistic would be of one value, and a variance needs at least two", description);
 
-  // cuDNN's fast kernels neither blend nor take strides, so both are done on copies.
+  // cuDNN's fast kernels do not blend, and take neither strides nor misaligned data, so they get copies.
   const Order order = working_order(norm);
-  const bool repack = !norm.data.is_packed_as(order);
+  const bool repack = !norm.data.is_packed_as(order) || norm.data.alignment() != Alignment{};
   const Layout copy = packed(norm.data.type(), order, dims_of(norm.data));
   std::vector<Staging> stagings;
   for (const auto& [slot, use] : data_slots(pass, norm.fusion)) {
@@ -104,7 +104,7 @@ Problem problem_for(Pass pass, const BatchNorm& norm, Blending data, Blending pa
     }
   }
 
-  const Kernel kernel = kernel_for(pass, norm, statistics, order, (repack ? copy : norm.data).alignment());
+  const Kernel kernel = kernel_for(pass, norm, statistics, order);
   const auto candidates = [kernel, stagings](const Target& target, Search search) {
     std::vector<Candidate> all = routes(kernel, target, search);
     for (Candidate& candidate : all) candidate = staged(std::move(candidate), slot_count(kernel.pass), stagings);

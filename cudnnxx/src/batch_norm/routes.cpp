@@ -99,7 +99,7 @@ Candidate with_statistics(Candidate strict, const Kernel& kernel, const Target& 
 
 /// The same channels-last memory, or memory with one channel, as a single tall sample.
 Layout as_one_sample(const Layout& data) {
-  return packed(data.type(), data.order(), {1, data.dim(1), data.dim(0) * data.dim(2), 1}, data.alignment());
+  return packed(data.type(), data.order(), {1, data.dim(1), data.dim(0) * data.dim(2), 1});
 }
 
 /// The classic spatial kernel, on a copy of the data in the other order.

@@ -1,6 +1,10 @@
 #include "classic/elementwise.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "classic/arguments.hpp"
+#include "layouts.hpp"
 #include "planner/sequence.hpp"
 
 namespace cudnnxx::detail {
@@ -43,10 +47,40 @@ class Relu final : public Executable {
   ClassicActivation activation_ = make_classic_relu();
 };
 
+/// The dimensions above 1, from the innermost out.
+std::vector<int> axis_order(const Layout& layout) {
+  std::vector<int> axes;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.dim(axis) > 1) axes.push_back(axis);
+  }
+  std::ranges::stable_sort(axes, {}, [&](int axis) { return layout.strides()[axis]; });
+  return axes;
+}
+
+/// Aligned memory with no gaps, in the layout's own order.
+Layout aligned_like(const Layout& layout) {
+  if (layout.order() != Order::strided) return packed(layout.type(), layout.order(), dims_of(layout));
+  std::vector<std::int64_t> strides(layout.rank(), 1);
+  for (std::int64_t stride = 1; const int axis : axis_order(layout)) {
+    strides[axis] = std::exchange(stride, stride * layout.dim(axis));
+  }
+  return {layout.type(), layout.dims(), strides, Alignment{}, Location::current()};
+}
+
 }  // namespace
 
 SharedExecutable transform(const Layout& from, const Layout& to, Blending blend) {
-  return std::make_shared<Transform>(from, to, blend);
+  const bool from_aligned = from.alignment() == Alignment{};
+  if ((from_aligned && to.alignment() == Alignment{}) || axis_order(from) == axis_order(to)) {
+    return std::make_shared<Transform>(from, to, blend);
+  }
+  // cuDNN's transposing kernels fault on pointers that are not fully aligned, so those go through a copy.
+  const Layout copy = aligned_like(from_aligned ? to : from);
+  auto sequence = std::make_shared<Sequence>();
+  const Ref temporary = sequence->temporary(copy.size_bytes());
+  sequence->add(transform(from, copy), {{.slot = 0}, temporary});
+  sequence->add(transform(copy, to, blend), {temporary, {.slot = 1}});
+  return sequence;
 }
 
 SharedExecutable relu(const Layout& layout) { return std::make_shared<Relu>(layout, false); }

@@ -49,15 +49,23 @@ void check_operand(std::string_view description, const Slot& slot, const Memory&
 }
 
 void check_residence(std::string_view description, std::string_view name, const void* pointer, Device device) {
+  // Asking CUDA takes a quarter of a microsecond. It maps GPU memory in regions of 2 MiB, and allocators hand the same
+  // ones out again and again, so those that have passed are remembered.
+  thread_local std::array<std::pair<std::uintptr_t, int>, 256> passed{};
+  const std::pair region{(address_of(pointer) >> 21) + 1, device.index()};
+  auto& remembered = passed[region.first % passed.size()];
+  if (remembered == region) return;
+
   cudaPointerAttributes attributes{};
   check(cudaPointerGetAttributes(&attributes, pointer), "finding out where an operand lives");
   if (attributes.type == cudaMemoryTypeUnregistered) {
-    refuse(description, fmt::format("{} is not GPU memory; it is host memory, or it has been freed", name));
+    refuse(description, fmt::format("{} is not GPU memory", name));
   }
   if (attributes.type == cudaMemoryTypeDevice && attributes.device != device.index()) {
     refuse(description,
            fmt::format("{} is on GPU {}, but the work is for GPU {}", name, attributes.device, device.index()));
   }
+  if (attributes.type == cudaMemoryTypeDevice) remembered = region;
 }
 
 }  // namespace
