@@ -1,4 +1,10 @@
 cudnnxx_sources = files(
+  'src/attention/builder.cpp',
+  'src/attention/descriptor.cpp',
+  'src/attention/fill.cpp',
+  'src/attention/lowering.cpp',
+  'src/attention/plan.cpp',
+  'src/attention/support.cpp',
   'src/backend/descriptor.cpp',
   'src/backend/engines.cpp',
   'src/backend/execution.cpp',
@@ -68,7 +74,7 @@ if with_programs
     dependencies: cudnnxx_dep,
     install: true,
   )
-  foreach name : ['convolution', 'host_program']
+  foreach name : ['attention', 'convolution', 'host_program']
     executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)
   endforeach
 endif

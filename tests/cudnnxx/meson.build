@@ -5,6 +5,7 @@ cudnnxx_test_dep = declare_dependency(
     'cudnnxx-test-support',
     'support/host_tensor.cpp',
     'support/profile.cpp',
+    'support/reference_attention.cpp',
     'support/reference_batch_norm.cpp',
     'support/reference_convolution.cpp',
     cpp_args: '-DCUDA_DRIVER_STUB="@0@"'.format(cuda_root / 'lib64/stubs/libcuda.so'),
@@ -46,3 +47,5 @@ test(
   is_parallel: false,
   kwargs: catch_test,
 )
+
+subdir('attention')

@@ -2,6 +2,7 @@
 
 // All of cudnnxx.
 
+#include <cudnnxx/attention/plan.hpp>
 #include <cudnnxx/batch_norm/plan.hpp>
 #include <cudnnxx/buffer.hpp>
 #include <cudnnxx/classic/convolution.hpp>

@@ -26,6 +26,12 @@ template <class TensorFormat, class FilterFormat>
 concept ConvolutionFormats =
     std::same_as<TensorFormat, FilterFormat> || std::same_as<TensorFormat, Strided<FilterFormat::rank>>;
 
+/// Attention: a half type, computed in float, with any strides over batch, heads, length and head size.
+template <class Data>
+concept AttentionType = HalfPrecision<Data>;
+template <class F>
+concept AttentionFormat = std::same_as<F, Strided<4>>;
+
 /// Batch norm: any floating type, with parameters and statistics in `Scalar<Data>`.
 template <class Data>
 concept BatchNormType = Floating<Data>;

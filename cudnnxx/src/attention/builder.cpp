@@ -1,0 +1,160 @@
+#include "attention/builder.hpp"
+
+#include <limits>
+
+namespace cudnnxx::detail::attention {
+
+namespace {
+
+using backend::Descriptor;
+
+Descriptor function(cudnnPointwiseMode_t mode, cudnnDataType_t compute) {
+  return Descriptor{CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "a function"}
+      .set(CUDNN_ATTR_POINTWISE_MODE, mode)
+      .set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute);
+}
+
+Descriptor pointwise(Descriptor function, const Value& x, const Value& y) {
+  return Descriptor{CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, "a pointwise operation"}
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.finalize())
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x.tensor)
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y.tensor);
+}
+
+Layout last_two_swapped(const Layout& layout, cudnnDataType_t type) {
+  Dims<4> dims = to_dims<4>(layout.dims());
+  Dims<4> strides = to_dims<4>(layout.strides());
+  std::swap(dims[2], dims[3]);
+  std::swap(strides[2], strides[3]);
+  return {type, dims, strides, layout.alignment(), Location::current()};
+}
+
+}  // namespace
+
+Layout transposed(const Layout& layout) { return last_two_swapped(layout, layout.type()); }
+
+Value Builder::operand(std::size_t slot, const Layout& layout) { return {graph_.operand(slot, layout), layout}; }
+
+// No Layout has a stride of 0, so this describes the operand's memory a second time, under the same id.
+Value Builder::repeated_operand(std::size_t slot, const Layout& layout, int axis, std::int64_t count) {
+  Dims<4> dims = to_dims<4>(layout.dims());
+  Dims<4> strides = to_dims<4>(layout.strides());
+  dims[axis] = count;
+  strides[axis] = 0;
+  const auto id = graph_.operand(slot, layout).get<std::int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID);
+  return {Descriptor{CUDNN_BACKEND_TENSOR_DESCRIPTOR, "a tensor"}
+              .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
+              .set(CUDNN_ATTR_TENSOR_DATA_TYPE, layout.type())
+              .set(CUDNN_ATTR_TENSOR_DIMENSIONS, Ints{dims})
+              .set(CUDNN_ATTR_TENSOR_STRIDES, Ints{strides})
+              .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, static_cast<std::int64_t>(layout.alignment().bytes))
+              .finalize(),
+          layout};
+}
+
+Value Builder::constant(double value) {
+  return {graph_.constant(value, CUDNN_DATA_FLOAT, 4),
+          {CUDNN_DATA_FLOAT, Order::channels_first, Dims<4>::filled(1), Alignment{}, Location::current()}};
+}
+
+Value Builder::intermediate(cudnnDataType_t type, Ints dims) {
+  const Layout layout{type, Order::channels_first, dims, Alignment{}, Location::current()};
+  return {graph_.intermediate(layout), layout};
+}
+
+Value Builder::unary(cudnnPointwiseMode_t mode, const Value& x, const MaybeValue& to) {
+  Value y = to ? *to : intermediate(CUDNN_DATA_FLOAT, x.layout.dims());
+  graph_.add(pointwise(function(mode, CUDNN_DATA_FLOAT), x, y).finalize());
+  return y;
+}
+
+Value Builder::binary(cudnnPointwiseMode_t mode, const Value& x, const Value& b, const MaybeValue& to) {
+  const cudnnDataType_t compute = x.layout.type() == CUDNN_DATA_INT32 ? CUDNN_DATA_INT32 : CUDNN_DATA_FLOAT;
+  Value y = to ? *to : intermediate(compute, x.layout.dims());
+  graph_.add(pointwise(function(mode, compute), x, y).set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, b.tensor).finalize());
+  return y;
+}
+
+Value Builder::test(cudnnPointwiseMode_t mode, const Value& x, const Value& b) {
+  Value y = intermediate(CUDNN_DATA_BOOLEAN, x.layout.dims());
+  graph_.add(pointwise(function(mode, CUDNN_DATA_BOOLEAN), x, y)
+                 .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, b.tensor)
+                 .finalize());
+  return y;
+}
+
+Value Builder::index(const Value& x, int axis, cudnnDataType_t compute) {
+  Value y = intermediate(CUDNN_DATA_INT32, x.layout.dims());
+  graph_.add(
+      pointwise(function(CUDNN_POINTWISE_GEN_INDEX, compute).set(CUDNN_ATTR_POINTWISE_AXIS, std::int64_t{axis}), x, y)
+          .finalize());
+  return y;
+}
+
+Value Builder::mask(const Value& x, const Value& keep) {
+  Value y = intermediate(CUDNN_DATA_FLOAT, x.layout.dims());
+  graph_.add(pointwise(function(CUDNN_POINTWISE_BINARY_SELECT, CUDNN_DATA_FLOAT), x, y)
+                 .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, constant(-std::numeric_limits<double>::infinity()).tensor)
+                 .set(CUDNN_ATTR_OPERATION_POINTWISE_TDESC, keep.tensor)
+                 .finalize());
+  return y;
+}
+
+Value Builder::matmul(const Value& a, const Value& b, const Extents& extents, const MaybeValue& to) {
+  const Dims<4> dims{a.layout.dim(0), a.layout.dim(1), a.layout.dim(2), b.layout.dim(3)};
+  Value c = to ? *to : intermediate(CUDNN_DATA_FLOAT, dims);
+  Descriptor operation{CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, "a matrix product"};
+  operation
+      .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, Descriptor{CUDNN_BACKEND_MATMUL_DESCRIPTOR, "a matrix product"}
+                                                 .set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_DATA_FLOAT)
+                                                 .finalize())
+      .set(CUDNN_ATTR_OPERATION_MATMUL_ADESC, a.tensor)
+      .set(CUDNN_ATTR_OPERATION_MATMUL_BDESC, b.tensor)
+      .set(CUDNN_ATTR_OPERATION_MATMUL_CDESC, c.tensor);
+  if (extents.m) operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, extents.m->tensor);
+  if (extents.n) operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, extents.n->tensor);
+  if (extents.k) operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, extents.k->tensor);
+  graph_.add(operation.finalize());
+  return c;
+}
+
+Value Builder::reduce(cudnnReduceTensorOp_t op, const Value& x, const Value& to) {
+  graph_.add(Descriptor{CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR, "a reduction"}
+                 .set(CUDNN_ATTR_OPERATION_REDUCTION_DESC,
+                      Descriptor{CUDNN_BACKEND_REDUCTION_DESCRIPTOR, "a reduction"}
+                          .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_DATA_FLOAT)
+                          .set_raw(CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE, 1, &op)
+                          .finalize())
+                 .set(CUDNN_ATTR_OPERATION_REDUCTION_XDESC, x.tensor)
+                 .set(CUDNN_ATTR_OPERATION_REDUCTION_YDESC, to.tensor)
+                 .finalize());
+  return to;
+}
+
+Value Builder::transpose(const Value& x, cudnnDataType_t type) {
+  const Layout layout = last_two_swapped(x.layout, type);
+  Value y{graph_.intermediate(layout), layout};
+  graph_.add(Descriptor{CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR, "a transposition"}
+                 .set(CUDNN_ATTR_OPERATION_RESHAPE_XDESC, x.tensor)
+                 .set(CUDNN_ATTR_OPERATION_RESHAPE_YDESC, y.tensor)
+                 .finalize());
+  return y;
+}
+
+Value Builder::bernoulli(Ints dims, double probability, const Value& seed, const Value& offset) {
+  constexpr cudnnRngDistribution_t distribution = CUDNN_RNG_DISTRIBUTION_BERNOULLI;
+  Value y = intermediate(CUDNN_DATA_FLOAT, dims);
+  graph_.add(Descriptor{CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR, "the dropout mask"}
+                 .set(CUDNN_ATTR_OPERATION_RNG_DESC,
+                      Descriptor{CUDNN_BACKEND_RNG_DESCRIPTOR, "a distribution"}
+                          .set_raw(CUDNN_ATTR_RNG_DISTRIBUTION, CUDNN_TYPE_RNG_DISTRIBUTION, 1, &distribution)
+                          .set(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, probability)
+                          .finalize())
+                 .set(CUDNN_ATTR_OPERATION_RNG_SEED, seed.tensor)
+                 .set(CUDNN_ATTR_OPERATION_RNG_OFFSET_DESC, offset.tensor)
+                 .set(CUDNN_ATTR_OPERATION_RNG_YDESC, y.tensor)
+                 .finalize());
+  return y;
+}
+
+}  // namespace cudnnxx::detail::attention

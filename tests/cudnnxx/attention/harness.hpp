@@ -1,0 +1,141 @@
+#pragma once
+
+// Runs an attention's passes on the GPU, through the public interface, and compares them with the reference.
+
+#include <cmath>
+
+#include <cudnnxx/attention/plan.hpp>
+
+#include "reference_attention.hpp"
+#include "support/test.hpp"
+
+namespace testing {
+
+template <class T, cx::AttentionFeatures F>
+AttentionInputs random_inputs(const cx::AttentionDescriptor<T, F>& attention) {
+  return random_inputs(cx::detail::Access::erased(attention));
+}
+
+/// The operand, or none where the attention lacks the feature.
+template <bool Wanted, class Buffer>
+auto given(Buffer& buffer) {
+  if constexpr (Wanted) {
+    return buffer.span();
+  } else {
+    return cx::NoOperand{};
+  }
+}
+
+/// The operands of all three passes on the GPU. Outputs start as NaN.
+template <class T, cx::AttentionFeatures F>
+class OnGpu {
+ public:
+  OnGpu(const cx::AttentionDescriptor<T, F>& attention, const AttentionInputs& inputs)
+      : attention_{attention}, inputs_{inputs} {}
+
+  void run(const cx::AttentionInferencePlan<T, F>& plan) {
+    launch(plan, {q_, k_, v_, given<F.bias>(bias_), given<F.padding>(q_lengths_), given<F.padding>(kv_lengths_), y_});
+  }
+  void run(const cx::AttentionTrainingPlan<T, F>& plan) {
+    launch(plan, {q_, k_, v_, given<F.bias>(bias_), given<F.padding>(q_lengths_), given<F.padding>(kv_lengths_),
+                  given<F.dropout>(seed_), given<F.dropout>(offset_), y_, log_sum_exp_});
+  }
+  void run(const cx::AttentionBackwardPlan<T, F>& plan) {
+    launch(plan, {q_, k_, v_, given<F.bias>(bias_), given<F.padding>(q_lengths_), given<F.padding>(kv_lengths_),
+                  given<F.dropout>(seed_), given<F.dropout>(offset_), y_, log_sum_exp_, dy_, dq_, dk_, dv_,
+                  given<F.bias_gradient>(dbias_)});
+  }
+
+  [[nodiscard]] AttentionResults results() const {
+    AttentionResults results{gpu().download(attention_.output(), y_),
+                             gpu().download(attention_.log_sum_exp(), log_sum_exp_), gpu().download(q_layout_, dq_),
+                             gpu().download(k_layout_, dk_), gpu().download(v_layout_, dv_)};
+    if (F.bias_gradient) results.dbias = gpu().download(bias_layout_, dbias_);
+    return results;
+  }
+
+ private:
+  using Tensor = cx::AttentionTensor<T>;
+
+  /// With a workspace full of NaN, which shows if an engine reads a part that it did not write.
+  template <class Plan>
+  static void launch(const Plan& plan, const typename Plan::Operands& operands) {
+    cx::Workspace workspace{plan.workspace_size(), gpu().stream};
+    if (!workspace.empty()) {
+      cx::check(cudaMemsetAsync(workspace.data(), 0xff, workspace.size(), gpu().stream.native()), "poisoning");
+    }
+    plan(gpu().handle, operands, workspace);
+  }
+
+  static Tensor typed(const cx::detail::Layout& layout) { return cx::detail::Access::make<Tensor>(layout, {}); }
+  template <class Integer>
+  static cx::DeviceBuffer<Integer> integers(const std::vector<Integer>& values) {
+    return cx::DeviceBuffer<Integer>::from_host(values, gpu().stream);
+  }
+
+  cx::AttentionDescriptor<T, F> attention_;
+  AttentionInputs inputs_;
+  cx::detail::Attention erased_ = cx::detail::Access::erased(attention_);
+  Tensor q_layout_ = typed(erased_.q);
+  Tensor k_layout_ = typed(erased_.k);
+  Tensor v_layout_ = typed(erased_.v);
+  Tensor bias_layout_ = typed(erased_.bias.value_or(erased_.q));
+
+  cx::DeviceBuffer<T> q_ = gpu().upload(q_layout_, inputs_.q);
+  cx::DeviceBuffer<T> k_ = gpu().upload(k_layout_, inputs_.k);
+  cx::DeviceBuffer<T> v_ = gpu().upload(v_layout_, inputs_.v);
+  cx::DeviceBuffer<T> bias_ = gpu().upload(bias_layout_, inputs_.bias.value_or(inputs_.q));
+  cx::DeviceBuffer<T> dy_ = gpu().upload(attention_.output(), inputs_.dy);
+  cx::DeviceBuffer<std::int32_t> q_lengths_ = integers(inputs_.q_lengths);
+  cx::DeviceBuffer<std::int32_t> kv_lengths_ = integers(inputs_.kv_lengths);
+  cx::DeviceBuffer<std::int64_t> seed_ = integers(std::vector{inputs_.seed});
+  cx::DeviceBuffer<std::int64_t> offset_ = integers(std::vector{inputs_.offset});
+
+  cx::DeviceBuffer<T> y_ = gpu().poisoned(attention_.output());
+  cx::DeviceBuffer<float> log_sum_exp_ = gpu().poisoned(attention_.log_sum_exp());
+  cx::DeviceBuffer<T> dq_ = gpu().poisoned(q_layout_);
+  cx::DeviceBuffer<T> dk_ = gpu().poisoned(k_layout_);
+  cx::DeviceBuffer<T> dv_ = gpu().poisoned(v_layout_);
+  cx::DeviceBuffer<T> dbias_ = gpu().poisoned(bias_layout_);
+};
+
+/// What these plans write when they run in turn.
+template <class T, cx::AttentionFeatures F, class... Plans>
+AttentionResults run(const cx::AttentionDescriptor<T, F>& attention, const AttentionInputs& inputs,
+                     const Plans&... plans) {
+  OnGpu<T, F> operands{attention, inputs};
+  (operands.run(plans), ...);
+  return operands.results();
+}
+
+/// y, and log_sum_exp for each query that sees a key.
+void check_forward(AttentionResults actual, AttentionResults expected, cudnnDataType_t type);
+void check_gradients(const AttentionResults& actual, const AttentionResults& expected, cudnnDataType_t type);
+
+/// Training, then backward.
+template <class T, cx::AttentionFeatures F>
+void check_training(const cx::AttentionDescriptor<T, F>& attention, const AttentionInputs& inputs,
+                    const cx::Policy& policy = {}) {
+  INFO(attention.to_string());
+  const auto training = cx::plan_training(gpu().handle, attention, policy);
+  const auto backward = cx::plan_backward(gpu().handle, attention, policy);
+  INFO(training.engine() << ", then " << backward.engine());
+  const AttentionResults actual = run(attention, inputs, training, backward);
+  const AttentionResults expected = attend(attention.options(), inputs);
+  check_forward(actual, expected, cx::data_type_of<T>);
+  check_gradients(actual, expected, cx::data_type_of<T>);
+}
+
+template <class T, cx::AttentionFeatures F>
+void check_training(const cx::AttentionDescriptor<T, F>& attention) {
+  check_training(attention, random_inputs(attention));
+}
+
+template <class T, cx::AttentionFeatures F>
+void check_inference(const cx::AttentionDescriptor<T, F>& attention, const AttentionInputs& inputs) {
+  const auto inference = cx::plan_inference(gpu().handle, attention);
+  INFO(attention.to_string() << " by " << inference.engine());
+  CHECK(relative_error(run(attention, inputs, inference).y, attend(attention.options(), inputs).y) <= tolerance<T>());
+}
+
+}  // namespace testing
