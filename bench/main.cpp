@@ -14,8 +14,8 @@ namespace {
 using namespace bench;  // NOLINT(google-build-using-namespace): this is the namespace's main function
 
 const std::map<std::string, void (*)(const Context&)> suites{
-    {"batchnorm", batchnorm}, {"conv", conv},         {"microbatch", microbatch},
-    {"numerics", numerics},   {"overhead", overhead}, {"tradeoff", tradeoff},
+    {"attention", attention}, {"batchnorm", batchnorm}, {"conv", conv},         {"microbatch", microbatch},
+    {"numerics", numerics},   {"overhead", overhead},   {"tradeoff", tradeoff},
 };
 const std::map<std::string, Precision> precisions{
     {"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"fp16", Precision::fp16}, {"bf16", Precision::bf16}};

@@ -33,6 +33,7 @@ void microbatch(const Context& context);
 void tradeoff(const Context& context);
 void numerics(const Context& context);
 void batchnorm(const Context& context);
+void attention(const Context& context);
 void overhead(const Context& context);
 
 }  // namespace bench
