@@ -1,4 +1,4 @@
-// Element types, device names and error messages.
+// Element types and device names.
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -9,10 +9,6 @@
 #include "core/layout.hpp"
 
 namespace autograd {
-
-std::string detail::message(std::string_view op, fmt::string_view format, fmt::format_args arguments) {
-  return fmt::format("{}: {}", op, fmt::vformat(format, arguments));
-}
 
 std::int64_t element_size(DType dtype) noexcept { return kernels::size_of(detail::kernel_type(dtype)); }
 

@@ -3,20 +3,17 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <string>
 #include <string_view>
 
 #include "autograd/error.hpp"
 
 namespace autograd::detail {
 
-/// "op: text".
-std::string message(std::string_view op, fmt::string_view format, fmt::format_args arguments);
-
+/// Throws with the message "op: text".
 template <class Exception = InvalidArgument, class... Arguments>
 [[noreturn]] void fail(std::string_view op, fmt::format_string<const Arguments&...> format,
                        const Arguments&... arguments) {
-  throw Exception(message(op, format, fmt::make_format_args(arguments...)));
+  throw Exception(fmt::format("{}: {}", op, fmt::format(format, arguments...)));
 }
 
 /// Throws unless `holds`. The message is built only then.
