@@ -34,7 +34,8 @@ autograd_sources = files(
   'src/optim/optimizer.cpp',
   'src/optim/sgd.cpp',
 )
-autograd_private_deps = [json_dep, openblas_dep, openmp_dep, threads_dep]
+openmp_runtime_dep = declare_dependency(link_args: '-fopenmp')
+autograd_private_deps = [fmt_dep, json_dep, openblas_dep, openmp_runtime_dep, threads_dep]
 if with_cuda
   autograd_sources += files(
     'src/gpu/batch_norm.cpp',
@@ -50,9 +51,11 @@ else
 endif
 
 # What the engine's own files see, and its tests. The headers of kernels/ need no CUDA.
+autograd_includes = include_directories('include', 'src', '../kernels/include')
+autograd_args = with_cuda ? ['-DAUTOGRAD_WITH_CUDA'] : []
 autograd_internal_dep = declare_dependency(
-  include_directories: ['include', 'src', '../kernels/include'],
-  compile_args: with_cuda ? ['-DAUTOGRAD_WITH_CUDA'] : [],
+  include_directories: autograd_includes,
+  compile_args: autograd_args,
   dependencies: fmt_dep,
 )
 
@@ -78,14 +81,17 @@ autograd_library = library(
   'cudnnxx-autograd',
   autograd_sources,
   objects: autograd_cpu_kernels.extract_all_objects(recursive: false),
-  dependencies: [autograd_internal_dep] + autograd_private_deps,
+  # Not through autograd_internal_dep, whose flags would reach users by way of pkg-config.
+  include_directories: autograd_includes,
+  cpp_args: autograd_args,
+  dependencies: autograd_private_deps,
   version: meson.project_version(),
   install: true,
 )
 autograd_dep = declare_dependency(
   include_directories: 'include',
   link_with: autograd_library,
-  dependencies: [fmt_dep, openmp_dep.partial_dependency(link_args: true)],
+  dependencies: [fmt_dep, openmp_runtime_dep],
 )
 meson.override_dependency('cudnnxx-autograd', autograd_dep)
 
