@@ -1,27 +1,41 @@
+topics = [
+  'backward',
+  'compile',
+  'functional',
+  'gpu',
+  'gradients',
+  'memory',
+  'module',
+  'optim',
+  'safetensors',
+  'tensor',
+]
+sources = ['cases.cpp', 'helpers.cpp']
+foreach topic : topics
+  sources += topic + '_test.cpp'
+endforeach
 autograd_tests = executable(
   'autograd-tests',
-  'backward_test.cpp',
-  'cases.cpp',
-  'compile_test.cpp',
-  'functional_test.cpp',
-  'gpu_test.cpp',
-  'gradients_test.cpp',
-  'helpers.cpp',
-  'memory_test.cpp',
-  'module_test.cpp',
-  'optim_test.cpp',
-  'safetensors_test.cpp',
-  'tensor_test.cpp',
+  sources,
   cpp_args: '-DTESTS_SOURCE_DIR="@0@"'.format(meson.current_source_dir()),
   dependencies: [autograd_dep, autograd_internal_dep, test_support_dep, threads_dep],
   override_options: 'optimization=0',
 )
-test('autograd', autograd_tests, kwargs: catch_test)
+foreach topic : topics
+  test(
+    topic,
+    autograd_tests,
+    suite: 'autograd',
+    kwargs: catch_test + {'args': ['--tap', '-#', '[#@0@_test]'.format(topic)]},
+  )
+endforeach
 
+# Its runs use every core, and OpenMP's threads spin while they wait for one that another test has displaced.
 test(
-  'cudnnxx-train',
+  'programs',
   python,
   args: [files('programs_test.py'), train_program, train_step_example, fashion_sample],
-  protocol: 'tap',
-  timeout: 900,
+  suite: 'autograd',
+  is_parallel: false,
+  kwargs: python_test,
 )

@@ -13,18 +13,14 @@ import re
 import struct
 import subprocess
 import sys
-import tempfile
-import traceback
 from pathlib import Path
+
+import tap
 
 TRAIN, EXAMPLE, SAMPLE = (Path(argument).resolve() for argument in sys.argv[1:])
 IMAGES = "train-images-idx3-ubyte"
 LABELS = "train-labels-idx1-ubyte"
 Result = subprocess.CompletedProcess[str]
-
-
-class NoGpu(Exception):
-    pass
 
 
 def train(*flags: str | Path, **variables: str) -> Result:
@@ -82,7 +78,7 @@ def test_with_no_gpu_and_no_data_it_says_so_and_learns_the_sample() -> None:
 def test_on_a_gpu_it_learns_the_sample_in_ten_epochs() -> None:
     result = train("--data", SAMPLE, "--device", "cuda")
     if "no GPU can be used" in result.stderr:
-        raise NoGpu
+        raise tap.NoGpu
     assert accuracy(result) > 80
     assert "epoch 10/10 100%" in result.stdout and "bfloat16" in result.stdout
 
@@ -176,23 +172,5 @@ def test_the_example_lowers_its_loss_and_saves_its_weights() -> None:
     assert checkpoint_shapes(Path("model.safetensors"))["5.bias"] == [10]
 
 
-def main() -> int:
-    tests = {name: test for name, test in globals().items() if name.startswith("test_")}
-    failed = False
-    print(f"1..{len(tests)}")
-    for number, (name, test) in enumerate(tests.items(), 1):
-        line = f"ok {number} {name.removeprefix('test_').replace('_', ' ')}"
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            try:
-                test()
-            except NoGpu:
-                line += " # SKIP no GPU"
-            except Exception:
-                traceback.print_exc()
-                line, failed = f"not {line}", True
-        print(line, flush=True)
-    return int(failed)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(tap.run(globals()))
