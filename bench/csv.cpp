@@ -182,6 +182,11 @@ int parse_cell(int line, const Column& column, const std::string& cell) {
        fmt::format("{} is \"{}\", but must be a whole number from {} to {}", column.name, cell, column.least, most));
 }
 
+bool is_total(const Record& row) {
+  const std::string label = as_column_name(row.cells[0]);
+  return label == "total" || label == "totals" || label == "sum";
+}
+
 Layer parse_row(const Record& header, Record row) {
   if (row.cells.size() > header.cells.size() &&
       !std::all_of(row.cells.begin() + std::ssize(header.cells), row.cells.end(), std::mem_fn(&std::string::empty))) {
@@ -205,7 +210,7 @@ std::vector<Layer> parse_layers(std::string_view bytes) {
   const std::vector<Record> table = table_in(decode(bytes));
   std::vector<Layer> layers;
   for (const Record& row : table) {
-    if (row.cells != table[0].cells) layers.push_back(parse_row(table[0], row));
+    if (row.cells != table[0].cells && !is_total(row)) layers.push_back(parse_row(table[0], row));
   }
   if (layers.empty()) fail(table[0].line, "no row follows the header");
   return layers;

@@ -31,9 +31,10 @@ TEST_CASE("a CSV file reads the same however a spreadsheet saved it") {
   CHECK(parse_layers(text) == expected);
 }
 
-TEST_CASE("a name column names the layers") {
+TEST_CASE("a name column names the layers, and a row of totals is not one") {
   const Layer layer = parse_layers("Name," + header + "\n\"stem, first\",1,3,8,8,4,3,3,1,1,1,1").at(0);
   CHECK(layer.label() == "stem, first");
+  CHECK(parse_layers("name," + header + "\na,1,3,8,8,4,3,3,1,1,1,1\nTotal,1,3,8,8,4,3,3,1,1,1,1").size() == 1);
   CHECK(expected[0].label() == "8x1024x14x12>256 3x1/2x1");
 }
 
