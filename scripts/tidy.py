@@ -15,7 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "cudnnxx" / "tidy"
 KEPT_FLAGS = ("-I", "-isystem", "-D", "-std=", "-fopenmp", "-pthread")
-WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
+# Clang takes the std::stable_sort of g++ 12 for a use of a deprecated function. g++ itself reports the real ones.
+WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-deprecated-declarations"]
 
 
 def recorded_flags(build: Path) -> dict[Path, list[str]]:

@@ -17,7 +17,7 @@ namespace cudnnxx::detail {
 template <class... Args>
 void require(bool condition, Location where, fmt::format_string<const Args&...> message, const Args&... args) {
   if (!condition) [[unlikely]] {
-    throw InvalidArgument{fmt::vformat(message, fmt::make_format_args(args...)), where};
+    throw InvalidArgument{fmt::format(message, args...), where};
   }
 }
 

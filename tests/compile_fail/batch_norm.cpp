@@ -16,17 +16,17 @@ extern cx::DeviceBuffer<float> p;
 
 void integer_data() {
 #ifdef MISUSE_INTEGER_DATA  // error: batch norm takes half, bfloat16, float or double
-  static_assert(sizeof(cx::BatchNormDescriptor<std::int8_t, cx::NHWC>) > 0);
+  static_assert(!std::is_empty_v<cx::BatchNormDescriptor<std::int8_t, cx::NHWC>>);
 #else
-  static_assert(sizeof(cx::BatchNormDescriptor<float, cx::NHWC>) > 0);
+  static_assert(!std::is_empty_v<cx::BatchNormDescriptor<float, cx::NHWC>>);
 #endif
 }
 
 void rank_two() {
 #ifdef MISUSE_RANK_TWO  // error: batch norm takes a tensor of rank 3, 4 or 5
-  static_assert(sizeof(cx::BatchNormDescriptor<float, cx::Strided<2>>) > 0);
+  static_assert(!std::is_empty_v<cx::BatchNormDescriptor<float, cx::Strided<2>>>);
 #else
-  static_assert(sizeof(cx::BatchNormDescriptor<float, cx::Strided<3>>) > 0);
+  static_assert(!std::is_empty_v<cx::BatchNormDescriptor<float, cx::Strided<3>>>);
 #endif
 }
 

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cmath>
 #include <limits>
 
@@ -83,6 +85,24 @@ TEST_CASE("the native descriptors say the same as the typed ones") {
 
   const cx::ConvolutionDescriptor<float> uneven{{.padding = {0, 0}, .padding_end = {{1, 1}}}};
   CHECK_THROWS_WITH(uneven.native(), ContainsSubstring("asymmetric"));
+}
+
+TEST_CASE("a setter that fails inside a constructor leaks nothing") {
+  const auto bytes_after = [](int attempts) {
+    int refused = 0;
+    for (int i = 0; i < attempts; ++i) {
+      try {
+        // The typed layer lets this compute type through, and cuDNN's setter refuses it.
+        static_cast<void>(cx::ConvolutionDescriptor<std::int64_t>{}.native());
+      } catch (const cx::Error&) {
+        ++refused;
+      }
+    }
+    CHECK(refused == attempts);
+    return mallinfo2().uordblks;
+  };
+  const std::size_t before = bytes_after(10);
+  CHECK(bytes_after(1000) < before + 1000);
 }
 
 TEST_CASE("every element type has its own cuDNN type") {

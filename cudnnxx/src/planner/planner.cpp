@@ -98,7 +98,7 @@ std::vector<Contender> search(const Target& target, const Problem& problem, cons
   for (const Candidate& candidate : candidates) {
     const bool optional = candidate.last_resort || (candidate.compiles && compiled >= max_compiled);
     if (optional && !contenders.empty()) continue;
-    const SharedExecutable executable = admit(target, candidate, policy, rejections);
+    SharedExecutable executable = admit(target, candidate, policy, rejections);
     if (!executable) continue;
     compiled += candidate.compiles ? 1 : 0;
     try {
