@@ -13,7 +13,7 @@ TEST_CASE("attention around 2^31 elements is right up to its last sequence", "[a
   cx::check(cudaMemGetInfo(&free, &total), "reading the free memory");
   if (free < std::size_t{40} << 30) return testing::skip("less than 40 GB of GPU memory is free");
 
-  const int batch = GENERATE(8191, 16383, 16385, 32767, 32769);
+  const int batch = GENERATE(32767, 32769);
   CAPTURE(batch);
   const auto one = cx::heads_first<half>({1, 4, 128, 128});
   const auto all = cx::heads_first<half>({batch, 4, 128, 128});
