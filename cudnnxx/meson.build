@@ -24,6 +24,15 @@ cudnnxx_sources = files(
   'src/convolution/shapes.cpp',
   'src/convolution/slicer.cpp',
   'src/error.cpp',
+  'src/graph/arrangement.cpp',
+  'src/graph/norm.cpp',
+  'src/graph/plan.cpp',
+  'src/graph/pointwise.cpp',
+  'src/graph/products.cpp',
+  'src/graph/program.cpp',
+  'src/graph/reduction.cpp',
+  'src/graph/resample.cpp',
+  'src/graph/safety.cpp',
   'src/handle.cpp',
   'src/installation.cpp',
   'src/layout.cpp',
@@ -74,7 +83,7 @@ if with_programs
     dependencies: cudnnxx_dep,
     install: true,
   )
-  foreach name : ['attention', 'convolution', 'host_program']
+  foreach name : ['attention', 'convolution', 'fused_block', 'host_program']
     executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)
   endforeach
 endif

@@ -33,6 +33,11 @@ template <> inline constexpr auto attribute_type<cudnnBackendHeurMode_t>      = 
 template <> inline constexpr auto attribute_type<cudnnBackendKnobType_t>      = CUDNN_TYPE_KNOB_TYPE;
 template <> inline constexpr auto attribute_type<cudnnBackendNumericalNote_t> = CUDNN_TYPE_NUMERICAL_NOTE;
 template <> inline constexpr auto attribute_type<cudnnBackendBehaviorNote_t>  = CUDNN_TYPE_BEHAVIOR_NOTE;
+template <> inline constexpr auto attribute_type<cudnnFraction_t>             = CUDNN_TYPE_FRACTION;
+template <> inline constexpr auto attribute_type<cudnnResampleMode_t>         = CUDNN_TYPE_RESAMPLE_MODE;
+template <> inline constexpr auto attribute_type<cudnnPaddingMode_t>          = CUDNN_TYPE_PADDING_MODE;
+template <> inline constexpr auto attribute_type<cudnnGenStatsMode_t>         = CUDNN_TYPE_GENSTATS_MODE;
+template <> inline constexpr auto attribute_type<cudnnBnFinalizeStatsMode_t>  = CUDNN_TYPE_BN_FINALIZE_STATS_MODE;
 // clang-format on
 
 /// One object of cuDNN's backend API. Copies share it, and it keeps alive the descriptors that it refers to, since

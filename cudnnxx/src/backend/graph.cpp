@@ -31,9 +31,12 @@ Descriptor Graph::host_operand(std::size_t slot, const Layout& layout) {
 
 Descriptor Graph::constant(double value, cudnnDataType_t type, int rank) {
   Binding& binding = bindings_.emplace_back(Binding{.id = last_id_ + 1, .on_host = true});
-  const auto narrow = static_cast<float>(value);
-  std::memcpy(binding.value.data(), type == CUDNN_DATA_DOUBLE ? static_cast<const void*>(&value) : &narrow,
-              size_of(type));
+  const auto store = [&](auto typed) { std::memcpy(binding.value.data(), &typed, sizeof(typed)); };
+  switch (type) {
+    case CUDNN_DATA_DOUBLE: store(value); break;
+    case CUDNN_DATA_INT64: store(static_cast<std::int64_t>(value)); break;
+    default: store(static_cast<float>(value));
+  }
   return tensor(packed(type, Order::channels_first, std::vector<std::int64_t>(rank, 1), Alignment{size_of(type)}),
                 false, true);
 }

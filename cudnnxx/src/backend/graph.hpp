@@ -15,7 +15,7 @@ class Graph {
   [[nodiscard]] Descriptor operand(std::size_t slot, const Layout& layout);
   /// The same for one value in host memory.
   [[nodiscard]] Descriptor host_operand(std::size_t slot, const Layout& layout);
-  /// A float or a double that is fixed when planning, as a tensor of this rank.
+  /// A float, a double or an int64 that is fixed when planning, as a tensor of this rank.
   [[nodiscard]] Descriptor constant(double value, cudnnDataType_t type, int rank);
   /// A value between two operations, which is never in memory.
   [[nodiscard]] Descriptor intermediate(const Layout& layout);

@@ -1,0 +1,163 @@
+#pragma once
+
+// Operations on each element. They compute in float. Where two values meet, each dimension must be equal or 1 in
+// one of them, which is then repeated; a number is repeated in every dimension.
+
+#include <cudnnxx/graph/value.hpp>
+
+namespace cudnnxx {
+
+namespace detail::builder {
+
+Edge unary(graph::Unary function, const Edge& x, Location where);
+Edge binary(graph::Binary function, const Edge& a, const Edge& b, Location where);
+Edge compare(graph::Comparison comparison, const Edge& a, const Edge& b, Location where);
+Edge logical_and(const Edge& a, const Edge& b, Location where);
+Edge logical_or(const Edge& a, const Edge& b, Location where);
+Edge logical_not(const Edge& x, Location where);
+Edge select(const Edge& condition, const Edge& a, const Edge& b, Location where);
+Edge index(const Edge& x, int axis, Location where);
+Edge cast(cudnnDataType_t type, const Edge& x, Location where);
+Edge activate(const Activation& activation, const Edge& x, Location where);
+Edge activate_backward(const Activation& activation, const Edge& x, const Edge& dy, Location where);
+
+/// The format of an operand of arithmetic: void for a number.
+template <class Operand>
+struct NumericFormat {
+  static_assert(std::convertible_to<Operand, graph::Number>, "cudnnxx: an operand must be a graph's value or a number");
+  using Type = void;
+};
+template <class T, class F>
+struct NumericFormat<graph::Value<T, F>> {
+  static_assert(!std::same_as<T, bool>, "cudnnxx: arithmetic takes no bool value; use select or cast");
+  using Type = F;
+};
+
+/// The format of a result: the first packed one among its operands'.
+template <class F, class G>
+auto common_format() {
+  if constexpr (std::is_void_v<F> || std::is_void_v<G>) {
+    return std::type_identity<std::conditional_t<std::is_void_v<F>, G, F>>{};
+  } else {
+    require_same_format<F, G>();
+    return std::type_identity<std::conditional_t<PackedFormat<F> || !PackedFormat<G>, F, G>>{};
+  }
+}
+template <class F, class G>
+using Common = typename decltype(common_format<F, G>())::type;
+
+template <class A, class B>
+using CommonOf = Common<typename NumericFormat<A>::Type, typename NumericFormat<B>::Type>;
+
+template <class T, class A, class B>
+auto result_of(const Edge& edge) {
+  static_assert(!std::is_void_v<CommonOf<A, B>>, "cudnnxx: one of the two operands must be a graph's value");
+  return graph::Value<T, CommonOf<A, B>>{edge};
+}
+
+template <class... T>
+constexpr void require_bool() {
+  static_assert((std::same_as<T, bool> && ...), "cudnnxx: a condition must be a bool value, such as compare gives");
+}
+
+}  // namespace detail::builder
+
+namespace graph {
+
+/// `function(x)`, as a float value.
+template <class T, class F>
+[[nodiscard]] auto pointwise(Unary function, const Value<T, F>& x, Location where = Location::current()) {
+  namespace b = detail::builder;
+  return b::result_of<float, Value<T, F>, Number>(b::unary(function, b::edge_of(x), where));
+}
+
+/// `function(x, y)`, as a float value. One of the two may be a number.
+template <class X, class Y>
+[[nodiscard]] auto pointwise(Binary function, const X& x, const Y& y, Location where = Location::current()) {
+  namespace b = detail::builder;
+  return b::result_of<float, X, Y>(b::binary(function, b::edge_of(x), b::edge_of(y), where));
+}
+
+/// Whether x stands to y as `comparison` says, as a bool value. One of the two may be a number.
+template <class X, class Y>
+[[nodiscard]] auto compare(Comparison comparison, const X& x, const Y& y, Location where = Location::current()) {
+  namespace b = detail::builder;
+  return b::result_of<bool, X, Y>(b::compare(comparison, b::edge_of(x), b::edge_of(y), where));
+}
+
+template <class T, class F, class U, class G>
+[[nodiscard]] auto logical_and(const Value<T, F>& x, const Value<U, G>& y, Location where = Location::current()) {
+  namespace b = detail::builder;
+  b::require_bool<T, U>();
+  return Value<bool, b::Common<F, G>>{b::logical_and(b::edge_of(x), b::edge_of(y), where)};
+}
+
+template <class T, class F, class U, class G>
+[[nodiscard]] auto logical_or(const Value<T, F>& x, const Value<U, G>& y, Location where = Location::current()) {
+  namespace b = detail::builder;
+  b::require_bool<T, U>();
+  return Value<bool, b::Common<F, G>>{b::logical_or(b::edge_of(x), b::edge_of(y), where)};
+}
+
+template <class T, class F>
+[[nodiscard]] Value<bool, F> logical_not(const Value<T, F>& x, Location where = Location::current()) {
+  namespace b = detail::builder;
+  b::require_bool<T>();
+  return Value<bool, F>{b::logical_not(b::edge_of(x), where)};
+}
+
+/// x where the condition holds and y elsewhere, as a float value. One of x and y may be a number.
+template <class T, class F, class X, class Y>
+[[nodiscard]] auto select(const Value<T, F>& condition, const X& x, const Y& y, Location where = Location::current()) {
+  namespace b = detail::builder;
+  b::require_bool<T>();
+  return b::result_of<float, Value<float, b::Common<b::CommonOf<X, Y>, F>>, Number>(
+      b::select(b::edge_of(condition), b::edge_of(x), b::edge_of(y), where));
+}
+
+/// Each element's position along `axis`, in the shape of x.
+template <class T, class F>
+[[nodiscard]] Value<std::int32_t, F> index(const Value<T, F>& x, int axis, Location where = Location::current()) {
+  namespace b = detail::builder;
+  return Value<std::int32_t, F>{b::index(b::edge_of(x), axis, where)};
+}
+
+/// x in another element type. It rounds to the nearest, and saturates in int8.
+template <class To, class T, class F>
+[[nodiscard]] Value<To, F> cast(const Value<T, F>& x, Location where = Location::current()) {
+  namespace b = detail::builder;
+  static_assert(Element<To> && !std::same_as<To, double>, "cudnnxx: a cast gives an element type other than double");
+  return Value<To, F>{b::cast(b::type_of<To>, b::edge_of(x), where)};
+}
+
+/// `activation(x)`, as a float value.
+template <class T, class F>
+[[nodiscard]] auto activate(const Activation& activation, const Value<T, F>& x, Location where = Location::current()) {
+  namespace b = detail::builder;
+  return b::result_of<float, Value<T, F>, Number>(
+      b::activate(detail::Access::erased(activation), b::edge_of(x), where));
+}
+
+template <class T, class F>
+[[nodiscard]] auto relu(const Value<T, F>& x, Location where = Location::current()) {
+  return activate(Activation::relu(), x, where);
+}
+
+template <class F>
+struct ActivationGradient {
+  Argument<F> dy;
+};
+
+/// The gradient at the activation's input x, which has the shape of `dy`.
+template <class T, class F>
+[[nodiscard]] auto activate_backward(const Activation& activation, const Value<T, F>& x,
+                                     const std::type_identity_t<ActivationGradient<F>>& given,
+                                     Location where = Location::current()) {
+  namespace b = detail::builder;
+  return b::result_of<float, Value<T, F>, Number>(
+      b::activate_backward(detail::Access::erased(activation), b::edge_of(x), b::edge_of(given.dy), where));
+}
+
+}  // namespace graph
+
+}  // namespace cudnnxx

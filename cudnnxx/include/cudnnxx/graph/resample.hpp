@@ -1,0 +1,114 @@
+#pragma once
+
+// Pooling and upsampling.
+
+#include <optional>
+
+#include <cudnnxx/graph/reduction.hpp>
+#include <cudnnxx/tensor.hpp>
+
+namespace cudnnxx {
+
+namespace graph {
+
+/// How a pooling window moves. Each list has one value for each spatial dimension, outermost first.
+template <int SpatialRank>
+struct Window {
+  Dims<SpatialRank> size;
+  Dims<SpatialRank> stride = size;
+  /// Before each dimension, and after it too unless `padding_end` is given. Less than the size.
+  Dims<SpatialRank> padding = Dims<SpatialRank>::filled(0);
+  std::optional<Dims<SpatialRank>> padding_end;
+};
+
+/// Whether padding counts, as zeros, towards an average.
+enum class Average { include_padding, exclude_padding };
+
+template <class F>
+struct MaxPooled {
+  Value<float, F> y;
+  /// Where each maximum was, in a form that only `max_pool_backward` reads. Computed only if it is used.
+  Value<std::int8_t, F> indices;
+};
+
+}  // namespace graph
+
+namespace detail::builder {
+
+struct Window {
+  Ints size, stride, padding, padding_end;
+};
+
+template <int N>
+Window window_of(const graph::Window<N>& window) {
+  return {window.size, window.stride, window.padding, window.padding_end ? *window.padding_end : window.padding};
+}
+
+std::array<Edge, 2> max_pool(const Window& window, const Edge& x, Location where);
+Edge max_pool_backward(const Window& window, const Edge& dy, const Edge& indices, const Layout& input, Location where);
+Edge average_pool(graph::Average average, const Window& window, const Edge& x, Location where);
+Edge average_pool_backward(graph::Average average, const Window& window, const Edge& dy, const Layout& input,
+                           Location where);
+Edge upsample_bilinear(const Edge& x, Location where);
+
+}  // namespace detail::builder
+
+namespace graph {
+
+/// The largest value in each window.
+template <class T, class F>
+[[nodiscard]] MaxPooled<F> max_pool(const Window<F::rank - 2>& window, const Value<T, F>& x,
+                                    Location where = Location::current()) {
+  namespace b = detail::builder;
+  b::require_images<T, F>();
+  const auto results = b::max_pool(b::window_of(window), b::edge_of(x), where);
+  return {Value<float, F>{results[0]}, Value<std::int8_t, F>{results[1]}};
+}
+
+/// dx, in the shape of `input`.
+template <class T, class F, class X, class XF>
+[[nodiscard]] Value<float, F> max_pool_backward(const Window<F::rank - 2>& window, const Value<T, F>& dy,
+                                                const std::type_identity_t<Argument<F, std::int8_t>>& indices,
+                                                const TensorDescriptor<X, XF>& input,
+                                                Location where = Location::current()) {
+  namespace b = detail::builder;
+  b::require_images<T, F>();
+  b::require_same_format<F, XF>();
+  return Value<float, F>{
+      b::max_pool_backward(b::window_of(window), b::edge_of(dy), b::edge_of(indices), detail::layout_of(input), where)};
+}
+
+/// The mean of each window.
+template <class T, class F>
+[[nodiscard]] Value<float, F> average_pool(Average average, const Window<F::rank - 2>& window, const Value<T, F>& x,
+                                           Location where = Location::current()) {
+  namespace b = detail::builder;
+  b::require_images<T, F>();
+  return Value<float, F>{b::average_pool(average, b::window_of(window), b::edge_of(x), where)};
+}
+
+/// dx, in the shape of `input`.
+template <class T, class F, class X, class XF>
+[[nodiscard]] Value<float, F> average_pool_backward(Average average, const Window<F::rank - 2>& window,
+                                                    const Value<T, F>& dy, const TensorDescriptor<X, XF>& input,
+                                                    Location where = Location::current()) {
+  namespace b = detail::builder;
+  b::require_images<T, F>();
+  b::require_same_format<F, XF>();
+  return Value<float, F>{
+      b::average_pool_backward(average, b::window_of(window), b::edge_of(dy), detail::layout_of(input), where)};
+}
+
+/// Doubles the height and the width. Output i is the input at i / 2, with the last row and column repeated: half an
+/// output pixel from where PyTorch's `interpolate` puts it.
+template <class T, class F>
+[[nodiscard]] Value<float, F> upsample_bilinear(const Value<T, F>& x, Location where = Location::current()) {
+  namespace b = detail::builder;
+  b::require_images<T, F>();
+  static_assert(F::rank == 4, "cudnnxx: upsampling takes 2-D images");
+  return Value<float, F>{b::upsample_bilinear(b::edge_of(x), where)};
+}
+
+}  // namespace graph
+
+}  // namespace cudnnxx

@@ -1,0 +1,128 @@
+#pragma once
+
+// A graph as the compiled core keeps it. Each operation validates its inputs, infers its results and adds a Node,
+// which knows how to lower itself.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <cudnnxx/graph/builder.hpp>
+
+#include "backend/graph.hpp"
+
+namespace cudnnxx::detail::builder {
+
+using backend::Descriptor;
+
+enum class Storage {
+  none,      ///< between two operations
+  operand,   ///< an input or an output
+  updated,   ///< read and then written by one operation
+  number,    ///< in host memory
+  constant,  ///< fixed when planning
+};
+
+struct Tensor {
+  Layout layout;
+  Storage storage = Storage::none;
+  std::size_t slot = 0;
+  double constant = 0;
+
+  /// Whether it has one value and no rank of its own.
+  [[nodiscard]] bool is_number() const noexcept { return storage == Storage::number || storage == Storage::constant; }
+};
+
+/// A node's tensors as cuDNN's descriptors, while it is lowered.
+class Site {
+ public:
+  virtual ~Site() = default;
+
+  [[nodiscard]] virtual Descriptor input(std::size_t index) = 0;
+  /// A result that nothing uses goes to the workspace, so ask for one that is optional only if it `is_used`.
+  [[nodiscard]] virtual Descriptor result(std::size_t index) = 0;
+  [[nodiscard]] virtual bool is_used(std::size_t result) const = 0;
+  /// The memory of an `updated` input again, as a tensor to write.
+  [[nodiscard]] virtual Descriptor update(std::size_t input) = 0;
+  /// An int64 constant.
+  [[nodiscard]] virtual Descriptor integer(std::int64_t value) = 0;
+  /// Where an axis of the first result is, now that its dimensions are as cuDNN wants them.
+  [[nodiscard]] virtual int axis(int axis) const = 0;
+};
+
+/// What an operation's axes mean to cuDNN. A graph is arranged by the last of these that it has.
+enum class Axes {
+  any,      ///< nothing, so they can be reordered and merged
+  reduced,  ///< the same, in a reduction
+  fixed,    ///< their order counts
+  images,   ///< N, C and space
+};
+
+struct Node {
+  /// With every parameter, since it is part of the cache key.
+  std::string name;
+  std::function<Descriptor(Site&)> lower;
+  Axes axes = Axes::any;
+  /// It may run on tensor cores, which round float inputs.
+  bool multiplies = false;
+  /// It only converts or copies its input.
+  bool is_cast = false;
+  /// If it is set, says which engines are known to compute wrong values for this node.
+  std::function<bool(const Candidate&)> distrusts;
+  bool normalizes = false;
+  /// The axis whose positions it gives, if it does.
+  std::optional<int> counted_axis;
+  std::vector<std::size_t> inputs;
+  std::vector<std::size_t> results;
+};
+
+class Program {
+ public:
+  std::vector<Tensor> tensors;
+  /// Each after those that it depends on.
+  std::vector<Node> nodes;
+  std::vector<Slot> slots;
+  /// One for each slot.
+  std::vector<Reader> readers;
+  /// The slots whose numbers must be from 0 to 1.
+  std::vector<std::size_t> averaging_factors;
+
+  /// How many inputs of nodes the tensor is.
+  [[nodiscard]] std::size_t uses(std::size_t tensor) const;
+  /// One line that tells this program from any other.
+  [[nodiscard]] std::string to_string() const;
+};
+
+/// Adds a node to its inputs' program, and gives its results. Throws `InvalidArgument` unless they share one.
+std::vector<Edge> add_node(Node node, const std::vector<Edge>& inputs, const std::vector<Layout>& results,
+                           Location where);
+
+/// x in `type`, as a new tensor even if it has that type already.
+Edge copy(cudnnDataType_t type, const Edge& x, Location where);
+
+/// From the outermost in memory to the innermost.
+[[nodiscard]] std::vector<int> axes_by_stride(const Layout& layout);
+
+/// A packed layout whose dimensions lie in memory in the order of the model's.
+[[nodiscard]] Layout like(const Layout& model, cudnnDataType_t type, Ints dims, Location where);
+
+/// A float for each channel of `images`.
+[[nodiscard]] Layout per_channel(const Layout& images, Location where);
+
+/// Throws `InvalidArgument`, naming the operation and its argument, unless the dimensions are those expected.
+void require_dims(std::string_view operation, std::string_view argument, const Edge& value, Ints expected,
+                  Location where);
+
+/// The entry of a table for an enum's value. Throws `InvalidArgument` for a value that the enum does not have.
+template <class Table, class Enum>
+const auto& entry(const Table& table, Enum value, Location where) {
+  const auto index = static_cast<std::size_t>(value);
+  if (index >= table.size()) throw InvalidArgument{"an enum has a value that is none of its enumerators", where};
+  return table[index];
+}
+
+/// What the planner takes. Throws `InvalidArgument` if the program has no output, or work that reaches none.
+[[nodiscard]] Problem problem_of(const Program& program, Location where = Location::current());
+
+}  // namespace cudnnxx::detail::builder

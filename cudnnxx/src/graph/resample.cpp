@@ -1,0 +1,152 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <limits>
+
+#include <cudnnxx/graph/resample.hpp>
+
+#include "errors.hpp"
+#include "graph/program.hpp"
+#include "layouts.hpp"
+
+namespace cudnnxx::detail::builder {
+
+namespace {
+
+using Fractions = std::vector<cudnnFraction_t>;
+
+struct Mode {
+  std::string_view name;
+  cudnnResampleMode_t resample;
+  cudnnPaddingMode_t padding;
+};
+
+constexpr Mode maximum{"max_pool", CUDNN_RESAMPLE_MAXPOOL, CUDNN_NEG_INF_PAD};
+constexpr Mode bilinear{"upsample_bilinear", CUDNN_RESAMPLE_BILINEAR, CUDNN_EDGE_VAL_PAD};
+
+/// By `Average`.
+constexpr std::array<Mode, 2> averages{{
+    {"average_pool with padding", CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING, CUDNN_ZERO_PAD},
+    {"average_pool without padding", CUDNN_RESAMPLE_AVGPOOL_EXCLUDE_PADDING, CUDNN_ZERO_PAD},
+}};
+
+struct Resampling {
+  std::string name;
+  Mode mode;
+  Fractions size, stride, padding, padding_end;
+  std::vector<std::int64_t> output;
+
+  [[nodiscard]] Descriptor describe() const {
+    return Descriptor{CUDNN_BACKEND_RESAMPLE_DESCRIPTOR, "a resampling window"}
+        .set(CUDNN_ATTR_RESAMPLE_MODE, mode.resample)
+        .set(CUDNN_ATTR_RESAMPLE_PADDING_MODE, mode.padding)
+        .set(CUDNN_ATTR_RESAMPLE_COMP_TYPE, CUDNN_DATA_FLOAT)
+        .set_raw(CUDNN_ATTR_RESAMPLE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, 1, &propagate)
+        .set(CUDNN_ATTR_RESAMPLE_SPATIAL_DIMS, static_cast<std::int64_t>(size.size()))
+        .set(CUDNN_ATTR_RESAMPLE_WINDOW_DIMS, std::span{size})
+        .set(CUDNN_ATTR_RESAMPLE_STRIDES, std::span{stride})
+        .set(CUDNN_ATTR_RESAMPLE_PRE_PADDINGS, std::span{padding})
+        .set(CUDNN_ATTR_RESAMPLE_POST_PADDINGS, std::span{padding_end})
+        .finalize();
+  }
+
+  static constexpr auto propagate = CUDNN_PROPAGATE_NAN;
+};
+
+/// A 1-D list gains a height of `neutral`, as its images do.
+Fractions whole(Ints values, std::int64_t neutral) {
+  Fractions fractions(values.size() == 1 ? 1 : 0, {neutral, 1});
+  for (const std::int64_t value : values) fractions.push_back({value, 1});
+  return fractions;
+}
+
+Resampling pooling(const Mode& mode, const Window& window, const Layout& input, Location where) {
+  const std::string name = fmt::format("{}<size {}, stride {}, padding {} and {}>", mode.name, window.size,
+                                       window.stride, window.padding, window.padding_end);
+  constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
+  std::vector output = dims_of(input);
+  for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
+    const auto [least_step, most_step] = std::minmax(window.size[axis], window.stride[axis]);
+    const auto [least_padding, most_padding] = std::minmax(window.padding[axis], window.padding_end[axis]);
+    require(least_step >= 1 && most_step <= most, where, "{}: sizes and strides must be from 1 to {}", name, most);
+    require(least_padding >= 0 && most_padding < window.size[axis], where,
+            "{}: the padding must be at least 0 and less than the size", name);
+    const std::int64_t padded = output[axis + 2] + window.padding[axis] + window.padding_end[axis];
+    require(padded >= window.size[axis], where, "{}: the window is larger than the padded input {}", name,
+            input.dims());
+    output[axis + 2] = (padded - window.size[axis]) / window.stride[axis] + 1;
+  }
+  return {name,
+          mode,
+          whole(window.size, 1),
+          whole(window.stride, 1),
+          whole(window.padding, 0),
+          whole(window.padding_end, 0),
+          output};
+}
+
+/// y, and for a maximum its indices.
+std::vector<Edge> forward(const Resampling& resampling, const Edge& x, Location where) {
+  const bool has_indices = resampling.mode.resample == CUDNN_RESAMPLE_MAXPOOL;
+  const auto lower = [resampling, has_indices](Site& site) {
+    Descriptor operation{CUDNN_BACKEND_OPERATION_RESAMPLE_FWD_DESCRIPTOR, "a resampling"};
+    operation.set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, resampling.describe())
+        .set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC, site.input(0))
+        .set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_YDESC, site.result(0));
+    if (has_indices && site.is_used(1)) operation.set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_IDXDESC, site.result(1));
+    return operation.finalize();
+  };
+  std::vector results{like(x.layout(), CUDNN_DATA_FLOAT, resampling.output, where)};
+  if (has_indices) results.push_back(like(x.layout(), CUDNN_DATA_INT8, resampling.output, where));
+  return add_node({resampling.name, lower, Axes::images}, {x}, results, where);
+}
+
+/// The inputs are dy, and for a maximum its indices.
+Edge backward(const Resampling& resampling, const std::vector<Edge>& inputs, const Layout& input, Location where) {
+  const std::string name = resampling.name + " backward";
+  const bool has_indices = inputs.size() > 1;
+  require_dims(name, "dy", inputs[0], resampling.output, where);
+  if (has_indices) require_dims(name, "the indices", inputs[1], resampling.output, where);
+  const auto lower = [resampling, has_indices](Site& site) {
+    Descriptor operation{CUDNN_BACKEND_OPERATION_RESAMPLE_BWD_DESCRIPTOR, "a resampling's gradient"};
+    operation.set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DESC, resampling.describe())
+        .set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DYDESC, site.input(0))
+        .set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DXDESC, site.result(0));
+    if (has_indices) operation.set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_IDXDESC, site.input(1));
+    return operation.finalize();
+  };
+  return add_node({name, lower, Axes::images}, inputs,
+                  {like(inputs[0].layout(), CUDNN_DATA_FLOAT, input.dims(), where)}, where)[0];
+}
+
+}  // namespace
+
+std::array<Edge, 2> max_pool(const Window& window, const Edge& x, Location where) {
+  const std::vector results = forward(pooling(maximum, window, x.layout(), where), x, where);
+  return {results[0], results[1]};
+}
+
+Edge max_pool_backward(const Window& window, const Edge& dy, const Edge& indices, const Layout& input, Location where) {
+  return backward(pooling(maximum, window, input, where), {dy, indices}, input, where);
+}
+
+Edge average_pool(graph::Average average, const Window& window, const Edge& x, Location where) {
+  return forward(pooling(entry(averages, average, where), window, x.layout(), where), x, where)[0];
+}
+
+Edge average_pool_backward(graph::Average average, const Window& window, const Edge& dy, const Layout& input,
+                           Location where) {
+  return backward(pooling(entry(averages, average, where), window, input, where), {dy}, input, where);
+}
+
+Edge upsample_bilinear(const Edge& x, Location where) {
+  const Layout input = x.layout();
+  const auto both = [](std::int64_t numerator, std::int64_t denominator) {
+    return Fractions(2, {numerator, denominator});
+  };
+  const std::vector output{input.dim(0), input.dim(1), 2 * input.dim(2), 2 * input.dim(3)};
+  return forward({std::string{bilinear.name}, bilinear, both(2, 1), both(1, 2), both(1, 2), both(1, 1), output}, x,
+                 where)[0];
+}
+
+}  // namespace cudnnxx::detail::builder
