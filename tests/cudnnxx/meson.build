@@ -49,3 +49,4 @@ test(
 )
 
 subdir('attention')
+subdir('graph')

@@ -1,0 +1,216 @@
+// Lowering, cache keys and engine filters, for a recorded H100.
+
+#include <algorithm>
+#include <set>
+
+#include <cudnnxx/fused/batch_norm.hpp>
+
+#include "graph/program.hpp"
+#include "planner/planner.hpp"
+#include "profile.hpp"
+#include "trial.hpp"
+
+namespace testing {
+namespace {
+
+namespace fused = cx::fused;
+using cx::detail::Problem;
+using F = Plain<float>;
+template <class T>
+using Images = cx::TensorDescriptor<T, cx::NHWC>;
+template <class T>
+using Filter = cx::FilterDescriptor<T, cx::NHWC>;
+
+template <class Operands>
+Problem problem_of(const cg::Graph<Operands>& graph) {
+  return cx::detail::builder::problem_of(cx::detail::Access::erased(graph).program(cx::Location::current()));
+}
+
+template <class Operands>
+bool has_engine(const cg::Graph<Operands>& graph) {
+  return std::ranges::any_of(problem_of(graph).candidates(recorded_h100(), cx::Search::heuristics),
+                             [](const cx::detail::Candidate& candidate) { return candidate.name.starts_with("eng"); });
+}
+
+constexpr cx::TensorShape<4> input{8, 64, 14, 14};
+constexpr cx::FilterShape<4> filter{64, 64, 3, 3};
+constexpr cx::ConvolutionOptions<2> same_size{.padding = {1, 1}};
+
+TEMPLATE_TEST_CASE("the batch norm fusions have engines, the backward ones only in half", "", cx::half, cx::bfloat16) {
+  const cx::ConvolutionDescriptor<float> convolution{same_size};
+  const Images<TestType> x{input};
+  const Filter<TestType> w{filter};
+  const bool expected = std::same_as<TestType, cx::half>;
+  CHECK(has_engine(fused::forward_statistics(convolution, x, w)));
+  CHECK(has_engine(fused::normalized_forward_statistics(convolution, x, w)));
+  CHECK(has_engine(fused::normalized_backward_filter(convolution, x, w)) == expected);
+  CHECK(has_engine(fused::normalized_backward_data(convolution, x, w)) == expected);
+}
+
+TEST_CASE("quantized lowers to a pattern that has engines") {
+  CHECK(has_engine(fused::quantized<std::int8_t, fused::Residual::add>(
+      cx::ConvolutionDescriptor<std::int32_t>{same_size}, Images<std::int8_t>{input}, Filter<std::int8_t>{filter})));
+}
+
+TEST_CASE("the policy filters a graph's engines") {
+  const Problem problem = problem_of(
+      fused::bias_activation(cx::ConvolutionDescriptor<float>{same_size}, Images<float>{input}, Filter<float>{filter}));
+  const auto plan = [&](const cx::Policy& policy) { return cx::Plan{make_plan(recorded_h100(), problem, policy)}; };
+  CHECK_FALSE(plan({}).numerics().tf32);
+  CHECK(plan({.allow_tf32 = true}).numerics().tf32);
+  CHECK(plan({.exclude = {plan({}).engine()}}).engine() != plan({}).engine());
+  CHECK(plan({.workspace_limit = 1024, .allow_tf32 = true}).workspace_size() <= 1024);
+}
+
+TEST_CASE("a graph that cuDNN has no engine for is not supported") {
+  cg::Graph<F> g;
+  g.output<&F::y>(statistics(g.input<&F::a>(Images<float>{input})).sum);
+  CHECK_THROWS_AS(make_plan(recorded_h100(), problem_of(g), cx::Policy{}), cx::NotSupported);
+}
+
+TEST_CASE("instance norm's gradient avoids the engine that miscomputes dscale") {
+  cg::Graph<F> g;
+  const auto x = g.input<&F::a>(Images<float>{input});
+  const auto scale = g.input<&F::b>(Images<float>{{1, input.c, 1, 1}});
+  const auto statistic = g.input<&F::c>(Images<float>{{input.n, input.c, 1, 1}});
+  g.output<&F::y>(instance_norm_backward(x, {x, scale, statistic, statistic}).dscale);
+  CHECK(has_engine(g));
+  for (const auto& candidate : problem_of(g).candidates(recorded_h100(), cx::Search::heuristics)) {
+    CHECK_FALSE(candidate.name.starts_with("eng0"));
+  }
+}
+
+TEST_CASE("a tensor of 2^31 elements is refused") {
+  cg::Graph<F> g;
+  g.output<&F::y>(relu(g.input<&F::a>(Images<float>{{32, 256, 512, 512}})));
+  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), cx::Policy{}),
+                    ContainsSubstring("2^31 elements or more"));
+}
+
+TEST_CASE("a graph that normalises refuses memory that its engines might misread") {
+  using Rows = cx::TensorDescriptor<float, cx::Strided<2>>;
+  const auto plan = [](const Rows& x, const Rows& y) {
+    cg::Graph<F> g;
+    const auto a = g.input<&F::a>(x);
+    g.output<&F::y>(rms_norm(a, {.scale = g.input<&F::b>(rows<float, 2>({1, 64}))}).y, y);
+    return make_plan(recorded_h100(), problem_of(g), cx::Policy{});
+  };
+  const Rows packed{{8, 64}, {64, 1}};
+  CHECK_THROWS_WITH(plan(Rows{{8, 64}, {64, 1}, cx::Alignment{4}}, packed), ContainsSubstring("aligned to 16 bytes"));
+  CHECK_THROWS_WITH(plan(Rows{{8, 64}, {128, 1}}, packed), ContainsSubstring("must be packed"));
+  CHECK_THROWS_WITH(plan(packed, Rows{{8, 64}, {1, 8}}), ContainsSubstring("the strides of the other operands"));
+}
+
+TEST_CASE("a repeated operand is refused where the pointwise kernels would misread it") {
+  const auto accepts = [](const auto& whole, const auto& repeated) {
+    cg::Graph<F> g;
+    const auto a = g.input<&F::a>(whole);
+    const auto b = g.input<&F::b>(repeated);
+    g.output<&F::y>(a * index(a, 0) * index(a, 1) + b);
+    return has_engine(g);
+  };
+  const auto matrices = rows<float, 3>({2, 16, 32});
+  CHECK(accepts(matrices, rows<float, 3>({2, 16, 1})));
+  CHECK(accepts(matrices, rows<float, 3>({2, 1, 32})));
+  CHECK(accepts(matrices, rows<float, 3>({1, 1, 1})));
+  CHECK_FALSE(accepts(matrices, rows<float, 3>({1, 16, 1})));
+  CHECK_FALSE(accepts(matrices, rows<float, 3>({1, 1, 32})));
+  CHECK_FALSE(accepts(matrices, rows<float, 3>({1, 16, 32})));
+  CHECK_FALSE(accepts(matrices, rows<float, 3>({2, 1, 1})));
+  using Planar = cx::TensorDescriptor<float, cx::NCHW>;
+  CHECK_FALSE(accepts(Planar{input}, Planar{{1, input.c, 1, 1}}));
+}
+
+TEST_CASE("a matrix product's bias has an engine, and a float product needs TF32") {
+  cg::Graph<F> g;
+  const auto a = g.input<&F::a>(rows<float, 3>({2, 24, 32}));
+  const auto product = matmul(a, g.input<&F::b>(rows<float, 3>({2, 32, 40})));
+  g.output<&F::y>(product + g.input<&F::c>(rows<float, 3>({1, 1, 40})));
+  CHECK(has_engine(g));
+  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), cx::Policy{}), ContainsSubstring("needs allow_tf32"));
+}
+
+TEST_CASE("pointwise graphs have an engine in every packed layout") {
+  const auto relu_has_engine = [](const auto& descriptor) {
+    cg::Graph<F> g;
+    g.output<&F::y>(relu(g.input<&F::a>(descriptor)));
+    return has_engine(g);
+  };
+  CHECK(relu_has_engine(rows<float, 1>({5})));
+  CHECK(relu_has_engine(rows<float, 2>({3, 8})));
+  CHECK(relu_has_engine(cx::TensorDescriptor<float, cx::NCW>{{2, 8, 4}}));
+  CHECK(relu_has_engine(cx::TensorDescriptor<float, cx::NWC>{{2, 8, 4}}));
+  CHECK(relu_has_engine(cx::TensorDescriptor<float, cx::NCHW>{input}));
+  CHECK(relu_has_engine(cx::TensorDescriptor<float, cx::NCDHW>{{2, 8, 3, 4, 4}}));
+  CHECK(relu_has_engine(cx::TensorDescriptor<float, cx::Strided<4>>{{2, 3, 5, 8}, {120, 8, 24, 1}}));
+}
+
+TEST_CASE("a cast is folded into the operation before it only where no value changes") {
+  using O = Plain<float, cx::half>;
+  cg::Graph<O> g;
+  const auto positive = relu(g.input<&O::a>(Images<float>{input}));
+  const auto description = [&] { return problem_of(g).description; };
+  SECTION("one use") {
+    g.output<&O::y>(positive);
+    CHECK(description() == "graph(a: float NHWC [8, 64, 14, 14], y: half NHWC [8, 64, 14, 14]); y = relu(a)");
+  }
+  SECTION("a second rounding") {
+    g.output<&O::y>(cast<std::int8_t>(positive));
+    CHECK_THAT(description(), ContainsSubstring("int8 NHWC [8, 64, 14, 14] = relu(a); y = cast("));
+  }
+  SECTION("another use") {
+    g.output<&O::y>(positive - cast<cx::half>(positive));
+    CHECK_THAT(description(), ContainsSubstring("float NHWC [8, 64, 14, 14] = relu(a)"));
+  }
+}
+
+TEST_CASE("graphs that differ in anything have different cache keys") {
+  using Value = cg::Value<float, cx::NHWC>;
+  std::set<std::string> keys;
+  const auto is_new = [&](const std::function<Value(const Value&, const Value&, cg::Graph<F>&)>& body,
+                          cx::Alignment alignment = cx::Alignment{}) {
+    cg::Graph<F> g;
+    const Value x = g.input<&F::a>(Images<float>{{4, 4, 4, 4}, alignment});
+    g.output<&F::y>(body(x, g.input<&F::b>(Images<float>{{1, 4, 1, 1}}), g));
+    return keys.insert(problem_of(g).description).second;
+  };
+#define BODY(expression)                                                                                    \
+  [&]([[maybe_unused]] const Value& x, [[maybe_unused]] const Value& c, [[maybe_unused]] cg::Graph<F>& g) { \
+    return expression;                                                                                      \
+  }
+  CHECK(is_new(BODY(x - c)));
+  CHECK_FALSE(is_new(BODY(x - c)));
+  CHECK(is_new(BODY(x - c), cx::Alignment{4}));
+  CHECK(is_new(BODY(c - x)));
+  CHECK(is_new(BODY(x + c)));
+  CHECK(is_new(BODY(cast<cx::half>(x - c) * 1)));
+  CHECK(is_new(BODY(cast<cx::bfloat16>(x - c) * 1)));
+  CHECK(is_new(BODY(select(compare(cg::Comparison::less, x, c), x, 0))));
+  CHECK(is_new(BODY(select(compare(cg::Comparison::less, c, x), x, 0))));
+  for (const double value : {0.5, 0.5000001}) {
+    CHECK(is_new(BODY(x * value)));
+    CHECK(is_new(BODY(layer_norm(x, {.scale = c, .bias = c, .epsilon = value}).y)));
+    CHECK(is_new(BODY(rms_norm(x, {.scale = c, .epsilon = value}).y)));
+    CHECK(is_new(BODY(rms_norm(x, {.scale = c, .bias = c, .epsilon = value}).y)));
+    using cg::Activation;
+    for (const Activation& activation :
+         {Activation::leaky_relu(value), Activation::clamp(0, value), Activation::clamp(value, 1),
+          Activation::elu(value), Activation::softplus(value), Activation::swish(value)}) {
+      CHECK(is_new(BODY(activate(activation, x))));
+      CHECK(is_new(BODY(activate_backward(activation, x, {.dy = x}))));
+    }
+  }
+  for (const int n : {2, 3}) {
+    CHECK(is_new(BODY(x + index(x, n))));
+    CHECK(is_new(BODY(reduce(cg::Reduction::sum, x, {n}))));
+    CHECK(is_new(BODY(batch_norm_finalize(cg::Statistics<cx::NHWC>{c, c}, n, {c, c}).scale)));
+    CHECK(is_new(BODY(max_pool({.size = {3, 3}, .stride = {n, 2}}, x).y)));
+    CHECK(is_new(BODY(average_pool(static_cast<cg::Average>(n - 2), {.size = {2, 2}}, x))));
+    CHECK(is_new(BODY(convolve(cx::ConvolutionDescriptor<float>{{.stride = {n, 2}}}, x,
+                               g.input<&F::c>(Filter<float>{{4, 4, 3, 3}})))));
+  }
+#undef BODY
+}
+
+}  // namespace
+}  // namespace testing

@@ -1,0 +1,31 @@
+program = executable(
+  'test-cudnnxx-graph',
+  'builder.cpp',
+  'fused.cpp',
+  'lowering.cpp',
+  'norm.cpp',
+  'pointwise.cpp',
+  'products.cpp',
+  'reference.cpp',
+  'resample.cpp',
+  'trial.cpp',
+  kwargs: cudnnxx_test_program,
+)
+
+# Most engines take seconds to compile, so the slowest cases of a file run apart from the rest.
+selections = {
+  'activations': '[activations]',
+  'builder': '[#builder]',
+  'conditions': '[conditions]',
+  'epilogues': '[epilogues]',
+  'functions': '[functions]',
+  'fused': '[#fused]~[epilogues]',
+  'lowering': '[#lowering]',
+  'norm': '[#norm]',
+  'pointwise': '[#pointwise]~[activations]~[conditions]~[functions]',
+  'products': '[#products]',
+  'resample': '[#resample]',
+}
+foreach name, selection : selections
+  test('graph-' + name, program, suite: 'cudnnxx', kwargs: catch_test + {'args': ['--tap', '-#', selection]})
+endforeach
