@@ -36,4 +36,26 @@ concept AttentionFormat = std::same_as<F, Strided<4>>;
 template <class Data>
 concept BatchNormType = Floating<Data>;
 
+template <class T>
+concept FloatingOrInt8 = Floating<T> || std::same_as<T, std::int8_t>;
+
+// The other families compute in `Scalar<Data>`. Their gradients take floating types only.
+// clang-format off
+template <class Data, class F> concept Activation   = Floating<Data> && Format<F>;
+template <class Data, class F> concept Softmax      = Floating<Data> && Format<F>;
+template <class Data, class F> concept Dropout      = Floating<Data> && Format<F>;
+template <class Data, class F> concept Reduction    = Floating<Data> && Format<F>;
+template <class Data, class F> concept Scale        = Floating<Data> && Format<F>;
+template <class Data, class F> concept Lrn          = Floating<Data> && Images<F>;
+template <class Data, class F> concept BiasGradient = Floating<Data> && Images<F>;
+template <class Data, class F> concept GridSampler  = Floating<Data> && F::rank == 4;
+template <class Data, class F> concept Pooling      = FloatingOrInt8<Data> && Images<F>;
+template <class Data, class F> concept Elementwise  = FloatingOrInt8<Data> && F::rank <= 5;
+template <class Data, class F> concept Set          = FloatingOrInt8<Data> && Format<F>;
+template <class Data>          concept Transform    = FloatingOrInt8<Data>;
+template <class Data>          concept AffineGrid   = Floating<Data>;
+template <class Data>          concept Rnn          = Floating<Data>;
+template <class Data>          concept CtcLoss      = std::same_as<Data, float> || std::same_as<Data, double>;
+// clang-format on
+
 }  // namespace cudnnxx::rules

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cudnnxx/convolution/plan.hpp>
+
+namespace cudnnxx {
+
+/// Those of the convolution that is transposed, which goes from this one's output to its input.
+template <int SpatialRank>
+struct TransposedConvolutionOptions {
+  /// Elements cut from the start of each dimension of the output, and from its end too unless `padding_end` is given.
+  Dims<SpatialRank> padding = Dims<SpatialRank>::filled(0);
+  std::optional<Dims<SpatialRank>> padding_end;
+  /// Elements added to the end of each dimension of the output; fewer than the stride.
+  Dims<SpatialRank> output_padding = Dims<SpatialRank>::filled(0);
+  Dims<SpatialRank> stride = Dims<SpatialRank>::filled(1);
+  Dims<SpatialRank> dilation = Dims<SpatialRank>::filled(1);
+  std::int64_t groups = 1;
+  ConvolutionMode mode = ConvolutionMode::cross_correlation;
+};
+
+namespace detail {
+
+struct TransposedConvolution {
+  Convolution convolution;
+  std::vector<std::int64_t> output_padding;
+
+  void validate(Location where) const;
+  [[nodiscard]] Layout output(const Layout& input, const Layout& filter, Location where) const;
+  [[nodiscard]] std::string to_string() const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, Direction direction, const Layout& input, const Layout& filter,
+                                const Policy& policy, Blending blend, Location where) const;
+};
+
+}  // namespace detail
+
+/// A convolution run from its output to its input, as PyTorch's `conv_transpose` is. So the filter's `k` counts the
+/// input's channels, and its `c` the output's in one group. Needs no GPU.
+template <class Compute, int SpatialRank = 2>
+class TransposedConvolutionDescriptor {
+  static_assert(Element<Compute>, "cudnnxx: cuDNN has no such element type");
+  static_assert(SpatialRank >= 1 && SpatialRank <= 3, "cudnnxx: a convolution has 1, 2 or 3 spatial dimensions");
+
+ public:
+  using Options = TransposedConvolutionOptions<SpatialRank>;
+
+  /// Throws `InvalidArgument` as `ConvolutionDescriptor` does, and for output padding out of its range.
+  explicit TransposedConvolutionDescriptor(const Options& o, Location where = Location::current())
+      : erased_{detail::erase<SpatialRank>(DataTypeOf<Compute>::value,
+                                           {o.padding, o.padding_end, o.stride, o.dilation, o.groups, o.mode}, where),
+                {o.output_padding.begin(), o.output_padding.end()}} {
+    erased_.validate(where);
+  }
+
+  /// The output for this input and filter, packed in the filter's format. Throws `InvalidArgument` if their channels
+  /// disagree or the padding leaves nothing.
+  template <class X, class XFormat, class W, class WFormat>
+  [[nodiscard]] TensorDescriptor<X, WFormat> output(const TensorDescriptor<X, XFormat>& input,
+                                                    const FilterDescriptor<W, WFormat>& filter,
+                                                    Location where = Location::current()) const {
+    detail::require_convolution<Compute, SpatialRank, X, XFormat, W, WFormat>();
+    return detail::Access::make<TensorDescriptor<X, WFormat>>(
+        erased_.output(detail::layout_of(input), detail::layout_of(filter), where), where);
+  }
+
+  using PrintedByCudnnxx = void;
+  [[nodiscard]] std::string to_string() const { return erased_.to_string(); }
+
+ private:
+  friend struct detail::Access;
+
+  detail::TransposedConvolution erased_;
+};
+
+/// One direction of one transposed convolution. x is its own input and y its own output.
+template <Direction D, class T>
+class TransposedConvolutionPlan : public Plan {
+ public:
+  using Plan::Plan;
+  using Operands = ConvolutionOperands<D, T>;
+
+  void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
+                  Location where = Location::current()) const {
+    const auto [input, filter, output] = detail::erase(operands);
+    run(handle, std::array{output, filter, input}, workspace, where);
+  }
+};
+
+namespace detail {
+
+template <Direction D, class Compute, int N, class X, class XF, class W, class WF>
+TransposedConvolutionPlan<D, X> plan_transposed(HandleView handle,
+                                                const TransposedConvolutionDescriptor<Compute, N>& convolution,
+                                                const TensorDescriptor<X, XF>& input,
+                                                const FilterDescriptor<W, WF>& filter, const Policy& policy,
+                                                Blending blend, Location where) {
+  require_convolution<Compute, N, X, XF, W, WF>();
+  return TransposedConvolutionPlan<D, X>{
+      Access::erased(convolution).plan(handle, D, layout_of(input), layout_of(filter), policy, blend, where)};
+}
+
+}  // namespace detail
+
+/// y from x and w, with the output that `convolution.output` gives. Engines and errors are those of `plan_convolution`.
+template <class Compute, int N, class X, class XF, class W, class WF>
+[[nodiscard]] TransposedConvolutionPlan<Direction::forward, X> plan_forward(
+    HandleView handle, const TransposedConvolutionDescriptor<Compute, N>& convolution,
+    const TensorDescriptor<X, XF>& input, const FilterDescriptor<W, WF>& filter, const Policy& policy = {},
+    std::type_identity_t<Blend<X>> blend = {}, Location where = Location::current()) {
+  return detail::plan_transposed<Direction::forward>(handle, convolution, input, filter, policy, blend, where);
+}
+
+/// dx from dy and w, with the output that `convolution.output` gives. Engines and errors are those of
+/// `plan_convolution`.
+template <class Compute, int N, class X, class XF, class W, class WF>
+[[nodiscard]] TransposedConvolutionPlan<Direction::backward_data, X> plan_backward_data(
+    HandleView handle, const TransposedConvolutionDescriptor<Compute, N>& convolution,
+    const TensorDescriptor<X, XF>& input, const FilterDescriptor<W, WF>& filter, const Policy& policy = {},
+    std::type_identity_t<Blend<X>> blend = {}, Location where = Location::current()) {
+  return detail::plan_transposed<Direction::backward_data>(handle, convolution, input, filter, policy, blend, where);
+}
+
+/// dw from x and dy, with the output that `convolution.output` gives. Engines and errors are those of
+/// `plan_convolution`.
+template <class Compute, int N, class X, class XF, class W, class WF>
+[[nodiscard]] TransposedConvolutionPlan<Direction::backward_filter, X> plan_backward_filter(
+    HandleView handle, const TransposedConvolutionDescriptor<Compute, N>& convolution,
+    const TensorDescriptor<X, XF>& input, const FilterDescriptor<W, WF>& filter, const Policy& policy = {},
+    std::type_identity_t<Blend<X>> blend = {}, Location where = Location::current()) {
+  return detail::plan_transposed<Direction::backward_filter>(handle, convolution, input, filter, policy, blend, where);
+}
+
+}  // namespace cudnnxx

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cudnnxx/operations/plan.hpp>
+
+namespace cudnnxx {
+
+/// None has a default: 0 is refused.
+struct CtcLossOptions {
+  std::int64_t steps = 0;
+  std::int64_t batch = 0;
+  /// With the blank, which is class 0.
+  std::int64_t classes = 0;
+  /// A deterministic policy allows 255 at most.
+  std::int64_t max_label_length = 0;
+};
+
+/// The labels and lengths are on the GPU, where a run cannot check them: see `CtcLossDescriptor::check_targets`.
+template <class T>
+struct CtcLossOperands {
+  /// [steps, batch, classes], row-major: logits or log-probabilities, to which a softmax is applied.
+  In<T> x;
+  /// Each sample's labels, straight after the previous sample's, in room for `batch * max_label_length`.
+  In<std::int32_t> labels;
+  /// One for each sample, and at least 1: cuDNN gives a sample without labels a loss of 0, which is not its loss.
+  In<std::int32_t> label_lengths;
+  /// How many of the steps each sample has.
+  In<std::int32_t> input_lengths;
+  /// Each sample's negative log-likelihood, or 0 if its labels do not fit its steps.
+  Out<T> loss;
+  /// The gradient of the losses' sum; 0 past a sample's steps.
+  std::optional<Out<T>> dx;
+
+  [[nodiscard]] std::array<detail::Memory, 6> erased() const {
+    return {x, labels, label_lengths, input_lengths, loss, detail::memory_of(dx)};
+  }
+};
+
+/// The same labels and lengths in host memory.
+struct CtcTargets {
+  std::span<const std::int32_t> labels;
+  std::span<const std::int32_t> label_lengths;
+  std::span<const std::int32_t> input_lengths;
+};
+
+namespace detail {
+
+struct CtcLoss {
+  cudnnDataType_t type;
+  CtcLossOptions options;
+
+  void check_targets(const CtcTargets& targets, Location where) const;
+  void validate(Location where) const;
+  [[nodiscard]] std::string to_string() const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, const Policy& policy, Location where) const;
+};
+
+}  // namespace detail
+
+/// The connectionist temporal classification loss of a batch. Needs no GPU.
+template <class T>
+class CtcLossDescriptor : public detail::Described<detail::CtcLoss> {
+  static_assert(rules::CtcLoss<T>, "cudnnxx: the CTC loss takes float or double data");
+
+ public:
+  /// Throws `InvalidArgument` for a size below 1, or fewer than 2 classes.
+  explicit CtcLossDescriptor(const CtcLossOptions& options, Location where = Location::current())
+      : Described{{DataTypeOf<T>::value, options}, where} {}
+
+  /// Throws `InvalidArgument`, naming the sample, for a label or a length out of range. Call it before uploading
+  /// them: on the GPU such a value makes cuDNN read out of bounds.
+  void check_targets(const CtcTargets& targets, Location where = Location::current()) const {
+    erased().check_targets(targets, where);
+  }
+};
+
+/// One run gives the losses and, if `dx` is given, their gradient.
+template <class T>
+[[nodiscard]] PlanFor<CtcLossOperands<T>> plan_loss(HandleView handle, const CtcLossDescriptor<T>& loss,
+                                                    const Policy& policy = {}, Location where = Location::current()) {
+  return PlanFor<CtcLossOperands<T>>{detail::Access::erased(loss).plan(handle, policy, where)};
+}
+
+}  // namespace cudnnxx
