@@ -50,3 +50,4 @@ test(
 
 subdir('attention')
 subdir('graph')
+subdir('families')

@@ -1,0 +1,33 @@
+family_topics = [
+  'contract',
+  'ctc_loss',
+  'descriptors',
+  'dropout',
+  'elementwise',
+  'layers',
+  'reduction',
+  'rnn',
+  'spatial_transformer',
+  'transposed',
+]
+family_sources = ['harness.cpp']
+foreach topic : family_topics
+  family_sources += topic + '.cpp'
+endforeach
+
+family_references = static_library(
+  'family-references',
+  'reference.cpp',
+  'reference_sequences.cpp',
+  dependencies: cudnnxx_test_dep,
+  override_options: 'optimization=1',
+)
+family_program = executable('test-families', family_sources, link_with: family_references, kwargs: cudnnxx_test_program)
+foreach topic : family_topics
+  test(
+    'families-' + topic,
+    family_program,
+    suite: 'cudnnxx',
+    kwargs: catch_test + {'args': ['--tap', '-#', '[#@0@]'.format(topic)]},
+  )
+endforeach
