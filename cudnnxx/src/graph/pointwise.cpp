@@ -232,6 +232,13 @@ Edge activate_backward(const Activation& activation, const Edge& x, const Edge& 
   const Layout input = x.layout();
   require_dims("activate_backward", "dy", dy, input.dims(), where);
   if (activation.mode == CUDNN_POINTWISE_IDENTITY) return cast(CUDNN_DATA_FLOAT, dy, where);
+  if (activation.mode == CUDNN_POINTWISE_TANH_FWD) {
+    // cuDNN's own gradient stands on the GPU's approximate tanh, which has 11 bits. tanh'(x) is 4 * sigmoid'(2 * x).
+    const auto times = [&](const Edge& value, double factor) {
+      return binary(graph::Binary::multiply, value, Edge{factor}, where);
+    };
+    return times(activate_backward({CUDNN_POINTWISE_SIGMOID_FWD}, times(x, 2), dy, where), 4);
+  }
   const auto lower = [activation](Site& site) {
     return start_operation(start_function(modes_of(activation).backward, activation), site)
         .set(CUDNN_ATTR_OPERATION_POINTWISE_DYDESC, site.input(1))

@@ -142,9 +142,7 @@ TEST_CASE_METHOD(Batch, "every activation's gradient", "[gpu][activations]") {
   constexpr double step = 1e-6;
   for (const ActivationCase& c : activations()) {
     const auto slope = [&](double x) { return (c.function(x + step) - c.function(x - step)) / (2 * step); };
-    // cuDNN takes 1 - y * y from the GPU's approximate tanh instruction, which promises 11 bits.
-    const auto allowed = c.name == std::string_view{"tanh"} ? std::optional{0x1p-11} : std::nullopt;
-    expect(activate_backward(c.activation, a, {.dy = b}), host_b * each(host_a, slope), allowed);
+    expect(activate_backward(c.activation, a, {.dy = b}), host_b * each(host_a, slope));
   }
   check();
 }
