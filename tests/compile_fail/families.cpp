@@ -52,9 +52,9 @@ void lrn_of_a_matrix() {
 
 void pooling_of_a_matrix() {
 #ifdef MISUSE_POOLING_OF_A_MATRIX  // error: pooling takes half
-  static_assert(sizeof(cx::PoolingDescriptor<half, cx::Strided<2>>) > 0);
+  static_assert(std::is_copy_constructible_v<cx::PoolingDescriptor<half, cx::Strided<2>>>);
 #else
-  static_assert(sizeof(cx::PoolingDescriptor<half, cx::Strided<3>>) > 0);
+  static_assert(std::is_copy_constructible_v<cx::PoolingDescriptor<half, cx::Strided<3>>>);
 #endif
 }
 
@@ -220,9 +220,9 @@ void half_ctc_loss() {
 
 void integer_rnn() {
 #ifdef MISUSE_INTEGER_RNN  // error: an RNN takes half
-  static_assert(sizeof(cx::RnnDescriptor<std::int8_t, cx::RnnCell::gru>) > 0);
+  static_assert(std::is_copy_constructible_v<cx::RnnDescriptor<std::int8_t, cx::RnnCell::gru>>);
 #else
-  static_assert(sizeof(cx::RnnDescriptor<float, cx::RnnCell::gru>) > 0);
+  static_assert(std::is_copy_constructible_v<cx::RnnDescriptor<float, cx::RnnCell::gru>>);
 #endif
 }
 

@@ -28,7 +28,7 @@ void check_ctc(Ints labels, const Ints& label_lengths, const Ints& input_lengths
   };
   const std::array ints{upload(labels), upload(label_lengths), upload(input_lengths)};
   for_each_engine([&](const cx::Policy& policy) {
-    const auto plan = cx::plan_loss(gpu().handle, ctc, policy);
+    auto plan = cx::plan_loss(gpu().handle, ctc, policy);
     const OnGpu loss{plain<T>({3})};
     const OnGpu loss_alone{plain<T>({3})};
     const OnGpu dx{scores};

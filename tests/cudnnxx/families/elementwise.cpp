@@ -106,7 +106,7 @@ TEMPLATE_TEST_CASE("set and scale take their value at each run", "[gpu][set]", F
   for_each_layout<T>([](const auto& data) {
     INFO(data.to_string());
     for_each_engine([&](const cx::Policy& policy) {
-      const auto plan = cx::plan_set(gpu().handle, data, policy);
+      auto plan = cx::plan_set(gpu().handle, data, policy);
       const OnGpu y{layout_of(data)};
       for (const double value : {-3.0, 0.0}) {
         gpu().run(plan, {.y = y.as<T>(), .value = static_cast<cx::Scalar<T>>(value)});
