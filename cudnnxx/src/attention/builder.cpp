@@ -2,24 +2,15 @@
 
 #include <limits>
 
+#include "backend/operations.hpp"
+
 namespace cudnnxx::detail::attention {
 
 namespace {
 
 using backend::Descriptor;
-
-Descriptor function(cudnnPointwiseMode_t mode, cudnnDataType_t compute) {
-  return Descriptor{CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "a function"}
-      .set(CUDNN_ATTR_POINTWISE_MODE, mode)
-      .set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute);
-}
-
-Descriptor pointwise(Descriptor function, const Value& x, const Value& y) {
-  return Descriptor{CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, "a pointwise operation"}
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.finalize())
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x.tensor)
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y.tensor);
-}
+using backend::function;
+using backend::pointwise;
 
 Layout last_two_swapped(const Layout& layout, cudnnDataType_t type) {
   Dims<4> dims = to_dims<4>(layout.dims());
@@ -64,39 +55,34 @@ Value Builder::intermediate(cudnnDataType_t type, Ints dims) {
 
 Value Builder::unary(cudnnPointwiseMode_t mode, const Value& x, const MaybeValue& to) {
   Value y = to ? *to : intermediate(CUDNN_DATA_FLOAT, x.layout.dims());
-  graph_.add(pointwise(function(mode, CUDNN_DATA_FLOAT), x, y).finalize());
+  graph_.add(pointwise(function(mode), {x.tensor}, y.tensor));
   return y;
 }
 
 Value Builder::binary(cudnnPointwiseMode_t mode, const Value& x, const Value& b, const MaybeValue& to) {
   const cudnnDataType_t compute = x.layout.type() == CUDNN_DATA_INT32 ? CUDNN_DATA_INT32 : CUDNN_DATA_FLOAT;
   Value y = to ? *to : intermediate(compute, x.layout.dims());
-  graph_.add(pointwise(function(mode, compute), x, y).set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, b.tensor).finalize());
+  graph_.add(pointwise(function(mode, compute), {x.tensor, b.tensor}, y.tensor));
   return y;
 }
 
 Value Builder::test(cudnnPointwiseMode_t mode, const Value& x, const Value& b) {
   Value y = intermediate(CUDNN_DATA_BOOLEAN, x.layout.dims());
-  graph_.add(pointwise(function(mode, CUDNN_DATA_BOOLEAN), x, y)
-                 .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, b.tensor)
-                 .finalize());
+  graph_.add(pointwise(function(mode, CUDNN_DATA_BOOLEAN), {x.tensor, b.tensor}, y.tensor));
   return y;
 }
 
 Value Builder::index(const Value& x, int axis, cudnnDataType_t compute) {
   Value y = intermediate(CUDNN_DATA_INT32, x.layout.dims());
-  graph_.add(
-      pointwise(function(CUDNN_POINTWISE_GEN_INDEX, compute).set(CUDNN_ATTR_POINTWISE_AXIS, std::int64_t{axis}), x, y)
-          .finalize());
+  graph_.add(pointwise(function(CUDNN_POINTWISE_GEN_INDEX, compute).set(CUDNN_ATTR_POINTWISE_AXIS, std::int64_t{axis}),
+                       {x.tensor}, y.tensor));
   return y;
 }
 
 Value Builder::mask(const Value& x, const Value& keep) {
   Value y = intermediate(CUDNN_DATA_FLOAT, x.layout.dims());
-  graph_.add(pointwise(function(CUDNN_POINTWISE_BINARY_SELECT, CUDNN_DATA_FLOAT), x, y)
-                 .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, constant(-std::numeric_limits<double>::infinity()).tensor)
-                 .set(CUDNN_ATTR_OPERATION_POINTWISE_TDESC, keep.tensor)
-                 .finalize());
+  const Value masked = constant(-std::numeric_limits<double>::infinity());
+  graph_.add(pointwise(function(CUDNN_POINTWISE_BINARY_SELECT), {x.tensor, masked.tensor, keep.tensor}, y.tensor));
   return y;
 }
 

@@ -40,13 +40,9 @@ Descriptor describe(const Convolution& parameters) {
       .finalize();
 }
 
-Descriptor start_pointwise(cudnnPointwiseMode_t mode, const Descriptor& x) {
-  return Descriptor{CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, "a pointwise operation"}
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, Descriptor{CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "a function"}
-                                                             .set(CUDNN_ATTR_POINTWISE_MODE, mode)
-                                                             .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT)
-                                                             .finalize())
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x);
+Descriptor start_pointwise(Descriptor function) {
+  return Descriptor{CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, "a pointwise operation"}.set(
+      CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.finalize());
 }
 
 }  // namespace
@@ -65,16 +61,23 @@ Descriptor convolution(Direction direction, const Convolution& parameters, const
   return operation.finalize();
 }
 
-Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const std::optional<Descriptor>& b,
-                     const Descriptor& y) {
-  Descriptor operation = start_pointwise(mode, x);
-  if (b) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *b);
+Descriptor function(cudnnPointwiseMode_t mode, cudnnDataType_t compute) {
+  return Descriptor{CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "a function"}
+      .set(CUDNN_ATTR_POINTWISE_MODE, mode)
+      .set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute);
+}
+
+Descriptor pointwise(Descriptor function, const std::vector<Descriptor>& inputs, const Descriptor& y) {
+  constexpr std::array names{CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
+                             CUDNN_ATTR_OPERATION_POINTWISE_TDESC};
+  Descriptor operation = start_pointwise(std::move(function));
+  for (std::size_t i = 0; i < inputs.size(); ++i) operation.set(names.at(i), inputs[i]);
   return operation.set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y).finalize();
 }
 
-Descriptor pointwise_backward(cudnnPointwiseMode_t mode, const Descriptor& dy, const Descriptor& x,
-                              const Descriptor& dx) {
-  return start_pointwise(mode, x)
+Descriptor pointwise_backward(Descriptor function, const Descriptor& dy, const Descriptor& x, const Descriptor& dx) {
+  return start_pointwise(std::move(function))
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
       .set(CUDNN_ATTR_OPERATION_POINTWISE_DYDESC, dy)
       .set(CUDNN_ATTR_OPERATION_POINTWISE_DXDESC, dx)
       .finalize();

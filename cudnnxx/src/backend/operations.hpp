@@ -2,7 +2,7 @@
 
 // cuDNN's operation descriptors, from tensors of a Graph.
 
-#include <optional>
+#include <vector>
 
 #include <cudnnxx/convolution/operands.hpp>
 
@@ -14,12 +14,14 @@ namespace cudnnxx::detail::backend {
 [[nodiscard]] Descriptor convolution(Direction direction, const Convolution& parameters, const Descriptor& input,
                                      const Descriptor& filter, const Descriptor& output, Blending blend = {});
 
-/// y = mode(x), or mode(x, b), computed in float.
-[[nodiscard]] Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const std::optional<Descriptor>& b,
-                                   const Descriptor& y);
+/// What a pointwise operation applies. It is not finalised, so the mode's parameters can still be set.
+[[nodiscard]] Descriptor function(cudnnPointwiseMode_t mode, cudnnDataType_t compute = CUDNN_DATA_FLOAT);
 
-/// dx from dy and the forward operation's input x, for one of the `_BWD` modes, computed in float.
-[[nodiscard]] Descriptor pointwise_backward(cudnnPointwiseMode_t mode, const Descriptor& dy, const Descriptor& x,
+/// y = function(inputs). These are cuDNN's x, b and t, as far as the function takes them.
+[[nodiscard]] Descriptor pointwise(Descriptor function, const std::vector<Descriptor>& inputs, const Descriptor& y);
+
+/// dx from dy and the forward operation's input x, for a function with one of the `_BWD` modes.
+[[nodiscard]] Descriptor pointwise_backward(Descriptor function, const Descriptor& dy, const Descriptor& x,
                                             const Descriptor& dx);
 
 }  // namespace cudnnxx::detail::backend

@@ -36,19 +36,19 @@ class Lowering {
   /// cuDNN's own inference operation takes 1 / sqrt(variance + epsilon), which the running statistics do not hold.
   void inference() {
     using namespace forward;  // NOLINT(google-build-using-namespace): the slot names
-    const auto apply = [&](cudnnPointwiseMode_t mode, const Descriptor& a, const std::optional<Descriptor>& b,
-                           const Descriptor& result) {
-      graph_.add(backend::pointwise(mode, a, b, result));
+    const auto apply = [&](cudnnPointwiseMode_t mode, const std::vector<Descriptor>& inputs, const Descriptor& result) {
+      graph_.add(backend::pointwise(backend::function(mode), inputs, result));
       return result;
     };
-    const Descriptor centred = apply(CUDNN_POINTWISE_SUB, data(x), parameter(running_mean), intermediate());
+    const Descriptor centred = apply(CUDNN_POINTWISE_SUB, {data(x), parameter(running_mean)}, intermediate());
     const Descriptor variance =
-        apply(CUDNN_POINTWISE_ADD, parameter(running_variance),
-              graph_.constant(kernel_.options.epsilon, CUDNN_DATA_FLOAT, 4), graph_.intermediate(kernel_.parameters));
-    const Descriptor inv_std = apply(CUDNN_POINTWISE_RSQRT, variance, {}, graph_.intermediate(kernel_.parameters));
-    const Descriptor standard = apply(CUDNN_POINTWISE_MUL, centred, inv_std, intermediate());
-    const Descriptor scaled = apply(CUDNN_POINTWISE_MUL, standard, parameter(scale), intermediate());
-    fuse(apply(CUDNN_POINTWISE_ADD, scaled, parameter(bias),
+        apply(CUDNN_POINTWISE_ADD,
+              {parameter(running_variance), graph_.constant(kernel_.options.epsilon, CUDNN_DATA_FLOAT, 4)},
+              graph_.intermediate(kernel_.parameters));
+    const Descriptor inv_std = apply(CUDNN_POINTWISE_RSQRT, {variance}, graph_.intermediate(kernel_.parameters));
+    const Descriptor standard = apply(CUDNN_POINTWISE_MUL, {centred, inv_std}, intermediate());
+    const Descriptor scaled = apply(CUDNN_POINTWISE_MUL, {standard, parameter(scale)}, intermediate());
+    fuse(apply(CUDNN_POINTWISE_ADD, {scaled, parameter(bias)},
                kernel_.fusion == BatchNormFusion::none ? data(y) : intermediate()));
   }
 
@@ -68,7 +68,8 @@ class Lowering {
                        .finalize());
       }
       const Descriptor masked = recompute ? graph_.intermediate(kernel_.data) : data(dz);
-      graph_.add(backend::pointwise_backward(CUDNN_POINTWISE_RELU_BWD, incoming, activation, masked));
+      graph_.add(
+          backend::pointwise_backward(backend::function(CUDNN_POINTWISE_RELU_BWD), incoming, activation, masked));
       incoming = masked;
     }
     graph_.add(Descriptor{CUDNN_BACKEND_OPERATION_NORM_BACKWARD_DESCRIPTOR, "batch norm's backward operation"}
@@ -108,11 +109,11 @@ class Lowering {
   void fuse(Descriptor value) {
     if (kernel_.fusion == BatchNormFusion::add_relu) {
       const Descriptor sum = intermediate();
-      graph_.add(backend::pointwise(CUDNN_POINTWISE_ADD, value, data(forward::z), sum));
+      graph_.add(backend::pointwise(backend::function(CUDNN_POINTWISE_ADD), {value, data(forward::z)}, sum));
       value = sum;
     }
     if (kernel_.fusion != BatchNormFusion::none) {
-      graph_.add(backend::pointwise(CUDNN_POINTWISE_RELU_FWD, value, {}, data(forward::y)));
+      graph_.add(backend::pointwise(backend::function(CUDNN_POINTWISE_RELU_FWD), {value}, data(forward::y)));
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include <cudnnxx/graph/pointwise.hpp>
 
+#include "backend/operations.hpp"
 #include "errors.hpp"
 #include "graph/program.hpp"
 #include "layouts.hpp"
@@ -62,7 +63,8 @@ constexpr std::array<Function, 6> comparisons{{
 
 struct ActivationModes {
   std::string_view name;
-  cudnnPointwiseMode_t backward;
+  /// None where `activate_backward` composes the gradient.
+  std::optional<cudnnPointwiseMode_t> backward;
   std::optional<backend::Attribute> parameter;
 };
 
@@ -75,7 +77,7 @@ ActivationModes modes_of(const Activation& activation) {
     case CUDNN_POINTWISE_SOFTPLUS_FWD:
       return {"softplus", CUDNN_POINTWISE_SOFTPLUS_BWD, CUDNN_ATTR_POINTWISE_SOFTPLUS_BETA};
     case CUDNN_POINTWISE_SWISH_FWD: return {"swish", CUDNN_POINTWISE_SWISH_BWD, CUDNN_ATTR_POINTWISE_SWISH_BETA};
-    case CUDNN_POINTWISE_TANH_FWD: return {"tanh", CUDNN_POINTWISE_TANH_BWD};
+    case CUDNN_POINTWISE_TANH_FWD: return {"tanh"};
     default: break;
   }
   if (activation.parameter == 0) return {activation.clamps ? "clamp" : "relu", CUDNN_POINTWISE_RELU_BWD};
@@ -96,26 +98,14 @@ std::string checked_name(const Activation& activation, Location where) {
   return name;
 }
 
-Descriptor start_function(cudnnPointwiseMode_t mode, cudnnDataType_t compute = CUDNN_DATA_FLOAT) {
-  return Descriptor{CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "a function"}
-      .set(CUDNN_ATTR_POINTWISE_MODE, mode)
-      .set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute);
-}
-
-Descriptor start_function(cudnnPointwiseMode_t mode, const Activation& activation) {
-  Descriptor function = start_function(mode);
+Descriptor activation_function(cudnnPointwiseMode_t mode, const Activation& activation) {
+  Descriptor function = backend::function(mode);
   if (const auto parameter = modes_of(activation).parameter) function.set(*parameter, activation.parameter);
   if (activation.clamps) {
     function.set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, activation.lower)
         .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, activation.upper);
   }
   return function;
-}
-
-Descriptor start_operation(Descriptor function, Site& site) {
-  return Descriptor{CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, "a pointwise operation"}
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.finalize())
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, site.input(0));
 }
 
 bool is_number(const Edge& edge) { return !edge.program || edge.program->tensors[edge.id].is_number(); }
@@ -148,10 +138,9 @@ using Describe = std::function<Descriptor(const Site&)>;
 /// The inputs are cuDNN's x, b and t, as far as there are any.
 Node forward_node(std::string name, std::size_t arity, Describe function) {
   return {std::move(name), [arity, function = std::move(function)](Site& site) {
-            Descriptor operation = start_operation(function(site), site);
-            if (arity > 1) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, site.input(1));
-            if (arity > 2) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_TDESC, site.input(2));
-            return operation.set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, site.result(0)).finalize();
+            std::vector<Descriptor> inputs;
+            for (std::size_t i = 0; i < arity; ++i) inputs.push_back(site.input(i));
+            return backend::pointwise(function(site), inputs, site.result(0));
           }};
 }
 
@@ -164,7 +153,7 @@ Edge apply(Function function, std::vector<Edge> inputs, cudnnDataType_t type, Lo
     std::swap(inputs[0], inputs[1]);
     if (std::exchange(function.mode, *function.exchanged) != *function.exchanged) name += "<exchanged>";
   }
-  const auto describe = [mode = function.mode, compute](const Site&) { return start_function(mode, compute); };
+  const auto describe = [mode = function.mode, compute](const Site&) { return backend::function(mode, compute); };
   return add_node(forward_node(name, inputs.size(), describe), inputs, {result}, where)[0];
 }
 
@@ -204,7 +193,7 @@ Edge index(const Edge& x, int axis, Location where) {
   const Layout layout = x.layout();
   require(axis >= 0 && axis < layout.rank(), where, "index: {} has no axis {}", layout.dims(), axis);
   const auto describe = [axis](const Site& site) {
-    return start_function(CUDNN_POINTWISE_GEN_INDEX).set(CUDNN_ATTR_POINTWISE_AXIS, std::int64_t{site.axis(axis)});
+    return backend::function(CUDNN_POINTWISE_GEN_INDEX).set(CUDNN_ATTR_POINTWISE_AXIS, std::int64_t{site.axis(axis)});
   };
   Node node = forward_node(fmt::format("index<{}>", axis), 1, describe);
   node.counted_axis = axis;
@@ -212,7 +201,7 @@ Edge index(const Edge& x, int axis, Location where) {
 }
 
 Edge copy(cudnnDataType_t type, const Edge& x, Location where) {
-  Node node = forward_node("cast", 1, [](const Site&) { return start_function(CUDNN_POINTWISE_IDENTITY); });
+  Node node = forward_node("cast", 1, [](const Site&) { return backend::function(CUDNN_POINTWISE_IDENTITY); });
   node.is_cast = true;
   return add_node(node, {x}, {broadcast(node.name, {x}, type, where)}, where)[0];
 }
@@ -224,7 +213,7 @@ Edge cast(cudnnDataType_t type, const Edge& x, Location where) {
 Edge activate(const Activation& activation, const Edge& x, Location where) {
   if (activation.mode == CUDNN_POINTWISE_IDENTITY) return cast(CUDNN_DATA_FLOAT, x, where);
   const std::string name = checked_name(activation, where);
-  const auto describe = [activation](const Site&) { return start_function(activation.mode, activation); };
+  const auto describe = [activation](const Site&) { return activation_function(activation.mode, activation); };
   return add_node(forward_node(name, 1, describe), {x}, {broadcast(name, {x}, CUDNN_DATA_FLOAT, where)}, where)[0];
 }
 
@@ -232,18 +221,18 @@ Edge activate_backward(const Activation& activation, const Edge& x, const Edge& 
   const Layout input = x.layout();
   require_dims("activate_backward", "dy", dy, input.dims(), where);
   if (activation.mode == CUDNN_POINTWISE_IDENTITY) return cast(CUDNN_DATA_FLOAT, dy, where);
-  if (activation.mode == CUDNN_POINTWISE_TANH_FWD) {
-    // cuDNN's own gradient stands on the GPU's approximate tanh, which has 11 bits. tanh'(x) is 4 * sigmoid'(2 * x).
+  const std::optional backward = modes_of(activation).backward;
+  if (!backward) {
+    // Only tanh, whose gradient cuDNN takes from an approximation with 11 bits. tanh'(x) is 4 * sigmoid'(2 * x).
     const auto times = [&](const Edge& value, double factor) {
       return binary(graph::Binary::multiply, value, Edge{factor}, where);
     };
     return times(activate_backward({CUDNN_POINTWISE_SIGMOID_FWD}, times(x, 2), dy, where), 4);
   }
-  const auto lower = [activation](Site& site) {
-    return start_operation(start_function(modes_of(activation).backward, activation), site)
-        .set(CUDNN_ATTR_OPERATION_POINTWISE_DYDESC, site.input(1))
-        .set(CUDNN_ATTR_OPERATION_POINTWISE_DXDESC, site.result(0))
-        .finalize();
+  const auto lower = [activation, mode = *backward](Site& site) {
+    const Descriptor at = site.input(0);
+    const Descriptor incoming = site.input(1);
+    return backend::pointwise_backward(activation_function(mode, activation), incoming, at, site.result(0));
   };
   return add_node({checked_name(activation, where) + " backward", lower}, {x, dy},
                   {like(input, CUDNN_DATA_FLOAT, input.dims(), where)}, where)[0];
