@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <exception>
 #include <map>
 
 namespace cudnnxx::detail::backend {
@@ -19,7 +20,7 @@ constexpr std::size_t short_list = 8;
 constexpr std::int64_t max_knob_values = 4;
 
 std::vector<Descriptor> suggested(const Descriptor& graph, const Target& target, cudnnBackendHeurMode_t mode,
-                                  std::size_t most = max_configurations) {
+                                  std::size_t most) {
   Descriptor heuristics{CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "the list of engines"};
   heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
   if (target.profile != nullptr) {
@@ -131,11 +132,22 @@ std::vector<Candidate> engines_for(const Descriptor& graph, const std::vector<Gr
     }
   };
 
+  // One heuristic may refuse a graph that the other knows.
+  std::exception_ptr refusal;
+  const auto add_suggested = [&](cudnnBackendHeurMode_t mode, std::size_t most) {
+    try {
+      add(suggested(graph, target, mode, most), mode == CUDNN_HEUR_MODE_FALLBACK);
+    } catch (const NotSupported&) {
+      if (!refusal) refusal = std::current_exception();
+    }
+  };
+
   // cuDNN checks each engine that it lists, and loads NVRTC anew for some. The first few usually hold one that fits.
-  add(suggested(graph, target, CUDNN_HEUR_MODE_A, search == Search::timed ? max_configurations : short_list), false);
+  add_suggested(CUDNN_HEUR_MODE_A, search == Search::timed ? max_configurations : short_list);
   if (search == Search::heuristics && !candidates.empty()) return candidates;
   if (search == Search::timed) add(transform_engines(graph, target), false);
-  add(suggested(graph, target, CUDNN_HEUR_MODE_FALLBACK), true);
+  add_suggested(CUDNN_HEUR_MODE_FALLBACK, max_configurations);
+  if (candidates.empty() && refusal) std::rethrow_exception(refusal);
   return candidates;
 }
 
