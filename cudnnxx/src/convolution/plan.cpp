@@ -142,10 +142,9 @@ std::vector<Contender> time_finalists(const Target& target, const ConvolutionPro
 
   std::vector<Candidate> finalists;
   try {
-    const std::vector<Contender> engines = fits ? time_candidates(target, whole, policy) : std::vector<Contender>{};
-    for (const Contender& engine : engines) {
-      if (goal == Goal::pareto_front || &engine == &fastest(engines)) finalists.push_back(engine.candidate);
-    }
+    std::vector<Contender> engines = fits ? time_candidates(target, whole, policy) : std::vector<Contender>{};
+    if (fits && goal == Goal::fastest) engines = {fastest(engines)};
+    for (const Contender& engine : engines) finalists.push_back(engine.candidate);
   } catch (const NotSupported&) {
     finalists.clear();  // only divisions fit
   }
