@@ -40,11 +40,12 @@ foreach topic : topics
   test(topic, program, suite: 'cudnnxx', kwargs: catch_test + {'args': ['--tap', '-#', '[#@0@]'.format(topic)]})
 endforeach
 
-# One of these takes all of the GPU's free memory.
+# One of these takes all of the GPU's free memory. A test that runs alone waits for all before it, so it goes last.
 test(
   'cudnnxx-large',
   executable('test-cudnnxx-large', 'large.cpp', kwargs: cudnnxx_test_program),
   is_parallel: false,
+  priority: -1,
   kwargs: catch_test,
 )
 

@@ -10,6 +10,7 @@ foreach topic : topics
     program,
     suite: 'cudnnxx',
     is_parallel: topic != 'large',
+    priority: topic == 'large' ? -1 : 0,
     kwargs: catch_test + {'args': ['--tap', '-#', '[#@0@]'.format(topic)]},
   )
 endforeach

@@ -35,14 +35,26 @@ void check_bias_activation(const ActivationCase& c, const cx::ConvolutionOptions
   t.check();
 }
 
-// The others run on the engines that the pointwise tests cover.
-TEST_CASE("bias_activation with the activations that precompiled engines take, and with GELU", "[gpu][epilogues]") {
-  NEEDS_GPU();
-  for (const ActivationCase& c : activations()) {
-    for (const std::string_view name : {"identity", "relu", "clamp from 0", "elu", "sigmoid", "tanh", "gelu"}) {
-      if (name == c.name) check_bias_activation<cx::half, cx::NHWC, Residual::add>(c);
-    }
+/// Most take an engine that is compiled for them, so the activations are shared out among cases that run in parallel.
+void check_every_third_activation(std::size_t first) {
+  for (std::size_t i = first; i < activations().size(); i += 3) {
+    check_bias_activation<cx::half, cx::NHWC, Residual::add>(activations()[i]);
   }
+}
+
+TEST_CASE("bias_activation with every activation, part 1", "[gpu][epilogues1]") {
+  NEEDS_GPU();
+  check_every_third_activation(0);
+}
+
+TEST_CASE("bias_activation with every activation, part 2", "[gpu][epilogues2]") {
+  NEEDS_GPU();
+  check_every_third_activation(1);
+}
+
+TEST_CASE("bias_activation with every activation, part 3", "[gpu][epilogues3]") {
+  NEEDS_GPU();
+  check_every_third_activation(2);
 }
 
 TEST_CASE("bias_activation in float, without TF32", "[gpu]") {
