@@ -1,4 +1,4 @@
-kernel_objects = nvcc.process(
+kernel_sources = files(
   'src/cross_entropy.cu',
   'src/index.cu',
   'src/max_pool.cu',
@@ -6,6 +6,9 @@ kernel_objects = nvcc.process(
   'src/random.cu',
   'src/reduce.cu',
   'src/sgd.cu',
+)
+kernel_objects = nvcc.process(
+  kernel_sources,
   extra_args: ['-I' + meson.current_source_dir() / 'include'],
 )
 # The objects go into each target that uses them, since Meson cannot merge generated ones from a static library.

@@ -1,14 +1,26 @@
 #pragma once
 
-#include <autograd/tensor.hpp>
+#include <autograd/autograd.hpp>
 #include <functional>
 #include <string>
 #include <vector>
 
-/// A differentiable function whose inputs, value and gradients record_pytorch.py stored under `name`.
+namespace ag = autograd;
+using ag::Tensor;
+using In = const std::vector<Tensor>&;
+
+/// A differentiable function whose inputs, value and gradients a script in pytorch/ stored under `name`.
 struct Case {
   std::string name;
-  std::function<autograd::Tensor(const std::vector<autograd::Tensor>&)> function;
+  std::function<Tensor(In)> function;
 };
 
-const std::vector<Case>& cases();
+/// Every case. Each file in cases/ adds its own.
+inline std::vector<Case>& cases() {
+  static std::vector<Case> all;
+  return all;
+}
+
+struct Cases {
+  explicit Cases(const std::vector<Case>& added) { cases().insert(cases().end(), added.begin(), added.end()); }
+};

@@ -1,4 +1,4 @@
-// Every case of cases.cpp, against PyTorch, against finite differences, in every type and from every layout.
+// Every case in cases/, against PyTorch, against finite differences, in every type and from every layout.
 #include <algorithm>
 #include <numeric>
 

@@ -18,12 +18,24 @@ double error_between(const Tensor& actual, const Tensor& expected) {
   return difference / scale;
 }
 
-const ag::StateDict& pytorch() {
-  // A test program that was copied to another machine finds the file beside itself.
-  constexpr const char* name = "pytorch_results.safetensors";
+std::filesystem::path test_data(const std::string& name) {
+  // A test program that was copied to another machine finds its data beside itself.
   const std::filesystem::path beside = std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
-  static const ag::StateDict results =
-      ag::load(exists(beside) ? beside : std::filesystem::path{TESTS_SOURCE_DIR} / name);
+  return exists(beside) ? beside : std::filesystem::path{TESTS_SOURCE_DIR} / name;
+}
+
+const ag::StateDict& pytorch() {
+  static const ag::StateDict results = [] {
+    ag::StateDict all;
+    for (const std::filesystem::path& file : std::filesystem::directory_iterator{test_data("pytorch")}) {
+      if (file.extension() != ".safetensors") continue;
+      for (const auto& [name, tensor] : ag::load(file)) {
+        if (all.contains(name)) throw std::logic_error("two scripts record " + name);
+        all.insert_or_assign(name, tensor);
+      }
+    }
+    return all;
+  }();
   return results;
 }
 

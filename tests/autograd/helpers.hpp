@@ -48,13 +48,16 @@ inline Integers integers(const Tensor& tensor) { return tensor.tolist<std::int64
 /// value is NaN. It is worked out on the host, with none of the engine's arithmetic.
 double error_between(const Tensor& actual, const Tensor& expected);
 
-/// What record_pytorch.py stored.
+/// A file or folder of tests/autograd.
+std::filesystem::path test_data(const std::string& name);
+
+/// What the scripts in pytorch/ stored.
 const ag::StateDict& pytorch();
 
 /// The entries of `pytorch()` under `prefix`, without it.
 ag::StateDict pytorch_under(const std::string& prefix);
 
-/// The network of record_pytorch.py's training run, with its first weights, in float64.
+/// The network of pytorch/training.py's training run, with its first weights, in float64.
 nn::Sequential recorded_network(ag::Device device);
 
 /// A new folder that is removed with its contents.

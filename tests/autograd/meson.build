@@ -10,7 +10,12 @@ topics = [
   'safetensors',
   'tensor',
 ]
-sources = ['cases.cpp', 'helpers.cpp']
+sources = files(
+  'cases/images.cpp',
+  'cases/losses.cpp',
+  'cases/tensors.cpp',
+  'helpers.cpp',
+)
 foreach topic : topics
   sources += topic + '_test.cpp'
 endforeach
@@ -34,7 +39,7 @@ endforeach
 test(
   'programs',
   python,
-  args: [files('programs_test.py'), train_program, train_step_example, fashion_sample],
+  args: [files('programs_test.py'), train_program, autograd_examples['train_step'], fashion_sample],
   suite: 'autograd',
   is_parallel: false,
   kwargs: python_test,

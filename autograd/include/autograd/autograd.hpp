@@ -14,6 +14,7 @@
 #include "autograd/nn/module.hpp"
 #include "autograd/nn/sequential.hpp"
 #include "autograd/optim/lr_scheduler.hpp"
+#include "autograd/optim/optimizer.hpp"
 #include "autograd/optim/sgd.hpp"
 #include "autograd/state_dict.hpp"
 #include "autograd/tensor.hpp"

@@ -2,8 +2,10 @@
 #include <cmath>
 #include <vector>
 
+#include "core/calls.hpp"
 #include "core/layout.hpp"
 #include "cpu/cpu.hpp"
+#include "kernels/number.hpp"
 
 namespace autograd::detail::cpu {
 namespace {
@@ -126,14 +128,17 @@ void differentiate(const BatchNormBackwardCall& call) {
 
 }  // namespace
 
+template <>
 void run(const BatchNormTrainingCall& call) {
   kernels::dispatch_float(kernel_type(call.problem.dtype), [&]<class T>(T) { train<T>(call); });
 }
 
+template <>
 void run(const BatchNormInferenceCall& call) {
   kernels::dispatch_float(kernel_type(call.problem.dtype), [&]<class T>(T) { infer<T>(call); });
 }
 
+template <>
 void run(const BatchNormBackwardCall& call) {
   kernels::dispatch_float(kernel_type(call.problem.dtype), [&]<class T>(T) { differentiate<T>(call); });
 }

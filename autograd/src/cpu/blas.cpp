@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/calls.hpp"
 #include "core/check.hpp"
 #include "core/layout.hpp"
 #include "cpu/cpu.hpp"
@@ -40,6 +41,7 @@ SerialBlas::~SerialBlas() {
   if (threads_ > 1) openblas_set_num_threads(threads_);
 }
 
+template <>
 void run(const MatmulCall& call) {
   const MatmulCall::Problem& p = call.problem;
   require_blas_sizes("matmul", {p.m, p.n, p.k, p.a.leading, p.b.leading});

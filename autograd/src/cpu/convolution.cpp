@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/calls.hpp"
 #include "core/layout.hpp"
 #include "cpu/blas.hpp"
 #include "cpu/cpu.hpp"
 #include "cpu/direct_convolution.hpp"
+#include "kernels/number.hpp"
 
 namespace autograd::detail::cpu {
 namespace {
@@ -144,6 +146,7 @@ class Convolution {
 
 }  // namespace
 
+template <>
 void run(const ConvolutionCall& call) {
   if (try_direct_convolution(call)) return;
   const SerialBlas serial;

@@ -1,11 +1,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include <span>
+
 #include "core/faults.hpp"
 #include "cpu/cpu.hpp"
+#include "kernels/cross_entropy.hpp"
 
 namespace autograd::detail::cpu {
 
+template <>
 void run(const kernels::CrossEntropy& call) {
   const kernels::Classification& problem = call.problem;
   for (const std::int64_t label : std::span(problem.labels, problem.rows)) {
@@ -33,6 +37,7 @@ void run(const kernels::CrossEntropy& call) {
   });
 }
 
+template <>
 void run(const kernels::CrossEntropyBackward& call) {
   const kernels::Classification& problem = call.problem;
   kernels::dispatch_float(problem.type, [&]<class T>(T) {

@@ -1,6 +1,7 @@
 // With few channels, unfolding patches and BLAS's own packing cost half as much again as the arithmetic. Here the
 // matrix of patches is never built: its element (pixel, tap) is read from a padded image at the sum of two offsets.
 #include "cpu/direct_convolution.hpp"
+#include "kernels/number.hpp"
 
 #ifdef __x86_64__
 

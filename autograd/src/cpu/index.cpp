@@ -1,7 +1,10 @@
 #include <cstring>
 
+#include <span>
+
 #include "core/faults.hpp"
 #include "cpu/cpu.hpp"
+#include "kernels/index.hpp"
 
 namespace autograd::detail::cpu {
 namespace {
@@ -14,6 +17,7 @@ void check_indices(const kernels::Selection& selection) {
 
 }  // namespace
 
+template <>
 void run(const kernels::IndexSelect& call) {
   const kernels::Selection& selection = call.selection;
   check_indices(selection);
@@ -28,6 +32,7 @@ void run(const kernels::IndexSelect& call) {
   }
 }
 
+template <>
 void run(const kernels::IndexAdd& call) {
   const kernels::Selection& selection = call.selection;
   check_indices(selection);

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "cpu/cpu.hpp"
+#include "kernels/max_pool.hpp"
 
 namespace autograd::detail::cpu {
 namespace {
@@ -65,10 +66,12 @@ void max_pool_backward(const kernels::MaxPoolBackward& call) {
 
 }  // namespace
 
+template <>
 void run(const kernels::MaxPool& call) {
   kernels::dispatch_float(call.shape.type, [&]<class T>(T) { max_pool<T>(call); });
 }
 
+template <>
 void run(const kernels::MaxPoolBackward& call) {
   kernels::dispatch_float(call.shape.type, [&]<class T>(T) { max_pool_backward<T>(call); });
 }

@@ -1,10 +1,13 @@
 // Kernels that are one loop over a rule which kernels/ defines for both devices.
 #include "cpu/cpu.hpp"
+#include "kernels/random.hpp"
+#include "kernels/sgd.hpp"
 
 namespace autograd::detail::cpu {
 
 using kernels::convert;
 
+template <>
 void run(const kernels::Random& call) {
   kernels::dispatch(call.type, [&]<class T>(T) {
 #pragma omp parallel for schedule(static) if (call.count > parallel_grain)
@@ -12,6 +15,7 @@ void run(const kernels::Random& call) {
   });
 }
 
+template <>
 void run(const kernels::Sgd& call) {
   kernels::dispatch_real(call.type, [&]<class T>(T) {
     using W = kernels::Wide<T>;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "cpu/cpu.hpp"
+#include "kernels/pointwise.hpp"
 
 namespace autograd::detail::cpu {
 namespace {
@@ -98,6 +99,7 @@ void run_as(const Pointwise& call) {
 
 }  // namespace
 
+template <>
 void run(const Pointwise& call) {
   if (call.compute == kernels::Type::int64) return run_as<std::int64_t>(call);
   kernels::dispatch_float(call.compute, [&]<class T>(T) { run_as<T>(call); });

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "cpu/cpu.hpp"
+#include "kernels/reduce.hpp"
 
 namespace autograd::detail::cpu {
 namespace {
@@ -34,6 +35,7 @@ void reduce(const Reduce& call) {
 
 }  // namespace
 
+template <>
 void run(const Reduce& call) {
   kernels::dispatch(call.input_type, [&]<class T>(T) {
     // A long sum taken in order would lose too much in float.

@@ -1,5 +1,6 @@
 #include <cudnnxx/batch_norm/plan.hpp>
 
+#include "core/calls.hpp"
 #include "gpu/typed.hpp"
 
 namespace autograd::detail::gpu {
@@ -72,15 +73,18 @@ Runner<BatchNormBackwardCall> plan_backward(Context& context, const Normalizatio
 
 }  // namespace
 
-void run(Device device, const BatchNormTrainingCall& call) {
+template <>
+void run_library(Device device, const BatchNormTrainingCall& call) {
   run_typed(device, call, [&]<class T>(Context& context, T) { return plan_training<T>(context, call.problem); });
 }
 
-void run(Device device, const BatchNormInferenceCall& call) {
+template <>
+void run_library(Device device, const BatchNormInferenceCall& call) {
   run_typed(device, call, [&]<class T>(Context& context, T) { return plan_inference<T>(context, call.problem); });
 }
 
-void run(Device device, const BatchNormBackwardCall& call) {
+template <>
+void run_library(Device device, const BatchNormBackwardCall& call) {
   run_typed(device, call, [&]<class T>(Context& context, T) { return plan_backward<T>(context, call.problem); });
 }
 

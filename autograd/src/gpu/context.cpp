@@ -109,7 +109,7 @@ cx::Policy Context::policy() {
 void Context::follow_settings() {
   if (cudnn_settings_ == backends::cudnn && cuda_settings_ == backends::cuda) return;
   wait_for_plans();
-  plans_ = {};
+  plans_.clear();
   timings_.reset();
   cudnn_settings_ = backends::cudnn;
   cuda_settings_ = backends::cuda;

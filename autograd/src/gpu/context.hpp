@@ -2,6 +2,7 @@
 
 #include <cublasLt.h>
 
+#include <any>
 #include <cudnnxx/handle.hpp>
 #include <cudnnxx/plan_cache.hpp>
 #include <cudnnxx/policy.hpp>
@@ -10,7 +11,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <tuple>
+#include <typeindex>
+#include <unordered_map>
 #include <vector>
 
 #include "autograd/backends.hpp"
@@ -69,7 +71,8 @@ class Context {
   template <class Call, class Plan>
   void run_planned(const Call& call, const Plan& plan) {
     follow_settings();
-    auto& plans = std::get<Plans<Call>>(plans_);
+    std::any& held = plans_[typeid(Call)];
+    auto& plans = held.has_value() ? std::any_cast<Plans<Call>&>(held) : held.emplace<Plans<Call>>();
     if (plans.must_evict_for(call.problem)) wait_for_plans();
     const auto runner = plans.get(call.problem, plan);
     retain(runner);
@@ -104,9 +107,7 @@ class Context {
   backends::CudnnSettings cudnn_settings_;
   backends::CudaSettings cuda_settings_;
   std::unique_ptr<cx::PlanCache> timings_;
-  std::tuple<Plans<ConvolutionCall>, Plans<BatchNormTrainingCall>, Plans<BatchNormInferenceCall>,
-             Plans<BatchNormBackwardCall>, Plans<MatmulCall>>
-      plans_;
+  std::unordered_map<std::type_index, std::any> plans_;  ///< A `Plans` for each type of call.
 };
 
 /// Throws Error, or OutOfMemory, unless a cuBLAS call succeeded.

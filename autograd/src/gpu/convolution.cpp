@@ -1,5 +1,6 @@
 #include <cudnnxx/convolution/plan.hpp>
 
+#include "core/calls.hpp"
 #include "gpu/typed.hpp"
 
 namespace autograd::detail::gpu {
@@ -37,7 +38,8 @@ Runner<ConvolutionCall> plan_direction(Context& context, const ConvolutionCall::
 
 }  // namespace
 
-void run(Device device, const ConvolutionCall& call) {
+template <>
+void run_library(Device device, const ConvolutionCall& call) {
   run_typed(device, call, [&]<class T>(Context& context, T) {
     using enum ConvolutionCall::Pass;
     if (call.problem.pass == forward) return plan_direction<Direction::forward, T>(context, call.problem);

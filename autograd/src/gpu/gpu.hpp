@@ -6,7 +6,6 @@
 #include <memory>
 
 #include "autograd/device.hpp"
-#include "core/calls.hpp"
 #include "kernels/queue.hpp"
 
 namespace autograd::detail {
@@ -30,17 +29,19 @@ void copy(void* target, Device to, const void* source, Device from, std::int64_t
 /// Calls `body` with the device current and its queue locked.
 void with_queue(Device device, const std::function<void(const kernels::Queue&)>& body);
 
-/// Runs one of the structs of kernels/.
+/// Runs a call that cuDNN or cuBLASLt serves. Each is a specialisation in this folder.
+template <class Call>
+void run_library(Device device, const Call& call);
+
+/// Runs one of the structs of kernels/, or a library call.
 template <class Call>
 void run(Device device, const Call& call) {
-  with_queue(device, [&](const kernels::Queue& queue) { launch(call, queue); });
+  if constexpr (requires(const kernels::Queue& queue) { launch(call, queue); }) {
+    with_queue(device, [&](const kernels::Queue& queue) { launch(call, queue); });
+  } else {
+    run_library(device, call);
+  }
 }
-
-void run(Device device, const ConvolutionCall& call);
-void run(Device device, const BatchNormTrainingCall& call);
-void run(Device device, const BatchNormInferenceCall& call);
-void run(Device device, const BatchNormBackwardCall& call);
-void run(Device device, const MatmulCall& call);
 
 /// A CUDA graph, with the plans and workspaces that its kernels use.
 class Graph {

@@ -1,4 +1,5 @@
 // cuBLAS is column-major, and a row-major matrix is its own transpose to it. So c = a b is asked for as c' = b' a'.
+#include "core/calls.hpp"
 #include "core/check.hpp"
 #include "gpu/typed.hpp"
 
@@ -104,7 +105,8 @@ class Product {
 
 }  // namespace
 
-void run(Device device, const MatmulCall& call) {
+template <>
+void run_library(Device device, const MatmulCall& call) {
   require(call.problem.batch <= INT32_MAX, "matmul", "expected fewer than 2^31 matrices, got {}", call.problem.batch);
   run_typed(device, call, [&]<class T>(Context& context, T) {
     return [product = std::make_shared<const Product>(context, call.problem)](const MatmulCall& operands) {

@@ -4,6 +4,7 @@
 #include <cudnnxx/element.hpp>
 #include <cudnnxx/tensor.hpp>
 
+#include "core/calls.hpp"
 #include "gpu/context.hpp"
 
 namespace autograd::detail::gpu {

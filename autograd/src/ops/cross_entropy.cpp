@@ -1,3 +1,4 @@
+#include "kernels/cross_entropy.hpp"
 #include "autograd/functional.hpp"
 #include "autograd/math.hpp"
 #include "core/launch.hpp"

@@ -2,6 +2,7 @@
 
 #include "autograd/functional.hpp"
 #include "autograd/math.hpp"
+#include "core/calls.hpp"
 #include "core/launch.hpp"
 #include "core/modes.hpp"
 #include "ops/copy.hpp"

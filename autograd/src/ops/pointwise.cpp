@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/launch.hpp"
+#include "kernels/pointwise.hpp"
 
 namespace autograd::detail {
 namespace {

@@ -1,6 +1,7 @@
 #include "autograd/functional.hpp"
 #include "autograd/math.hpp"
 #include "core/launch.hpp"
+#include "kernels/max_pool.hpp"
 #include "ops/copy.hpp"
 
 namespace autograd {

@@ -5,6 +5,7 @@
 #include "compile/recorder.hpp"
 #include "core/launch.hpp"
 #include "core/op.hpp"
+#include "kernels/random.hpp"
 
 namespace autograd {
 namespace detail {

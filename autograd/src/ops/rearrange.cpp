@@ -1,6 +1,8 @@
 // Ops that copy elements to new places: cat, flip and index_select.
 #include "autograd/math.hpp"
 #include "core/launch.hpp"
+#include "kernels/index.hpp"
+#include "kernels/pointwise.hpp"
 #include "ops/copy.hpp"
 
 namespace autograd {

@@ -4,6 +4,7 @@
 #include "autograd/math.hpp"
 #include "core/launch.hpp"
 #include "core/op.hpp"
+#include "kernels/reduce.hpp"
 
 namespace autograd {
 namespace detail {

@@ -6,6 +6,7 @@
 #include "autograd/modes.hpp"
 #include "compile/recorder.hpp"
 #include "core/launch.hpp"
+#include "kernels/sgd.hpp"
 #include "ops/copy.hpp"
 
 namespace autograd {

@@ -1,0 +1,7 @@
+example_names = [
+  'train_step',
+]
+autograd_examples = {}
+foreach name : example_names
+  autograd_examples += {name: executable(name, name + '.cpp', dependencies: autograd_dep)}
+endforeach
