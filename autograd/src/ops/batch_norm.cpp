@@ -1,5 +1,5 @@
+#include "autograd/functional/batch_norm.hpp"
 #include "autograd/creation.hpp"
-#include "autograd/functional.hpp"
 #include "autograd/math.hpp"
 #include "autograd/modes.hpp"
 #include "core/calls.hpp"

@@ -1,4 +1,4 @@
-#include "autograd/functional.hpp"
+#include "autograd/functional/convolution.hpp"
 #include "autograd/math.hpp"
 #include "core/calls.hpp"
 #include "core/launch.hpp"

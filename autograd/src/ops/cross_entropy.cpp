@@ -1,5 +1,5 @@
 #include "kernels/cross_entropy.hpp"
-#include "autograd/functional.hpp"
+#include "autograd/functional/loss.hpp"
 #include "autograd/math.hpp"
 #include "core/launch.hpp"
 #include "core/modes.hpp"

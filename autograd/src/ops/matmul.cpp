@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "autograd/functional.hpp"
+#include "autograd/functional/linear.hpp"
 #include "autograd/math.hpp"
 #include "core/calls.hpp"
 #include "core/launch.hpp"

@@ -1,4 +1,4 @@
-#include "autograd/functional.hpp"
+#include "autograd/functional/pooling.hpp"
 #include "autograd/math.hpp"
 #include "core/launch.hpp"
 #include "kernels/max_pool.hpp"

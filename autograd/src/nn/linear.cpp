@@ -1,0 +1,25 @@
+#include "autograd/nn/linear.hpp"
+
+#include "autograd/creation.hpp"
+#include "core/check.hpp"
+#include "nn/default_init.hpp"
+
+namespace autograd::nn {
+
+using detail::require;
+
+Linear::Linear(std::int64_t in_features, std::int64_t out_features, LinearOptions options) {
+  require(in_features > 0 && out_features > 0, "Linear", "expected positive sizes, got {} and {}", in_features,
+          out_features);
+  weight = detail::default_init(empty({out_features, in_features}), in_features);
+  if (options.bias) bias = detail::default_init(empty({out_features}), in_features);
+}
+
+Tensor Linear::operator()(const Tensor& input) const { return linear(input, weight, bias); }
+
+void Linear::members(Members& visit) {
+  visit.parameter("weight", weight);
+  visit.parameter("bias", bias);
+}
+
+}  // namespace autograd::nn
