@@ -1,0 +1,95 @@
+// GPT-2 with the parameter names and layouts of Hugging Face's GPT2Model, and the tied output layer on top.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "autograd/nn/embedding.hpp"
+#include "autograd/nn/module.hpp"
+#include "autograd/nn/normalization.hpp"
+
+namespace autograd::models {
+
+/// The defaults are those of the published model of 124 million parameters.
+struct GPT2Config {
+  std::int64_t vocab_size = 50257;
+  std::int64_t n_positions = 1024;
+  std::int64_t n_embd = 768;
+  std::int64_t n_layer = 12;
+  std::int64_t n_head = 12;
+  double resid_pdrop = 0.1;
+  double embd_pdrop = 0.1;
+  double attn_pdrop = 0.1;
+  double layer_norm_epsilon = 1e-5;
+  double initializer_range = 0.02;
+};
+
+/// The keys and values of the tokens that a model has seen, so that it need not read them again. It starts empty.
+struct KVCache {
+  /// Both are (batch, heads, length, head size).
+  struct Layer {
+    Tensor keys{};
+    Tensor values{};
+  };
+
+  std::vector<Layer> layers;
+
+  /// The tokens of each sequence so far.
+  [[nodiscard]] std::int64_t length() const { return layers.empty() ? 0 : layers.front().keys.size(2); }
+};
+
+/// A language model: for each position, the logits of the next token.
+class GPT2 : public nn::Module {
+ public:
+  explicit GPT2(const GPT2Config& config = {});
+
+  /// The logits (batch, length, vocab_size) for `input_ids` (batch, length).
+  Tensor operator()(const Tensor& input_ids) const;
+  /// The same for tokens that follow those in `cache`, to which they are added.
+  Tensor operator()(const Tensor& input_ids, KVCache& cache) const;
+
+  /// As Module's, and also takes what Hugging Face's files may add: the prefix "transformer.", the causal masks
+  /// "h.N.attn.bias" and "h.N.attn.masked_bias", and "lm_head.weight" if it equals "wte.weight".
+  void load_state_dict(const StateDict& state);
+
+  [[nodiscard]] const GPT2Config& config() const noexcept { return config_; }
+
+ protected:
+  void members(nn::Members& visit) override;
+
+ private:
+  /// A linear layer whose weight is (in, out).
+  struct Conv1D : nn::Module {
+    Conv1D(std::int64_t in_features, std::int64_t out_features, double deviation);
+    Tensor operator()(const Tensor& input) const;
+    void members(nn::Members& visit) override;
+
+    Tensor weight;
+    Tensor bias;
+  };
+
+  struct Block : nn::Module {
+    explicit Block(const GPT2Config& settings);
+    Tensor operator()(const Tensor& input, KVCache::Layer* cache) const;
+    [[nodiscard]] Tensor attend(const Tensor& input, KVCache::Layer* cache) const;
+    void members(nn::Members& visit) override;
+
+    GPT2Config config;
+    nn::LayerNorm ln_1;
+    Conv1D c_attn;
+    Conv1D attn_proj;
+    nn::LayerNorm ln_2;
+    Conv1D c_fc;
+    Conv1D mlp_proj;
+  };
+
+  [[nodiscard]] Tensor logits(const Tensor& input_ids, KVCache* cache) const;
+
+  GPT2Config config_;
+  nn::Embedding wte_;
+  nn::Embedding wpe_;
+  std::vector<Block> h_;
+  nn::LayerNorm ln_f_;
+};
+
+}  // namespace autograd::models

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "autograd/functional/softmax.hpp"
+#include "autograd/nn/module.hpp"
+
+namespace autograd::nn {
+
+/// `softmax` as a layer.
+class Softmax : public Module {
+ public:
+  explicit Softmax(std::int64_t dim) : dim_(dim) {}
+  Tensor operator()(const Tensor& input) const { return softmax(input, dim_); }
+
+ private:
+  std::int64_t dim_;
+};
+
+/// `log_softmax` as a layer.
+class LogSoftmax : public Module {
+ public:
+  explicit LogSoftmax(std::int64_t dim) : dim_(dim) {}
+  Tensor operator()(const Tensor& input) const { return log_softmax(input, dim_); }
+
+ private:
+  std::int64_t dim_;
+};
+
+}  // namespace autograd::nn

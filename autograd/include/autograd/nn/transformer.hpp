@@ -1,0 +1,123 @@
+// Sequences are (length, N, d_model), (N, length, d_model) if `batch_first`, or (length, d_model). Masks are those of
+// MultiheadAttention.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "autograd/creation.hpp"
+#include "autograd/nn/attention.hpp"
+#include "autograd/nn/dropout.hpp"
+#include "autograd/nn/normalization.hpp"
+
+namespace autograd::nn {
+
+struct TransformerLayerOptions {
+  std::int64_t dim_feedforward = 2048;
+  double dropout = 0.1;
+  std::function<Tensor(const Tensor&)> activation = &Tensor::relu;
+  double layer_norm_eps = 1e-5;
+  bool batch_first = false;
+  bool norm_first = false;  ///< Normalise each branch's input, rather than its sum with the residual.
+  bool bias = true;
+};
+
+struct EncoderMasks {
+  Tensor src_mask{};
+  Tensor src_key_padding_mask{};
+  bool is_causal = false;
+};
+
+/// Self-attention and then a feed-forward network, each with dropout, a residual connection and a layer norm.
+class TransformerEncoderLayer : public Module {
+ public:
+  TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead, const TransformerLayerOptions& options = {});
+  Tensor operator()(const Tensor& src, const EncoderMasks& masks = {}) const;
+
+  MultiheadAttention self_attn;
+  Linear linear1;
+  Linear linear2;
+  LayerNorm norm1;
+  LayerNorm norm2;
+
+ protected:
+  void members(Members& visit) override;
+
+ private:
+  friend class TransformerEncoder;
+
+  std::int64_t nhead_;
+  TransformerLayerOptions options_;
+};
+
+struct DecoderMasks {
+  Tensor tgt_mask{};
+  Tensor memory_mask{};
+  Tensor tgt_key_padding_mask{};
+  Tensor memory_key_padding_mask{};
+  bool tgt_is_causal = false;
+  bool memory_is_causal = false;
+};
+
+/// As an encoder layer, with attention to the encoder's output, `memory`, between its two parts.
+class TransformerDecoderLayer : public Module {
+ public:
+  TransformerDecoderLayer(std::int64_t d_model, std::int64_t nhead, const TransformerLayerOptions& options = {});
+  Tensor operator()(const Tensor& tgt, const Tensor& memory, const DecoderMasks& masks = {}) const;
+
+  MultiheadAttention self_attn;
+  MultiheadAttention multihead_attn;
+  Linear linear1;
+  Linear linear2;
+  LayerNorm norm1;
+  LayerNorm norm2;
+  LayerNorm norm3;
+
+ protected:
+  void members(Members& visit) override;
+
+ private:
+  friend class TransformerDecoder;
+
+  std::int64_t nhead_;
+  TransformerLayerOptions options_;
+};
+
+struct TransformerStackOptions {
+  std::optional<LayerNorm> norm{};  ///< Follows the last layer.
+};
+
+/// `num_layers` encoder layers that start with the values of `encoder_layer`, and share nothing.
+class TransformerEncoder : public Module {
+ public:
+  TransformerEncoder(const TransformerEncoderLayer& encoder_layer, std::int64_t num_layers,
+                     const TransformerStackOptions& options = {});
+  Tensor operator()(const Tensor& src, const EncoderMasks& masks = {}) const;
+
+  std::vector<TransformerEncoderLayer> layers;
+  std::optional<LayerNorm> norm;
+
+ protected:
+  void members(Members& visit) override;
+};
+
+/// `num_layers` decoder layers that start with the values of `decoder_layer`, and share nothing.
+class TransformerDecoder : public Module {
+ public:
+  TransformerDecoder(const TransformerDecoderLayer& decoder_layer, std::int64_t num_layers,
+                     const TransformerStackOptions& options = {});
+  Tensor operator()(const Tensor& tgt, const Tensor& memory, const DecoderMasks& masks = {}) const;
+
+  std::vector<TransformerDecoderLayer> layers;
+  std::optional<LayerNorm> norm;
+
+ protected:
+  void members(Members& visit) override;
+};
+
+/// The causal mask (size, size): minus infinity above the diagonal, and 0 elsewhere.
+[[nodiscard]] Tensor generate_square_subsequent_mask(std::int64_t size, const TensorOptions& options = {});
+
+}  // namespace autograd::nn
