@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <ranges>
 
@@ -34,6 +35,17 @@ template <Element T>
   return detail::from_host(values.begin(), std::ssize(values), detail::dtype_of<T>, options);
 }
 
+struct FromBlobOptions {
+  std::optional<Shape> strides{};  ///< In elements, none negative; row-major by default.
+  DType dtype = float32;
+  Device device{};                      ///< Where the memory is.
+  std::shared_ptr<const void> owner{};  ///< Held for as long as the tensor or a view of it lives.
+};
+
+/// A tensor over the caller's memory, which is not copied. Without an `owner` the memory must outlive the tensor, its
+/// views and the work that is queued on them. Changes that are not made through the tensor escape its version counter.
+[[nodiscard]] Tensor from_blob(void* data, const Shape& shape, const FromBlobOptions& options = {});
+
 /// A tensor whose elements are not set.
 [[nodiscard]] Tensor empty(const Shape& shape, const TensorOptions& options = {});
 
@@ -46,13 +58,39 @@ template <Element T>
   return full(shape, 1.0, options);
 }
 
-/// A new tensor with the shape, type, device and memory order of `input`.
-[[nodiscard]] Tensor full_like(const Tensor& input, Scalar value);
-[[nodiscard]] inline Tensor zeros_like(const Tensor& input) { return full_like(input, 0); }
-[[nodiscard]] inline Tensor ones_like(const Tensor& input) { return full_like(input, 1); }
+struct LikeOptions {
+  std::optional<DType> dtype{};
+  std::optional<Device> device{};
+  bool requires_grad = false;
+};
 
-/// 0, 1, ..., `end` - 1, by default int64.
-[[nodiscard]] Tensor arange(std::int64_t end, const TensorOptions& options = {});
+/// @name Like another tensor
+/// They have the shape and memory order of `input`, and by default its type and device.
+/// @{
+[[nodiscard]] Tensor empty_like(const Tensor& input, const LikeOptions& options = {});
+[[nodiscard]] Tensor full_like(const Tensor& input, Scalar value, const LikeOptions& options = {});
+[[nodiscard]] Tensor zeros_like(const Tensor& input, const LikeOptions& options = {});
+[[nodiscard]] Tensor ones_like(const Tensor& input, const LikeOptions& options = {});
+[[nodiscard]] Tensor rand_like(const Tensor& input, const LikeOptions& options = {});
+[[nodiscard]] Tensor randn_like(const Tensor& input, const LikeOptions& options = {});
+/// @}
+
+/// `start`, `start + step`, ... up to but not including `end`: by default int64 if all three are integers.
+[[nodiscard]] Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options = {});
+[[nodiscard]] inline Tensor arange(Scalar start, Scalar end, const TensorOptions& options = {}) {
+  return arange(start, end, 1, options);
+}
+[[nodiscard]] inline Tensor arange(Scalar end, const TensorOptions& options = {}) { return arange(0, end, 1, options); }
+
+/// `steps` evenly spaced numbers from `start` to `end`, both included.
+[[nodiscard]] Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options = {});
+
+/// An (n, m) or (n, n) matrix with ones on its diagonal.
+[[nodiscard]] Tensor eye(std::int64_t n, std::int64_t m, const TensorOptions& options = {});
+[[nodiscard]] inline Tensor eye(std::int64_t n, const TensorOptions& options = {}) { return eye(n, n, options); }
+
+/// For integer `indices` of any shape, an int64 tensor with one more dimension that is 1 at each index.
+[[nodiscard]] Tensor one_hot(const Tensor& indices, std::int64_t num_classes);
 
 /// Restarts the random numbers of every device. One seed gives the CPU and the GPU the same numbers, up to rounding.
 /// Until it is called the seed is 0.
@@ -70,5 +108,19 @@ void manual_seed(std::uint64_t seed);
 [[nodiscard]] inline Tensor randint(std::int64_t high, const Shape& shape, const TensorOptions& options = {}) {
   return randint(0, high, shape, options);
 }
+
+/// 0, 1, ..., `n` - 1 in random order; by default int64.
+[[nodiscard]] Tensor randperm(std::int64_t n, const TensorOptions& options = {});
+
+/// 1 with each element's probability, and otherwise 0, in the type of `probabilities`.
+[[nodiscard]] Tensor bernoulli(const Tensor& probabilities);
+
+struct MultinomialOptions {
+  bool replacement = false;
+};
+
+/// `num_samples` int64 indices from each row of `weights` (C) or (N, C). Weights are finite and not negative, and each
+/// row has a positive sum; a row that breaks this is reported like an index out of range.
+[[nodiscard]] Tensor multinomial(const Tensor& weights, std::int64_t num_samples, MultinomialOptions options = {});
 
 }  // namespace autograd

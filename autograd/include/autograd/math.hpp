@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
 #include <vector>
 
 #include "autograd/tensor.hpp"
@@ -18,25 +17,39 @@ namespace autograd {
 [[nodiscard]] Tensor operator-(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor operator*(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor operator/(const Operand& a, const Operand& b);
+/// Python's `//` and `%`: the remainder has the sign of `b`. An integer divided by zero gives 0 in both.
+[[nodiscard]] Tensor floor_divide(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor remainder(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor pow(const Operand& base, const Operand& exponent);
 [[nodiscard]] Tensor maximum(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor minimum(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor clamp(const Tensor& input, const ClampOptions& options);
 [[nodiscard]] Tensor abs(const Tensor& input);
 [[nodiscard]] Tensor sign(const Tensor& input);
+[[nodiscard]] Tensor floor(const Tensor& input);
+[[nodiscard]] Tensor ceil(const Tensor& input);
+[[nodiscard]] Tensor round(const Tensor& input);  ///< Halves go to the even neighbour.
+[[nodiscard]] Tensor square(const Tensor& input);
 [[nodiscard]] Tensor relu(const Tensor& input);
 /// @}
 
 /// @name Real functions
 /// Integers give float32.
 /// @{
+[[nodiscard]] Tensor reciprocal(const Tensor& input);
 [[nodiscard]] Tensor exp(const Tensor& input);
+[[nodiscard]] Tensor expm1(const Tensor& input);
 [[nodiscard]] Tensor log(const Tensor& input);
+[[nodiscard]] Tensor log1p(const Tensor& input);
 [[nodiscard]] Tensor sqrt(const Tensor& input);
+[[nodiscard]] Tensor rsqrt(const Tensor& input);
 [[nodiscard]] Tensor sin(const Tensor& input);
 [[nodiscard]] Tensor cos(const Tensor& input);
 [[nodiscard]] Tensor tanh(const Tensor& input);
+[[nodiscard]] Tensor erf(const Tensor& input);
 [[nodiscard]] Tensor sigmoid(const Tensor& input);
+/// `start + weight * (end - start)`, exact at both ends.
+[[nodiscard]] Tensor lerp(const Operand& start, const Operand& end, const Operand& weight);
 /// @}
 
 /// @name Comparisons and logic
@@ -50,11 +63,27 @@ namespace autograd {
 [[nodiscard]] Tensor operator>=(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor logical_and(const Tensor& a, const Tensor& b);
 [[nodiscard]] Tensor logical_or(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor logical_xor(const Tensor& a, const Tensor& b);
 [[nodiscard]] Tensor logical_not(const Tensor& input);
+[[nodiscard]] Tensor isnan(const Tensor& input);
+[[nodiscard]] Tensor isinf(const Tensor& input);
+[[nodiscard]] Tensor isfinite(const Tensor& input);
+/// @}
+
+/// @name Operators on masks
+/// They take boolean tensors only.
+/// @{
+[[nodiscard]] Tensor operator&(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor operator|(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor operator^(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor operator~(const Tensor& input);
 /// @}
 
 /// `input` where the boolean `condition` holds, and `other` elsewhere.
 [[nodiscard]] Tensor where(const Tensor& condition, const Operand& input, const Operand& other);
+
+/// `value`, a number or a 0-D tensor, where the boolean `mask` holds, and `input` elsewhere. It has `input`'s type.
+[[nodiscard]] Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value);
 
 /// Whether two tensors have the same shape and equal elements. Waits for the GPU.
 [[nodiscard]] bool equal(const Tensor& a, const Tensor& b);
@@ -64,6 +93,9 @@ struct AllcloseOptions {
   double atol = 1e-8;
   bool equal_nan = false;
 };
+
+/// Where |input - other| <= atol + rtol * |other|.
+[[nodiscard]] Tensor isclose(const Tensor& input, const Tensor& other, AllcloseOptions options = {});
 
 /// Whether |input - other| <= atol + rtol * |other| everywhere. Waits for the GPU.
 [[nodiscard]] bool allclose(const Tensor& input, const Tensor& other, AllcloseOptions options = {});
@@ -77,5 +109,24 @@ struct AllcloseOptions {
 
 /// Joins tensors of one shape along a new dimension.
 [[nodiscard]] Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
+
+enum class PadMode : std::uint8_t { constant, reflect, replicate, circular };
+
+struct PadOptions {
+  PadMode mode = PadMode::constant;
+  Scalar value = 0;  ///< For `constant`.
+};
+
+/// Adds `padding[0]` elements before and `padding[1]` after the last dimension, the next pair to the one before it, and
+/// so on. A negative number removes elements.
+[[nodiscard]] Tensor pad(const Tensor& input, const Shape& padding, const PadOptions& options = {});
+
+struct SearchsortedOptions {
+  bool right = false;  ///< Count equal elements too.
+};
+
+/// For each of `values` (..., M), the int64 count of smaller elements in its row of `sorted` (..., N). A 1-D `sorted`
+/// serves values of any shape.
+[[nodiscard]] Tensor searchsorted(const Tensor& sorted, const Tensor& values, SearchsortedOptions options = {});
 
 }  // namespace autograd

@@ -23,6 +23,34 @@ class [[nodiscard]] NoGradGuard {
   bool previous_;
 };
 
+/// Turns recording on or off, as torch.enable_grad and torch.set_grad_enabled do.
+class [[nodiscard]] EnableGradGuard {
+ public:
+  explicit EnableGradGuard(bool enabled = true) noexcept;
+  ~EnableGradGuard();
+  EnableGradGuard(const EnableGradGuard&) = delete;
+  EnableGradGuard& operator=(const EnableGradGuard&) = delete;
+
+ private:
+  bool previous_;
+};
+
+/// Whether a DetectAnomalyGuard is on.
+[[nodiscard]] bool is_anomaly_enabled() noexcept;
+
+/// Throws Error from the first operation, forward or backward, that makes a NaN out of values that had none, and names
+/// it. It reads every result on the host, so it is slow.
+class [[nodiscard]] DetectAnomalyGuard {
+ public:
+  explicit DetectAnomalyGuard(bool enabled = true) noexcept;
+  ~DetectAnomalyGuard();
+  DetectAnomalyGuard(const DetectAnomalyGuard&) = delete;
+  DetectAnomalyGuard& operator=(const DetectAnomalyGuard&) = delete;
+
+ private:
+  bool previous_;
+};
+
 struct AutocastOptions {
   std::optional<DType> dtype{};  ///< float16 or bfloat16; by default float16 for GPUs and bfloat16 for the CPU.
   bool enabled = true;

@@ -146,7 +146,7 @@ void require_current_history(std::string_view op, const Tensor& tensor) {
 
 }  // namespace detail
 
-void Tensor::backward(const Tensor& gradient) const {
+void Tensor::backward(const Tensor& gradient, BackwardOptions /*options*/) const {
   using detail::require;
   require<Error>(requires_grad(), "backward", "the tensor does not require grad: no leaf that does led to it");
   detail::require_current_history("backward", *this);

@@ -17,10 +17,24 @@ Tensor detail::autocast(const Tensor& tensor) {
   return tensor.to(modes().autocast(tensor.device()).value_or(tensor.dtype()));
 }
 
+DType detail::widened_by_autocast(DType dtype, Device device) {
+  return is_half(dtype) && device.is_cuda() && modes().autocast(device) ? float32 : dtype;
+}
+
 bool is_grad_enabled() noexcept { return detail::modes().grad_enabled; }
 
 NoGradGuard::NoGradGuard() noexcept : previous_(std::exchange(detail::modes().grad_enabled, false)) {}
 NoGradGuard::~NoGradGuard() { detail::modes().grad_enabled = previous_; }
+
+EnableGradGuard::EnableGradGuard(bool enabled) noexcept
+    : previous_(std::exchange(detail::modes().grad_enabled, enabled)) {}
+EnableGradGuard::~EnableGradGuard() { detail::modes().grad_enabled = previous_; }
+
+bool is_anomaly_enabled() noexcept { return detail::modes().detect_anomaly; }
+
+DetectAnomalyGuard::DetectAnomalyGuard(bool enabled) noexcept
+    : previous_(std::exchange(detail::modes().detect_anomaly, enabled)) {}
+DetectAnomalyGuard::~DetectAnomalyGuard() { detail::modes().detect_anomaly = previous_; }
 
 AutocastGuard::AutocastGuard(Device device, AutocastOptions options)
     : device_(device), previous_(detail::modes().autocast(device)) {

@@ -61,7 +61,8 @@ class Op {
   }
 
   /// The gradient of each input, written in other ops. One that is not needed may be undefined. The engine sums each
-  /// over the dimensions that were broadcast, and converts it to its input's type.
+  /// over the dimensions that were broadcast, and converts it to its input's type. Gradients are being recorded
+  /// here exactly when the pass creates a graph, and then the saved tensors have their history.
   [[nodiscard]] virtual Tensors backward(const Backward& /*context*/) const {
     fail<Error>(name(), "this operation has no gradient");
   }

@@ -22,7 +22,7 @@ void Storage::allocate() {
 }
 
 Storage::~Storage() {
-  if (data_ != nullptr) cache_->give_back(data_, bytes_);
+  if (data_ != nullptr && !borrowed_) cache_->give_back(data_, bytes_);
 }
 
 std::shared_ptr<Storage> allocate(std::int64_t bytes, Device device) {
@@ -60,6 +60,17 @@ Device Tensor::device() const { return layout_of(*this).device; }
 std::int64_t Tensor::size(std::int64_t dim) const {
   require(!shape().empty(), "size", "a 0-D tensor has no dimension {}", dim);
   return shape()[detail::wrap_dim("size", dim, this->dim())];
+}
+
+std::int64_t Tensor::stride(std::int64_t dim) const {
+  require(!shape().empty(), "stride", "a 0-D tensor has no dimension {}", dim);
+  return strides()[detail::wrap_dim("stride", dim, this->dim())];
+}
+
+void* Tensor::data_ptr() const {
+  detail::forbid_while_tracing("data_ptr");
+  detail::require_memory("data_ptr", *this);
+  return detail::data_of(*this);
 }
 
 bool Tensor::is_contiguous(MemoryFormat format) const {

@@ -23,12 +23,16 @@ std::uint64_t next_serial();
 class Storage {
  public:
   Storage(std::int64_t bytes, Device device) : bytes_(bytes), device_(device) {}
+  /// Borrows memory, and holds its `owner`, which may be null.
+  Storage(void* data, std::int64_t bytes, Device device, std::shared_ptr<const void> owner)
+      : bytes_(bytes), device_(device), data_(data), borrowed_(true), owner_(std::move(owner)) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
   void allocate();
-  [[nodiscard]] bool is_pending() const { return cache_ == nullptr; }
+  [[nodiscard]] bool is_pending() const { return cache_ == nullptr && !borrowed_; }
+  [[nodiscard]] bool is_borrowed() const { return borrowed_; }
   [[nodiscard]] void* data() const { return data_; }
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
   [[nodiscard]] Device device() const { return device_; }
@@ -42,6 +46,8 @@ class Storage {
   Device device_;
   BlockCache* cache_ = nullptr;
   void* data_ = nullptr;
+  bool borrowed_ = false;
+  std::shared_ptr<const void> owner_;
 };
 
 std::shared_ptr<Storage> allocate(std::int64_t bytes, Device device);

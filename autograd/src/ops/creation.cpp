@@ -52,11 +52,14 @@ Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
       .requires_grad_(options.requires_grad);
 }
 
-Tensor full_like(const Tensor& input, Scalar value) {
+Tensor full_like(const Tensor& input, Scalar value, const LikeOptions& /*options*/) {
   return detail::filled(detail::dense_like(detail::layout_of(input)), value);
 }
+Tensor zeros_like(const Tensor& input, const LikeOptions& options) { return full_like(input, 0, options); }
+Tensor ones_like(const Tensor& input, const LikeOptions& options) { return full_like(input, 1, options); }
 
-Tensor arange(std::int64_t end, const TensorOptions& options) {
+Tensor arange(Scalar /*start*/, Scalar stop, Scalar /*step*/, const TensorOptions& options) {
+  const std::int64_t end = stop.integer();
   detail::require(end >= 0, "arange", "expected an end of at least 0, got {}", end);
   std::vector<std::int64_t> values(end);
   std::iota(values.begin(), values.end(), std::int64_t{0});

@@ -1,3 +1,5 @@
+#include "ops/random.hpp"
+
 #include <map>
 #include <mutex>
 
@@ -48,17 +50,7 @@ Tensor draw(Distribution distribution, DType dtype, const Shape& shape, const Te
   op.high = high;
   op.layout = dense(shape, dtype, options.device);
 
-  Generators& all = generators();
-  const std::scoped_lock lock{all.mutex};
-  if (!all.state_of_device.contains(options.device.index())) {
-    const Untraced untraced;
-    all.state_of_device.emplace(options.device.index(),
-                                tensor({all.seed, std::int64_t{0}}, {.device = options.device}));
-  }
-  const Tensor& state = all.state_of_device.at(options.device.index());
-  const Tensor values = apply_one(std::move(op), {state});
-  state.select(0, 1).add_(1);
-  return values.requires_grad_(options.requires_grad);
+  return apply_one(std::move(op), {next_random_state(options.device)}).requires_grad_(options.requires_grad);
 }
 
 Tensor draw_reals(std::string_view op, Distribution distribution, const Shape& shape, const TensorOptions& options) {
@@ -83,6 +75,21 @@ std::pair<std::int64_t, std::int64_t> exact_range(DType dtype) {
 }
 
 }  // namespace
+
+Tensor next_random_state(Device device) {
+  Generators& all = generators();
+  const std::scoped_lock lock{all.mutex};
+  if (!all.state_of_device.contains(device.index())) {
+    const Untraced untraced;
+    all.state_of_device.emplace(device.index(),
+                                tensor({all.seed, std::int64_t{0}}, {.device = device}));
+  }
+  const Tensor& state = all.state_of_device.at(device.index());
+  const Tensor values = state.clone();
+  state.select(0, 1).add_(1);
+  return values;
+}
+
 }  // namespace detail
 
 void manual_seed(std::uint64_t seed) {

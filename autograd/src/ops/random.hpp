@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/op.hpp"
+
+namespace autograd::detail {
+
+/// The state for one random op: a new int64 tensor on `device` that holds the seed and the number of earlier draws. The
+/// device's generator moves on. Nothing changes the result, so an op may save it and draw the same numbers again.
+Tensor next_random_state(Device device);
+
+}  // namespace autograd::detail
