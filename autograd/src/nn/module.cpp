@@ -2,9 +2,9 @@
 
 #include <unordered_set>
 
-#include "autograd/modes.hpp"
 #include "compile/recorder.hpp"
 #include "core/check.hpp"
+#include "nn/restore.hpp"
 
 namespace autograd::nn {
 
@@ -14,34 +14,49 @@ class Module::Walk final : public Members {
   // `members` takes children by reference so that `train` can reach them; a walk itself changes nothing.
   explicit Walk(const Module& root) { enter(const_cast<Module&>(root), ""); }
 
-  StateDict parameters;  ///< Shared ones only under their first key.
-  StateDict tensors;
-  std::vector<Module*> modules;
+  StateDict parameters;  ///< A shared tensor is here, or in `buffers`, only under its first key.
+  StateDict buffers;
+  StateDict saved;
+  std::vector<std::pair<std::string, Module*>> parents_first;
+  std::vector<Module*> children_first;
 
-  void parameter(std::string_view name, const Tensor& tensor) override {
-    buffer(name, tensor);
-    if (tensor.defined() && seen_.insert(tensor.impl().get()).second) parameters.insert_or_assign(key(name), tensor);
+  void parameter(std::string_view name, const Tensor& tensor) override { add(parameters, name, tensor, true); }
+
+  void buffer(std::string_view name, const Tensor& tensor, BufferOptions options) override {
+    add(buffers, name, tensor, options.persistent);
   }
 
-  void buffer(std::string_view name, const Tensor& tensor) override {
-    if (!tensor.defined()) return;
-    detail::require(!tensors.contains(key(name)), "members", "two tensors are named '{}'", key(name));
-    tensors.insert_or_assign(key(name), tensor);
-  }
+  void module(std::string_view name, Module& child) override { children_.emplace_back(key(name), &child); }
 
-  void module(std::string_view name, Module& child) override { children_.emplace_back(key(name) + ".", &child); }
+  [[nodiscard]] std::vector<Tensor> tensors() const {
+    std::vector<Tensor> all;
+    for (const auto& [name, tensor] : parameters) all.push_back(tensor);
+    for (const auto& [name, tensor] : buffers) all.push_back(tensor);
+    return all;
+  }
 
  private:
-  [[nodiscard]] std::string key(std::string_view name) const { return prefix_ + std::string{name}; }
-
-  void enter(Module& module, std::string prefix) {
-    modules.push_back(&module);
-    prefix_ = std::move(prefix);
-    module.members(*this);
-    for (auto& [child_prefix, child] : std::exchange(children_, {})) enter(*child, std::move(child_prefix));
+  [[nodiscard]] std::string key(std::string_view name) const {
+    return fmt::format("{}{}{}", path_, path_.empty() || name.empty() ? "" : ".", name);
   }
 
-  std::string prefix_;
+  void add(StateDict& kind, std::string_view name, const Tensor& tensor, bool is_saved) {
+    if (!tensor.defined()) return;
+    const std::string full = key(name);
+    detail::require(!saved.contains(full) && !buffers.contains(full), "members", "two tensors are named '{}'", full);
+    if (is_saved) saved.insert_or_assign(full, tensor);
+    if (seen_.insert(tensor.impl().get()).second) kind.insert_or_assign(full, tensor);
+  }
+
+  void enter(Module& module, std::string path) {
+    parents_first.emplace_back(path, &module);
+    path_ = std::move(path);
+    module.members(*this);
+    for (auto& [child_path, child] : std::exchange(children_, {})) enter(*child, std::move(child_path));
+    children_first.push_back(&module);
+  }
+
+  std::string path_;
   std::vector<std::pair<std::string, Module*>> children_;
   std::unordered_set<const void*> seen_;
 };
@@ -50,15 +65,15 @@ namespace {
 
 /// Gives each tensor, and its gradient, the memory that `convert` returns. Nothing changes unless all succeed.
 template <class Convert>
-void rebind(const StateDict& tensors, const Convert& convert) {
+void rebind(const std::vector<Tensor>& tensors, const Convert& convert) {
   detail::require<Error>(detail::Recorder::active() == nullptr, "to", "a module cannot be moved inside compile()");
   std::vector<std::pair<Tensor, Tensor>> converted;
-  for (const auto& [name, tensor] : tensors) {
+  for (const Tensor& tensor : tensors) {
     const Tensor grad = tensor.grad();
     converted.emplace_back(convert(tensor.detach()), grad.defined() ? convert(grad) : grad);
   }
   auto next = converted.begin();
-  for (const auto& [name, tensor] : tensors) {
+  for (const Tensor& tensor : tensors) {
     const auto& [value, grad] = *next++;
     detail::TensorImpl& impl = *tensor.impl();
     impl.is_view = impl.is_view && impl.storage == value.impl()->storage;
@@ -78,45 +93,43 @@ std::vector<Tensor> Module::parameters() const {
   return list;
 }
 
+StateDict Module::named_buffers() const { return Walk{*this}.buffers; }
+
+std::vector<std::pair<std::string, const Module*>> Module::named_modules() const {
+  const Walk walk{*this};
+  return {walk.parents_first.begin(), walk.parents_first.end()};
+}
+
 StateDict Module::state_dict() const {
   StateDict state;
-  for (const auto& [name, tensor] : Walk{*this}.tensors) state.insert_or_assign(name, tensor.detach());
+  for (const auto& [name, tensor] : Walk{*this}.saved) state.insert_or_assign(name, tensor.detach());
   return state;
 }
 
-void Module::load_state_dict(const StateDict& state) {
-  const StateDict own = Walk{*this}.tensors;
-  std::vector<std::string> problems;
-  for (const auto& [name, tensor] : own) {
-    if (!state.contains(name)) {
-      problems.push_back(fmt::format("missing key '{}'", name));
-    } else if (state.at(name).shape() != tensor.shape()) {
-      problems.push_back(
-          fmt::format("key '{}' has shape {}, expected {}", name, state.at(name).shape(), tensor.shape()));
-    }
-  }
-  for (const auto& [name, tensor] : state) {
-    if (!own.contains(name)) problems.push_back(fmt::format("unexpected key '{}'", name));
-  }
-  detail::require(problems.empty(), "load_state_dict", "the state does not fit the module:\n  {}",
-                  fmt::to_string(fmt::join(problems, "\n  ")));
+IncompatibleKeys Module::load_state_dict(const StateDict& state, LoadOptions options) {
+  return detail::restore("module", Walk{*this}.saved, state, options);
+}
 
-  const NoGradGuard no_grad;
-  for (const auto& [name, tensor] : own) tensor.copy_(state.at(name));
+void Module::apply(const std::function<void(Module&)>& function) {
+  for (Module* const module : Walk{*this}.children_first) function(*module);
+}
+
+void Module::requires_grad_(bool requires_grad) {
+  for (const Tensor& parameter : parameters()) parameter.requires_grad_(requires_grad);
 }
 
 void Module::to(Device device) {
-  rebind(Walk{*this}.tensors, [&](const Tensor& tensor) { return tensor.to(device); });
+  rebind(Walk{*this}.tensors(), [&](const Tensor& tensor) { return tensor.to(device); });
 }
 
 void Module::to(DType dtype) {
   detail::require(is_floating_point(dtype), "to", "expected a floating-point type for a module, got {}", dtype);
-  rebind(Walk{*this}.tensors,
+  rebind(Walk{*this}.tensors(),
          [&](const Tensor& tensor) { return is_floating_point(tensor.dtype()) ? tensor.to(dtype) : tensor; });
 }
 
 void Module::train(bool mode) {
-  for (Module* const module : Walk{*this}.modules) module->training_.set(mode);
+  apply([&](Module& module) { module.training_.set(mode); });
 }
 
 void Module::zero_grad() {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "autograd/detail/traced_flag.hpp"
@@ -13,17 +16,37 @@ namespace autograd::nn {
 
 class Module;
 
+struct BufferOptions {
+  bool persistent = true;  ///< Whether it is in `state_dict`.
+};
+
 /// What a module names its parts to. An undefined tensor, such as an absent bias, is passed over.
 class Members {
  public:
   virtual ~Members() = default;
 
-  /// A tensor that is trained and saved.
+  /// A tensor that is trained and saved. To tie two weights, assign one handle to the other.
   virtual void parameter(std::string_view name, const Tensor& tensor) = 0;
-  /// A tensor that is saved but not trained.
-  virtual void buffer(std::string_view name, const Tensor& tensor) = 0;
-  /// A child, whose tensors are saved as "name.key".
+  /// A tensor that moves with the module but is not trained.
+  virtual void buffer(std::string_view name, const Tensor& tensor, BufferOptions options) = 0;
+  void buffer(std::string_view name, const Tensor& tensor) { buffer(name, tensor, {}); }
+  /// A child, whose tensors are saved as "name.key", or as "key" if `name` is empty.
   virtual void module(std::string_view name, Module& child) = 0;
+  /// A child that may be absent.
+  template <std::derived_from<Module> T>
+  void module(std::string_view name, std::optional<T>& child) {
+    if (child) module(name, *child);
+  }
+};
+
+struct LoadOptions {
+  bool strict = true;  ///< Whether missing and unexpected keys are errors.
+};
+
+/// The keys that `load_state_dict` passed over.
+struct IncompatibleKeys {
+  std::vector<std::string> missing_keys;
+  std::vector<std::string> unexpected_keys;
 };
 
 /// The base of layers and networks. A module is a plain value: keep children and tensors as data members, name them in
@@ -39,12 +62,23 @@ class Module {
   [[nodiscard]] std::vector<Tensor> parameters() const;
   /// The same, under PyTorch's keys.
   [[nodiscard]] StateDict named_parameters() const;
-  /// Parameters and buffers under PyTorch's keys. They are detached, and share the module's memory.
+  /// Each buffer, once, whether it is saved or not.
+  [[nodiscard]] StateDict named_buffers() const;
+  /// This module, under the name "", and then its descendants, each before its own children.
+  [[nodiscard]] std::vector<std::pair<std::string, const Module*>> named_modules() const;
+  /// Parameters and persistent buffers under PyTorch's keys. They are detached, and share the module's memory.
   [[nodiscard]] StateDict state_dict() const;
 
   /// Copies `state` into the module, converting types and devices. If any key is missing, unexpected or of another
-  /// shape, throws one InvalidArgument that lists them all, and changes nothing.
-  void load_state_dict(const StateDict& state);
+  /// shape, throws one InvalidArgument that lists them all, and changes nothing. A tied weight needs only one of its
+  /// keys.
+  IncompatibleKeys load_state_dict(const StateDict& state, LoadOptions options = {});
+
+  /// Calls `function` on every descendant, each after its own children, and then on this module.
+  void apply(const std::function<void(Module&)>& function);
+
+  /// Freezes every parameter, or thaws it.
+  void requires_grad_(bool requires_grad = true);  // NOLINT(*-identifier-naming)
 
   /// Moves every tensor, and its gradient. Handles that were taken earlier follow.
   void to(Device device);

@@ -1,0 +1,42 @@
+#include "nn/restore.hpp"
+
+#include <unordered_set>
+
+#include "autograd/modes.hpp"
+#include "core/check.hpp"
+
+namespace autograd::detail {
+
+nn::IncompatibleKeys restore(std::string_view owner, const StateDict& own, const StateDict& state,
+                             nn::LoadOptions options) {
+  nn::IncompatibleKeys keys;
+  std::vector<std::string> problems;
+  std::unordered_set<const void*> given;
+  for (const auto& [name, tensor] : state) {
+    if (!own.contains(name)) {
+      keys.unexpected_keys.push_back(name);
+      if (options.strict) problems.push_back(fmt::format("unexpected key '{}'", name));
+      continue;
+    }
+    const Tensor& target = own.at(name);
+    given.insert(target.impl().get());
+    if (tensor.shape() != target.shape()) {
+      problems.push_back(fmt::format("key '{}' has shape {}, expected {}", name, tensor.shape(), target.shape()));
+    }
+  }
+  for (const auto& [name, tensor] : own) {
+    if (given.contains(tensor.impl().get())) continue;
+    keys.missing_keys.push_back(name);
+    if (options.strict) problems.push_back(fmt::format("missing key '{}'", name));
+  }
+  require(problems.empty(), "load_state_dict", "the state does not fit the {}:\n  {}", owner,
+          fmt::to_string(fmt::join(problems, "\n  ")));
+
+  const NoGradGuard no_grad;
+  for (const auto& [name, tensor] : own) {
+    if (state.contains(name)) tensor.copy_(state.at(name));
+  }
+  return keys;
+}
+
+}  // namespace autograd::detail

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+#include "autograd/nn/module.hpp"
+
+namespace autograd::detail {
+
+/// Every `load_state_dict`: copies `state` into the tensors of `own`, or throws for all that does not fit and changes
+/// nothing. A tensor that is in `own` under several keys needs only one of them. `owner` is a noun for the message.
+nn::IncompatibleKeys restore(std::string_view owner, const StateDict& own, const StateDict& state,
+                             nn::LoadOptions options = {});
+
+}  // namespace autograd::detail
