@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
 #include <initializer_list>
 #include <map>
 #include <string>
@@ -39,12 +38,5 @@ class StateDict {
   std::vector<Entry> entries_;
   std::map<std::string, std::size_t, std::less<>> positions_;
 };
-
-/// Writes a safetensors file. Whatever happens, `path` holds either its old contents or all of the new ones. Throws
-/// FileError.
-void save(const StateDict& tensors, const std::filesystem::path& path);
-
-/// Reads a safetensors file into CPU tensors. Throws FileError, which says what is wrong with the file.
-[[nodiscard]] StateDict load(const std::filesystem::path& path);
 
 }  // namespace autograd

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "autograd/state_dict.hpp"
+#include "autograd/io/safetensors.hpp"
 #include "compile/recorder.hpp"
 #include "io/files.hpp"
 
@@ -180,7 +180,7 @@ std::string header_for(const std::vector<StateDict::Entry>& entries) {
 
 }  // namespace
 
-void save(const StateDict& tensors, const fs::path& path) {
+void save(const StateDict& tensors, const fs::path& path, const Metadata& /*metadata*/) {
   detail::forbid_while_tracing("save");
   // With the widest types first, every tensor is aligned for readers that map the file.
   std::vector<StateDict::Entry> entries;

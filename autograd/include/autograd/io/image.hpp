@@ -1,0 +1,39 @@
+// Pictures are uint8 tensors of shape (C, H, W), as in torchvision.io.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+#include "autograd/functional/sizes.hpp"
+#include "autograd/tensor.hpp"
+
+namespace autograd {
+
+enum class ImageFormat : std::uint8_t { jpeg, png };
+
+/// Whether this build has the format's library: libjpeg-turbo, or libpng. `write_png` needs neither.
+[[nodiscard]] bool is_supported(ImageFormat format) noexcept;
+
+enum class ImageReadMode : std::uint8_t { rgb, gray };
+
+struct ReadImageOptions {
+  ImageReadMode mode = ImageReadMode::rgb;
+  /// If given, the picture is scaled to cover `size / crop_fraction`, and `size` is cut from its centre: torchvision's
+  /// Resize, bilinear with antialiasing, and CenterCrop.
+  std::optional<Size2> size{};
+  double crop_fraction = 1;  ///< In (0, 1].
+};
+
+/// Reads a JPEG or PNG file, told apart by content, and turns it upright as its EXIF data says. Alpha is dropped. The
+/// result is on the CPU, with its channels last in memory. Throws FileError, which names the file.
+[[nodiscard]] Tensor read_image(const std::filesystem::path& path, const ReadImageOptions& options = {});
+
+/// Writes a picture of 1 or 3 channels, from any device. Floating-point values are scaled from [0, 1] and clamped, as
+/// torchvision's save_image does. Throws FileError.
+void write_png(const Tensor& image, const std::filesystem::path& path);
+
+/// As `write_png`. `quality` is from 1 to 100.
+void write_jpeg(const Tensor& image, const std::filesystem::path& path, int quality = 75);
+
+}  // namespace autograd
