@@ -1,6 +1,8 @@
 // Batch norm's fusions, blending and engines, and the data that has tripped other wrappers.
 
 #include <cmath>
+
+#include <cmath>
 #include <numeric>
 
 #include "batch_norm_case.hpp"
@@ -83,8 +85,17 @@ TEST_CASE("the default batch norm is accurate on large values and far from 0", "
 
 TEST_CASE("batch norm takes very large batches", "[gpu][batch_norm_data]") {
   NEEDS_GPU();
-  case_of<float, cx::NCHW>({65536, 1, 1, 1}).check_all_passes();
-  case_of<float, cx::NCHW>({140000, 1, 1, 1}, {.mode = cx::BatchNormMode::per_activation}).check_all_passes();
+  const auto check_one_channel = [](auto problem) {
+    // Each parameter gradient is one sum of random terms, and an error relative to it means nothing if they happen to
+    // cancel. This keeps both sums a few standard deviations from zero, where one lost term still shows.
+    const double lean = 2 / std::sqrt(static_cast<double>(problem.x.size()));
+    for (std::size_t i = 0; i < problem.x.size(); ++i) {
+      problem.dy[i] = static_cast<float>(problem.dy[i] + (lean * problem.x[i]));
+    }
+    problem.check_all_passes();
+  };
+  check_one_channel(case_of<float, cx::NCHW>({65536, 1, 1, 1}));
+  check_one_channel(case_of<float, cx::NCHW>({140000, 1, 1, 1}, {.mode = cx::BatchNormMode::per_activation}));
   case_of<half, cx::NHWC>({140000, 4, 1, 1}).check_all_passes();
   case_of<double, cx::NCW>({70000, 2, 3}).check_all_passes();
 }
