@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <span>
+#include <vector>
 
 #include <cudnnxx/version.hpp>
 
@@ -40,15 +41,31 @@ std::filesystem::path path_of(void* library) {
   return std::filesystem::canonical(map->l_name, ignored);
 }
 
-/// cuDNN tries the most specific name first, in the usual places and beside its main library. Libraries stay
-/// loaded, as they do when cuDNN loads them.
+/// The folders in which the loader looks on behalf of cuDNN's main library, in order. Builds of cuDNN differ in
+/// whether their own folder comes before LD_LIBRARY_PATH.
+std::vector<std::filesystem::path> search_path() {
+  void* cudnn = dlopen("libcudnn.so.9", RTLD_LAZY | RTLD_NOLOAD);
+  Dl_serinfo size{};
+  if (cudnn == nullptr || dlinfo(cudnn, RTLD_DI_SERINFOSIZE, &size) != 0) return {};
+  // The list runs on past the end of its struct.
+  std::vector<Dl_serinfo> list((size.dls_size / sizeof(Dl_serinfo)) + 1, size);
+  if (dlinfo(cudnn, RTLD_DI_SERINFO, list.data()) != 0) return {};
+  std::vector<std::filesystem::path> folders;
+  for (const Dl_serpath& entry : std::span{&list[0].dls_serpath[0], size.dls_cnt}) folders.emplace_back(entry.dls_name);
+  return folders;
+}
+
+/// Finds what cuDNN would, which tries the most specific name first. Libraries stay loaded, as they do when cuDNN loads
+/// them.
 void* load(const char* name, const Version& version) {
-  const std::filesystem::path beside = path_of(dlopen("libcudnn.so.9", RTLD_LAZY | RTLD_NOLOAD)).parent_path();
+  const std::vector<std::filesystem::path> folders = search_path();
   for (const std::string& suffix :
        {version.to_string(), fmt::format("{}.{}", version.major, version.minor), std::to_string(version.major)}) {
     const std::string file = fmt::format("{}.so.{}", name, suffix);
     if (void* library = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD)) return library;
-    if (void* library = dlopen((beside / file).c_str(), RTLD_LAZY)) return library;
+    for (const std::filesystem::path& folder : folders) {
+      if (void* library = dlopen((folder / file).c_str(), RTLD_LAZY)) return library;
+    }
     if (void* library = dlopen(file.c_str(), RTLD_LAZY)) return library;
   }
   return nullptr;
