@@ -1,8 +1,6 @@
 // Batch norm's fusions, blending and engines, and the data that has tripped other wrappers.
 
 #include <cmath>
-
-#include <cmath>
 #include <numeric>
 
 #include "batch_norm_case.hpp"
