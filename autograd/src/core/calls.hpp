@@ -9,23 +9,25 @@
 
 namespace autograd::detail {
 
-/// The sizes of packed channels-last images, or of filters laid out the same way.
+/// The sizes of packed channels-last images, or of filters laid out the same way. Absent dimensions are the outer ones,
+/// and have size 1.
 struct Images {
   std::int64_t n = 0;
   std::int64_t c = 0;
-  std::int64_t h = 0;
-  std::int64_t w = 0;
+  std::int64_t d = 1;
+  std::int64_t h = 1;
+  std::int64_t w = 1;
 
-  [[nodiscard]] std::int64_t pixels() const { return n * h * w; }
+  [[nodiscard]] std::int64_t pixels() const { return n * d * h * w; }
   [[nodiscard]] std::int64_t count() const { return pixels() * c; }
   friend auto operator<=>(const Images&, const Images&) = default;
 };
 
-/// How a filter moves over an image. Each pair is (rows, columns).
+/// How a filter moves over an image. Each list is (depth, rows, columns).
 struct Sliding {
-  std::array<std::int64_t, 2> stride{};
-  std::array<std::int64_t, 2> padding{};
-  std::array<std::int64_t, 2> dilation{};
+  std::array<std::int64_t, 3> stride{1, 1, 1};
+  std::array<std::int64_t, 3> padding{0, 0, 0};
+  std::array<std::int64_t, 3> dilation{1, 1, 1};
   std::int64_t groups = 1;
 
   friend auto operator<=>(const Sliding&, const Sliding&) = default;
@@ -44,6 +46,8 @@ struct ConvolutionCall {
     Images y{};
     Sliding sliding{};
 
+    /// Whether depth plays no part.
+    [[nodiscard]] bool is_planar() const { return x.d == 1 && sliding.padding[0] == 0; }
     friend auto operator<=>(const Problem&, const Problem&) = default;
   };
 

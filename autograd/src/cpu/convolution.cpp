@@ -24,12 +24,12 @@ class Convolution {
         x_(static_cast<T*>(call.x)),
         w_(static_cast<T*>(call.w)),
         y_(static_cast<T*>(call.y)),
-        patch_(p_.w.h * p_.w.w * p_.w.c),
+        patch_(p_.w.count() / p_.w.n),
         filters_(p_.w.n / p_.sliding.groups),
         tile_(std::clamp<std::int64_t>(tile_bytes / (patch_ * sizeof(T)), 128, 1024)),
         threads_(p_.y.count() * patch_ > 32 * parallel_grain ? omp_get_max_threads() : 1),
         patches_(threads_ * tile_ * patch_) {
-    require_blas_sizes("conv2d", {patch_, p_.y.c});
+    require_blas_sizes("convolution", {patch_, p_.y.c});
   }
 
   void forward() {
@@ -45,7 +45,7 @@ class Convolution {
 
   /// Patches overlap, so each image belongs to one thread.
   void backward_data() {
-    const std::int64_t pixels = p_.y.h * p_.y.w;
+    const std::int64_t pixels = p_.y.pixels() / p_.y.n;
     const std::int64_t together = std::max<std::int64_t>(1, tile_ / pixels);
     const std::int64_t image_size = p_.x.count() / p_.x.n;
 #pragma omp parallel for schedule(static) num_threads(threads_)
@@ -94,27 +94,28 @@ class Convolution {
   template <class Visit>
   void for_each_part(std::int64_t group, std::int64_t first, std::int64_t count, const Visit& visit) {
     const auto& [stride, padding, dilation, groups] = p_.sliding;
-    const bool rows_are_packed = groups == 1 && dilation[1] == 1;
-    std::int64_t column = first % p_.y.w;
-    std::int64_t row = first / p_.y.w % p_.y.h;
-    T* image = x_ + (first / p_.y.w / p_.y.h * p_.x.h * p_.x.w * p_.x.c) + (group * p_.w.c);
+    const bool rows_are_packed = groups == 1 && dilation[2] == 1;
     T* part = patches();
-    for (std::int64_t pixel = 0; pixel < count; ++pixel) {
-      const std::int64_t left = (column * stride[1]) - padding[1];
-      const std::int64_t taps = rows_are_packed && left >= 0 && left + p_.w.w <= p_.x.w ? p_.w.w : 1;
-      for (std::int64_t r = 0; r < p_.w.h; ++r) {
-        const std::int64_t i = (row * stride[0]) - padding[0] + (r * dilation[0]);
-        for (std::int64_t s = 0; s < p_.w.w; s += taps, part += taps * p_.w.c) {
-          const std::int64_t j = left + (s * dilation[1]);
-          const bool inside = i >= 0 && i < p_.x.h && j >= 0 && j < p_.x.w;
-          visit(part, inside ? image + (((i * p_.x.w) + j) * p_.x.c) : nullptr, taps * p_.w.c);
+    for (std::int64_t pixel = first; pixel < first + count;) {
+      const std::int64_t line = pixel / p_.y.w;
+      const std::int64_t plane = line / p_.y.h;
+      const std::int64_t front = (plane % p_.y.d * stride[0]) - padding[0];
+      const std::int64_t top = (line % p_.y.h * stride[1]) - padding[1];
+      T* const image = x_ + (plane / p_.y.d * p_.x.d * p_.x.h * p_.x.w * p_.x.c) + (group * p_.w.c);
+      for (const std::int64_t end = std::min((line + 1) * p_.y.w, first + count); pixel < end; ++pixel) {
+        const std::int64_t left = ((pixel - (line * p_.y.w)) * stride[2]) - padding[2];
+        const std::int64_t taps = rows_are_packed && left >= 0 && left + p_.w.w <= p_.x.w ? p_.w.w : 1;
+        for (std::int64_t k = front; k < front + (p_.w.d * dilation[0]); k += dilation[0]) {
+          for (std::int64_t i = top; i < top + (p_.w.h * dilation[1]); i += dilation[1]) {
+            const bool row_inside = k >= 0 && k < p_.x.d && i >= 0 && i < p_.x.h;
+            const std::int64_t row = ((k * p_.x.h) + i) * p_.x.w;
+            for (std::int64_t s = 0; s < p_.w.w; s += taps, part += taps * p_.w.c) {
+              const std::int64_t j = left + (s * dilation[2]);
+              visit(part, row_inside && j >= 0 && j < p_.x.w ? image + ((row + j) * p_.x.c) : nullptr, taps * p_.w.c);
+            }
+          }
         }
       }
-      if (++column < p_.y.w) continue;
-      column = 0;
-      if (++row < p_.y.h) continue;
-      row = 0;
-      image += p_.x.h * p_.x.w * p_.x.c;
     }
   }
 

@@ -61,26 +61,26 @@ constexpr std::int64_t panel = 2 * lanes;
 /// Where each output pixel's window starts in a padded image, and where each of a filter's values lies from there.
 class Patches {
  public:
-  explicit Patches(const Problem& p) : p_(p), line_(padded(p, 1) * p.x.c) {
+  explicit Patches(const Problem& p) : p_(p), line_(padded(p, 2) * p.x.c) {
     const auto& [stride, padding, dilation, groups] = p.sliding;
     for (std::int64_t i = 0; i < p.y.h * p.y.w; ++i) {
-      pixels.push_back((i / p.y.w * stride[0] * line_) + (i % p.y.w * stride[1] * p.x.c));
+      pixels.push_back((i / p.y.w * stride[1] * line_) + (i % p.y.w * stride[2] * p.x.c));
     }
     for (std::int64_t i = 0; i < p.w.h * p.w.w; ++i) {
-      const std::int64_t tap = (i / p.w.w * dilation[0] * line_) + (i % p.w.w * dilation[1] * p.x.c);
+      const std::int64_t tap = (i / p.w.w * dilation[1] * line_) + (i % p.w.w * dilation[2] * p.x.c);
       for (std::int64_t c = 0; c < p.x.c; ++c) taps.push_back(tap + c);
     }
   }
 
   static std::int64_t padded(const Problem& p, int axis) {
-    return (axis == 0 ? p.x.h : p.x.w) + (2 * p.sliding.padding[axis]);
+    return (axis == 1 ? p.x.h : p.x.w) + (2 * p.sliding.padding[axis]);
   }
-  [[nodiscard]] std::int64_t image_size() const { return padded(p_, 0) * line_; }
+  [[nodiscard]] std::int64_t image_size() const { return padded(p_, 1) * line_; }
 
   /// Copies one image into the middle of `buffer`, whose border is zero.
   void pad(const float* x, std::int64_t image, float* buffer) const {
     const std::int64_t length = p_.x.w * p_.x.c;
-    float* const corner = buffer + (p_.sliding.padding[0] * line_) + (p_.sliding.padding[1] * p_.x.c);
+    float* const corner = buffer + (p_.sliding.padding[1] * line_) + (p_.sliding.padding[2] * p_.x.c);
     for (std::int64_t row = 0; row < p_.x.h; ++row)
       std::copy_n(x + (((image * p_.x.h) + row) * length), length, corner + (row * line_));
   }
@@ -158,9 +158,9 @@ void backward_filter(const Problem& p, const float* x, const float* dy, float* d
 
 /// With stride 1, the data gradient is a forward pass over dy with the filters mirrored and their channels swapped.
 Problem mirrored(const Problem& p) {
-  Problem result{Pass::forward, p.dtype, p.y, {p.w.c, p.w.n, p.w.h, p.w.w}, p.x, p.sliding};
-  result.sliding.padding = {((p.w.h - 1) * p.sliding.dilation[0]) - p.sliding.padding[0],
-                            ((p.w.w - 1) * p.sliding.dilation[1]) - p.sliding.padding[1]};
+  Problem result{Pass::forward, p.dtype, p.y, {p.w.c, p.w.n, 1, p.w.h, p.w.w}, p.x, p.sliding};
+  result.sliding.padding = {0, ((p.w.h - 1) * p.sliding.dilation[1]) - p.sliding.padding[1],
+                            ((p.w.w - 1) * p.sliding.dilation[2]) - p.sliding.padding[2]};
   return result;
 }
 
@@ -168,21 +168,22 @@ bool suits(const Problem& p) {
   constexpr std::int64_t largest_image = 1 << 24;
   const auto& padding = p.sliding.padding;
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && p.dtype == float32 &&
-         p.sliding.groups == 1 && p.y.c % panel == 0 && p.x.n >= omp_get_max_threads() && padding[0] >= 0 &&
-         padding[1] >= 0 && Patches::padded(p, 0) <= largest_image / Patches::padded(p, 1) / p.x.c;
+         p.sliding.groups == 1 && p.y.c % panel == 0 && p.x.n >= omp_get_max_threads() && padding[1] >= 0 &&
+         padding[2] >= 0 && Patches::padded(p, 1) <= largest_image / Patches::padded(p, 2) / p.x.c;
 }
 
 }  // namespace
 
 bool try_direct_convolution(const ConvolutionCall& call) {
   const Problem& p = call.problem;
+  if (!p.is_planar()) return false;
   auto* const x = static_cast<float*>(call.x);
   auto* const w = static_cast<float*>(call.w);
   auto* const y = static_cast<float*>(call.y);
   const std::int64_t places = p.w.h * p.w.w;
 
   if (p.pass == Pass::backward_data) {
-    if (p.sliding.stride != std::array<std::int64_t, 2>{1, 1} || !suits(mirrored(p))) return false;
+    if (p.sliding.stride != Sliding{}.stride || !suits(mirrored(p))) return false;
     const auto weight = [&](std::int64_t channel, std::int64_t tap) {
       return w[(((tap % p.w.n * places) + (places - 1 - (tap / p.w.n))) * p.w.c) + channel];
     };

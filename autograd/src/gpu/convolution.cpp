@@ -1,7 +1,6 @@
-#include <cudnnxx/convolution/plan.hpp>
+#include "gpu/convolution.hpp"
 
-#include "core/calls.hpp"
-#include "gpu/typed.hpp"
+#include <cudnnxx/convolution/plan.hpp>
 
 namespace autograd::detail::gpu {
 namespace {
@@ -10,16 +9,12 @@ using cx::Direction;
 
 template <Direction D, class T>
 Runner<ConvolutionCall> plan_direction(Context& context, const ConvolutionCall::Problem& problem) {
-  const auto pair = [](const std::array<std::int64_t, 2>& values) { return cx::Dims<2>{values[0], values[1]}; };
-  const Sliding& sliding = problem.sliding;
-  const cx::ConvolutionDescriptor<cx::Scalar<T>> convolution{{.padding = pair(sliding.padding),
-                                                              .stride = pair(sliding.stride),
-                                                              .dilation = pair(sliding.dilation),
-                                                              .groups = sliding.groups}};
-  const cx::FilterDescriptor<T, cx::NHWC> filter{
-      {.k = problem.w.n, .c = problem.w.c, .r = problem.w.h, .s = problem.w.w}};
-  const auto plan =
-      cx::plan_convolution<D>(context.cudnn(), convolution, describe_images<T>(problem.x), filter, context.policy());
+  const auto plan_with = [&](const auto& described) {
+    return cx::plan_convolution<D>(context.cudnn(), described.convolution, described.input, described.filter,
+                                   context.policy());
+  };
+  const auto plan = problem.is_planar() ? plan_with(ConvolutionDescriptors<T, 2>{problem})
+                                        : plan_with(ConvolutionDescriptors<T, 3>{problem});
 
   return [&context, plan](const ConvolutionCall& call) {
     const auto x = span_of<T>(call.x, call.problem.x.count());

@@ -20,9 +20,10 @@ auto with_element_type(DType dtype, const Body& body) {
   }
 }
 
+/// Depth is folded into height.
 template <class T>
 cx::TensorDescriptor<T, cx::NHWC> describe_images(const Images& images) {
-  return cx::TensorDescriptor<T, cx::NHWC>{{.n = images.n, .c = images.c, .h = images.h, .w = images.w}};
+  return cx::TensorDescriptor<T, cx::NHWC>{{.n = images.n, .c = images.c, .h = images.d * images.h, .w = images.w}};
 }
 
 template <class T>

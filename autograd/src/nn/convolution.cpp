@@ -1,33 +1,90 @@
 #include "autograd/nn/convolution.hpp"
 
+#include <algorithm>
+#include <span>
+#include <tuple>
+
 #include "autograd/creation.hpp"
 #include "core/check.hpp"
 #include "nn/default_init.hpp"
 
 namespace autograd::nn {
+namespace {
 
 using detail::require;
 
-Conv2d::Conv2d(std::int64_t in_channels, std::int64_t out_channels, Size2 kernel_size, const Conv2dOptions& options)
+struct Geometry {
+  std::int64_t in_channels;
+  std::int64_t out_channels;
+  std::span<const std::int64_t> kernel_size;
+  std::int64_t groups;
+  bool transposed;
+};
+
+/// The weight, channels-last so that no pass has to copy it, and the bias if there is one.
+std::pair<Tensor, Tensor> make_parameters(const Geometry& geometry, bool has_bias) {
+  const auto& [in, out, kernel_size, groups, transposed] = geometry;
+  const std::string layer = fmt::format("{}{}d", transposed ? "ConvTranspose" : "Conv", kernel_size.size());
+  require(in > 0 && out > 0 && std::ranges::min(kernel_size) > 0, layer,
+          "expected positive sizes, got {} and {} channels and a kernel of {}", in, out, kernel_size);
+  require(groups > 0 && in % groups == 0 && out % groups == 0, layer,
+          "expected groups that divide {} and {} channels, got {}", in, out, groups);
+  Shape shape = transposed ? Shape{in, out / groups} : Shape{out, in / groups};
+  shape.insert(shape.end(), kernel_size.begin(), kernel_size.end());
+  const Tensor filters = empty(shape).contiguous(MemoryFormat::channels_last);
+  const std::int64_t fan_in = filters.numel() / shape[0];
+  return {detail::default_init(filters, fan_in), has_bias ? detail::default_init(empty({out}), fan_in) : Tensor{}};
+}
+
+}  // namespace
+
+template <std::size_t Rank>
+ConvNd<Rank>::ConvNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<Rank> kernel_size,
+                     const ConvOptions<Rank>& options)
     : options_(options) {
-  require(in_channels > 0 && out_channels > 0 && kernel_size.height > 0 && kernel_size.width > 0, "Conv2d",
-          "expected positive sizes, got {} and {} channels and a {} by {} kernel", in_channels, out_channels,
-          kernel_size.height, kernel_size.width);
-  require(options.groups > 0 && in_channels % options.groups == 0 && out_channels % options.groups == 0, "Conv2d",
-          "expected groups that divide {} and {} channels, got {}", in_channels, out_channels, options.groups);
-  const Tensor filters = empty({out_channels, in_channels / options.groups, kernel_size.height, kernel_size.width});
-  const std::int64_t fan_in = filters.numel() / out_channels;
-  weight = detail::default_init(filters.contiguous(MemoryFormat::channels_last), fan_in);
-  if (options.bias) bias = detail::default_init(empty({out_channels}), fan_in);
+  std::tie(weight, bias) =
+      make_parameters({in_channels, out_channels, kernel_size.values, options.groups, false}, options.bias);
 }
 
-Tensor Conv2d::operator()(const Tensor& input) const {
-  return conv2d(input, weight, {bias, options_.stride, options_.padding, options_.dilation, options_.groups});
+template <std::size_t Rank>
+Tensor ConvNd<Rank>::operator()(const Tensor& input) const {
+  const auto function = std::get<Rank - 1>(std::tuple{&conv1d, &conv2d, &conv3d});
+  return function(input, weight, {bias, options_.stride, options_.padding, options_.dilation, options_.groups});
 }
 
-void Conv2d::members(Members& visit) {
+template <std::size_t Rank>
+void ConvNd<Rank>::members(Members& visit) {
   visit.parameter("weight", weight);
   visit.parameter("bias", bias);
 }
+
+template <std::size_t Rank>
+ConvTransposeNd<Rank>::ConvTransposeNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<Rank> kernel_size,
+                                       const ConvTransposeOptions<Rank>& options)
+    : options_(options) {
+  std::tie(weight, bias) =
+      make_parameters({in_channels, out_channels, kernel_size.values, options.groups, true}, options.bias);
+}
+
+template <std::size_t Rank>
+Tensor ConvTransposeNd<Rank>::operator()(const Tensor& input) const {
+  const auto function = std::get<Rank - 1>(std::tuple{&conv_transpose1d, &conv_transpose2d, &conv_transpose3d});
+  return function(
+      input, weight,
+      {bias, options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
+}
+
+template <std::size_t Rank>
+void ConvTransposeNd<Rank>::members(Members& visit) {
+  visit.parameter("weight", weight);
+  visit.parameter("bias", bias);
+}
+
+template class ConvNd<1>;
+template class ConvNd<2>;
+template class ConvNd<3>;
+template class ConvTransposeNd<1>;
+template class ConvTransposeNd<2>;
+template class ConvTransposeNd<3>;
 
 }  // namespace autograd::nn

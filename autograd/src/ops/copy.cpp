@@ -56,11 +56,6 @@ Tensor widen_on_cpu(const Tensor& tensor) {
   return tensor.device().is_cpu() && is_half(tensor.dtype()) ? tensor.to(float32) : tensor;
 }
 
-Images images_of(const Tensor& tensor) {
-  const Shape& shape = tensor.shape();
-  return {shape[0], shape[1], shape[2], shape[3]};
-}
-
 void launch_copy(const Tensor& target, const Tensor& source) {
   conversion(source.dtype(), target.dtype()).run({&source, 1}, {&target, 1});
 }

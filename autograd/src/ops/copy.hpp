@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/calls.hpp"
 #include "ops/pointwise.hpp"
 
 namespace autograd::detail {
@@ -16,9 +15,6 @@ Tensor packed(const Tensor& tensor, MemoryFormat format = MemoryFormat::contiguo
 
 /// `tensor` as float32 if it is a half type on the CPU, which has no half kernels.
 Tensor widen_on_cpu(const Tensor& tensor);
-
-/// The sizes of a 4-D tensor.
-Images images_of(const Tensor& tensor);
 
 /// For `Op::run`: launches a copy, or a fill with zeros, and applies nothing.
 void launch_copy(const Tensor& target, const Tensor& source);

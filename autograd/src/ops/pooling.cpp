@@ -114,23 +114,22 @@ Tensor max_pool2d(const Tensor& input, Size2 kernel_size, const MaxPool2dOptions
                   "expected fewer than 2^31 pixels in an image, got shape {}", input.shape());
   const Tensor x = detail::packed(detail::widen_on_cpu(input), MemoryFormat::channels_last);
   const Size2 stride = options.stride.value_or(kernel_size);
-  const auto along = [&](std::int64_t dim, std::int64_t Size2::* side) {
-    return detail::window(x.size(dim), kernel_size.*side, stride.*side, options.padding.*side, options.dilation.*side,
+  const auto along = [&](std::int64_t dim, std::size_t side) {
+    return detail::window(x.size(dim), kernel_size[side], stride[side], options.padding[side], options.dilation[side],
                           options.ceil_mode);
   };
-  const kernels::Pooling shape{detail::kernel_type(x.dtype()), x.size(0), x.size(1), along(2, &Size2::height),
-                               along(3, &Size2::width)};
+  const kernels::Pooling shape{detail::kernel_type(x.dtype()), x.size(0), x.size(1), along(2, 0), along(3, 1)};
   return detail::apply_one(detail::MaxPool{shape}, {x}).to(input.dtype());
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& input, Size2 output_size) {
   detail::check_images("adaptive_avg_pool2d", input);
-  detail::require(output_size.height > 0 && output_size.width > 0, "adaptive_avg_pool2d",
-                  "expected a positive output size, got {} by {}", output_size.height, output_size.width);
-  if (output_size.height == 1 && output_size.width == 1) return input.mean({-2, -1}, {.keepdim = true});
+  detail::require(output_size[0] > 0 && output_size[1] > 0, "adaptive_avg_pool2d",
+                  "expected a positive output size, got {} by {}", output_size[0], output_size[1]);
+  if (output_size[0] == 1 && output_size[1] == 1) return input.mean({-2, -1}, {.keepdim = true});
   const Tensor rows =
-      detail::average_cells(input.to(detail::compute_type(input.dtype())), input.dim() - 2, output_size.height);
-  return detail::average_cells(rows, input.dim() - 1, output_size.width).to(input.dtype());
+      detail::average_cells(input.to(detail::compute_type(input.dtype())), input.dim() - 2, output_size[0]);
+  return detail::average_cells(rows, input.dim() - 1, output_size[1]).to(input.dtype());
 }
 
 }  // namespace autograd

@@ -1,16 +1,27 @@
 #pragma once
 
+#include <array>
+#include <concepts>
+#include <cstddef>
 #include <cstdint>
 
 namespace autograd {
 
-/// A height and a width, as in `{3, 5}`, or one number for both.
-struct Size2 {
-  constexpr Size2(std::int64_t both) noexcept : height(both), width(both) {}
-  constexpr Size2(std::int64_t rows, std::int64_t columns) noexcept : height(rows), width(columns) {}
+/// One number for each spatial dimension, outermost first, as in `{3, 5}`; or one number for all.
+template <std::size_t Rank>
+struct Sizes {
+  constexpr Sizes(std::int64_t all) noexcept { values.fill(all); }
+  template <std::integral... Each>
+    requires(Rank > 1 && sizeof...(Each) == Rank)
+  constexpr Sizes(Each... each) noexcept : values{static_cast<std::int64_t>(each)...} {}
 
-  std::int64_t height;
-  std::int64_t width;
+  [[nodiscard]] constexpr std::int64_t operator[](std::size_t dim) const { return values[dim]; }
+
+  std::array<std::int64_t, Rank> values{};
 };
+
+using Size1 = Sizes<1>;
+using Size2 = Sizes<2>;
+using Size3 = Sizes<3>;
 
 }  // namespace autograd

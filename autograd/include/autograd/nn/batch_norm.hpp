@@ -1,23 +1,27 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "autograd/functional/batch_norm.hpp"
 #include "autograd/nn/module.hpp"
 
 namespace autograd::nn {
 
-struct BatchNorm2dOptions {
+struct BatchNormOptions {
   double eps = 1e-5;
-  double momentum = 0.1;
+  std::optional<double> momentum = 0.1;  ///< `std::nullopt` gives the plain average over all batches.
   bool affine = true;
   bool track_running_stats = true;
 };
 
-/// `batch_norm` over (N, C, H, W), with the batch's statistics in training mode and the running ones in eval mode.
-class BatchNorm2d : public Module {
+/// `batch_norm` with the batch's statistics in training mode and the running ones in eval mode. The input has `Rank`
+/// dimensions after (N, C); BatchNorm1d also takes (N, C).
+template <std::size_t Rank>
+class BatchNormNd : public Module {
  public:
-  explicit BatchNorm2d(std::int64_t num_features, const BatchNorm2dOptions& options = {});
+  explicit BatchNormNd(std::int64_t num_features, const BatchNormOptions& options = {});
   Tensor operator()(const Tensor& input) const;
 
   Tensor weight;
@@ -30,7 +34,17 @@ class BatchNorm2d : public Module {
   void members(Members& visit) override;
 
  private:
-  BatchNorm2dOptions options_;
+  BatchNormOptions options_;
+};
+
+struct BatchNorm1d : BatchNormNd<1> {
+  using BatchNormNd::BatchNormNd;
+};
+struct BatchNorm2d : BatchNormNd<2> {
+  using BatchNormNd::BatchNormNd;
+};
+struct BatchNorm3d : BatchNormNd<3> {
+  using BatchNormNd::BatchNormNd;
 };
 
 }  // namespace autograd::nn

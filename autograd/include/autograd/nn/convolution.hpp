@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "autograd/functional/convolution.hpp"
@@ -7,18 +8,21 @@
 
 namespace autograd::nn {
 
-struct Conv2dOptions {
-  Size2 stride = 1;
-  Size2 padding = 0;
-  Size2 dilation = 1;
+template <std::size_t Rank>
+struct ConvOptions {
+  Sizes<Rank> stride = 1;
+  Padding<Rank> padding = 0;
+  Sizes<Rank> dilation = 1;
   std::int64_t groups = 1;
   bool bias = true;
 };
 
-/// `conv2d` with its own weight (out_channels, in_channels / groups, height, width) and bias.
-class Conv2d : public Module {
+/// A convolution with its own weight (out_channels, in_channels / groups, ...) and bias.
+template <std::size_t Rank>
+class ConvNd : public Module {
  public:
-  Conv2d(std::int64_t in_channels, std::int64_t out_channels, Size2 kernel_size, const Conv2dOptions& options = {});
+  ConvNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<Rank> kernel_size,
+         const ConvOptions<Rank>& options = {});
   Tensor operator()(const Tensor& input) const;
 
   Tensor weight;
@@ -28,7 +32,55 @@ class Conv2d : public Module {
   void members(Members& visit) override;
 
  private:
-  Conv2dOptions options_;
+  ConvOptions<Rank> options_;
+};
+
+struct Conv1d : ConvNd<1> {
+  using ConvNd::ConvNd;
+};
+struct Conv2d : ConvNd<2> {
+  using ConvNd::ConvNd;
+};
+struct Conv3d : ConvNd<3> {
+  using ConvNd::ConvNd;
+};
+
+template <std::size_t Rank>
+struct ConvTransposeOptions {
+  Sizes<Rank> stride = 1;
+  Sizes<Rank> padding = 0;
+  Sizes<Rank> output_padding = 0;
+  std::int64_t groups = 1;
+  bool bias = true;
+  Sizes<Rank> dilation = 1;
+};
+
+/// A transposed convolution with its own weight (in_channels, out_channels / groups, ...) and bias.
+template <std::size_t Rank>
+class ConvTransposeNd : public Module {
+ public:
+  ConvTransposeNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<Rank> kernel_size,
+                  const ConvTransposeOptions<Rank>& options = {});
+  Tensor operator()(const Tensor& input) const;
+
+  Tensor weight;
+  Tensor bias;
+
+ protected:
+  void members(Members& visit) override;
+
+ private:
+  ConvTransposeOptions<Rank> options_;
+};
+
+struct ConvTranspose1d : ConvTransposeNd<1> {
+  using ConvTransposeNd::ConvTransposeNd;
+};
+struct ConvTranspose2d : ConvTransposeNd<2> {
+  using ConvTransposeNd::ConvTransposeNd;
+};
+struct ConvTranspose3d : ConvTransposeNd<3> {
+  using ConvTransposeNd::ConvTransposeNd;
 };
 
 }  // namespace autograd::nn
