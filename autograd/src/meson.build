@@ -1,7 +1,15 @@
 autograd_sources = files(
+  'compile/arena.cpp',
   'compile/compile.cpp',
+  'compile/draft.cpp',
+  'compile/passes/dead_steps.cpp',
+  'compile/passes/invariants.cpp',
+  'compile/passes/passes.cpp',
   'compile/program.cpp',
   'compile/recorder.cpp',
+  'compile/report.cpp',
+  'compile/rewriter.cpp',
+  'compile/schedule.cpp',
   'core/apply.cpp',
   'core/basics.cpp',
   'core/block_cache.cpp',
@@ -59,4 +67,5 @@ autograd_gpu_sources = files(
   'gpu/cuda.cpp',
   'gpu/graph.cpp',
   'gpu/matmul.cpp',
+  'gpu/tasks.cpp',
 )

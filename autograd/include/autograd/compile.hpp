@@ -2,9 +2,11 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -13,6 +15,26 @@
 #include "autograd/tensor.hpp"
 
 namespace autograd {
+
+struct CompileOptions {
+  /// Fuse and reorder the ops. Without it, a step launches the kernels of the eager one, and gives the same bits.
+  bool rewrite = true;
+};
+
+/// Where the time of one compiled step goes.
+struct Profile {
+  struct Step {
+    std::string op;
+    std::string line;  ///< As `Compiled::trace` prints it.
+    double ms = 0;
+    std::int64_t bytes = 0;  ///< Of its inputs and outputs.
+  };
+  std::vector<Step> steps;
+
+  /// A row for each kind of op, the slowest first.
+  [[nodiscard]] std::string table() const;
+};
+
 namespace detail {
 
 /// The traces of one function, with its arguments and results as lists.
@@ -20,15 +42,18 @@ class TraceCache {
  public:
   using Function = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 
-  TraceCache();
+  explicit TraceCache(CompileOptions options);
   TraceCache(TraceCache&&) noexcept;
   TraceCache& operator=(TraceCache&&) noexcept;
   ~TraceCache();
 
   std::vector<Tensor> call(const Function& function, std::span<const Tensor> arguments);
+  [[nodiscard]] std::string trace() const;
+  Profile profile();
 
  private:
   struct Entry;
+  CompileOptions options_;
   std::vector<std::unique_ptr<Entry>> entries_;
 };
 
@@ -65,7 +90,8 @@ Result from_list(std::vector<Tensor>&& list) {
 template <class Function>
 class Compiled {
  public:
-  explicit Compiled(Function function) : function_(std::move(function)) {}
+  explicit Compiled(Function function, CompileOptions options = {})
+      : function_(std::move(function)), traces_(options) {}
 
   /// Does what the function does. The results have no history, and stay valid after later calls.
   template <std::same_as<Tensor>... Arguments>
@@ -84,20 +110,28 @@ class Compiled {
     return detail::from_list<Result>(traces_.call(on_lists, std::vector<Tensor>{arguments...}));
   }
 
+  /// The steps that the last call ran, one a line, after rewriting. `%` marks a temporary and `@` a tensor that
+  /// outlives the call. Throws Error before the first call.
+  [[nodiscard]] std::string trace() const { return traces_.trace(); }
+
+  /// Makes the last call once more, with the same arguments, and times each step alone. It is a real call: weights are
+  /// updated. Throws Error if that call's trace no longer holds.
+  Profile profile() { return traces_.profile(); }
+
  private:
   Function function_;
   detail::TraceCache traces_;
 };
 
 /// Wraps a function of tensors, such as a whole training step. It is traced once for each combination of argument
-/// shapes and types, and the trace is replayed: on a GPU, as one CUDA graph.
+/// shapes and types, the trace is rewritten into fewer kernels, and it is replayed: on a GPU, as one CUDA graph.
 ///
 /// A replay sees the present values of the tensors that the function uses, the learning rate and the random state. It
 /// does not run the function's own C++ again, so ordinary variables are frozen as they were. Reading a tensor's values
 /// while tracing throws.
 template <class Function>
-[[nodiscard]] Compiled<Function> compile(Function function) {
-  return Compiled<Function>{std::move(function)};
+[[nodiscard]] Compiled<Function> compile(Function function, CompileOptions options = {}) {
+  return Compiled<Function>{std::move(function), options};
 }
 
 }  // namespace autograd

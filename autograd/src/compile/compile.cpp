@@ -4,8 +4,11 @@
 #include <optional>
 
 #include "autograd/backends.hpp"
+#include "autograd/modes.hpp"
+#include "compile/passes/passes.hpp"
 #include "compile/program.hpp"
 #include "compile/recorder.hpp"
+#include "compile/report.hpp"
 #include "core/modes.hpp"
 
 namespace autograd::detail {
@@ -38,9 +41,10 @@ struct TraceCache::Entry {
            std::ranges::equal(inputs, arguments, same_signature) && all_hold(effects.guards);
   }
 
-  Tensors trace(const Function& function, TensorSpan arguments) {
+  Tensors trace(const Function& function, TensorSpan arguments, CompileOptions options) {
     for (const Tensor& argument : arguments) inputs.push_back(allocate(dense_like(layout_of(argument))));
     Recorder recorder;
+    for (const Tensor& input : inputs) recorder.mark_argument(input);
     {
       // Handles made inside the trace need no guards, so a step that asks for an argument's gradient is traced once.
       Tensors handles = inputs;
@@ -50,7 +54,7 @@ struct TraceCache::Entry {
     for (Tensor& result : results) result = result.defined() ? result.detach() : result;
     auto [steps, host] = recorder.finish();
     effects = std::move(host);
-    program.emplace(std::move(steps));
+    program.emplace(options.rewrite ? rewrite(std::move(steps)) : std::move(steps));
     Tensors copies = run(arguments);
     recorder.commit();
     return copies;
@@ -75,13 +79,13 @@ struct TraceCache::Entry {
   }
 };
 
-TraceCache::TraceCache() = default;
+TraceCache::TraceCache(CompileOptions options) : options_(options) {}
 TraceCache::TraceCache(TraceCache&&) noexcept = default;
 TraceCache& TraceCache::operator=(TraceCache&&) noexcept = default;
 TraceCache::~TraceCache() = default;
 
 Tensors TraceCache::call(const Function& function, TensorSpan arguments) {
-  if (Recorder::active() != nullptr) return function(arguments);
+  if (Recorder::active() != nullptr || is_anomaly_enabled()) return function(arguments);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     require(arguments[i].defined(), "compile", "argument {} is undefined", i);
     require(!arguments[i].requires_grad(), "compile",
@@ -98,9 +102,25 @@ Tensors TraceCache::call(const Function& function, TensorSpan arguments) {
 
   if (entries_.size() == most_traces) entries_.pop_back();
   auto entry = std::make_unique<Entry>();
-  Tensors results = entry->trace(function, arguments);
+  Tensors results = entry->trace(function, arguments, options_);
   entries_.insert(entries_.begin(), std::move(entry));
   return results;
+}
+
+std::string TraceCache::trace() const {
+  require<Error>(!entries_.empty(), "trace", "there is no trace yet; call the compiled function first");
+  return describe(*entries_.front()->program);
+}
+
+Profile TraceCache::profile() {
+  forbid_while_tracing("profile");
+  require<Error>(!entries_.empty(), "profile", "there is no trace yet; call the compiled function first");
+  Entry& last = *entries_.front();
+  require<Error>(all_hold(last.effects.captures) && all_hold(last.effects.guards), "profile",
+                 "the last call's trace no longer holds, as a tensor or a mode that it used has changed; call the "
+                 "compiled function again first");
+  for (const auto& write : last.effects.writes) write();
+  return make_profile(last.program->trace(), last.program->run_timed());
 }
 
 }  // namespace autograd::detail

@@ -1,65 +1,122 @@
 #include "compile/program.hpp"
 
-#include <map>
+#include <algorithm>
+#include <chrono>
+
+#include "compile/arena.hpp"
+#include "compile/schedule.hpp"
+#include "core/block_cache.hpp"
 
 namespace autograd::detail {
 namespace {
 
-/// Gives each temporary a storage, taking over one of the same size whose last reader has already run.
-void place_temporaries(Trace& trace) {
-  std::vector<std::size_t> last_use(trace.buffers.size());
+using Storages = std::vector<std::shared_ptr<Storage>>;
+
+/// Gives each temporary its part of one block, and returns the size of that.
+std::int64_t place_temporaries(const Trace& trace, const Schedule& order, Storages& storages) {
+  std::vector<Lifetime> lifetimes;
+  std::vector<std::size_t> buffers;
+  std::vector<std::optional<std::size_t>> lifetime_of(storages.size());
   for (std::size_t s = 0; s < trace.steps.size(); ++s) {
-    for (const Trace::Value& value : trace.steps[s].inputs) last_use[value.buffer] = s;
-    for (const Trace::Value& value : trace.steps[s].outputs) last_use[value.buffer] = s;
+    trace.steps[s].for_each_value([&](const Trace::Value& value) {
+      if (storages[value.buffer] != nullptr) return;
+      std::optional<std::size_t>& index = lifetime_of[value.buffer];
+      if (!index) {
+        index = lifetimes.size();
+        lifetimes.push_back({trace.buffers[value.buffer].bytes, s, s});
+        buffers.push_back(value.buffer);
+      }
+      lifetimes[*index].last = std::max(lifetimes[*index].last, order.ends[s]);
+    });
   }
 
-  std::map<std::int64_t, std::vector<std::shared_ptr<Storage>>> unused;
-  std::vector<std::vector<std::size_t>> ending(trace.steps.size());
-  for (std::size_t s = 0; s < trace.steps.size(); ++s) {
-    for (const Trace::Value& value : trace.steps[s].outputs) {
-      Trace::Buffer& buffer = trace.buffers[value.buffer];
-      if (buffer.storage != nullptr) continue;
-      auto& candidates = unused[buffer.bytes];
-      if (candidates.empty()) candidates.push_back(allocate(buffer.bytes, trace.device));
-      buffer.storage = std::move(candidates.back());
-      candidates.pop_back();
-      ending[last_use[value.buffer]].push_back(value.buffer);
-    }
-    for (const std::size_t ended : ending[s])
-      unused[trace.buffers[ended].bytes].push_back(trace.buffers[ended].storage);
+  const ArenaPlan plan = plan_arena(lifetimes);
+  const std::shared_ptr<Storage> arena = allocate(plan.bytes, trace.device);
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    void* const address = static_cast<char*>(arena->data()) + plan.offsets[i];
+    storages[buffers[i]] = std::make_shared<Storage>(address, lifetimes[i].bytes, trace.device, arena);
   }
+  return plan.bytes;
 }
 
-Tensors bind_values(const Trace& trace, const std::vector<Trace::Value>& values) {
-  Tensors tensors;
-  for (const Trace::Value& value : values)
-    tensors.push_back(make_tensor(trace.buffers[value.buffer].storage, value.layout));
-  return tensors;
+std::function<void()> launcher(const Trace::Step& step, const Storages& storages) {
+  const auto tensors = [&](const std::vector<Trace::Value>& values) {
+    Tensors bound;
+    for (const Trace::Value& value : values) bound.push_back(make_tensor(storages[value.buffer], value.layout));
+    return bound;
+  };
+  return [op = step.op, inputs = tensors(step.inputs), outputs = tensors(step.outputs)] { op->run(inputs, outputs); };
+}
+
+void add_storages(std::vector<Storage*>& list, const Trace& trace, const std::vector<Trace::Value>& values) {
+  for (const Trace::Value& value : values) {
+    if (const auto& storage = trace.buffers[value.buffer].storage) list.push_back(storage.get());
+  }
 }
 
 }  // namespace
 
-Program::Program(Trace trace) : device_(trace.device) {
-  for (const Trace::Step& step : trace.steps) {
-    for (const Trace::Value& value : step.outputs) {
-      if (const auto& storage = trace.buffers[value.buffer].storage) written_.push_back(storage);
-    }
+Program::Program(Trace trace) : trace_(std::move(trace)) {
+  Storages storages;
+  for (const Trace::Buffer& buffer : trace_.buffers) storages.push_back(buffer.storage);
+  Schedule order = schedule(trace_);
+  arena_bytes_ = place_temporaries(trace_, order, storages);
+
+  for (const Trace::Step& step : trace_.prologue) {
+    Preparation& added = prologue_.emplace_back(Preparation{launcher(step, storages)});
+    add_storages(added.sources, trace_, step.inputs);
+    add_storages(added.results, trace_, step.outputs);
   }
-  place_temporaries(trace);
-  for (const Trace::Step& step : trace.steps) {
-    launches_.push_back({step.op, bind_values(trace, step.inputs), bind_values(trace, step.outputs)});
+  for (std::size_t s = 0; s < trace_.steps.size(); ++s) {
+    const Trace::Step& step = trace_.steps[s];
+    tasks_.push_back({std::string{step.op->name()}, launcher(step, storages), static_cast<std::size_t>(step.lane),
+                      std::move(order.waits[s])});
+    add_storages(written_, trace_, step.outputs);
   }
 }
 
-void Program::launch_each() const {
-  for (const Launch& launch : launches_) launch.op->run(launch.inputs, launch.outputs);
+std::uint64_t Program::Preparation::changes() const {
+  std::uint64_t sum = 0;
+  for (const Storage* source : sources) sum += source->version;
+  return sum;
+}
+
+void Program::prepare() {
+  for (Preparation& step : prologue_) {
+    if (step.seen == step.changes() && std::ranges::none_of(step.sources, &Storage::is_exposed)) continue;
+    step.launch();
+    for (Storage* result : step.results) ++result->version;
+  }
+  // Where a step changes a source of the prologue, it keeps the result up to date too.
+  for (Storage* storage : written_) ++storage->version;
+  for (Preparation& step : prologue_) step.seen = step.changes();
 }
 
 void Program::run() {
-  for (const auto& storage : written_) ++storage->version;
+  prepare();
   if (graph_ != nullptr) return graph_->launch();
-  launch_each();
-  if (device_.is_cuda()) graph_ = gpu::capture(device_, [this] { launch_each(); });
+  if constexpr (gpu::is_built) {
+    if (trace_.device.is_cuda()) {
+      gpu::run_in_turn(trace_.device, tasks_);
+      graph_ = gpu::capture(trace_.device, [this] { gpu::run_overlapped(trace_.device, tasks_); });
+      return;
+    }
+  }
+  for (const gpu::Task& task : tasks_) task.launch();
+}
+
+std::vector<double> Program::run_timed() {
+  prepare();
+  if constexpr (gpu::is_built) {
+    if (trace_.device.is_cuda()) return gpu::run_timed(trace_.device, tasks_);
+  }
+  std::vector<double> times;
+  for (const gpu::Task& task : tasks_) {
+    const auto start = std::chrono::steady_clock::now();
+    task.launch();
+    times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+  }
+  return times;
 }
 
 }  // namespace autograd::detail

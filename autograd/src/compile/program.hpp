@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "compile/trace.hpp"
 #include "gpu/gpu.hpp"
+#include "gpu/tasks.hpp"
 
 namespace autograd::detail {
 
@@ -17,18 +19,30 @@ class Program {
   /// graph that later calls launch.
   void run();
 
+  /// Runs the steps one after another, and returns the milliseconds of each. Call `run` first.
+  std::vector<double> run_timed();
+
+  [[nodiscard]] const Trace& trace() const { return trace_; }
+  [[nodiscard]] std::int64_t arena_bytes() const { return arena_bytes_; }
+
  private:
-  struct Launch {
-    std::shared_ptr<const Op> op;
-    Tensors inputs;
-    Tensors outputs;
+  /// A step of the prologue.
+  struct Preparation {
+    std::function<void()> launch;
+    std::vector<Storage*> sources;
+    std::vector<Storage*> results;
+    std::optional<std::uint64_t> seen{};  ///< `changes()` when the results were last right.
+
+    [[nodiscard]] std::uint64_t changes() const;
   };
 
-  void launch_each() const;
+  void prepare();
 
-  Device device_;
-  std::vector<Launch> launches_;
-  std::vector<std::shared_ptr<Storage>> written_;
+  Trace trace_;
+  std::int64_t arena_bytes_ = 0;
+  std::vector<Preparation> prologue_;
+  std::vector<gpu::Task> tasks_;
+  std::vector<Storage*> written_;
   std::unique_ptr<gpu::Graph> graph_;
 };
 

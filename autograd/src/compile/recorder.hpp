@@ -28,6 +28,12 @@ class Recorder {
   Tensor declare(Layout layout);
   void add(std::shared_ptr<const Op> op, TensorSpan inputs, TensorSpan outputs);
 
+  void mark_argument(const Tensor& tensor) { trace_.buffers[value_of(tensor).buffer].is_argument = true; }
+
+  /// Where `tensor` is in the trace. A storage that the trace has not met becomes a new buffer.
+  Trace::Value value_of(const Tensor& tensor);
+  [[nodiscard]] const Trace& trace() const { return trace_; }
+
   /// Notes that the function used `tensor`, in case it is later moved, frozen or replaced.
   void watch(const Tensor& tensor);
 
@@ -45,7 +51,6 @@ class Recorder {
   void commit() noexcept { undos_.clear(); }
 
  private:
-  Trace::Value value_of(const Tensor& tensor);
   [[nodiscard]] bool is_older(const Tensor& tensor) const { return tensor.impl()->serial < start_; }
 
   std::uint64_t start_ = next_serial();

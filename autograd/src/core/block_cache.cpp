@@ -13,6 +13,7 @@ namespace autograd::detail {
 namespace {
 
 constexpr std::int64_t alignment = 64;
+constexpr std::int64_t largest_step = 16 << 20;
 
 double mebibytes(std::int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
@@ -26,10 +27,11 @@ void* allocate_on_host(std::int64_t bytes) {
 BlockCache::BlockCache(Source source)
     : source_(std::move(source)), caching_(std::getenv("AUTOGRAD_NO_MEMORY_CACHING") == nullptr) {}
 
-// Eight classes to each power of two waste at most an eighth of a block.
+// Eight classes to each power of two waste at most an eighth of a block, and a large one wastes far less.
 std::int64_t BlockCache::size_class(std::int64_t bytes) const {
   if (!caching_ || bytes > std::numeric_limits<std::int64_t>::max() / 2) return bytes;
-  const auto step = std::max(alignment, static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(bytes) / 8));
+  const auto step =
+      std::clamp(static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(bytes) / 8), alignment, largest_step);
   return (bytes + step - 1) / step * step;
 }
 

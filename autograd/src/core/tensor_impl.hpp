@@ -40,6 +40,7 @@ class Storage {
   const std::uint64_t serial = next_serial();
   std::uint64_t version = 0;   ///< Counts changes in place.
   std::uint64_t rewrites = 0;  ///< Counts those that were recorded for backward.
+  bool is_exposed = false;     ///< Whether a user has its address, and may change it unseen.
 
  private:
   std::int64_t bytes_;

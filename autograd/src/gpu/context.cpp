@@ -46,15 +46,25 @@ BlockCache::Source memory_of(Device device) {
   return {device, allocate, [](void* block) { cudaFree(block); }, std::numeric_limits<std::int64_t>::max()};
 }
 
-}  // namespace
-
-Context::Context(Device device) : device_(device), stream_(cx::Device{device.index()}), blocks_(memory_of(device)) {
+kernels::IndexFault* make_fault_record() {
   void* fault = nullptr;
   cx::check(cudaMalloc(&fault, sizeof(kernels::IndexFault)), "allocating the fault record");
-  cx::check(cudaMemsetAsync(fault, 0, sizeof(kernels::IndexFault), stream()), "clearing the fault record");
-  cx::check(cudaMalloc(&queue_.scratch, kernels::Queue::scratch_bytes), "allocating scratch memory");
-  queue_.stream = stream();
-  queue_.fault = static_cast<kernels::IndexFault*>(fault);
+  return static_cast<kernels::IndexFault*>(fault);
+}
+
+}  // namespace
+
+Context::Lane::Lane(Device device, kernels::IndexFault* fault)
+    : stream(cx::Device{device.index()}), queue{stream.native(), fault} {
+  cx::check(cudaMalloc(&queue.scratch, kernels::Queue::scratch_bytes), "allocating scratch memory");
+}
+
+Context::Context(Device device) : device_(device), blocks_(memory_of(device)), main_(device, make_fault_record()) {
+  cx::check(cudaMemsetAsync(queue().fault, 0, sizeof(kernels::IndexFault), stream()), "clearing the fault record");
+}
+
+void Context::select_lane(std::size_t lane) {
+  lane_ = lane == 0 ? &main_ : &other_lanes_.try_emplace(lane, device_, main_.queue.fault).first->second;
 }
 
 Context& Context::of(Device device) {
@@ -85,8 +95,8 @@ void Context::use(const std::function<void()>& body) {
 }
 
 cx::HandleView Context::cudnn() {
-  if (!cudnn_) cudnn_.emplace(stream_);
-  return cudnn_->view();
+  if (!lane_->cudnn) lane_->cudnn.emplace(lane_->stream);
+  return lane_->cudnn->view();
 }
 
 cublasLtHandle_t Context::cublas() {
@@ -117,7 +127,7 @@ void Context::follow_settings() {
 
 // A plan may own the code of kernels that are still queued. A stream that is being captured cannot be waited for.
 void Context::wait_for_plans() {
-  if (retained_ == nullptr) stream_.synchronize();
+  if (retained_ == nullptr) lane_->stream.synchronize();
 }
 
 void Context::retain(std::shared_ptr<const void> resource) {
@@ -126,21 +136,22 @@ void Context::retain(std::shared_ptr<const void> resource) {
 
 cx::DeviceSpan<std::byte> Context::workspace(std::size_t bytes) {
   if (bytes == 0) return {};
-  if (workspace_ == nullptr || workspace_->bytes() < static_cast<std::int64_t>(bytes)) {
-    workspace_.reset();
-    workspace_ = allocate(static_cast<std::int64_t>(bytes), device_);
+  std::shared_ptr<Storage>& held = lane_->workspace;
+  if (held == nullptr || held->bytes() < static_cast<std::int64_t>(bytes)) {
+    held.reset();
+    held = allocate(static_cast<std::int64_t>(bytes), device_);
   }
-  retain(workspace_);
-  return cx::DeviceSpan<std::byte>{static_cast<std::byte*>(workspace_->data()), bytes};
+  retain(held);
+  return cx::DeviceSpan<std::byte>{static_cast<std::byte*>(held->data()), bytes};
 }
 
 void Context::synchronize() {
   kernels::IndexFault fault;
-  cx::check(cudaMemcpyAsync(&fault, queue_.fault, sizeof(fault), cudaMemcpyDeviceToHost, stream()),
+  cx::check(cudaMemcpyAsync(&fault, queue().fault, sizeof(fault), cudaMemcpyDeviceToHost, stream()),
             "waiting for the GPU");
-  stream_.synchronize();
+  lane_->stream.synchronize();
   if (fault.source == kernels::IndexFault::none) return;
-  cx::check(cudaMemsetAsync(queue_.fault, 0, sizeof(fault), stream()), "clearing the fault record");
+  cx::check(cudaMemsetAsync(queue().fault, 0, sizeof(fault), stream()), "clearing the fault record");
   raise(fault);
 }
 

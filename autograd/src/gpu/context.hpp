@@ -38,8 +38,9 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>
 template <class Call>
 using Runner = std::function<void(const Call&)>;
 
-/// All that the engine holds for one GPU. It has one stream, which threads take turns to use. It is made on first use
-/// and never destroyed, since static tensors and CUDA's own shutdown come in no fixed order at exit.
+/// All that the engine holds for one GPU. It has one stream, which threads take turns to use, and more lanes for the
+/// inside of a compiled step. It is made on first use and never destroyed, since static tensors and CUDA's own shutdown
+/// come in no fixed order at exit.
 class Context {
  public:
   explicit Context(Device device);
@@ -53,11 +54,15 @@ class Context {
   void use(const std::function<void()>& body);
 
   [[nodiscard]] BlockCache& blocks() { return blocks_; }
-  [[nodiscard]] const kernels::Queue& queue() const { return queue_; }
-  [[nodiscard]] cudaStream_t stream() const { return stream_.native(); }
+  [[nodiscard]] cudaStream_t main_stream() const { return main_.queue.stream; }
 
   /// @name For use inside `use`
   /// @{
+  /// Makes the stream, scratch memory, cuDNN handle and workspace those of another lane. 0 is the main one.
+  void select_lane(std::size_t lane);
+
+  [[nodiscard]] const kernels::Queue& queue() const { return lane_->queue; }
+  [[nodiscard]] cudaStream_t stream() const { return lane_->queue.stream; }
   cx::HandleView cudnn();
   cublasLtHandle_t cublas();
 
@@ -90,18 +95,27 @@ class Context {
   template <class Call>
   using Plans = PlanMap<decltype(Call::problem), Runner<Call>>;
 
+  /// A stream, and what two streams cannot share.
+  struct Lane {
+    Lane(Device device, kernels::IndexFault* fault);
+
+    cx::Stream stream;
+    kernels::Queue queue;
+    std::optional<cx::Handle> cudnn;
+    std::shared_ptr<Storage> workspace;
+  };
+
   void follow_settings();
   void wait_for_plans();
   void retain(std::shared_ptr<const void> resource);
 
   Device device_;
   std::recursive_mutex mutex_;
-  cx::Stream stream_;
   BlockCache blocks_;
-  kernels::Queue queue_;
-  std::optional<cx::Handle> cudnn_;
+  Lane main_;
+  std::unordered_map<std::size_t, Lane> other_lanes_;
+  Lane* lane_ = &main_;
   cublasLtHandle_t cublas_ = nullptr;
-  std::shared_ptr<Storage> workspace_;
   std::vector<std::shared_ptr<const void>>* retained_ = nullptr;
 
   backends::CudnnSettings cudnn_settings_;

@@ -13,7 +13,7 @@ class CudaGraph final : public Graph {
   }
 
   // The plans must outlive the last launch.
-  ~CudaGraph() override { cudaStreamSynchronize(context_.stream()); }
+  ~CudaGraph() override { cudaStreamSynchronize(context_.main_stream()); }
 
   void launch() override {
     context_.use(

@@ -1,0 +1,24 @@
+#include <algorithm>
+
+#include "compile/passes/passes.hpp"
+#include "ops/pointwise.hpp"
+
+namespace autograd::detail::passes {
+
+void hoist_invariants(Rewriter& trace) {
+  // A hoisted result holds memory between calls, so one that is broadcast from little or nothing must be small.
+  constexpr std::int64_t small = 1 << 14;
+  trace.for_each<Pointwise>([&](const Match<Pointwise>& step) {
+    const Value& result = step.outputs[0];
+    std::int64_t elements = small;
+    for (const Value& input : step.inputs) {
+      if (trace.is_temporary(input) || trace.buffer(input).is_argument || !trace.writers(input).empty()) return;
+      elements = std::max(elements, trace.buffer(input).bytes / element_size(input.layout.dtype));
+    }
+    if (trace.is_temporary(result) && trace.writers(result).size() == 1 && result.layout.numel() <= elements) {
+      trace.hoist(step.id);
+    }
+  });
+}
+
+}  // namespace autograd::detail::passes

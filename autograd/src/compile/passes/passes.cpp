@@ -1,0 +1,18 @@
+#include "compile/passes/passes.hpp"
+
+namespace autograd::detail {
+
+Trace rewrite(Trace trace) {
+  Rewriter rewriter{std::move(trace)};
+  for (const auto pass : {
+           passes::remove_dead_steps,
+           // Patterns that have kernels of their own come first, while the elementwise steps in them are still apart.
+           passes::remove_dead_steps,
+           passes::hoist_invariants,
+       }) {
+    pass(rewriter);
+  }
+  return std::move(rewriter).finish();
+}
+
+}  // namespace autograd::detail

@@ -1,0 +1,149 @@
+// What passes use to find patterns in a trace and replace them.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "compile/recorder.hpp"
+#include "compile/trace.hpp"
+
+namespace autograd::detail {
+
+using Value = Trace::Value;
+using Step = Trace::Step;
+
+/// Names a step for as long as a Rewriter lasts, wherever the step moves.
+using StepId = std::size_t;
+
+/// A step whose op is a `Kind`. It stays valid after the step is replaced.
+template <class Kind>
+struct Match {
+  StepId id = 0;
+  const Kind& op;
+  const std::vector<Value>& inputs;
+  const std::vector<Value>& outputs;
+};
+
+/// Whether both have the same shape and type, and each element at the same offset.
+bool same_layout(const Layout& a, const Layout& b);
+
+/// Whether both are the same elements in the same shape.
+bool same_value(const Value& a, const Value& b);
+
+/// Whether both are the same elements in the same row-major order, as a tensor and its `view` are.
+bool same_elements(const Value& a, const Value& b);
+
+class Rewriter;
+
+/// The new steps of a replacement, which are written as ordinary ops on stand-in tensors.
+class Draft {
+ public:
+  /// Stands for `value`.
+  Tensor operator[](const Value& value);
+  Tensors operator[](const std::vector<Value>& values);
+
+  /// Makes `result` what `old` holds. If the draft made it, with the same elements at the same offsets in any shape, it
+  /// is written straight there; otherwise it is copied. What an op changes in place needs no call.
+  void define(const Value& old, const Tensor& result);
+
+  /// The value of a tensor that the draft has made, for later replacements to read.
+  Value keep(const Tensor& tensor);
+
+ private:
+  friend Rewriter;
+  explicit Draft(Rewriter& rewriter) : rewriter_(rewriter) {}
+  Value outside(Value inside);
+  std::vector<Step> finish();
+
+  Rewriter& rewriter_;
+  Recorder recorder_;
+  std::unordered_map<std::size_t, Tensor> stand_ins_;     ///< By the trace's buffer.
+  std::unordered_map<std::size_t, std::size_t> buffers_;  ///< The trace's buffer for each of the recorder's.
+};
+
+/// A trace while it is being rewritten. No replacement can drop a value that is still needed or reorder two uses of a
+/// buffer that one of them writes, so a pass has only to get the arithmetic right.
+class Rewriter {
+ public:
+  explicit Rewriter(Trace trace);
+  [[nodiscard]] Trace finish() &&;
+
+  [[nodiscard]] Device device() const { return trace_.device; }
+  [[nodiscard]] const Trace::Buffer& buffer(const Value& value) const { return trace_.buffers[value.buffer]; }
+  /// Whether only the steps can see `value`. Others are weights, state, arguments, results and kept gradients.
+  [[nodiscard]] bool is_temporary(const Value& value) const { return buffer(value).storage == nullptr; }
+
+  /// The steps in order, as they are now.
+  [[nodiscard]] std::vector<StepId> steps() const { return order_; }
+  [[nodiscard]] const Step& step(StepId id) const { return *steps_[id]; }
+  [[nodiscard]] bool is_live(StepId id) const { return positions_[id] != nowhere; }
+  [[nodiscard]] std::size_t position(StepId id) const { return positions_[id]; }
+
+  /// The steps that read, or write, any part of `value`'s buffer, in order.
+  [[nodiscard]] std::vector<StepId> readers(const Value& value) const;
+  [[nodiscard]] std::vector<StepId> writers(const Value& value) const;
+
+  /// Step `id`, if it is still there and is a `Kind`.
+  template <class Kind>
+  [[nodiscard]] std::optional<Match<Kind>> as(StepId id) const {
+    const auto* op = is_live(id) ? dynamic_cast<const Kind*>(step(id).op.get()) : nullptr;
+    if (op == nullptr) return std::nullopt;
+    return Match<Kind>{id, *op, step(id).inputs, step(id).outputs};
+  }
+
+  /// Calls `body` with each step that is a `Kind`. It may replace steps; those that it adds are not visited.
+  template <class Kind>
+  void for_each(const auto& body) const {
+    for (const StepId id : steps()) {
+      if (const auto match = as<Kind>(id)) body(*match);
+    }
+  }
+
+  /// The step that made `value`'s buffer, if it is a `Kind` and nothing changes the buffer afterwards. `value` may be
+  /// any view of its output.
+  template <class Kind>
+  [[nodiscard]] std::optional<Match<Kind>> producer(const Value& value) const {
+    const std::vector<StepId> ids = writers(value);
+    return ids.size() == 1 && !step(ids[0]).reads(value.buffer) ? as<Kind>(ids[0]) : std::nullopt;
+  }
+
+  /// The step that reads `value`'s buffer, if it is a `Kind` and nothing else can see the buffer.
+  template <class Kind>
+  [[nodiscard]] std::optional<Match<Kind>> only_reader(const Value& value) const {
+    const std::vector<StepId> ids = readers(value);
+    return ids.size() == 1 && is_temporary(value) && writers(value).size() == 1 ? as<Kind>(ids[0]) : std::nullopt;
+  }
+
+  /// Puts the ops that `body` applies where the last of `old` is, or as near before it as their operands allow, and
+  /// removes `old`. Returns false, and changes nothing, if there is no such place or if a value of theirs that
+  /// something else needs was not defined.
+  bool replace(const std::vector<StepId>& old, const std::function<void(Draft&)>& body);
+
+  /// Moves a step to the prologue, and gives its results storage.
+  void hoist(StepId id);
+
+  void set_lane(StepId id, Lane lane) { steps_[id]->lane = lane; }
+
+ private:
+  friend Draft;
+  static constexpr std::size_t nowhere = -1;
+
+  std::size_t add_buffer(Trace::Buffer buffer);
+  StepId add_step(Step step);
+  void remove(StepId id);
+  void number();
+  [[nodiscard]] std::vector<StepId> users(std::size_t buffer, bool (Step::*uses)(std::size_t) const) const;
+  [[nodiscard]] bool loses_a_value(const std::vector<StepId>& old, const std::vector<Step>& added) const;
+  [[nodiscard]] std::optional<std::size_t> place_for(const std::vector<StepId>& old,
+                                                     const std::vector<Step>& added) const;
+
+  Trace trace_;
+  std::vector<std::unique_ptr<Step>> steps_;
+  std::vector<StepId> order_;
+  std::vector<std::size_t> positions_;
+  std::vector<std::vector<StepId>> users_;  ///< Of each buffer.
+};
+
+}  // namespace autograd::detail
