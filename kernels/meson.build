@@ -1,10 +1,12 @@
 kernel_sources = files(
   'src/cross_entropy.cu',
+  'src/halving_max_pool.cu',
   'src/index.cu',
   'src/max_pool.cu',
   'src/pointwise.cu',
   'src/random.cu',
   'src/reduce.cu',
+  'src/resample.cu',
   'src/sgd.cu',
 )
 kernel_objects = nvcc.process(

@@ -20,6 +20,7 @@ autograd_sources = files(
   'core/tensor.cpp',
   'io/files.cpp',
   'io/safetensors.cpp',
+  'models/resnet.cpp',
   'nn/batch_norm.cpp',
   'nn/convolution.cpp',
   'nn/init.cpp',
@@ -40,6 +41,7 @@ autograd_sources = files(
   'ops/pointwise.cpp',
   'ops/pointwise_gradients.cpp',
   'ops/pooling.cpp',
+  'ops/pooling_functions.cpp',
   'ops/random.cpp',
   'ops/rearrange.cpp',
   'ops/reduce.cpp',
@@ -59,6 +61,7 @@ autograd_cpu_sources = files(
   'cpu/per_element.cpp',
   'cpu/pointwise.cpp',
   'cpu/reduce.cpp',
+  'cpu/resample.cpp',
 )
 autograd_gpu_sources = files(
   'gpu/batch_norm.cpp',

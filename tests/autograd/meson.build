@@ -7,6 +7,8 @@ topics = [
   'memory',
   'module',
   'optim',
+  'pooling',
+  'resnet',
   'safetensors',
   'tensor',
 ]

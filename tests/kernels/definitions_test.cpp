@@ -3,8 +3,8 @@
 #include <string>
 
 #include "kernels/functions.hpp"
-#include "kernels/max_pool.hpp"
 #include "kernels/random.hpp"
+#include "kernels/window.hpp"
 #include "support/test.hpp"
 
 using kernels::convert;
@@ -46,8 +46,9 @@ TEST_CASE("the outputs over a position are those whose windows span it") {
   const kernels::Window window{.input = 11, .output = 5, .size = 3, .stride = 2, .padding = 1, .dilation = 2};
   for (int position = 0; position < window.input; ++position) {
     for (int at = 0; at < window.output; ++at) {
-      const bool spans = window.source(at, 0) <= position && position <= window.source(at, window.size - 1);
-      CHECK(spans == (window.first_over(position) <= at && at < window.end_over(position)));
+      const bool spans =
+          window.start(at) <= position && position <= window.start(at) + ((window.size - 1) * window.dilation);
+      CHECK(spans == (window.over(position).first <= at && at < window.over(position).end));
     }
   }
 }

@@ -126,7 +126,9 @@ Tensor Tensor::argmin(std::optional<std::int64_t> dim, ReduceOptions options) co
   return detail::locate(Kind::argmin, *this, dim, options);
 }
 
-Tensor Tensor::all(const Dims& dims, ReduceOptions options) const { return logical_not(*this).sum(dims, options) == 0; }
+Tensor Tensor::all(const Dims& dims, ReduceOptions options) const {
+  return autograd::logical_not(*this).sum(dims, options) == 0;
+}
 Tensor Tensor::any(const Dims& dims, ReduceOptions options) const { return to(boolean).sum(dims, options) > 0; }
 
 }  // namespace autograd

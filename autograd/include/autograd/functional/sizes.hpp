@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace autograd {
 
@@ -23,5 +24,21 @@ struct Sizes {
 using Size1 = Sizes<1>;
 using Size2 = Sizes<2>;
 using Size3 = Sizes<3>;
+
+/// Sizes that may be left out. Unlike a `std::optional`, it can be given as `{3, 5}`.
+template <std::size_t Rank>
+class OptionalSizes {
+ public:
+  constexpr OptionalSizes() noexcept = default;
+  constexpr OptionalSizes(Sizes<Rank> sizes) noexcept : sizes_(sizes) {}
+  template <std::integral... Each>
+    requires std::constructible_from<Sizes<Rank>, Each...>
+  constexpr OptionalSizes(Each... each) noexcept : sizes_(Sizes<Rank>(each...)) {}
+
+  [[nodiscard]] constexpr Sizes<Rank> value_or(Sizes<Rank> fallback) const { return sizes_.value_or(fallback); }
+
+ private:
+  std::optional<Sizes<Rank>> sizes_;
+};
 
 }  // namespace autograd
