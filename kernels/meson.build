@@ -7,7 +7,9 @@ kernel_sources = files(
   'src/random.cu',
   'src/reduce.cu',
   'src/resample.cu',
+  'src/scan.cu',
   'src/sgd.cu',
+  'src/sort.cu',
 )
 kernel_objects = nvcc.process(
   kernel_sources,

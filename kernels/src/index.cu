@@ -11,13 +11,13 @@ __global__ void __launch_bounds__(block_size)
   const Selection& selection = args.selection;
   for (std::int64_t i = first_item(); i < selection.outer * selection.count * words; i += item_step()) {
     const std::int64_t slice = i / words;
-    const std::int64_t index = selection.indices[slice % selection.count];
+    const std::int64_t index = selection.indices[selection.per_element ? i : slice % selection.count];
     Word word{};
     if (selection.holds(index)) {
       const std::int64_t source = (slice / selection.count * selection.length) + index;
       word = static_cast<const Word*>(args.table)[(source * words) + (i % words)];
     } else {
-      report(fault, IndexFault::index, index, selection.length);
+      report(fault, selection.source, index, selection.length);
     }
     static_cast<Word*>(args.slices)[i] = word;
   }
@@ -28,43 +28,48 @@ bool try_words(const IndexSelect& args, const Queue& queue) {
   constexpr std::int64_t size = sizeof(Word);
   const Selection& selection = args.selection;
   const std::int64_t bytes = selection.inner * size_of(selection.type);
+  if (selection.per_element && size != size_of(selection.type)) return false;
   if (bytes % size != 0 || !is_aligned(args.table, size) || !is_aligned(args.slices, size)) return false;
   start("index_select", index_select<Word>, blocks_for(selection.outer * selection.count * (bytes / size)), block_size,
         queue, args, bytes / size, queue.fault);
   return true;
 }
 
-/// Each thread owns one column of the table, and the grid's y deals out its rows. So repeated indices are summed in
-/// order and without atomics.
-template <class T>
-__global__ void __launch_bounds__(block_size) index_add(const __grid_constant__ IndexAdd args) {
+__global__ void __launch_bounds__(block_size) scatter(const __grid_constant__ Scatter args, IndexFault* fault) {
   const Selection& selection = args.selection;
-  for (std::int64_t i = first_item(); i < selection.outer * selection.inner; i += item_step()) {
-    const std::int64_t outer = i / selection.inner;
+  for (std::int64_t i = first_item(); i < selection.outer * selection.count * selection.inner; i += item_step()) {
+    const std::int64_t slice = i / selection.inner;
     const std::int64_t inner = i % selection.inner;
-    const T* slices = static_cast<const T*>(args.slices) + (outer * selection.count * selection.inner) + inner;
-    T* table = static_cast<T*>(args.table) + (outer * selection.length * selection.inner) + inner;
-    for (std::int64_t k = 0; k < selection.count; ++k) {
-      const std::int64_t index = selection.indices[k];
-      if (!selection.holds(index) || static_cast<unsigned>(index) % gridDim.y != blockIdx.y) continue;
-      T& sum = table[index * selection.inner];
-      sum = convert<T>(convert<Wide<T>>(sum) + convert<Wide<T>>(slices[k * selection.inner]));
-    }
+    const std::int64_t outer = slice / selection.count;
+    const std::int64_t rank = slice % selection.count;
+    std::int64_t index = 0;
+    dispatch(selection.type, [&]<class T>(T) { index = args.apply<T>(outer, rank, inner); });
+    if (!selection.holds(index)) report(fault, selection.source, index, selection.length);
   }
+}
+
+__global__ void __launch_bounds__(block_size) iota(const __grid_constant__ Iota args) {
+  for (std::int64_t i = first_item(); i < args.count; i += item_step()) args.output[i] = i;
 }
 
 }  // namespace
 
 void launch(const IndexSelect& args, const Queue& queue) {
-  if (try_words<uint4>(args, queue) || try_words<std::uint32_t>(args, queue)) return;
+  if (try_words<uint4>(args, queue) || try_words<std::uint64_t>(args, queue) || try_words<std::uint32_t>(args, queue) ||
+      try_words<std::uint16_t>(args, queue)) {
+    return;
+  }
   try_words<std::uint8_t>(args, queue);
 }
 
-void launch(const IndexAdd& args, const Queue& queue) {
+void launch(const Scatter& args, const Queue& queue) {
   const Selection& selection = args.selection;
-  const dim3 grid{blocks_for(selection.outer * selection.inner),
-                  static_cast<unsigned>(std::clamp<std::int64_t>(selection.length, 1, 64))};
-  dispatch_real(selection.type, [&]<class T>(T) { start("index_add", index_add<T>, grid, block_size, queue, args); });
+  start("scatter", scatter, blocks_for(selection.outer * selection.count * selection.inner), block_size, queue, args,
+        queue.fault);
+}
+
+void launch(const Iota& args, const Queue& queue) {
+  start("arange", iota, blocks_for(args.count), block_size, queue, args);
 }
 
 }  // namespace kernels

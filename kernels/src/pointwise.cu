@@ -8,53 +8,182 @@ namespace {
 
 constexpr int vector_width = 8;
 
-template <class T, int Width>
-__device__ __forceinline__ Pack<T, Width> read(const Pointwise::Input& input, std::int64_t offset) {
-  if (input.data == nullptr) return repeat<Width>(input.constant<T>());
-  Pack<T, Width> values;
-  dispatch(input.type, [&]<class Stored>(Stored) {
-    const Stored* source = static_cast<const Stored*>(input.data) + offset;
-    values = Width > 1 && input.strides[0] == 0 ? repeat<Width>(convert<T>(*source)) : load<T, Width>(source);
-  });
-  return values;
+/// Where one element lies in each input and in the output.
+template <int Arity>
+struct Offsets {
+  std::int64_t inputs[Arity] = {};
+  std::int64_t output = 0;
+
+  Offsets() = default;
+
+  __device__ __forceinline__ Offsets(const Pointwise& args, std::uint64_t element) {
+#pragma unroll 1
+    for (int d = 0; d + 1 < args.rank; ++d) {
+      const std::uint64_t above = element / args.sizes[d];
+      advance(args, d, static_cast<std::int64_t>(element - (above * args.sizes[d])));
+      element = above;
+    }
+    advance(args, args.rank - 1, static_cast<std::int64_t>(element));
+  }
+
+ private:
+  __device__ __forceinline__ void advance(const Pointwise& args, int d, std::int64_t steps) {
+    output += steps * args.output.strides[d];
+#pragma unroll
+    for (int k = 0; k < Arity; ++k) inputs[k] += steps * args.inputs[k].strides[d];
+  }
+};
+
+/// Functions whose code is too long to repeat for each lane.
+constexpr bool is_long(Function function) {
+  using enum Function;
+  return function == sin || function == cos || function == pow || function == floor_divide || function == remainder;
 }
 
-template <class T, int Arity, int Width>
-__global__ void __launch_bounds__(block_size) pointwise(const __grid_constant__ Pointwise args, std::int64_t packs) {
-  for (std::int64_t pack = first_item(); pack < packs; pack += item_step()) {
-    std::int64_t offsets[Arity] = {};
-    std::int64_t output_offset = 0;
-    auto rest = static_cast<std::uint64_t>(pack * Width);
-#pragma unroll 1
-    for (int d = 0; d < args.rank; ++d) {
-      const std::uint64_t above = d + 1 == args.rank ? 0 : rest / args.sizes[d];
-      const auto position = static_cast<std::int64_t>(rest - (above * args.sizes[d]));
-      rest = above;
-      output_offset += position * args.output.strides[d];
-#pragma unroll
-      for (int k = 0; k < Arity; ++k) offsets[k] += position * args.inputs[k].strides[d];
-    }
+template <class F, class T>
+__device__ __noinline__ T call(T a, T b, T c) {
+  return F::at(a, b, c);
+}
 
-    Pack<T, Width> x[Pointwise::max_arity] = {};
+/// Replaces `x[0]` with the function of `x`.
+template <int Arity, class T, int Width>
+__device__ __forceinline__ void compute(Function function, Pack<T, Width> (&x)[Pointwise::max_arity]) {
+  dispatch(function, [&]<Function Row>(Definition<Row>) {
+    using F = Definition<Row>;
+    if constexpr (F::info.arity == Arity && (Real<T> || F::info.takes_integers)) {
 #pragma unroll
-    for (int k = 0; k < Arity; ++k) x[k] = read<T, Width>(args.inputs[k], offsets[k]);
-    dispatch(args.function, [&]<class F>(F) {
-      if constexpr (F::info.arity == Arity && (Real<T> || F::info.takes_integers)) {
-#pragma unroll
-        for (int i = 0; i < Width; ++i) x[0].lanes[i] = F::at(x[0].lanes[i], x[1].lanes[i], x[2].lanes[i]);
+      for (int i = 0; i < Width; ++i) {
+        if constexpr (Width > 1 && is_long(Row)) {
+          x[0].lanes[i] = call<F>(x[0].lanes[i], x[1].lanes[i], x[2].lanes[i]);
+        } else {
+          x[0].lanes[i] = F::at(x[0].lanes[i], x[1].lanes[i], x[2].lanes[i]);
+        }
       }
-    });
+    }
+  });
+}
+
+template <class T, int Arity>
+__global__ void __launch_bounds__(block_size) by_elements(const __grid_constant__ Pointwise args, std::int64_t count) {
+  for (std::int64_t i = first_item(); i < count; i += item_step()) {
+    const Offsets<Arity> at{args, static_cast<std::uint64_t>(i)};
+    Pack<T, 1> x[Pointwise::max_arity] = {};
+#pragma unroll
+    for (int k = 0; k < Arity; ++k) {
+      const Pointwise::Input& input = args.inputs[k];
+      x[k].lanes[0] = input.constant<T>();
+      if (input.data == nullptr) continue;
+      dispatch(input.type,
+               [&]<class Stored>(Stored) { x[k] = load<T, 1>(static_cast<const Stored*>(input.data) + at.inputs[k]); });
+    }
+    compute<Arity>(args.function, x);
     dispatch(args.output.type,
-             [&]<class Stored>(Stored) { store(static_cast<Stored*>(args.output.data) + output_offset, x[0]); });
+             [&]<class Stored>(Stored) { store(static_cast<Stored*>(args.output.data) + at.output, x[0]); });
   }
 }
 
-template <class T, int Width>
-void launch_as(const Pointwise& args, const Queue& queue) {
-  constexpr std::array by_arity{pointwise<T, 1, Width>, pointwise<T, 2, Width>, pointwise<T, 3, Width>};
+/// The types that move in packs.
+constexpr bool is_packed(Type type) { return type != Type::int32 && type != Type::int64 && type != Type::float64; }
+
+template <class Body>
+__device__ __forceinline__ void dispatch_packed(Type type, const Body& body) {
+  if (type == Type::bfloat16) return body(BFloat16{});
+  if (type == Type::float32) return body(float{});
+  if (type == Type::float16) return body(Half{});
+  type == Type::boolean ? body(bool{}) : body(std::uint8_t{});
+}
+
+/// A pack as it lay in memory. It is converted apart from its load, so that a thread starts all of its loads before it
+/// waits for any.
+struct Bits {
+  uint4 low;
+  uint4 high;
+
+  __device__ __forceinline__ void fetch(const Pointwise::Input& input, std::int64_t offset) {
+    if (input.data == nullptr) return;
+    dispatch_packed(input.type, [&]<class Stored>(Stored) {
+      const Stored* const source = static_cast<const Stored*>(input.data) + offset;
+      if (input.strides[0] == 0) {
+        low.x = __float_as_uint(convert<float>(*source));
+      } else if constexpr (sizeof(Stored) == 1) {
+        const uint2 bytes = *reinterpret_cast<const uint2*>(source);
+        low.x = bytes.x;
+        low.y = bytes.y;
+      } else {
+        low = *reinterpret_cast<const uint4*>(source);
+        if constexpr (sizeof(Stored) == 4) high = reinterpret_cast<const uint4*>(source)[1];
+      }
+    });
+  }
+
+  __device__ __forceinline__ Pack<float, vector_width> widen(const Pointwise::Input& input) const {
+    if (input.strides[0] == 0) {
+      return repeat<vector_width>(input.data == nullptr ? input.constant<float>() : __uint_as_float(low.x));
+    }
+    const unsigned words[]{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+    Pack<float, vector_width> values;
+    dispatch_packed(input.type, [&]<class Stored>(Stored) {
+#pragma unroll
+      for (int i = 0; i < vector_width; ++i) {
+        if constexpr (sizeof(Stored) == 1) {
+          values.lanes[i] = static_cast<float>((words[i / 4] >> (i % 4 * 8)) & 0xffU);
+        } else if constexpr (Narrow<Stored>) {
+          values.lanes[i] = convert<float>(Stored{static_cast<std::uint16_t>(words[i / 2] >> (i % 2 * 16))});
+        } else {
+          values.lanes[i] = __uint_as_float(words[i]);
+        }
+      }
+    });
+    return values;
+  }
+};
+
+/// One load a thread would leave too few bytes in flight, so a function of one operand takes two packs.
+template <int Arity>
+constexpr int packs_per_thread = Arity == 1 ? 2 : 1;
+
+template <int Arity>
+__global__ void __launch_bounds__(block_size) by_packs(const __grid_constant__ Pointwise args, std::int64_t packs) {
+  constexpr int taken = packs_per_thread<Arity>;
+  const std::int64_t first = (std::int64_t{blockIdx.x} * block_size * taken) + threadIdx.x;
+  Bits bits[taken][Arity] = {};
+  std::int64_t targets[taken] = {};
+#pragma unroll
+  for (int p = 0; p < taken; ++p) {
+    if (first + (p * block_size) >= packs) break;
+    const Offsets<Arity> at{args, static_cast<std::uint64_t>(first + (p * block_size)) * vector_width};
+    targets[p] = at.output;
+#pragma unroll
+    for (int k = 0; k < Arity; ++k) bits[p][k].fetch(args.inputs[k], at.inputs[k]);
+  }
+
+  // Not unrolled, which would double the code of every function.
+#pragma unroll 1
+  for (int p = 0; p < taken && first + (p * block_size) < packs; ++p) {
+    Pack<float, vector_width> x[Pointwise::max_arity] = {};
+#pragma unroll
+    for (int k = 0; k < Arity; ++k) x[k] = bits[0][k].widen(args.inputs[k]);
+    compute<Arity>(args.function, x);
+    dispatch_packed(args.output.type,
+                    [&]<class Stored>(Stored) { store(static_cast<Stored*>(args.output.data) + targets[0], x[0]); });
+    static_assert(taken <= 2 && (taken == 1 || Arity == 1));
+    bits[0][0] = bits[taken - 1][0];
+    targets[0] = targets[taken - 1];
+  }
+}
+
+template <class T>
+void launch_by_elements(const Pointwise& args, const Queue& queue) {
+  constexpr std::array by_arity{by_elements<T, 1>, by_elements<T, 2>, by_elements<T, 3>};
   const FunctionInfo function = info(args.function);
-  const std::int64_t packs = args.count() / Width;
-  start(function.name, by_arity[function.arity - 1], blocks_for(packs), block_size, queue, args, packs);
+  start(function.name, by_arity[function.arity - 1], blocks_for(args.count()), block_size, queue, args, args.count());
+}
+
+template <int Arity>
+void launch_by_packs(const Pointwise& args, const Queue& queue) {
+  const std::int64_t packs = args.count() / vector_width;
+  const auto blocks = static_cast<unsigned>(ceil_div(packs, block_size * packs_per_thread<Arity>));
+  start(info(args.function).name, by_packs<Arity>, blocks, block_size, queue, args, packs);
 }
 
 template <class Operand>
@@ -67,10 +196,11 @@ bool moves_in_packs(const Operand& operand, int rank) {
 
 bool vectorises(const Pointwise& args) {
   const auto fits = [&](const Pointwise::Input& input) {
-    return input.data == nullptr || input.strides[0] == 0 || moves_in_packs(input, args.rank);
+    return input.data == nullptr ||
+           (is_packed(input.type) && (input.strides[0] == 0 || moves_in_packs(input, args.rank)));
   };
-  return (args.rank == 1 || args.sizes[0] % vector_width == 0) && moves_in_packs(args.output, args.rank) &&
-         std::all_of(args.inputs.begin(), args.inputs.end(), fits);
+  return (args.rank == 1 || args.sizes[0] % vector_width == 0) && is_packed(args.output.type) &&
+         moves_in_packs(args.output, args.rank) && std::all_of(args.inputs.begin(), args.inputs.end(), fits);
 }
 
 /// The elements at the end of a one-dimensional problem that fill no whole pack.
@@ -88,12 +218,13 @@ Pointwise tail_of(Pointwise args) {
 }  // namespace
 
 void launch(const Pointwise& args, const Queue& queue) {
-  if (args.compute == Type::float64) return launch_as<double, 1>(args, queue);
-  if (args.compute == Type::int64) return launch_as<std::int64_t, 1>(args, queue);
+  if (args.compute == Type::float64) return launch_by_elements<double>(args, queue);
+  if (args.compute == Type::int64) return launch_by_elements<std::int64_t>(args, queue);
   // A small problem gains nothing from packs, and its tail would cost a second launch.
-  if (args.count() < 4096 || !vectorises(args)) return launch_as<float, 1>(args, queue);
-  launch_as<float, vector_width>(args, queue);
-  if (args.rank == 1) launch_as<float, 1>(tail_of(args), queue);
+  if (args.count() < 4096 || !vectorises(args)) return launch_by_elements<float>(args, queue);
+  constexpr std::array by_arity{launch_by_packs<1>, launch_by_packs<2>, launch_by_packs<3>};
+  by_arity[info(args.function).arity - 1](args, queue);
+  if (args.rank == 1) launch_by_elements<float>(tail_of(args), queue);
 }
 
 }  // namespace kernels

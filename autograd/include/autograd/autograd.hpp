@@ -2,6 +2,7 @@
 #pragma once
 
 #include "autograd/backends.hpp"
+#include "autograd/checkpoint.hpp"
 #include "autograd/compile.hpp"
 #include "autograd/creation.hpp"
 #include "autograd/data/dataset.hpp"
@@ -12,6 +13,7 @@
 #include "autograd/device.hpp"
 #include "autograd/dtype.hpp"
 #include "autograd/error.hpp"
+#include "autograd/function.hpp"
 #include "autograd/functional/activations.hpp"
 #include "autograd/functional/attention.hpp"
 #include "autograd/functional/batch_norm.hpp"

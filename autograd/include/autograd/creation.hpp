@@ -96,6 +96,12 @@ struct LikeOptions {
 /// Until it is called the seed is 0.
 void manual_seed(std::uint64_t seed);
 
+/// A CPU copy of the state of a device's random numbers.
+[[nodiscard]] Tensor get_rng_state(Device device = {});
+
+/// Makes a device's random numbers go on from a state that any device had.
+void set_rng_state(const Tensor& state, Device device = {});
+
 /// Uniform reals in [0, 1).
 [[nodiscard]] Tensor rand(const Shape& shape, const TensorOptions& options = {});
 

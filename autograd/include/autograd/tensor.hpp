@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <iosfwd>
 #include <memory>
 #include <optional>
 #include <string>
@@ -342,6 +343,7 @@ class Operand {
 
 /// The values as PyTorch prints them; of more than 1000, only the edges. Waits for the GPU; throws inside `compile`.
 [[nodiscard]] std::string to_string(const Tensor& tensor);
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace autograd
 

@@ -1,8 +1,9 @@
 #include <algorithm>
 
-#include "autograd/modes.hpp"
 #include "compile/recorder.hpp"
+#include "core/anomaly.hpp"
 #include "core/graph.hpp"
+#include "core/modes.hpp"
 #include "core/op.hpp"
 
 namespace autograd::detail {
@@ -26,12 +27,14 @@ Tensor make_output(Result& result, TensorSpan inputs, Recorder* recorder) {
 
 Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs) {
   Recorder* const recorder = Recorder::active();
+  const Modes& mode = modes();
+  const std::string_view name = op->name();
   for (const Tensor& input : inputs) {
-    require(input.defined(), op->name(), "a tensor is undefined; it may be a gradient that backward has not yet made");
-    require(input.device() == inputs[0].device(), op->name(), "expected all tensors on one device, got {} and {}",
+    require(input.defined(), name, "a tensor is undefined; it may be a gradient that backward has not yet made");
+    require(input.device() == inputs[0].device(), name, "expected all tensors on one device, got {} and {}",
             inputs[0].device(), input.device());
-    if (is_grad_enabled()) require_current_history(op->name(), input);
-    recorder != nullptr ? recorder->watch(input) : require_memory(op->name(), input);
+    if (mode.grad_enabled) require_current_history(name, input);
+    recorder != nullptr ? recorder->watch(input) : require_memory(name, input);
   }
 
   std::vector<Result> results = op->infer(inputs);
@@ -40,12 +43,14 @@ Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs) {
   for (Result& result : results) outputs.push_back(make_output(result, inputs, recorder));
 
   if (results.front().memory != Result::Memory::view) {
+    const bool watched = mode.detect_anomaly && !inputs.empty() && !has_nan(inputs);
     recorder != nullptr ? recorder->add(op, inputs, outputs) : op->run(inputs, outputs);
+    if (watched) require_no_nan(*op, inputs, outputs, results);
   }
   for (const Result& result : results) {
     if (result.memory == Result::Memory::in_place) ++storage_of(inputs[result.input]).version;
   }
-  if (is_grad_enabled() && std::ranges::any_of(inputs, &Tensor::requires_grad)) {
+  if (mode.grad_enabled && std::ranges::any_of(inputs, &Tensor::requires_grad)) {
     record(std::move(op), inputs, outputs, results);
   }
   return outputs;

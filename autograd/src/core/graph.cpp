@@ -1,97 +1,37 @@
 #include "core/graph.hpp"
 
-#include <functional>
-#include <map>
+#include <algorithm>
 
-#include "autograd/creation.hpp"
-#include "autograd/math.hpp"
-#include "core/modes.hpp"
-#include "ops/copy.hpp"
+#include "autograd/modes.hpp"
+#include "core/checkpoint.hpp"
 
-namespace autograd {
-namespace detail {
+namespace autograd::detail {
 namespace {
 
-Edge edge_to(const Tensor& tensor) {
-  if (!tensor.requires_grad()) return {};
-  if (tensor.is_leaf()) return {.leaf = tensor};
-  return {tensor.impl()->producer, tensor.impl()->output};
+Saved save(const Tensor& tensor, const std::shared_ptr<Node>& node, TensorSpan inputs) {
+  if (!tensor.defined()) return {};
+  Saved saved{tensor.detach(), storage_of(tensor).version};
+  if (tensor.impl()->producer == node) {
+    saved.origin = Saved::Origin::output;
+    saved.index = tensor.impl()->output;
+  } else if (const auto input = std::ranges::find(inputs, tensor.impl(), &Tensor::impl);
+             input != inputs.end() && tensor.requires_grad()) {
+    saved.origin = Saved::Origin::input;
+    saved.index = input - inputs.begin();
+  }
+  return saved;
 }
 
-/// Undoes the broadcasting and the promotion that an input went through.
-Tensor fit(Tensor grad, const Layout& input) {
-  if (grad.shape() != input.shape) {
-    const std::int64_t added = grad.dim() - std::ssize(input.shape);
-    Shape dims;
-    for (std::int64_t d = 0; d < grad.dim(); ++d) {
-      if (d < added || grad.shape()[d] != input.shape[d - added]) dims.push_back(d);
-    }
-    grad = grad.sum(dims, {.keepdim = true}).reshape(input.shape);
-  }
-  return grad.to(input.dtype);
+Tensor with_history(const Tensor& values, const Edge& edge) {
+  if (auto leaf = edge.leaf.lock()) return Tensor{std::move(leaf)};
+  if (edge.node == nullptr) return values;
+  Tensor tensor = values.detach();
+  TensorImpl& impl = *tensor.impl();
+  impl.requires_grad = true;
+  impl.producer = edge.node;
+  impl.output = edge.output;
+  return tensor;
 }
-
-void accumulate(const Tensor& leaf, Tensor grad) {
-  if (const Tensor total = leaf.grad(); total.defined()) {
-    total.add_(grad);
-    return;
-  }
-  // Later gradients are added in place, so this one must be nobody else's. Optimizers want it in the leaf's order.
-  const Layout wanted = dense_like(layout_of(leaf));
-  const bool unshared = grad.impl().use_count() == 1 && grad.impl()->storage.use_count() == 1;
-  leaf.set_grad(unshared && layout_of(grad).has_strides(wanted.strides) ? std::move(grad) : copy_as(grad, wanted));
-}
-
-void require_saved_tensors(const Node& node) {
-  require<Error>(!node.released, "backward",
-                 "trying to backward through the graph a second time: the first freed the tensors saved by {}",
-                 node.op->name());
-  for (std::size_t i = 0; i < node.saved.size(); ++i) {
-    const Tensor& saved = node.saved[i];
-    if (!saved.defined()) continue;
-    require<Error>(storage_of(saved).version == node.saved_versions[i], "backward",
-                   "a {} tensor of shape {} that {} saved for its gradient has since been changed in place",
-                   saved.dtype(), saved.shape(), node.op->name());
-  }
-}
-
-/// A node is younger than all that feed it, so taking the youngest first sees each only when its gradient is whole.
-class Sweep {
- public:
-  void send(const Edge& edge, Tensor grad) {
-    if (edge.leaf.defined()) return accumulate(edge.leaf, std::move(grad));
-    Waiting& waiting = waiting_[edge.node->serial];
-    waiting.node = edge.node;
-    waiting.grads.resize(edge.node->output_count);
-    Tensor& total = waiting.grads[edge.output];
-    total = total.defined() ? total + grad : std::move(grad);
-  }
-
-  void finish() {
-    while (!waiting_.empty()) {
-      Waiting next = std::move(waiting_.extract(waiting_.begin()).mapped());
-      Node& node = *next.node;
-      require_saved_tensors(node);
-      Tensors grads = node.op->backward({next.grads, node.saved, node.inputs, node.needs});
-      next.grads.clear();
-      node.released = !node.saved.empty();
-      node.saved.clear();
-      for (std::size_t i = 0; i < grads.size(); ++i) {
-        if (!node.needs[i] || !grads[i].defined()) continue;
-        Tensor grad = fit(std::move(grads[i]), node.inputs[i]);
-        send(node.edges[i], std::move(grad));
-      }
-    }
-  }
-
- private:
-  struct Waiting {
-    std::shared_ptr<Node> node;
-    Tensors grads;
-  };
-
-  std::map<std::uint64_t, Waiting, std::greater<>> waiting_;
-};
 
 }  // namespace
 
@@ -111,6 +51,19 @@ Node::~Node() {
   }
 }
 
+void Node::release() {
+  released = released || !saved.empty();
+  saved.clear();
+  checkpoint.reset();
+}
+
+Edge edge_to(const Tensor& tensor) {
+  const TensorImpl& impl = *tensor.impl();
+  if (!impl.requires_grad) return {};
+  if (impl.producer == nullptr) return {.leaf = tensor.impl()};
+  return {impl.producer, impl.output};
+}
+
 void record(std::shared_ptr<const Op> op, TensorSpan inputs, TensorSpan outputs, const std::vector<Result>& results) {
   std::shared_ptr<Node> node;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -123,18 +76,42 @@ void record(std::shared_ptr<const Op> op, TensorSpan inputs, TensorSpan outputs,
   }
   if (node == nullptr) return;
 
+  node->op = std::move(op);
   node->output_count = outputs.size();
+  node->edges.reserve(inputs.size());
+  node->inputs.reserve(inputs.size());
   for (const Tensor& input : inputs) {
     node->edges.push_back(edge_to(input));
     node->inputs.push_back(layout_of(input));
     node->needs.push_back(input.requires_grad());
   }
-  node->saved = op->save(inputs, outputs, node->needs);
-  for (Tensor& saved : node->saved) {
-    if (saved.defined()) saved = saved.detach();
-    node->saved_versions.push_back(saved.defined() ? storage_of(saved).version : 0);
+
+  const Tensors kept = node->op->save(inputs, outputs, node->needs);
+  if (kept.empty()) return;
+  node->saved.reserve(kept.size());
+  for (const Tensor& tensor : kept) node->saved.push_back(save(tensor, node, inputs));
+  if (CheckpointFrame* const checkpoint = CheckpointFrame::active()) checkpoint->intercept(*node);
+}
+
+Tensors saved_tensors(const std::shared_ptr<Node>& node) {
+  require<Error>(!node->released, "backward",
+                 "trying to backward through the graph a second time: the first freed the tensors saved by {}; give it "
+                 "retain_graph",
+                 node->op->name());
+  Tensors tensors = node->checkpoint != nullptr ? node->checkpoint->take(*node) : Tensors(node->saved.size());
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const Saved& saved = node->saved[i];
+    Tensor& tensor = tensors[i];
+    if (node->checkpoint == nullptr) tensor = saved.tensor;
+    if (!tensor.defined()) continue;
+    require<Error>(storage_of(tensor).version == saved.version, "backward",
+                   "a {} tensor of shape {} that {} saved for its gradient has since been changed in place",
+                   tensor.dtype(), tensor.shape(), node->op->name());
+    if (!is_grad_enabled() || saved.origin == Saved::Origin::constant) continue;
+    tensor =
+        with_history(tensor, saved.origin == Saved::Origin::input ? node->edges[saved.index] : Edge{node, saved.index});
   }
-  node->op = std::move(op);
+  return tensors;
 }
 
 void require_current_history(std::string_view op, const Tensor& tensor) {
@@ -144,25 +121,4 @@ void require_current_history(std::string_view op, const Tensor& tensor) {
                  "view again");
 }
 
-}  // namespace detail
-
-void Tensor::backward(const Tensor& gradient, BackwardOptions /*options*/) const {
-  using detail::require;
-  require<Error>(requires_grad(), "backward", "the tensor does not require grad: no leaf that does led to it");
-  detail::require_current_history("backward", *this);
-  if (gradient.defined()) {
-    require(gradient.shape() == shape() && gradient.device() == device(), "backward",
-            "expected a gradient of shape {} on {}, got {} on {}", shape(), device(), gradient.shape(),
-            gradient.device());
-  } else {
-    require(numel() == 1, "backward", "grad can be implicitly created only for scalar outputs, got shape {}", shape());
-  }
-
-  const NoGradGuard no_grad;
-  const AutocastGuard no_autocast{device(), {.enabled = false}};
-  detail::Sweep sweep;
-  sweep.send(detail::edge_to(*this), gradient.defined() ? gradient.detach().to(dtype()) : ones_like(*this));
-  sweep.finish();
-}
-
-}  // namespace autograd
+}  // namespace autograd::detail

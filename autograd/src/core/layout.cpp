@@ -13,7 +13,15 @@ std::int64_t product(const Shape& shape, std::int64_t first, std::int64_t last) 
 
 std::int64_t Layout::numel() const { return product(shape, 0, std::ssize(shape)); }
 
-bool Layout::is_dense() const { return has_strides(dense_like(*this).strides); }
+bool Layout::is_dense() const { return is_row_major() || has_strides(dense_like(*this).strides); }
+
+bool Layout::is_row_major() const {
+  std::int64_t stride = 1;
+  for (std::size_t d = shape.size(); d-- > 0; stride *= shape[d]) {
+    if (shape[d] != 1 && strides[d] != stride) return numel() == 0;
+  }
+  return true;
+}
 
 bool Layout::is_expanded() const {
   for (std::size_t d = 0; d < shape.size(); ++d) {

@@ -21,6 +21,8 @@ struct Layout {
   [[nodiscard]] std::int64_t numel() const;
   /// Whether the elements fill one block of memory, in whatever order.
   [[nodiscard]] bool is_dense() const;
+  /// Whether they do so with the last dimension innermost and the first outermost.
+  [[nodiscard]] bool is_row_major() const;
   /// Whether a stride of 0 makes several elements share an address.
   [[nodiscard]] bool is_expanded() const;
   /// Whether `other_strides` would put every element in the same place.

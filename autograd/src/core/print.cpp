@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <ostream>
 
 #include "autograd/math.hpp"
 #include "autograd/modes.hpp"
@@ -111,5 +112,7 @@ std::string to_string(const Tensor& tensor) {
   }
   return text + (tensor.requires_grad() ? ", requires_grad=True)" : ")");
 }
+
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) { return stream << to_string(tensor); }
 
 }  // namespace autograd

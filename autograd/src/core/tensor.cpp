@@ -74,6 +74,7 @@ void* Tensor::data_ptr() const {
 }
 
 bool Tensor::is_contiguous(MemoryFormat format) const {
+  if (format == MemoryFormat::contiguous) return layout_of(*this).is_row_major();
   return layout_of(*this).has_strides(detail::dense(shape(), dtype(), device(), format).strides);
 }
 
@@ -107,8 +108,9 @@ void Tensor::set_grad(const Tensor& grad) const {
             "expected {} {} on {}, got {} {} on {}", dtype(), shape(), device(), grad.dtype(), grad.shape(),
             grad.device());
   }
-  // A gradient with a history could own the tensor that owns it.
-  const Tensor value = grad.defined() && (grad.requires_grad() || grad.impl_ == impl_) ? grad.detach() : grad;
+  // A graph owns no tensors, so only a leaf could come to own the tensor that owns it.
+  const bool could_own = grad.defined() && (grad.impl_ == impl_ || (grad.is_leaf() && grad.requires_grad()));
+  const Tensor value = could_own ? grad.detach() : grad;
   if (detail::Recorder* const recorder = detail::Recorder::active()) recorder->write_grad(*this, value);
   impl()->grad = value;
 }

@@ -23,10 +23,10 @@ void reduce(const Reduce& call) {
     std::array<State, side_by_side> states;
     std::fill_n(states.begin(), count, State::empty());
     if (call.inner == 1) {
-      for (std::int64_t i = 0; i < call.length; ++i) states[0].merge(call, State::of(x[i], i));
+      for (std::int64_t i = 0; i < call.length; ++i) states[0].add(call, x[i], i);
     } else {
       for (std::int64_t i = 0; i < call.length; ++i, x += call.inner) {
-        for (std::int64_t j = 0; j < count; ++j) states[j].merge(call, State::of(x[j], i));
+        for (std::int64_t j = 0; j < count; ++j) states[j].add(call, x[j], i);
       }
     }
     for (std::int64_t j = 0; j < count; ++j) states[j].finish(call, (outer * call.inner) + first + j);

@@ -38,6 +38,12 @@ Pointwise conversion(DType from, DType to) {
   return op;
 }
 
+Pointwise filling(DType dtype, Scalar value) {
+  Pointwise op = conversion(dtype, dtype);
+  op.constants[0] = dtype == boolean ? Scalar{value.real() != 0} : value;
+  return op;
+}
+
 Tensor copy_as(const Tensor& source, const Layout& layout) {
   Pointwise op = conversion(source.dtype(), layout.dtype);
   op.result = layout;
@@ -60,11 +66,7 @@ void launch_copy(const Tensor& target, const Tensor& source) {
   conversion(source.dtype(), target.dtype()).run({&source, 1}, {&target, 1});
 }
 
-void launch_zero(const Tensor& target) {
-  Pointwise op = conversion(target.dtype(), target.dtype());
-  op.constants[0] = 0;
-  op.run({}, {&target, 1});
-}
+void launch_zero(const Tensor& target) { filling(target.dtype(), 0).run({}, {&target, 1}); }
 
 }  // namespace detail
 

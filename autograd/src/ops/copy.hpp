@@ -7,6 +7,9 @@ namespace autograd::detail {
 /// The op that converts elements of type `from` to type `to`.
 Pointwise conversion(DType from, DType to);
 
+/// The op that writes `value` to elements of type `dtype`.
+Pointwise filling(DType dtype, Scalar value);
+
 /// A copy of `source`, broadcast and converted to the dense `layout`.
 Tensor copy_as(const Tensor& source, const Layout& layout);
 

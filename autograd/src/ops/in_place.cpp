@@ -1,38 +1,47 @@
+#include "ops/in_place.hpp"
+
 #include <algorithm>
 
 #include "autograd/creation.hpp"
+#include "autograd/math.hpp"
 #include "autograd/modes.hpp"
-#include "core/graph.hpp"
 #include "ops/copy.hpp"
 
 namespace autograd {
 namespace detail {
 namespace {
 
-/// An operand that overlaps the target in any way but element for element would be read after it was overwritten.
-Operand apart_from(const Tensor& target, const Operand& operand) {
-  if (operand.scalar() || operand.tensor().impl()->storage != target.impl()->storage) return operand;
-  const Layout& a = layout_of(target);
-  const Layout& b = layout_of(operand.tensor());
-  return a.offset == b.offset && a.shape == b.shape && a.has_strides(b.strides) ? operand : operand.tensor().clone();
+bool shares_memory(const Operand& operand, const Tensor& target) {
+  return !operand.scalar() && operand.tensor().impl()->storage == target.impl()->storage;
 }
 
-void overwrite(std::string_view name, const Tensor& target, Function function, const Operand& operand) {
-  const Operand source = apart_from(target, operand);
+bool coincides(const Layout& a, const Layout& b) {
+  return a.offset == b.offset && a.shape == b.shape && a.has_strides(b.strides);
+}
+
+void require_to_hold(std::string_view op, const Tensor& target, DType result) {
+  require(is_floating_point(target.dtype()) ||
+              (!is_floating_point(result) && (target.dtype() != boolean || result == boolean)),
+          op, "the result is {}, which a {} tensor cannot hold", result, target.dtype());
+}
+
+void overwrite(std::string_view name, const Tensor& target, Function function, std::vector<Operand> operands) {
+  // An operand that overlaps the target in any way but element for element would be read after it was overwritten.
+  for (Operand& operand : operands) {
+    if (shares_memory(operand, target) && !coincides(layout_of(operand.tensor()), layout_of(target))) {
+      operand = operand.tensor().clone();
+    }
+  }
   Tensors inputs;
   Pointwise op;
   if (function != Function::copy) {
-    op = describe(function, {target, source}, inputs);
-    const DType result = op.result.dtype;
-    require(is_floating_point(target.dtype()) ||
-                (!is_floating_point(result) && (target.dtype() != boolean || result == boolean)),
-            name, "the result is {}, which a {} tensor cannot hold", result, target.dtype());
-  } else if (source.scalar()) {
-    op = conversion(source.scalar()->dtype() == float32 ? float64 : int64, target.dtype());
-    op.constants[0] = source.scalar();
+    op = describe(function, operands, inputs);
+    require_to_hold(name, target, op.result.dtype);
+  } else if (const std::optional<Scalar>& number = operands[0].scalar()) {
+    op = filling(target.dtype(), *number);
   } else {
-    op = conversion(source.tensor().dtype(), target.dtype());
-    inputs.push_back(source.tensor());
+    op = conversion(operands[0].tensor().dtype(), target.dtype());
+    inputs.push_back(operands[0].tensor());
   }
   op.in_place = true;
   inputs.push_back(target);
@@ -41,26 +50,28 @@ void overwrite(std::string_view name, const Tensor& target, Function function, c
 
 /// Computes the new value out of place from a copy of the old, so that its node saves nothing that is about to change,
 /// and then gives the target that value and its history.
-void overwrite_with_history(std::string_view name, const Tensor& target, Function function, const Operand& operand) {
+void overwrite_with_history(std::string_view name, const Tensor& target, Function function,
+                            std::vector<Operand> operands) {
   TensorImpl& impl = *target.impl();
   require<Error>(!target.is_leaf() || !target.requires_grad(), name,
                  "a leaf that requires grad cannot be changed in place; use a NoGradGuard");
   require<Error>(!impl.is_view || impl.storage.use_count() == 1, name,
                  "a view cannot be changed in place while gradients are recorded; use cat or where, or a NoGradGuard");
 
-  const Tensor before = target.clone();
-  const Operand source = !operand.scalar() && storage_of(operand.tensor()).serial == impl.storage->serial
-                             ? Operand{operand.tensor().clone()}
-                             : operand;
   // A copy is written as a `where`, so that the old value gets a gradient of zero rather than none.
-  const Tensor value = function == Function::copy ? pointwise(Function::where, {false, before, source})
-                                                  : pointwise(function, {before, source});
-  require(is_floating_point(target.dtype()), name, "the result is {}, which a {} tensor cannot hold", value.dtype(),
-          target.dtype());
+  if (function == Function::copy) {
+    function = Function::where;
+    operands.insert(operands.begin(), {false, target});
+  }
+  for (Operand& operand : operands) {
+    if (shares_memory(operand, target)) operand = operand.tensor().clone();
+  }
+  const Tensor value = pointwise(function, operands);
+  require_to_hold(name, target, value.dtype());
   const Tensor after = value.to(target.dtype());
   {
     const NoGradGuard no_grad;
-    overwrite(name, target, Function::copy, after);
+    overwrite(name, target, Function::copy, {after});
   }
   impl.requires_grad = true;
   impl.producer = after.impl()->producer;
@@ -69,45 +80,69 @@ void overwrite_with_history(std::string_view name, const Tensor& target, Functio
   ++impl.storage->rewrites;
 }
 
-Tensor update(std::string_view name, const Tensor& target, Function function, const Operand& operand) {
-  require(!layout_of(target).is_expanded(), name, "several elements of an expanded tensor share one address; clone it");
-  if (!operand.scalar()) {
+}  // namespace
+
+Tensor update(std::string_view op, const Tensor& target, Function function, std::vector<Operand> operands) {
+  require(!layout_of(target).is_expanded(), op, "several elements of an expanded tensor share one address; clone it");
+  bool tracked = target.requires_grad();
+  for (const Operand& operand : operands) {
+    if (operand.scalar()) continue;
     const Shape& shape = operand.tensor().shape();
-    require(broadcast(name, target.shape(), shape) == target.shape(), name,
+    require(shape == target.shape() || broadcast(op, target.shape(), shape) == target.shape(), op,
             "expected an operand that broadcasts to {}, got {}", target.shape(), shape);
+    tracked = tracked || operand.tensor().requires_grad();
   }
   const bool loses_gradient = function == Function::copy && !is_floating_point(target.dtype());
-  const bool tracked = target.requires_grad() || (!operand.scalar() && operand.tensor().requires_grad());
-  if (is_grad_enabled() && tracked && !loses_gradient) {
-    overwrite_with_history(name, target, function, operand);
-  } else {
-    overwrite(name, target, function, operand);
-  }
+  const bool recorded = is_grad_enabled() && tracked && !loses_gradient;
+  (recorded ? overwrite_with_history : overwrite)(op, target, function, std::move(operands));
   return target;
 }
 
-}  // namespace
 }  // namespace detail
 
 using detail::Function;
+using detail::require;
 using detail::update;
 
 // NOLINTBEGIN(*-identifier-naming)
-Tensor Tensor::copy_(const Tensor& source) const { return update("copy_", *this, Function::copy, source.to(device())); }
-Tensor Tensor::fill_(Scalar value) const { return update("fill_", *this, Function::copy, value); }
-Tensor Tensor::add_(const Operand& other) const { return update("add_", *this, Function::add, other); }
-Tensor Tensor::sub_(const Operand& other) const { return update("sub_", *this, Function::sub, other); }
-Tensor Tensor::mul_(const Operand& other) const { return update("mul_", *this, Function::mul, other); }
-Tensor Tensor::div_(const Operand& other) const { return update("div_", *this, Function::div, other); }
+Tensor Tensor::copy_(const Tensor& source) const {
+  return update("copy_", *this, Function::copy, {source.to(device())});
+}
+Tensor Tensor::fill_(Scalar value) const { return update("fill_", *this, Function::copy, {value}); }
+Tensor Tensor::add_(const Operand& other) const { return update("add_", *this, Function::add, {*this, other}); }
+Tensor Tensor::sub_(const Operand& other) const { return update("sub_", *this, Function::sub, {*this, other}); }
+Tensor Tensor::mul_(const Operand& other) const { return update("mul_", *this, Function::mul, {*this, other}); }
+Tensor Tensor::div_(const Operand& other) const { return update("div_", *this, Function::div, {*this, other}); }
+Tensor Tensor::pow_(const Operand& exponent) const { return update("pow_", *this, Function::pow, {*this, exponent}); }
+Tensor Tensor::relu_() const { return update("relu_", *this, Function::relu, {*this}); }
+
+Tensor Tensor::clamp_(const ClampOptions& options) const {
+  const auto [low, high] = detail::clamp_bounds("clamp_", *this, options);
+  return update("clamp_", *this, Function::clamp, {*this, low, high});
+}
+
+Tensor Tensor::lerp_(const Operand& end, const Operand& weight) const {
+  return update("lerp_", *this, Function::lerp, {*this, end, weight});
+}
+
+Tensor Tensor::masked_fill_(const Tensor& mask, const Operand& value) const {
+  constexpr std::string_view op = "masked_fill_";
+  return update(op, *this, Function::where, {mask, detail::fill_value(op, *this, mask, value), *this});
+}
 
 Tensor Tensor::uniform_(double from, double to) const {
-  detail::require(from <= to, "uniform_", "expected from <= to, got {} and {}", from, to);
-  return update("uniform_", *this, Function::copy, rand(shape(), {dtype(), device()}).mul_(to - from).add_(from));
+  require(from <= to, "uniform_", "expected from <= to, got {} and {}", from, to);
+  return update("uniform_", *this, Function::copy, {rand(shape(), {dtype(), device()}).mul_(to - from).add_(from)});
 }
 
 Tensor Tensor::normal_(double mean, double std) const {
-  detail::require(std >= 0, "normal_", "expected std >= 0, got {}", std);
-  return update("normal_", *this, Function::copy, randn(shape(), {dtype(), device()}).mul_(std).add_(mean));
+  require(std >= 0, "normal_", "expected std >= 0, got {}", std);
+  return update("normal_", *this, Function::copy, {randn(shape(), {dtype(), device()}).mul_(std).add_(mean)});
+}
+
+Tensor Tensor::bernoulli_(double p) const {
+  require(p >= 0 && p <= 1, "bernoulli_", "expected p in [0, 1], got {}", p);
+  return update("bernoulli_", *this, Function::copy, {rand(shape(), {.device = device()}) < p});
 }
 // NOLINTEND(*-identifier-naming)
 

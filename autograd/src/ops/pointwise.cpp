@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/launch.hpp"
+#include "core/modes.hpp"
 #include "kernels/pointwise.hpp"
 
 namespace autograd::detail {
@@ -28,8 +29,15 @@ DType result_type(std::span<const Operand> operands) {
 
 bool gives_boolean(Function function) {
   using enum Function;
-  constexpr std::array predicates{eq, ne, lt, le, gt, ge, logical_and, logical_or};
+  constexpr std::array predicates{eq, ne, lt, le, gt, ge, logical_and, logical_or, logical_xor};
   return std::ranges::find(predicates, function) != predicates.end();
+}
+
+/// Whether its results can need more range than a half type has, so that autocast gives them in float32.
+bool needs_range(Function function) {
+  using enum Function;
+  constexpr std::array functions{square, reciprocal, exp, expm1, log, log1p, rsqrt, pow, softplus};
+  return std::ranges::find(functions, function) != functions.end();
 }
 
 /// So that a half tensor of 0.1 equals 0.1.
@@ -44,7 +52,9 @@ Layout result_layout(Shape shape, DType dtype, const Tensors& inputs) {
   const Device device = inputs[0].device();
   for (const Tensor& input : inputs) {
     const Layout& layout = layout_of(input);
-    if (layout.shape == shape && !layout.is_expanded()) return dense(std::move(shape), layout.order(), dtype, device);
+    if (layout.shape != shape || layout.is_expanded()) continue;
+    if (layout.is_row_major()) return {std::move(shape), layout.strides, 0, dtype, device};
+    return dense(std::move(shape), layout.order(), dtype, device);
   }
   return dense(std::move(shape), dtype, device);
 }
@@ -60,7 +70,9 @@ std::int64_t broadcast_stride(const Layout& input, std::int64_t d, std::int64_t 
 std::string_view Pointwise::name() const { return kernels::info(function).name; }
 
 std::vector<Result> Pointwise::infer(TensorSpan inputs) const {
-  return {in_place ? Result::in_place(inputs.size() - 1) : Result{result}};
+  std::vector<Result> results;
+  results.push_back(in_place ? Result::in_place(inputs.size() - 1) : Result{result});
+  return results;
 }
 
 void Pointwise::run(TensorSpan inputs, TensorSpan outputs) const {
@@ -81,25 +93,27 @@ void Pointwise::run(TensorSpan inputs, TensorSpan outputs) const {
   }
 
   // Walk the output in memory order, and merge neighbouring dimensions that every operand walks evenly.
-  const Shape order = output.order();
-  for (auto d = order.rbegin(); d != order.rend(); ++d) {
-    if (output.shape[*d] == 1) continue;
+  const std::int64_t rank = std::ssize(output.shape);
+  const Shape order = output.is_row_major() ? Shape{} : output.order();
+  for (std::int64_t place = rank - 1; place >= 0; --place) {
+    const std::int64_t d = order.empty() ? place : order[place];
+    if (output.shape[d] == 1) continue;
     std::array<std::int64_t, 3> strides{};
     const int last = call.rank - 1;
-    bool merges = last >= 0 && output.strides[*d] == call.output.strides[last] * call.sizes[last];
+    bool merges = last >= 0 && output.strides[d] == call.output.strides[last] * call.sizes[last];
     for (int k = 0; k < arity; ++k) {
-      if (layouts[k] != nullptr) strides[k] = broadcast_stride(*layouts[k], *d, std::ssize(order));
+      if (layouts[k] != nullptr) strides[k] = broadcast_stride(*layouts[k], d, rank);
       merges = merges && strides[k] == call.inputs[k].strides[last] * call.sizes[last];
     }
     if (merges) {
-      call.sizes[last] *= output.shape[*d];
+      call.sizes[last] *= output.shape[d];
       continue;
     }
     require(call.rank < kernels::Pointwise::max_rank, name(),
             "shape {} has more than {} dimensions that cannot be merged in memory", output.shape,
             kernels::Pointwise::max_rank);
-    call.sizes[call.rank] = output.shape[*d];
-    call.output.strides[call.rank] = output.strides[*d];
+    call.sizes[call.rank] = output.shape[d];
+    call.output.strides[call.rank] = output.strides[d];
     for (int k = 0; k < arity; ++k) call.inputs[k].strides[call.rank] = strides[k];
     ++call.rank;
   }
@@ -107,21 +121,22 @@ void Pointwise::run(TensorSpan inputs, TensorSpan outputs) const {
   launch(output.device, call);
 }
 
-Pointwise describe(Function function, std::initializer_list<Operand> operands, Tensors& inputs) {
+Pointwise describe(Function function, std::span<const Operand> operands, Tensors& inputs) {
   const kernels::FunctionInfo info = kernels::info(function);
   Shape shape;
+  inputs.reserve(operands.size() + 1);
   for (const Operand& operand : operands) {
     if (operand.scalar()) continue;
     require(operand.tensor().defined(), info.name,
             "a tensor is undefined; it may be a gradient that backward has not yet made");
     inputs.push_back(operand.tensor());
-    shape = broadcast(info.name, shape, operand.tensor().shape());
+    if (shape != operand.tensor().shape()) shape = broadcast(info.name, shape, operand.tensor().shape());
   }
   require(!inputs.empty(), info.name, "expected at least one tensor, got only numbers");
 
-  const std::span<const Operand> all{operands};
-  DType dtype = result_type(function == Function::where ? all.subspan(1) : all);
+  DType dtype = result_type(function == Function::where ? operands.subspan(1) : operands);
   if (!info.takes_integers && !is_floating_point(dtype)) dtype = float32;
+  if (needs_range(function)) dtype = widened_by_autocast(dtype, inputs[0].device());
   require(dtype != boolean || (function != Function::neg && function != Function::sub), info.name,
           "expected numbers, got bool; use logical_not or !=");
 
@@ -129,14 +144,14 @@ Pointwise describe(Function function, std::initializer_list<Operand> operands, T
   op.function = function;
   op.compute = compute_type(dtype);
   op.result = result_layout(std::move(shape), gives_boolean(function) ? boolean : dtype, inputs);
-  for (std::size_t k = 0; k < all.size(); ++k) {
-    if (all[k].scalar())
-      op.constants[k] = gives_boolean(function) ? round_to(dtype, *all[k].scalar()) : all[k].scalar();
+  for (std::size_t k = 0; k < operands.size(); ++k) {
+    const std::optional<Scalar>& number = operands[k].scalar();
+    op.constants[k] = number && gives_boolean(function) ? round_to(dtype, *number) : number;
   }
   return op;
 }
 
-Tensor pointwise(Function function, std::initializer_list<Operand> operands) {
+Tensor pointwise(Function function, std::span<const Operand> operands) {
   Tensors inputs;
   Pointwise op = describe(function, operands, inputs);
   return apply_one(std::move(op), inputs);

@@ -28,9 +28,18 @@ struct Pointwise final : Op {
 };
 
 /// The op for `function` of `operands`, with PyTorch's broadcasting and promotion. Its inputs are added to `inputs`.
-Pointwise describe(Function function, std::initializer_list<Operand> operands, Tensors& inputs);
+Pointwise describe(Function function, std::span<const Operand> operands, Tensors& inputs);
 
 /// Applies `function` to `operands`.
-Tensor pointwise(Function function, std::initializer_list<Operand> operands);
+Tensor pointwise(Function function, std::span<const Operand> operands);
+inline Tensor pointwise(Function function, std::initializer_list<Operand> operands) {
+  return pointwise(function, std::span{operands.begin(), operands.size()});
+}
+
+/// The lower and upper bound that `clamp` is given for `input`, with the widest of each in place of a missing one.
+std::array<Scalar, 2> clamp_bounds(std::string_view op, const Tensor& input, const ClampOptions& options);
+
+/// `value` in the type of `input`, once it and `mask` are known to suit `masked_fill`.
+Operand fill_value(std::string_view op, const Tensor& input, const Tensor& mask, const Operand& value);
 
 }  // namespace autograd::detail

@@ -5,8 +5,8 @@
 
 #include "autograd/creation.hpp"
 #include "compile/recorder.hpp"
+#include "core/checkpoint.hpp"
 #include "core/launch.hpp"
-#include "core/op.hpp"
 #include "kernels/random.hpp"
 
 namespace autograd {
@@ -15,7 +15,7 @@ namespace {
 
 using Distribution = kernels::Random::Distribution;
 
-/// Its input is the device's state: the seed, and the number of draws since seeding.
+/// Its input is a random state.
 struct Random final : Op {
   Distribution distribution{};
   std::int64_t low = 0;
@@ -35,6 +35,14 @@ struct Generators {
   std::mutex mutex;
   std::int64_t seed = 0;
   std::map<int, Tensor> state_of_device;
+
+  const Tensor& state(Device device) {
+    if (!state_of_device.contains(device.index())) {
+      const Untraced untraced;
+      state_of_device.emplace(device.index(), tensor({seed, std::int64_t{0}}, {.device = device}));
+    }
+    return state_of_device.at(device.index());
+  }
 };
 
 Generators& generators() {
@@ -77,17 +85,12 @@ std::pair<std::int64_t, std::int64_t> exact_range(DType dtype) {
 }  // namespace
 
 Tensor next_random_state(Device device) {
-  Generators& all = generators();
-  const std::scoped_lock lock{all.mutex};
-  if (!all.state_of_device.contains(device.index())) {
-    const Untraced untraced;
-    all.state_of_device.emplace(device.index(),
-                                tensor({all.seed, std::int64_t{0}}, {.device = device}));
-  }
-  const Tensor& state = all.state_of_device.at(device.index());
-  const Tensor values = state.clone();
-  state.select(0, 1).add_(1);
-  return values;
+  if (CheckpointFrame* const checkpoint = CheckpointFrame::active()) return checkpoint->random_state(device);
+  const std::scoped_lock lock{generators().mutex};
+  const Tensor& state = generators().state(device);
+  Tensor taken = state.clone();
+  state.narrow(0, 1, 1).add_(1);
+  return taken;
 }
 
 }  // namespace detail
@@ -99,6 +102,21 @@ void manual_seed(std::uint64_t seed) {
   const std::scoped_lock lock{all.mutex};
   all.seed = static_cast<std::int64_t>(seed);
   for (const auto& [device, state] : all.state_of_device) state.zero_().select(0, 0).fill_(all.seed);
+}
+
+Tensor get_rng_state(Device device) {
+  detail::forbid_while_tracing("get_rng_state");
+  const std::scoped_lock lock{detail::generators().mutex};
+  return detail::generators().state(device).cpu().clone();
+}
+
+void set_rng_state(const Tensor& state, Device device) {
+  detail::require<Error>(detail::Recorder::active() == nullptr, "set_rng_state",
+                         "the state cannot be set inside compile(); set it between calls");
+  detail::require(state.dtype() == int64 && state.shape() == Shape{2}, "set_rng_state",
+                  "expected int64 [2], as get_rng_state gives, got {} {}", state.dtype(), state.shape());
+  const std::scoped_lock lock{detail::generators().mutex};
+  detail::generators().state(device).copy_(state);
 }
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {

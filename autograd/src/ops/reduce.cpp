@@ -1,10 +1,11 @@
-#include <algorithm>
+#include "ops/reduce.hpp"
 
-#include "autograd/creation.hpp"
+#include <algorithm>
+#include <array>
+
 #include "autograd/math.hpp"
 #include "core/launch.hpp"
-#include "core/op.hpp"
-#include "kernels/reduce.hpp"
+#include "core/modes.hpp"
 
 namespace autograd {
 namespace detail {
@@ -16,39 +17,6 @@ std::string_view name_of(Kind kind) {
   constexpr std::array names{"sum", "mean", "amax", "amin", "argmax", "argmin"};
   return names[static_cast<std::size_t>(kind)];
 }
-
-/// Takes a packed (outer, length, inner) tensor to (outer, 1, inner).
-struct Reduce final : Op {
-  explicit Reduce(Kind how) : kind(how) {}
-  Kind kind;
-
-  [[nodiscard]] std::string_view name() const override { return name_of(kind); }
-
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
-    const Tensor& x = inputs[0];
-    const bool counts =
-        kind == Kind::argmax || kind == Kind::argmin || (kind == Kind::sum && !is_floating_point(x.dtype()));
-    return {{dense({x.size(0), 1, x.size(2)}, counts ? int64 : x.dtype(), x.device())}};
-  }
-
-  void run(TensorSpan inputs, TensorSpan outputs) const override {
-    const Tensor& x = inputs[0];
-    launch(x.device(), kernels::Reduce{kind, x.size(0), x.size(1), x.size(2), data_of(x), kernel_type(x.dtype()),
-                                       data_of(outputs[0]), kernel_type(outputs[0].dtype())});
-  }
-
-  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& /*needs*/) const override {
-    return kind == Kind::max || kind == Kind::min ? Tensors{inputs[0], outputs[0]} : Tensors{};
-  }
-
-  [[nodiscard]] Tensors backward(const Backward& context) const override {
-    const Shape& shape = context.inputs[0].shape;
-    if (kind == Kind::sum) return {context.grad().expand(shape)};
-    if (kind == Kind::mean) return {(context.grad() / shape[1]).expand(shape)};
-    const Tensor winners = context.saved[0] == context.saved[1];
-    return {context.grad() / winners.sum(1, {.keepdim = true}) * winners};
-  }
-};
 
 /// Whether the reduced dimensions follow one another in `order`, not counting those of size 1.
 bool are_neighbours(const Shape& order, const Shape& shape, const std::vector<bool>& reduced) {
@@ -63,7 +31,7 @@ bool are_neighbours(const Shape& order, const Shape& shape, const std::vector<bo
 }
 
 /// Views the tensor in its memory order, where the reduced dimensions are usually neighbours and nothing need move.
-Tensor reduce(Kind kind, const Tensor& input, const Shape& dims, ReduceOptions options) {
+Tensor reduce(Kind kind, const Tensor& input, const Shape& dims, ReduceOptions options, DType dtype) {
   const std::string_view op = name_of(kind);
   const Shape& shape = input.shape();
   const std::vector<bool> reduced =
@@ -82,7 +50,7 @@ Tensor reduce(Kind kind, const Tensor& input, const Shape& dims, ReduceOptions o
   require(folded[1] > 0 || kind == Kind::sum || kind == Kind::mean, op, "shape {} has no elements to choose from",
           shape);
 
-  Tensor result = apply_one(Reduce{kind}, {input.permute(order).contiguous().view(folded)});
+  Tensor result = apply_one(Reduce{kind, dtype}, {input.permute(order).contiguous().view(folded)});
   result = result.view(kept_in_order).permute(inverse(order));
   if (options.keepdim) return result;
   Shape kept;
@@ -93,29 +61,67 @@ Tensor reduce(Kind kind, const Tensor& input, const Shape& dims, ReduceOptions o
 }
 
 Tensor locate(Kind kind, const Tensor& input, std::optional<std::int64_t> dim, ReduceOptions options) {
-  if (dim) return reduce(kind, input, {*dim}, options);
-  return reduce(kind, input.flatten(), {0}, {}).view(Shape(options.keepdim ? input.dim() : 0, 1));
+  if (dim) return reduce(kind, input.detach(), {*dim}, options, int64);
+  return locate(kind, input.detach().flatten(), 0, {}).view(Shape(options.keepdim ? input.dim() : 0, 1));
+}
+
+ValuesIndices choose(std::string_view op, Kind kind, const Tensor& input, std::int64_t dim, ReduceOptions options) {
+  const std::int64_t d = wrap_dim(op, dim, input.dim());
+  require(input.dim() == 0 || input.size(d) > 0, op, "shape {} has no elements to choose from", input.shape());
+  const Tensor indices = locate(kind, input, d, {.keepdim = true});
+  const Tensor values = input.gather(d, indices);
+  return options.keepdim ? ValuesIndices{values, indices} : ValuesIndices{values.squeeze(d), indices.squeeze(d)};
 }
 
 }  // namespace
+
+std::string_view Reduce::name() const { return name_of(kind); }
+
+std::vector<Result> Reduce::infer(TensorSpan inputs) const {
+  return {{dense({inputs[0].size(0), 1, inputs[0].size(2)}, dtype, inputs[0].device())}};
+}
+
+void Reduce::run(TensorSpan inputs, TensorSpan outputs) const {
+  const Tensor& x = inputs[0];
+  launch(x.device(), kernels::Reduce{kind, x.size(0), x.size(1), x.size(2), data_of(x), kernel_type(x.dtype()),
+                                     data_of(outputs[0]), kernel_type(dtype)});
+}
+
+Tensors Reduce::save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& /*needs*/) const {
+  return kind == Kind::max || kind == Kind::min ? Tensors{inputs[0], outputs[0]} : Tensors{};
+}
+
+Tensors Reduce::backward(const Backward& context) const {
+  const Layout& input = context.inputs[0];
+  if (kind == Kind::sum) return {context.grad().to(input.dtype).expand(input.shape)};
+  if (kind == Kind::mean) return {(context.grad() / input.shape[1]).expand(input.shape)};
+  const Tensor winners = context.saved[0] == context.saved[1];
+  return {context.grad() / winners.sum(1, {.keepdim = true}) * winners};
+}
+
+Tensor sum_as(const Tensor& input, const Dims& dims, ReduceOptions options, DType dtype) {
+  return reduce(Kind::sum, input, dims.list(), options, dtype);
+}
+
 }  // namespace detail
 
 using detail::Kind;
 
 Tensor Tensor::sum(const Dims& dims, ReduceOptions options) const {
-  return detail::reduce(Kind::sum, *this, dims.list(), options);
+  return detail::sum_as(*this, dims, options,
+                        is_floating_point(dtype()) ? detail::widened_by_autocast(dtype(), device()) : int64);
 }
 Tensor Tensor::amax(const Dims& dims, ReduceOptions options) const {
-  return detail::reduce(Kind::max, *this, dims.list(), options);
+  return detail::reduce(Kind::max, *this, dims.list(), options, dtype());
 }
 Tensor Tensor::amin(const Dims& dims, ReduceOptions options) const {
-  return detail::reduce(Kind::min, *this, dims.list(), options);
+  return detail::reduce(Kind::min, *this, dims.list(), options, dtype());
 }
 
 Tensor Tensor::mean(const Dims& dims, ReduceOptions options) const {
   detail::require(is_floating_point(dtype()), "mean", "expected a floating-point tensor, got {}; use to(float32)",
                   dtype());
-  return detail::reduce(Kind::mean, *this, dims.list(), options);
+  return detail::reduce(Kind::mean, *this, dims.list(), options, dtype());
 }
 
 Tensor Tensor::argmax(std::optional<std::int64_t> dim, ReduceOptions options) const {
@@ -126,9 +132,15 @@ Tensor Tensor::argmin(std::optional<std::int64_t> dim, ReduceOptions options) co
   return detail::locate(Kind::argmin, *this, dim, options);
 }
 
-Tensor Tensor::all(const Dims& dims, ReduceOptions options) const {
-  return autograd::logical_not(*this).sum(dims, options) == 0;
+ValuesIndices Tensor::max(std::int64_t dim, ReduceOptions options) const {
+  return detail::choose("max", Kind::argmax, *this, dim, options);
 }
+
+ValuesIndices Tensor::min(std::int64_t dim, ReduceOptions options) const {
+  return detail::choose("min", Kind::argmin, *this, dim, options);
+}
+
+Tensor Tensor::all(const Dims& dims, ReduceOptions options) const { return logical_not(*this).sum(dims, options) == 0; }
 Tensor Tensor::any(const Dims& dims, ReduceOptions options) const { return to(boolean).sum(dims, options) > 0; }
 
 }  // namespace autograd

@@ -1,17 +1,11 @@
 // Ops that rearrange a tensor without moving it. Each gradient is the inverse rearrangement.
 #include <algorithm>
 
-#include "ops/copy.hpp"
+#include "core/op.hpp"
 
 namespace autograd {
 namespace detail {
 namespace {
-
-Layout narrowed(Layout layout, std::int64_t dim, std::int64_t start, std::int64_t length) {
-  layout.shape[dim] = length;
-  if (layout.numel() > 0) layout.offset += start * layout.strides[dim];
-  return layout;
-}
 
 struct Reshape final : Op {
   Reshape(Shape new_shape, Shape new_strides) : shape(std::move(new_shape)), strides(std::move(new_strides)) {}
@@ -81,54 +75,22 @@ struct Expand final : Op {
   [[nodiscard]] Tensors backward(const Backward& context) const override { return {context.grad()}; }
 };
 
-/// Puts a tensor into zeros of a larger size along one dimension.
-struct Widen final : Op {
-  Widen(Layout whole, std::int64_t along, std::int64_t first) : layout(std::move(whole)), dim(along), start(first) {}
-  Layout layout;
-  std::int64_t dim;
-  std::int64_t start;
-
-  [[nodiscard]] std::string_view name() const override { return "narrow_backward"; }
-  [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override { return {{layout}}; }
-
-  void run(TensorSpan inputs, TensorSpan outputs) const override {
-    launch_zero(outputs[0]);
-    launch_copy(make_tensor(outputs[0].impl()->storage, narrowed(layout, dim, start, inputs[0].size(dim))), inputs[0]);
-  }
-};
-
-struct Narrow final : Op {
-  Narrow(std::int64_t along, std::int64_t first, std::int64_t count) : dim(along), start(first), length(count) {}
-  std::int64_t dim;
-  std::int64_t start;
-  std::int64_t length;
-
-  [[nodiscard]] std::string_view name() const override { return "narrow"; }
-
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
-    return {Result::view(narrowed(layout_of(inputs[0]), dim, start, length))};
-  }
-
-  [[nodiscard]] Tensors backward(const Backward& context) const override {
-    return {apply_one(Widen{dense_like(context.inputs[0]), dim, start}, {context.grad()})};
-  }
-};
-
-/// `shape` with its -1 worked out, once it is known to hold as many elements as `input`.
-Shape resolve(std::string_view op, const Tensor& input, Shape shape) {
+/// `shape` with its -1 worked out, once it is known to hold as many elements as `from`.
+Shape resolve(std::string_view op, const Shape& from, Shape shape) {
   const Shape asked = shape;
+  const std::int64_t count = product(from, 0, std::ssize(from));
   const auto check = [&](bool holds) {
-    require(holds, op, "shape {} does not fit the {} elements of shape {}", asked, input.numel(), input.shape());
+    require(holds, op, "shape {} does not fit the {} elements of shape {}", asked, count, from);
   };
   const auto unknown = std::ranges::find(shape, -1);
   if (unknown != shape.end()) *unknown = 1;
-  check(std::ranges::all_of(shape, [](std::int64_t size) { return size >= 0; }));
-  const std::int64_t known = dense(shape, input.dtype(), input.device()).numel();
+  std::int64_t known = 1;
+  for (const std::int64_t size : shape) check(size >= 0 && !__builtin_mul_overflow(known, size, &known));
   if (unknown != shape.end()) {
-    check(known > 0 && input.numel() % known == 0);
-    *unknown = input.numel() / known;
+    check(known > 0 && count % known == 0);
+    *unknown = count / known;
   } else {
-    check(known == input.numel());
+    check(known == count);
   }
   return shape;
 }
@@ -142,7 +104,7 @@ using detail::require;
 using detail::wrap_dim;
 
 Tensor Tensor::view(Shape shape) const {
-  shape = detail::resolve("view", *this, std::move(shape));
+  shape = detail::resolve("view", this->shape(), std::move(shape));
   auto new_strides = detail::view_strides(layout_of(*this), shape);
   require(new_strides.has_value(), "view",
           "shape {} with strides {} cannot be seen as {} without a copy (images are kept channels-last); use reshape",
@@ -151,7 +113,7 @@ Tensor Tensor::view(Shape shape) const {
 }
 
 Tensor Tensor::reshape(Shape shape) const {
-  shape = detail::resolve("reshape", *this, std::move(shape));
+  shape = detail::resolve("reshape", this->shape(), std::move(shape));
   auto new_strides = detail::view_strides(layout_of(*this), shape);
   if (!new_strides) return contiguous().view(std::move(shape));
   return apply_one(detail::Reshape{std::move(shape), std::move(*new_strides)}, {*this});
@@ -166,6 +128,22 @@ Tensor Tensor::flatten(std::int64_t start_dim, std::int64_t end_dim) const {
   merged[first] = detail::product(shape(), first, last + 1);
   merged.erase(merged.begin() + first + 1, merged.begin() + last + 1);
   return reshape(std::move(merged));
+}
+
+Tensor Tensor::unflatten(std::int64_t dim, const Shape& sizes) const {
+  require(this->dim() > 0 && !sizes.empty(), "unflatten",
+          "expected a dimension and its new sizes, got shapes {} and {}", shape(), sizes);
+  const std::int64_t d = wrap_dim("unflatten", dim, this->dim());
+  const Shape parts = detail::resolve("unflatten", {size(d)}, sizes);
+  Shape whole = shape();
+  whole.insert(whole.erase(whole.begin() + d), parts.begin(), parts.end());
+  return view(std::move(whole));
+}
+
+Tensor Tensor::squeeze() const {
+  Shape sizes = shape();
+  std::erase(sizes, 1);
+  return view(std::move(sizes));
 }
 
 Tensor Tensor::squeeze(std::int64_t dim) const {
@@ -196,39 +174,22 @@ Tensor Tensor::transpose(std::int64_t dim0, std::int64_t dim1) const {
   return apply_one(detail::Permute{std::move(dims)}, {*this});
 }
 
+Tensor Tensor::movedim(std::int64_t source, std::int64_t destination) const {
+  Shape dims = detail::order_of(MemoryFormat::contiguous, shape().size());
+  const std::int64_t from = wrap_dim("movedim", source, dim());
+  const std::int64_t to = wrap_dim("movedim", destination, dim());
+  if (from != to) {
+    dims.erase(dims.begin() + from);
+    dims.insert(dims.begin() + to, from);
+  }
+  return apply_one(detail::Permute{std::move(dims)}, {*this});
+}
+
 Tensor Tensor::t() const {
   require(dim() <= 2, "t", "expected at most 2 dimensions, got shape {}", shape());
   return transpose(0, -1);
 }
 
 Tensor Tensor::expand(Shape shape) const { return apply_one(detail::Expand{std::move(shape)}, {*this}); }
-
-Tensor Tensor::narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const {
-  require(this->dim() > 0, "narrow", "expected at least 1 dimension, got a 0-D tensor");
-  const std::int64_t d = wrap_dim("narrow", dim, this->dim());
-  const std::int64_t first = start < 0 ? start + size(d) : start;
-  require(first >= 0 && length >= 0 && length <= size(d) - first, "narrow",
-          "start {} and length {} do not fit dimension {} of shape {}", start, length, d, shape());
-  return apply_one(detail::Narrow{d, first, length}, {*this});
-}
-
-Tensor Tensor::select(std::int64_t dim, std::int64_t index) const {
-  require(this->dim() > 0, "select", "expected at least 1 dimension, got a 0-D tensor");
-  const std::int64_t d = wrap_dim("select", dim, this->dim());
-  require(index >= -size(d) && index < size(d), "select", "index {} is out of range for dimension {} of shape {}",
-          index, d, shape());
-  return narrow(d, index, 1).squeeze(d);
-}
-
-std::vector<Tensor> Tensor::split(std::int64_t split_size, std::int64_t dim) const {
-  require(split_size > 0, "split", "expected a positive size, got {}", split_size);
-  require(this->dim() > 0, "split", "expected at least 1 dimension, got a 0-D tensor");
-  const std::int64_t total = size(wrap_dim("split", dim, this->dim()));
-  std::vector<Tensor> pieces;
-  for (std::int64_t start = 0; start < total || pieces.empty(); start += split_size) {
-    pieces.push_back(narrow(dim, start, std::min(split_size, total - start)));
-  }
-  return pieces;
-}
 
 }  // namespace autograd

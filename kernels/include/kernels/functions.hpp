@@ -7,47 +7,149 @@
 #include "kernels/number.hpp"
 
 // ROW(name, operands, defined for integers, expression in a, b and c of type T). T is float, double or int64.
+// In a row that ends in _backward, a is the gradient of the result. Then come the operands, or else the result itself
+// for relu, tanh and sigmoid.
 // clang-format off
-#define KERNELS_FUNCTIONS(ROW)                                     \
-  ROW(copy,          1, true,  a)                                  \
-  ROW(neg,           1, true,  -a)                                 \
-  ROW(abs,           1, true,  a <= 0 ? 0 - a : a)                 \
-  ROW(sign,          1, true,  a > 0 ? 1 : a < 0 ? -1 : 0)         \
-  ROW(relu,          1, true,  a < 0 ? 0 : a)                      \
-  ROW(exp,           1, false, std::exp(a))                        \
-  ROW(log,           1, false, std::log(a))                        \
-  ROW(sqrt,          1, false, std::sqrt(a))                       \
-  ROW(sin,           1, false, std::sin(a))                        \
-  ROW(cos,           1, false, std::cos(a))                        \
-  ROW(tanh,          1, false, std::tanh(a))                       \
-  ROW(sigmoid,       1, false, 1 / (1 + std::exp(-a)))             \
-  ROW(add,           2, true,  a + b)                              \
-  ROW(sub,           2, true,  a - b)                              \
-  ROW(mul,           2, true,  a * b)                              \
-  ROW(div,           2, false, a / b)                              \
-  ROW(pow,           2, true,  power(a, b))                        \
-  ROW(maximum,       2, true,  a > b || is_nan(a) ? a : b)         \
-  ROW(minimum,       2, true,  a < b || is_nan(a) ? a : b)         \
-  ROW(eq,            2, true,  a == b)                             \
-  ROW(ne,            2, true,  a != b)                             \
-  ROW(lt,            2, true,  a < b)                              \
-  ROW(le,            2, true,  a <= b)                             \
-  ROW(gt,            2, true,  a > b)                              \
-  ROW(ge,            2, true,  a >= b)                             \
-  ROW(logical_and,   2, true,  a != 0 && b != 0)                   \
-  ROW(logical_or,    2, true,  a != 0 || b != 0)                   \
-  ROW(relu_backward, 2, false, b <= 0 ? 0 : a)                     \
-  ROW(clamp,         3, true,  (a < b ? b : a) > c ? c : a < b ? b : a) \
-  ROW(where,         3, true,  a != 0 ? b : c)
+#define KERNELS_FUNCTIONS(ROW)                                                               \
+  ROW(copy,                1, true,  a)                                                      \
+  ROW(neg,                 1, true,  -a)                                                     \
+  ROW(abs,                 1, true,  a <= 0 ? 0 - a : a)                                     \
+  ROW(sign,                1, true,  a > 0 ? 1 : a < 0 ? -1 : 0)                             \
+  ROW(square,              1, true,  a * a)                                                  \
+  ROW(relu,                1, true,  a < 0 ? 0 : a)                                          \
+  ROW(floor,               1, false, std::floor(a))                                          \
+  ROW(ceil,                1, false, std::ceil(a))                                           \
+  ROW(round,               1, false, std::rint(a))                                           \
+  ROW(reciprocal,          1, false, 1 / a)                                                  \
+  ROW(exp,                 1, false, std::exp(a))                                            \
+  ROW(expm1,               1, false, std::expm1(a))                                          \
+  ROW(log,                 1, false, std::log(a))                                            \
+  ROW(log1p,               1, false, std::log1p(a))                                          \
+  ROW(sqrt,                1, false, std::sqrt(a))                                           \
+  ROW(rsqrt,               1, false, 1 / std::sqrt(a))                                       \
+  ROW(sin,                 1, false, std::sin(a))                                            \
+  ROW(cos,                 1, false, std::cos(a))                                            \
+  ROW(tanh,                1, false, std::tanh(a))                                           \
+  ROW(erf,                 1, false, std::erf(a))                                            \
+  ROW(sigmoid,             1, false, logistic(a))                                            \
+  ROW(logsigmoid,          1, false, (a < 0 ? a : 0) - std::log1p(std::exp(a < 0 ? a : -a))) \
+  ROW(silu,                1, false, a * logistic(a))                                        \
+  ROW(gelu,                1, false, a * normal_cdf(a))                                      \
+  ROW(gelu_tanh,           1, false, a * normal_cdf_by_tanh(a))                              \
+  ROW(add,                 2, true,  a + b)                                                  \
+  ROW(sub,                 2, true,  a - b)                                                  \
+  ROW(mul,                 2, true,  a * b)                                                  \
+  ROW(div,                 2, false, a / b)                                                  \
+  ROW(floor_divide,        2, true,  floor_quotient(a, b))                                   \
+  ROW(remainder,           2, true,  floor_remainder(a, b))                                  \
+  ROW(pow,                 2, true,  power(a, b))                                            \
+  ROW(maximum,             2, true,  a > b || is_nan(a) ? a : b)                             \
+  ROW(minimum,             2, true,  a < b || is_nan(a) ? a : b)                             \
+  ROW(eq,                  2, true,  a == b)                                                 \
+  ROW(ne,                  2, true,  a != b)                                                 \
+  ROW(lt,                  2, true,  a < b)                                                  \
+  ROW(le,                  2, true,  a <= b)                                                 \
+  ROW(gt,                  2, true,  a > b)                                                  \
+  ROW(ge,                  2, true,  a >= b)                                                 \
+  ROW(logical_and,         2, true,  a != 0 && b != 0)                                       \
+  ROW(logical_or,          2, true,  a != 0 || b != 0)                                       \
+  ROW(logical_xor,         2, true,  (a != 0) != (b != 0))                                   \
+  ROW(leaky_relu,          2, false, a > 0 ? a : a * b)                                      \
+  ROW(elu,                 2, false, a > 0 ? a : b * std::expm1(a))                          \
+  ROW(clamp,               3, true,  (a < b ? b : a) > c ? c : a < b ? b : a)                \
+  ROW(where,               3, true,  a != 0 ? b : c)                                         \
+  ROW(lerp,                3, false, c < T(0.5) ? a + c * (b - a) : b - (b - a) * (1 - c))   \
+  ROW(softplus,            3, false, a * b > c ? a : std::log1p(std::exp(a * b)) / b)        \
+  ROW(relu_backward,       2, false, b <= 0 ? 0 : a)                                         \
+  ROW(tanh_backward,       2, false, a * (1 - b * b))                                        \
+  ROW(sigmoid_backward,    2, false, a * b * (1 - b))                                        \
+  ROW(silu_backward,       2, false, a * gated_slope(b, logistic(b), T(1)))                  \
+  ROW(gelu_backward,       2, false, a * gelu_slope(b))                                      \
+  ROW(gelu_tanh_backward,  2, false, a * gelu_tanh_slope(b))                                 \
+  ROW(leaky_relu_backward, 3, false, b > 0 ? a : a * c)                                      \
+  ROW(elu_backward,        3, false, b > 0 ? a : a * c * std::exp(b))
 // clang-format on
 
+#define KERNELS_HELPERS(...) \
+  __VA_ARGS__                \
+  inline constexpr const char* helpers_text = #__VA_ARGS__;
+
 namespace kernels {
+
+// What the rows call, besides `is_nan` and the standard library. It is compiled here, and is also `helpers_text`.
+// clang-format off
+KERNELS_HELPERS(
+constexpr double inverse_sqrt_2 = 0.70710678118654752440;
+constexpr double inverse_sqrt_2_pi = 0.39894228040143267794;
+constexpr double gelu_linear = 4 * inverse_sqrt_2_pi;
+constexpr double gelu_cubic = 0.044715 * gelu_linear;
+
+template <class T>
+KERNELS_PORTABLE T logistic(T x) {
+  return 1 / (1 + std::exp(-x));
+}
+
+template <class T>
+KERNELS_PORTABLE T normal_cdf(T x) {
+  return T(0.5) + T(0.5) * std::erf(x * T(inverse_sqrt_2));
+}
+
+/// (1 + tanh(u)) / 2 for u = sqrt(2 / pi) (x + 0.044715 x^3), as logistic(2 u), which costs less and does not cancel.
+template <class T>
+KERNELS_PORTABLE T normal_cdf_by_tanh(T x) {
+  return logistic(x * (T(gelu_linear) + T(gelu_cubic) * x * x));
+}
+
+/// The derivative of x * gate, where `gate` is the logistic of a function whose derivative is `slope`.
+template <class T>
+KERNELS_PORTABLE T gated_slope(T x, T gate, T slope) {
+  return gate * (1 + x * (1 - gate) * slope);
+}
+
+template <class T>
+KERNELS_PORTABLE T gelu_slope(T x) {
+  return normal_cdf(x) + x * T(inverse_sqrt_2_pi) * std::exp(T(-0.5) * x * x);
+}
+
+template <class T>
+KERNELS_PORTABLE T gelu_tanh_slope(T x) {
+  return gated_slope(x, normal_cdf_by_tanh(x), T(gelu_linear) + T(3 * gelu_cubic) * x * x);
+}
+
+/// The remainder that has the sign of `a`. For integers it is 0 where C++ leaves it undefined.
+template <class T>
+KERNELS_PORTABLE T truncated_remainder(T a, T b) {
+  if constexpr (Real<T>) {
+    return std::fmod(a, b);
+  } else {
+    return b == 0 || b == -1 ? 0 : a % b;
+  }
+}
+
+/// Python's a % b.
+template <class T>
+KERNELS_PORTABLE T floor_remainder(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/// Python's a // b. An integer divided by zero gives 0.
+template <class T>
+KERNELS_PORTABLE T floor_quotient(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  const T borrow = rest != 0 && (rest < 0) != (b < 0) ? 1 : 0;
+  if constexpr (Real<T>) {
+    return b == 0 ? a / b : std::rint((a - rest) / b) - borrow;
+  } else {
+    return b == 0 ? 0 : b == -1 ? static_cast<T>(0 - static_cast<std::uint64_t>(a)) : a / b - borrow;
+  }
+}
 
 /// `base` to the power `exponent`. Integers wrap on overflow, and a negative power of one is rounded towards zero.
 template <class T>
 KERNELS_PORTABLE T power(T base, T exponent) {
   if constexpr (Real<T>) {
-    return exponent == 2 ? base * base : std::pow(base, exponent);
+    return exponent == 2 ? base * base : exponent == 3 ? base * base * base : std::pow(base, exponent);
   } else {
     if (exponent < 0 && base != 1 && base != -1) return 0;
     std::uint64_t result = 1;
@@ -58,6 +160,9 @@ KERNELS_PORTABLE T power(T base, T exponent) {
     return static_cast<T>(result);
   }
 }
+)
+// clang-format on
+#undef KERNELS_HELPERS
 
 /// An elementwise function of up to three operands.
 enum class Function : std::uint8_t {

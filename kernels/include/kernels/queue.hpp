@@ -12,7 +12,21 @@ namespace kernels {
 
 /// The first index out of range that a kernel has met. The kernel skips that element and carries on.
 struct IndexFault {
-  enum Source : std::int32_t { none, label, index };
+  enum Source : std::int32_t {
+    none,
+    label,
+    index,
+    index_add,
+    index_copy,
+    gather,
+    scatter,
+    scatter_add,
+    one_hot,
+    multinomial,
+    embedding,
+    nll_loss,
+    ctc_loss,
+  };
   std::int32_t source = none;
   std::int64_t value = 0;
   std::int64_t bound = 0;

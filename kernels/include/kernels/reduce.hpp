@@ -34,8 +34,8 @@ struct Total {
 
   static KERNELS_PORTABLE Total empty() { return {0}; }
   template <class Element>
-  static KERNELS_PORTABLE Total of(Element x, std::int64_t /*index*/) {
-    return {convert<T>(x)};
+  KERNELS_PORTABLE void add(const Reduce& /*args*/, Element x, std::int64_t /*at*/) {
+    value += convert<T>(x);
   }
   KERNELS_PORTABLE void merge(const Reduce& /*args*/, Total other) { value += other.value; }
   KERNELS_PORTABLE void finish(const Reduce& args, std::int64_t at) const {
@@ -54,16 +54,20 @@ struct Extreme {
   std::int64_t index;
 
   static KERNELS_PORTABLE Extreme empty() { return {0, -1}; }
+  /// Elements are added in the order of their places.
   template <class Element>
-  static KERNELS_PORTABLE Extreme of(Element x, std::int64_t index) {
-    return {convert<T>(x), index};
+  KERNELS_PORTABLE void add(const Reduce& args, Element x, std::int64_t at) {
+    if (index < 0 || beats(args, convert<T>(x), value)) *this = {convert<T>(x), at};
   }
   KERNELS_PORTABLE void merge(const Reduce& args, Extreme other) {
     if (other.index < 0) return;
+    if (index < 0 || (other.index < index ? !beats(args, value, other.value) : beats(args, other.value, value))) {
+      *this = other;
+    }
+  }
+  static KERNELS_PORTABLE bool beats(const Reduce& args, T a, T b) {
     const bool largest = args.kind == Reduce::Kind::max || args.kind == Reduce::Kind::argmax;
-    const bool tie = other.value == value || (is_nan(other.value) && is_nan(value));
-    const bool better = is_nan(other.value) || (largest ? other.value > value : other.value < value);
-    if (index < 0 || (tie ? other.index < index : better)) *this = other;
+    return !is_nan(b) && !(largest ? a <= b : a >= b);
   }
   KERNELS_PORTABLE void finish(const Reduce& args, std::int64_t at) const {
     if (args.kind == Reduce::Kind::argmax || args.kind == Reduce::Kind::argmin) {

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ops/pointwise.hpp"
+
+namespace autograd::detail {
+
+/// Writes `function` of `operands`, which may include `target`, over `target`, and returns that. Errors name `op`.
+Tensor update(std::string_view op, const Tensor& target, Function function, std::vector<Operand> operands);
+
+}  // namespace autograd::detail
