@@ -13,6 +13,8 @@ using In = const std::vector<Tensor>&;
 struct Case {
   std::string name;
   std::function<Tensor(In)> function;
+  /// Why its second derivatives cannot be checked, if they cannot.
+  std::string no_second_derivative{};
 };
 
 /// Every case. Each file in cases/ adds its own.

@@ -1,6 +1,10 @@
 // Every case in cases/, against PyTorch, against finite differences, in every type and from every layout.
+// With CASES in the environment, only those whose names hold one of its comma-separated parts are run.
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
+#include <random>
+#include <sstream>
 
 #include "cases.hpp"
 #include "helpers.hpp"
@@ -18,14 +22,23 @@ Tensors stored(const Case& test, const std::string& kind) {
   return found;
 }
 
-/// The value and then each gradient, from inputs and an incoming gradient that `prepare` has been through.
-Tensors evaluate(const Case& test, const Prepare& prepare) {
-  Tensors inputs = stored(test, "x");
-  for (Tensor& input : inputs) input = prepare(input).detach().requires_grad_();
+/// The value and then each gradient.
+Tensors evaluate(const Case& test, Tensors inputs, const Tensor& incoming) {
+  for (Tensor& input : inputs) input = input.detach().requires_grad_();
   Tensors results{test.function(inputs)};
-  results[0].backward(prepare(pytorch().at(test.name + "/dy")));
+  results[0].backward(incoming);
   for (const Tensor& input : inputs) results.push_back(input.grad());
   return results;
+}
+
+Tensors prepared(Tensors tensors, const Prepare& prepare) {
+  for (Tensor& tensor : tensors) tensor = prepare(tensor);
+  return tensors;
+}
+
+/// The same, from the stored inputs and incoming gradient, once `prepare` has been through them.
+Tensors evaluate(const Case& test, const Prepare& prepare) {
+  return evaluate(test, prepared(stored(test, "x"), prepare), prepare(pytorch().at(test.name + "/dy")));
 }
 
 Tensors pytorch_results(const Case& test) {
@@ -42,12 +55,43 @@ void check_results(const Tensors& actual, const Tensors& expected, double tolera
   }
 }
 
-template <class Body>
-void for_each_case(const Body& body) {
+bool is_chosen(const Case& test) {
+  const char* const chosen = std::getenv("CASES");
+  if (chosen == nullptr) return true;
+  std::istringstream parts{chosen};
+  for (std::string part; std::getline(parts, part, ',');) {
+    if (test.name.find(part) != std::string::npos) return true;
+  }
+  return false;
+}
+
+void for_each_case(const std::function<void(const Case&)>& body) {
   for (const Case& test : cases()) {
+    if (!is_chosen(test)) continue;
     INFO(test.name);
     CHECK_NOTHROW(body(test));
   }
+}
+
+constexpr double step = 1e-6;
+
+/// A random direction in which to move `x`. It leaves the engine's generator to the cases.
+Tensor direction_for(const Tensor& x, std::mt19937& engine) {
+  Reals values(x.numel());
+  std::ranges::generate(values, [&] { return std::uniform_real_distribution{-1.0, 1.0}(engine); });
+  return ag::tensor(values, {.device = x.device()}).view(x.shape());
+}
+
+Tensors moved(Tensors inputs, const Tensors& directions, double distance) {
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    if (directions[k].defined()) inputs[k] = inputs[k].detach() + (directions[k] * distance);
+  }
+  return inputs;
+}
+
+double dot(const Tensor& a, const Tensor& b) {
+  const Reals values = reals(a);
+  return std::inner_product(values.begin(), values.end(), reals(b).begin(), 0.0);
 }
 
 /// The same values with the dimensions reversed in memory.
@@ -95,29 +139,52 @@ DEVICE_TEST_CASE("half types agree with float64 on the same rounded inputs", "[g
   });
 }
 
-DEVICE_TEST_CASE("gradients match finite differences", "[gradients]") {
-  constexpr double step = 1e-6;
+DEVICE_TEST_CASE("gradients match finite differences along a random direction for each input", "[gradients]") {
   for_each_case([&](const Case& test) {
-    const Tensors analytic = evaluate(test, [&](const Tensor& x) { return x.to(device); });
-    const Reals weights = reals(pytorch().at(test.name + "/dy"));
-    Tensors inputs = stored(test, "x");
-    for (Tensor& input : inputs) input = input.to(device).clone();
-
+    std::mt19937 engine;
+    const Tensors inputs = prepared(stored(test, "x"), [&](const Tensor& x) { return x.to(device); });
+    const Tensor dy = pytorch().at(test.name + "/dy").to(device);
+    const Tensors analytic = evaluate(test, inputs, dy);
     for (std::size_t k = 0; k < inputs.size(); ++k) {
-      Reals slopes;
-      for (std::int64_t i = 0; i < inputs[k].numel(); ++i) {
-        const Tensor element = inputs[k].view({-1}).select(0, i);
-        const auto centre = element.item<double>();
-        const auto loss_at = [&](double x) {
-          element.fill_(x);
-          const Reals y = reals(test.function(inputs));
-          return std::inner_product(y.begin(), y.end(), weights.begin(), 0.0);
-        };
-        slopes.push_back((loss_at(centre + step) - loss_at(centre - step)) / (2 * step));
-        element.fill_(centre);
-      }
-      CHECK(error_between(analytic[k + 1].flatten(), ag::tensor(slopes)) < 1e-7);
+      INFO("input " << k);
+      Tensors directions(inputs.size());
+      directions[k] = direction_for(inputs[k], engine);
+      const auto loss_at = [&](double distance) { return dot(test.function(moved(inputs, directions, distance)), dy); };
+      const double slope = (loss_at(step) - loss_at(-step)) / (2 * step);
+      CHECK(dot(analytic[k + 1], directions[k]) == Approx(slope).epsilon(1e-7).margin(1e-7));
     }
+  });
+}
+
+// For L = <dy, y(x)> and a direction v, the gradient of <v, dL/dx> is (J v, H v) for (dy, x). Those are also the rates
+// at which y and dL/dx change along v, so two more evaluations check every element of both.
+DEVICE_TEST_CASE("second derivatives match finite differences of the first", "[gradients][second]") {
+  for_each_case([&](const Case& test) {
+    if (!test.no_second_derivative.empty()) return;
+    const Prepare leaf = [&](const Tensor& x) { return x.to(device).detach().requires_grad_(); };
+    Tensors variables = prepared(stored(test, "x"), leaf);
+    const Tensors inputs = variables;
+    const Tensor dy = *variables.insert(variables.begin(), leaf(pytorch().at(test.name + "/dy")));
+
+    Tensors first{test.function(inputs)};
+    std::ranges::copy(ag::grad({first[0]}, inputs, {.grad_outputs = {dy}, .create_graph = true}),
+                      std::back_inserter(first));
+    check_results(first, pytorch_results(test), 1e-12);
+
+    std::mt19937 engine;
+    const Tensors directions = prepared(inputs, [&](const Tensor& x) { return direction_for(x, engine); });
+    Tensor along = (dy * 0).sum();
+    for (std::size_t k = 0; k < inputs.size(); ++k) along = along + (first[k + 1] * directions[k]).sum();
+    Tensors second = ag::grad({along}, variables, {.allow_unused = true});
+
+    const Tensors above = evaluate(test, moved(inputs, directions, step), dy.detach());
+    const Tensors below = evaluate(test, moved(inputs, directions, -step), dy.detach());
+    Tensors rates;
+    for (std::size_t i = 0; i < second.size(); ++i) {
+      if (!second[i].defined()) second[i] = zeros_like(variables[i]);
+      rates.push_back((above[i].detach() - below[i].detach()) / (2 * step));
+    }
+    check_results(second, rates, 1e-7);
   });
 }
 
@@ -143,7 +210,7 @@ DEVICE_TEST_CASE("every op gives the same when it is traced and replayed", "[gra
   for_each_case([&](const Case& test) {
     Tensors inputs = stored(test, "x");
     for (Tensor& input : inputs) input = ag::zeros(input.shape(), {ag::float64, device, true});
-    auto step = ag::compile([&](const Tensor& dy) {
+    auto compiled = ag::compile([&](const Tensor& dy) {
       for (const Tensor& input : inputs) input.set_grad({});
       Tensors results{test.function(inputs)};
       results[0].backward(dy);
@@ -151,8 +218,8 @@ DEVICE_TEST_CASE("every op gives the same when it is traced and replayed", "[gra
       return results;
     });
     const Tensor dy = pytorch().at(test.name + "/dy").to(device);
-    step(dy * 0);
+    compiled(dy * 0);
     for (std::size_t k = 0; k < inputs.size(); ++k) inputs[k].detach().copy_(stored(test, "x")[k]);
-    check_results(step(dy), pytorch_results(test), 1e-12);
+    check_results(compiled(dy), pytorch_results(test), 1e-12);
   });
 }

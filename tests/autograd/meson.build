@@ -13,6 +13,7 @@ topics = [
   'tensor',
 ]
 sources = files(
+  'cases/functions.cpp',
   'cases/images.cpp',
   'cases/losses.cpp',
   'cases/tensors.cpp',

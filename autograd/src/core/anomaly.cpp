@@ -20,8 +20,7 @@ void require_no_nan(const Op& op, TensorSpan inputs, TensorSpan outputs, const s
     if (auxiliary || !has_nan(outputs.subspan(i, 1))) continue;
     std::vector<Shape> shapes;
     for (const Tensor& input : inputs) shapes.push_back(input.shape());
-    fail<Error>(op.name(), "this operation made a NaN out of inputs that had none, of shapes {}",
-                fmt::join(shapes, ", "));
+    fail<Error>(op.name(), "this operation made a NaN out of inputs that had none, of shapes {}", shapes);
   }
 }
 

@@ -70,6 +70,7 @@ std::int64_t Tensor::stride(std::int64_t dim) const {
 void* Tensor::data_ptr() const {
   detail::forbid_while_tracing("data_ptr");
   detail::require_memory("data_ptr", *this);
+  detail::storage_of(*this).is_exposed = true;
   return detail::data_of(*this);
 }
 

@@ -99,6 +99,7 @@ Tensor from_blob(void* data, const Shape& shape, const FromBlobOptions& options)
   for (std::size_t d = 0; d < shape.size(); ++d) end += (shape[d] - 1) * layout.strides[d];
   auto storage = std::make_shared<detail::Storage>(reinterpret_cast<void*>(address - (address % alignment)),
                                                    layout.numel() == 0 ? 0 : end * size, options.device, options.owner);
+  storage->is_exposed = true;
   return detail::make_tensor(std::move(storage), std::move(layout));
 }
 

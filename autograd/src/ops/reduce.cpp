@@ -140,7 +140,7 @@ ValuesIndices Tensor::min(std::int64_t dim, ReduceOptions options) const {
   return detail::choose("min", Kind::argmin, *this, dim, options);
 }
 
-Tensor Tensor::all(const Dims& dims, ReduceOptions options) const { return logical_not(*this).sum(dims, options) == 0; }
+Tensor Tensor::all(const Dims& dims, ReduceOptions options) const { return logical_not().sum(dims, options) == 0; }
 Tensor Tensor::any(const Dims& dims, ReduceOptions options) const { return to(boolean).sum(dims, options) > 0; }
 
 }  // namespace autograd
