@@ -10,6 +10,7 @@ kernel_sources = files(
   'src/scan.cu',
   'src/sgd.cu',
   'src/sort.cu',
+  'src/space_to_depth.cu',
 )
 kernel_objects = nvcc.process(
   kernel_sources,

@@ -1,6 +1,7 @@
 topics = [
   'backward',
   'compile',
+  'convolution_passes',
   'functional',
   'gpu',
   'gradients',

@@ -2,13 +2,15 @@
 
 #include "compile/passes/passes.hpp"
 #include "ops/pointwise.hpp"
+#include "ops/space_to_depth.hpp"
 
 namespace autograd::detail::passes {
 
 void hoist_invariants(Rewriter& trace) {
   // A hoisted result holds memory between calls, so one that is broadcast from little or nothing must be small.
   constexpr std::int64_t small = 1 << 14;
-  trace.for_each<Pointwise>([&](const Match<Pointwise>& step) {
+  trace.for_each<Op>([&](const Match<Op>& step) {
+    if (!trace.as<Pointwise>(step.id) && !trace.as<SpaceToDepth>(step.id)) return;
     const Value& result = step.outputs[0];
     std::int64_t elements = small;
     for (const Value& input : step.inputs) {

@@ -7,6 +7,8 @@ Trace rewrite(Trace trace) {
   for (const auto pass : {
            passes::remove_dead_steps,
            // Patterns that have kernels of their own come first, while the elementwise steps in them are still apart.
+           passes::widen_few_channels,
+           passes::fold_batch_norms,
            passes::remove_dead_steps,
            passes::hoist_invariants,
        }) {

@@ -1,0 +1,189 @@
+// The compile passes around convolutions: few input channels, and batch norm folded for inference.
+#include <cstdlib>
+
+#include "helpers.hpp"
+
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+class ChosenStrategy {
+ public:
+  explicit ChosenStrategy(const std::string& name) { setenv(variable, name.c_str(), 1); }
+  ChosenStrategy(const ChosenStrategy&) = delete;
+  ChosenStrategy& operator=(const ChosenStrategy&) = delete;
+  ~ChosenStrategy() { unsetenv(variable); }
+
+ private:
+  static constexpr const char* variable = "AUTOGRAD_FEW_CHANNELS";
+};
+
+/// The steps of `op` in a printed trace.
+int count(const std::string& trace, const std::string& op) {
+  const std::string call = "= " + op + "(";
+  int found = 0;
+  for (auto at = trace.find(call); at != std::string::npos; at = trace.find(call, at + 1)) ++found;
+  return found;
+}
+
+/// Checks a convolution's value and gradients, compiled against eager, and gives the trace.
+std::string check_training(const Tensor& x, const Shape& filters, const ag::Conv2dOptions& options,
+                           std::optional<ag::DType> autocast, double tolerance) {
+  const Tensor w = ag::randn(filters, {x.dtype(), x.device(), true});
+  const auto function = [&](const Tensor& images) {
+    const ag::AutocastGuard guard{x.device(), {.dtype = autocast, .enabled = autocast.has_value()}};
+    const Tensor y = conv2d(images, w, options);
+    w.set_grad({});
+    y.backward(y.detach());
+    return Tensors{y.detach(), w.grad()};
+  };
+  const Tensors expected = function(x);
+  auto step = ag::compile(function);
+  step(x * 0);
+  const Tensors actual = step(x);
+  CHECK(error_between(actual[0], expected[0]) < tolerance);
+  CHECK(error_between(actual[1], expected[1]) < tolerance);
+  return step.trace();
+}
+
+/// Each way in which a batch norm can end: with a ReLU, bare, and with a residual and a ReLU.
+struct Block : nn::Module {
+  nn::Conv2d conv1{3, 16, 3, {.stride = 2, .padding = 1}};
+  nn::Conv2d conv2{16, 16, 3, {.padding = 1, .bias = false}};
+  nn::Conv2d conv3{16, 16, 1, {.bias = false}};
+  std::array<nn::BatchNorm2d, 3> norms{nn::BatchNorm2d{16}, nn::BatchNorm2d{16, {.eps = 0.5}}, nn::BatchNorm2d{16}};
+
+  Tensor operator()(const Tensor& images) const {
+    const Tensor x = norms[0](conv1(images)).relu();
+    const Tensor y = norms[1](conv2(x));
+    return (norms[2](conv3(x)) + y).relu();
+  }
+
+  void members(nn::Members& visit) override {
+    visit.module("conv1", conv1);
+    visit.module("conv2", conv2);
+    visit.module("conv3", conv3);
+    for (std::size_t i = 0; i < norms.size(); ++i) visit.module(std::to_string(i), norms[i]);
+  }
+};
+
+void scramble(nn::Module& module) {
+  for (const auto& [key, value] : module.state_dict()) {
+    if (is_floating_point(value.dtype())) value.uniform_(key.ends_with("running_var") ? 0.1 : -0.5, 0.5);
+  }
+}
+
+}  // namespace
+
+DEVICE_TEST_CASE("a convolution of few channels gives the same when it is widened", "[compile][convolution]") {
+  const std::string strategy = GENERATE("fold", "pad4", "pad8");
+  const ChosenStrategy chosen{strategy};
+  INFO(strategy);
+  ag::manual_seed(1);
+  const auto check = [&](const Shape& images, const Shape& filters, const ag::Conv2dOptions& options) {
+    CAPTURE(images, filters);
+    const std::string trace = check_training(ag::randn(images, {ag::float64, device}), filters, options, {}, 1e-12);
+    CHECK(count(trace, "space_to_depth") == 2);
+  };
+  check({2, 3, 16, 13}, {4, 3, 7, 7}, {.stride = 2, .padding = 3});
+  check({2, 1, 6, 5}, {3, 1, 3, 3}, {.padding = 1});
+  check({1, 3, 9, 11}, {2, 3, 4, 3}, {.stride = {4, 3}});
+  check({2, 2, 9, 8}, {2, 2, 3, 3}, {.stride = 2, .padding = {2, 1}, .dilation = {2, 1}});
+  check({2, 3, 7, 7}, {2, 3, 1, 5}, {.stride = {2, 3}, .padding = {1, 0}});
+}
+
+TEST_CASE("on a GPU, few channels of a half type are widened by default", "[compile][convolution][gpu]") {
+  NEEDS_GPU();
+  ag::manual_seed(2);
+  const Tensor x = ag::randn({4, 3, 32, 30}, {.device = ag::Device::cuda()});
+  const ag::Conv2dOptions stem{.stride = 2, .padding = 3};
+  CHECK(count(check_training(x, {64, 3, 7, 7}, stem, ag::float16, 0x1p-8), "space_to_depth") == 2);
+  CHECK(count(check_training(x, {64, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
+  const ChosenStrategy chosen{"pad4"};
+  CHECK(count(check_training(x, {64, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
+}
+
+TEST_CASE("other convolutions are not widened", "[compile][convolution]") {
+  const auto is_widened = [](const Shape& images, const Shape& filters, std::int64_t groups) {
+    return count(check_training(ag::randn(images), filters, {.groups = groups}, {}, 1e-5), "space_to_depth") > 0;
+  };
+  CHECK_FALSE(is_widened({1, 3, 4, 4}, {2, 3, 3, 3}, 1));
+  const ChosenStrategy chosen{"fold"};
+  CHECK_FALSE(is_widened({1, 8, 4, 4}, {2, 8, 3, 3}, 1));
+  CHECK_FALSE(is_widened({1, 2, 4, 4}, {2, 1, 3, 3}, 2));
+  const ChosenStrategy misspelt{"pad"};
+  CHECK_REFUSED(is_widened({1, 3, 4, 4}, {2, 3, 3, 3}, 1),
+                "AUTOGRAD_FEW_CHANNELS: expected off, pad4, pad8 or fold, got pad");
+}
+
+TEST_CASE("an image that changes between two convolutions is widened twice", "[compile][convolution]") {
+  const ChosenStrategy chosen{"fold"};
+  const Tensor w = ag::randn({2, 3, 2, 2});
+  const auto function = [&](const Tensor& images) {
+    const Tensor x = images.contiguous(ag::MemoryFormat::channels_last);
+    const Tensor before = conv2d(x, w, {.stride = 2});
+    x.mul_(3);
+    return before + conv2d(x, w, {.stride = 2});
+  };
+  const Tensor x = ag::randn({2, 3, 4, 4});
+  CHECK(error_between(ag::compile(function)(x), function(x)) < 1e-5);
+}
+
+DEVICE_TEST_CASE("folded batch norms give the eager result, also after the weights change", "[compile][convolution]") {
+  const auto [dtype, tolerance] =
+      GENERATE(std::pair{ag::float64, 1e-12}, std::pair{ag::float32, 1e-5}, std::pair{ag::float16, 0x1p-7});
+  INFO(to_string(dtype));
+  ag::manual_seed(3);
+  Block block;
+  block.to(device);
+  block.to(dtype);
+  block.eval();
+  const ag::NoGradGuard no_grad;
+  auto step = ag::compile([&](const Tensor& images) { return block(images); });
+  for (int call = 0; call < 3; ++call) {
+    scramble(block);
+    const Tensor images = ag::randn({2, 3, 10, 9}, {dtype, device});
+    CHECK(error_between(step(images), block(images)) < tolerance);
+  }
+  // The CPU widens half types between the steps, which leaves no chain to fold.
+  if (device.is_cpu() && dtype == ag::float16) return;
+  INFO(step.trace());
+  CHECK(count(step.trace(), "convolution_bias_relu") == 2);
+  CHECK(count(step.trace(), "convolution_bias") == 1);
+  CHECK(count(step.trace(), "batch_norm_inference") == 0);
+  for (const ag::Profile::Step& launched : step.profile().steps) CHECK(launched.op != "sqrt");
+}
+
+DEVICE_TEST_CASE("a batch norm folds into convolutions of other ranks", "[compile][convolution]") {
+  const auto check = [&](nn::Sequential model, const Shape& shape) {
+    model.to(device);
+    model.eval();
+    scramble(model);
+    const ag::NoGradGuard no_grad;
+    auto step = ag::compile([&](const Tensor& x) { return model(x); });
+    const Tensor x = ag::randn(shape, {.device = device});
+    CHECK(error_between(step(x), model(x)) < 1e-5);
+    CHECK(count(step.trace(), "convolution_bias_relu") == 1);
+  };
+  check(nn::Sequential{nn::Conv1d{4, 6, 3, {.groups = 2}}, nn::BatchNorm1d{6}, nn::ReLU{}}, {2, 4, 8});
+  check(nn::Sequential{nn::Conv3d{2, 3, 2}, nn::BatchNorm3d{3}, nn::ReLU{}}, {2, 2, 3, 4, 3});
+}
+
+TEST_CASE("training with batch norms in eval mode gives the eager gradients", "[compile][convolution]") {
+  const bool frozen = GENERATE(false, true);
+  Block block;
+  block.to(ag::float64);
+  block.eval();
+  scramble(block);
+  for (nn::BatchNorm2d& norm : block.norms) norm.requires_grad_(!frozen);
+  const auto function = [&](const Tensor& images) {
+    block.zero_grad();
+    block(images).pow(2).sum().backward();
+    return block.conv1.weight.grad().clone();
+  };
+  auto step = ag::compile(function);
+  const Tensor images = ag::randn({2, 3, 6, 6}, {ag::float64});
+  CHECK(error_between(step(images), function(images)) < 1e-12);
+  // The gradient of a batch norm's weight reads the convolution's result, so that must then be kept.
+  CHECK(count(step.trace(), "batch_norm_inference") == (frozen ? 0 : 3));
+}
