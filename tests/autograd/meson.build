@@ -5,6 +5,7 @@ topics = [
   'functional',
   'gpu',
   'gradients',
+  'image_layers',
   'memory',
   'module',
   'optim',

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "autograd/creation.hpp"
+#include "autograd/math.hpp"
 #include "core/check.hpp"
 #include "nn/default_init.hpp"
 
@@ -12,6 +13,10 @@ namespace autograd::nn {
 namespace {
 
 using detail::require;
+
+std::string layer_name(bool transposed, std::size_t rank) {
+  return fmt::format("{}{}d", transposed ? "ConvTranspose" : "Conv", rank);
+}
 
 struct Geometry {
   std::int64_t in_channels;
@@ -24,7 +29,7 @@ struct Geometry {
 /// The weight, channels-last so that no pass has to copy it, and the bias if there is one.
 std::pair<Tensor, Tensor> make_parameters(const Geometry& geometry, bool has_bias) {
   const auto& [in, out, kernel_size, groups, transposed] = geometry;
-  const std::string layer = fmt::format("{}{}d", transposed ? "ConvTranspose" : "Conv", kernel_size.size());
+  const std::string layer = layer_name(transposed, kernel_size.size());
   require(in > 0 && out > 0 && std::ranges::min(kernel_size) > 0, layer,
           "expected positive sizes, got {} and {} channels and a kernel of {}", in, out, kernel_size);
   require(groups > 0 && in % groups == 0 && out % groups == 0, layer,
@@ -42,6 +47,8 @@ template <std::size_t Rank>
 ConvNd<Rank>::ConvNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<Rank> kernel_size,
                      const ConvOptions<Rank>& options)
     : options_(options) {
+  require(!options.padding.same || options.stride.values == Sizes<Rank>{1}.values, layer_name(false, Rank),
+          R"(expected a stride of 1 with padding "same", got {})", options.stride.values);
   std::tie(weight, bias) =
       make_parameters({in_channels, out_channels, kernel_size.values, options.groups, false}, options.bias);
 }
@@ -49,7 +56,18 @@ ConvNd<Rank>::ConvNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<
 template <std::size_t Rank>
 Tensor ConvNd<Rank>::operator()(const Tensor& input) const {
   const auto function = std::get<Rank - 1>(std::tuple{&conv1d, &conv2d, &conv3d});
-  return function(input, weight, {bias, options_.stride, options_.padding, options_.dilation, options_.groups});
+  const auto& [stride, padding, dilation, groups, has_bias, mode] = options_;
+  if (mode == PaddingMode::zeros) return function(input, weight, {bias, stride, padding, dilation, groups});
+
+  Shape ends;
+  for (std::size_t d = 0; d < Rank; ++d) {
+    const std::int64_t total = padding.same ? (weight.size(2 + d) - 1) * dilation[d] : 2 * padding[d];
+    ends.insert(ends.begin(), {total / 2, total - (total / 2)});
+  }
+  const PadMode how = mode == PaddingMode::reflect     ? PadMode::reflect
+                      : mode == PaddingMode::replicate ? PadMode::replicate
+                                                       : PadMode::circular;
+  return function(pad(input, ends, {.mode = how}), weight, {bias, stride, 0, dilation, groups});
 }
 
 template <std::size_t Rank>

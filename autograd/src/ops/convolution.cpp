@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <span>
 
-#include "autograd/creation.hpp"
 #include "autograd/functional/convolution.hpp"
 #include "autograd/math.hpp"
 #include "core/launch.hpp"
@@ -127,11 +126,12 @@ void check_channels(const Request& request, const Tensor& batch, const Tensor& w
           expected, weight.shape(), request.groups, batch.shape());
 }
 
-Tensor append_zeros(const Tensor& input, std::int64_t dim, std::int64_t count) {
-  if (count == 0) return input;
-  Shape shape = input.shape();
-  shape[dim] = count;
-  return cat({input, zeros(shape, {input.dtype(), input.device()})}, dim);
+/// `input` with `counts[d]` zeros at the end of each spatial dimension.
+Tensor with_zeros(const Tensor& input, const Shape& counts) {
+  if (std::ranges::max(counts) == 0) return input;
+  Shape padding;
+  for (const std::int64_t count : counts) padding.insert(padding.begin(), {0, count});
+  return pad(input, padding);
 }
 
 /// Applies `op` under autocast, and adds the bias.
@@ -154,12 +154,14 @@ Tensor convolution(Request request, bool same_padding, const Tensor& input, cons
   check_channels(request, x, weight, weight.size(1) * request.groups);
   Shape halves;
   if (same_padding) {
+    Shape odd;
     for (std::int64_t d = 0; d < request.rank(); ++d) {
       require(request.stride[d] == 1, request.op, R"(expected a stride of 1 with padding "same", got {})",
               request.stride);
       halves.push_back(request.reach(weight, d) / 2);
-      x = append_zeros(x, 2 + d, request.reach(weight, d) % 2);
+      odd.push_back(request.reach(weight, d) % 2);
     }
+    x = with_zeros(x, odd);
     request.padding = halves;
   }
 
@@ -178,6 +180,7 @@ Tensor transposed(const Request& request, List output_padding, const Tensor& inp
   Tensor x = checked_batch(request, input, weight);
   check_channels(request, x, weight, weight.size(0));
   Shape shape{x.size(0), weight.size(1) * request.groups};
+  Shape more_pixels;
   for (std::int64_t d = 0; d < request.rank(); ++d) {
     const std::int64_t extra = output_padding[d];
     require(extra >= 0 && extra < std::max(request.stride[d], request.dilation[d]), request.op,
@@ -188,8 +191,9 @@ Tensor transposed(const Request& request, List output_padding, const Tensor& inp
     require(shape.back() > 0, request.op, "padding {} leaves no output for input {} and weight {}", request.padding,
             input.shape(), weight.shape());
     // Each whole stride of extra output is one more pixel of the convolution that this is the gradient of.
-    x = append_zeros(x, 2 + d, extra / request.stride[d]);
+    more_pixels.push_back(extra / request.stride[d]);
   }
+  x = with_zeros(x, more_pixels);
   const Tensor y = convolve_with_bias(request, {Pass::backward_data, request.sliding(), std::move(shape)}, x, weight);
   return input.dim() == y.dim() ? y : y.squeeze(0);
 }

@@ -8,6 +8,9 @@
 
 namespace autograd::nn {
 
+/// What a convolution sees beyond the edges of its input.
+enum class PaddingMode : std::uint8_t { zeros, reflect, replicate, circular };
+
 template <std::size_t Rank>
 struct ConvOptions {
   Sizes<Rank> stride = 1;
@@ -15,6 +18,7 @@ struct ConvOptions {
   Sizes<Rank> dilation = 1;
   std::int64_t groups = 1;
   bool bias = true;
+  PaddingMode padding_mode = PaddingMode::zeros;
 };
 
 /// A convolution with its own weight (out_channels, in_channels / groups, ...) and bias.

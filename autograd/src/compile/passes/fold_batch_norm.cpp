@@ -74,7 +74,8 @@ bool is_per_channel(const Layout& term, const Layout& sum) {
 /// `filters` times `scale`, rounded once, straight into `layout`.
 Tensor scaled(const Tensor& filters, const Tensor& scale, const Layout& layout) {
   Tensors inputs;
-  Pointwise op = describe(Function::mul, {filters, per_channel(scale, filters.dim() + 1)}, inputs);
+  Pointwise op =
+      describe(Function::mul, std::array<Operand, 2>{filters, per_channel(scale, filters.dim() + 1)}, inputs);
   op.result = dense(layout.shape, layout.dtype, layout.device, MemoryFormat::channels_last);
   return apply_one(std::move(op), inputs);
 }
