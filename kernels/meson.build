@@ -1,8 +1,10 @@
 kernel_sources = files(
   'src/cross_entropy.cu',
   'src/halving_max_pool.cu',
+  'src/gradients.cu',
   'src/index.cu',
   'src/max_pool.cu',
+  'src/optimizer.cu',
   'src/pointwise.cu',
   'src/random.cu',
   'src/reduce.cu',

@@ -1,42 +1,53 @@
 #include "autograd/optim/optimizer.hpp"
 
 #include <cmath>
-#include <unordered_set>
 
 #include "autograd/creation.hpp"
-#include "core/check.hpp"
+#include "optim/optimizer_state.hpp"
 
 namespace autograd::optim {
+namespace {
 
 using detail::require;
 
-Optimizer::Optimizer(std::vector<Tensor> parameters, double lr, double momentum)
-    : parameters_(std::move(parameters)), has_momentum_(momentum != 0) {
-  constexpr std::string_view op = "Optimizer";
-  require(!parameters_.empty(), op, "expected at least one parameter");
-  require(momentum >= 0, op, "expected momentum >= 0, got {}", momentum);
-  std::unordered_set<const void*> seen;
-  for (const Tensor& parameter : parameters_) {
-    require(parameter.is_leaf() && is_floating_point(parameter.dtype()), op,
-            "parameter {} is not a floating-point leaf", seen.size());
-    require(parameter.device() == parameters_[0].device(), op, "expected all parameters on one device, got {} and {}",
-            parameters_[0].device(), parameter.device());
-    require(!seen.contains(parameter.impl().get()), op, "parameter {} appears twice", seen.size());
-    seen.insert(parameter.impl().get());
+Tensor lr_of(const detail::OptimizerState& state, std::size_t group) {
+  const auto groups = static_cast<std::size_t>(state.rates().size(0));
+  require(group < groups, state.name(), "group {} is out of range for {} groups", group, groups);
+  return state.rates().select(0, static_cast<std::int64_t>(group)).select(0, 0);
+}
+
+}  // namespace
+
+Tensor Optimizer::step(StepOptions options) {
+  if (!options.max_grad_norm) {
+    state_->update({}, {});
+    return {};
   }
-  rates_ = full({2}, momentum, {float64, parameters_[0].device()});
-  set_lr(lr);
+  detail::check_max_norm(state_->name(), options.max_grad_norm);
+  const detail::Tensors gradients = detail::gradients_of(parameters());
+  if (gradients.empty()) return zeros({}, {.device = state_->rates().device()});
+  const detail::Measured measured = detail::measure(gradients, 2, options.max_grad_norm);
+  state_->update(measured.factor, {});
+  return detail::reported_norm(measured, gradients);
 }
 
 void Optimizer::zero_grad() {
-  for (const Tensor& parameter : parameters_) parameter.set_grad({});
+  for (const Tensor& parameter : parameters()) parameter.set_grad({});
 }
 
-double Optimizer::lr() const { return rates_.select(0, 0).item<double>(); }
+double Optimizer::lr(std::size_t group) const { return lr_of(*state_, group).item<double>(); }
 
 void Optimizer::set_lr(double lr) {
-  require(lr >= 0 && std::isfinite(lr), "Optimizer", "expected a finite learning rate >= 0, got {}", lr);
-  rates_.select(0, 0).fill_(lr);
+  for (std::int64_t group = 0; group < state_->rates().size(0); ++group) set_lr(group, lr);
 }
+
+void Optimizer::set_lr(std::size_t group, double lr) {
+  require(lr >= 0 && std::isfinite(lr), state_->name(), "expected a finite lr >= 0, got {}", lr);
+  lr_of(*state_, group).fill_(lr);
+}
+
+const std::vector<Tensor>& Optimizer::parameters() const { return state_->parameters(); }
+StateDict Optimizer::state_dict() const { return state_->state_dict(); }
+void Optimizer::load_state_dict(const StateDict& state) { state_->load_state_dict(state); }
 
 }  // namespace autograd::optim

@@ -1,49 +1,75 @@
 #pragma once
 
+#include <cstddef>
+#include <memory>
+#include <optional>
 #include <vector>
 
-#include "autograd/detail/traced_flag.hpp"
+#include "autograd/state_dict.hpp"
 #include "autograd/tensor.hpp"
 
-namespace autograd::optim {
+namespace autograd {
+namespace detail {
+class OptimizerState;
+}
 
-class OneCycleLR;
+namespace optim {
 
-/// The base of optimizers. The learning rate and the momentum live on the parameters' device, so a compiled step sees
-/// them change. Move the model before making its optimizer.
+/// Parameters with all of their settings. A group inherits none from another.
+template <class Options>
+struct ParamGroup {
+  std::vector<Tensor> params;
+  Options options;
+};
+
+struct StepOptions {
+  /// Updates as if `clip_grad_norm_` had been called with this, but leaves the gradients as they are, which saves a
+  /// pass over them.
+  std::optional<double> max_grad_norm{};
+};
+
+/// The base of optimizers. Learning rates, momenta and step counts live on the parameters' device, so a compiled step
+/// sees them change. Move the model before making its optimizer. A constructor throws InvalidArgument unless the
+/// parameters are distinct floating-point leaves on one device.
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
+  Optimizer(Optimizer&&) noexcept = default;
+  Optimizer& operator=(Optimizer&&) noexcept = default;
   virtual ~Optimizer() = default;
 
-  /// Updates each parameter that has a gradient.
-  virtual void step() = 0;
+  /// Updates each parameter that has a gradient. If it clips, it returns the norm that the gradients had.
+  Tensor step(StepOptions options = {});
 
   /// Clears the gradient of every parameter.
   void zero_grad();
 
-  /// The learning rate of the next step. Waits for the GPU; throws inside `compile`.
-  [[nodiscard]] double lr() const;
+  /// A group's learning rate for the next step. Waits for the GPU; throws inside `compile`.
+  [[nodiscard]] double lr(std::size_t group = 0) const;
+  /// Sets the learning rate of every group, or of one.
   void set_lr(double lr);
+  void set_lr(std::size_t group, double lr);
 
-  [[nodiscard]] const std::vector<Tensor>& parameters() const noexcept { return parameters_; }
+  /// The parameters of all groups, in order.
+  [[nodiscard]] const std::vector<Tensor>& parameters() const;
+
+  /// "param_groups.G.lr" and ".momentum", "state.N.step" and, for each parameter that has been updated, its moments
+  /// under PyTorch's names, as in "state.N.exp_avg". They share the optimizer's memory.
+  [[nodiscard]] StateDict state_dict() const;
+  /// Goes on from the `state_dict` of an optimizer that was made in the same way, bit for bit. If a key does not fit,
+  /// throws InvalidArgument and changes nothing.
+  void load_state_dict(const StateDict& state);
+
+  /// For the engine's own use.
+  [[nodiscard]] const std::shared_ptr<detail::OptimizerState>& impl() const noexcept { return state_; }
 
  protected:
-  /// Throws InvalidArgument unless `parameters` are distinct floating-point leaves on one device.
-  Optimizer(std::vector<Tensor> parameters, double lr, double momentum);
-  Optimizer(Optimizer&&) = default;
-
-  /// The learning rate and the momentum, as two float64 values on the device.
-  [[nodiscard]] const Tensor& rates() const noexcept { return rates_; }
-  [[nodiscard]] bool has_momentum() const { return has_momentum_.get(); }
+  explicit Optimizer(std::shared_ptr<detail::OptimizerState> state) noexcept : state_(std::move(state)) {}
 
  private:
-  friend class OneCycleLR;
-
-  std::vector<Tensor> parameters_;
-  Tensor rates_;
-  detail::TracedFlag has_momentum_;
+  std::shared_ptr<detail::OptimizerState> state_;
 };
 
-}  // namespace autograd::optim
+}  // namespace optim
+}  // namespace autograd

@@ -12,23 +12,14 @@ struct SGDOptions {
   double dampening = 0;
   double weight_decay = 0;
   bool nesterov = false;
+  bool maximize = false;
 };
 
-/// Stochastic gradient descent, as torch.optim.SGD. One kernel updates up to 64 parameters.
+/// Stochastic gradient descent, as torch.optim.SGD.
 class SGD : public Optimizer {
  public:
   explicit SGD(std::vector<Tensor> parameters, const SGDOptions& options = {});
-
-  void step() override;
-
- private:
-  struct State {
-    Tensor velocity;
-    detail::TracedFlag started{false};
-  };
-
-  SGDOptions options_;
-  std::vector<State> states_;
+  explicit SGD(const std::vector<ParamGroup<SGDOptions>>& groups);
 };
 
 }  // namespace autograd::optim

@@ -1,0 +1,82 @@
+// Passes over all the gradients of a model at once. Each takes up to 256 arrays to a launch.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "kernels/number.hpp"
+#include "kernels/queue.hpp"
+
+namespace kernels {
+
+/// A packed array of any real type.
+struct Gradient {
+  void* data = nullptr;
+  std::int64_t count = 0;
+  Type type{};
+};
+
+/// The norm of all elements together, and what an optimizer needs to unscale and clip them. It sums in double, where
+/// no square of a float overflows, so the norm is finite exactly if the elements are.
+struct GradientNorm {
+  static constexpr double infinity = std::numeric_limits<double>::infinity();
+
+  struct Rule {
+    double order = 2;  ///< Positive; infinity for the greatest magnitude.
+    double max_norm = infinity;
+    const float* scale = nullptr;  ///< What the gradients have been multiplied by; null for 1.
+    double* norm = nullptr;        ///< Of the unscaled gradients.
+    double* factor = nullptr;      ///< What unscales them and brings their norm down to `max_norm`.
+    bool* overflow = nullptr;      ///< Whether the norm is infinite or NaN.
+
+    [[nodiscard]] KERNELS_PORTABLE double term(double x) const {
+      if (order == 2) return x * x;
+      return order == 1 || order == infinity ? std::abs(x) : std::pow(std::abs(x), order);
+    }
+
+    [[nodiscard]] KERNELS_PORTABLE double combine(double a, double b) const {
+      if (order != infinity) return a + b;
+      return a > b || is_nan(a) ? a : b;
+    }
+
+    KERNELS_PORTABLE void finish(double total) const {
+      const double inverse_scale = scale != nullptr ? 1.0 / *scale : 1;
+      const double root = order == 2 ? std::sqrt(total) : order == infinity ? total : std::pow(total, 1 / order);
+      *norm = root * inverse_scale;
+      const double share = max_norm == infinity ? 1 : max_norm / (*norm + 1e-6);
+      *factor = inverse_scale * (share > 1 ? 1 : share);
+      *overflow = is_nan(*norm) || *norm == infinity;
+    }
+  };
+
+  Rule rule{};
+  std::span<const Gradient> gradients{};  ///< In host memory; at least one.
+};
+
+/// Multiplies each element by a factor and clamps it to [-limit, limit], in place.
+struct Rescale {
+  struct Rule {
+    const double* factor = nullptr;  ///< Null for 1.
+    double limit = GradientNorm::infinity;
+
+    [[nodiscard]] KERNELS_PORTABLE double multiplier() const { return factor != nullptr ? *factor : 1; }
+    /// Most steps clip nothing, and then no element is touched.
+    [[nodiscard]] KERNELS_PORTABLE bool is_idle() const { return multiplier() == 1 && limit == GradientNorm::infinity; }
+  };
+
+  template <class T>
+  [[nodiscard]] static KERNELS_PORTABLE T apply(T x, T multiplier, T limit) {
+    x *= multiplier;
+    return x < -limit ? -limit : x > limit ? limit : x;
+  }
+
+  Rule rule{};
+  std::span<const Gradient> gradients{};  ///< In host memory.
+};
+
+void launch(const GradientNorm& args, const Queue& queue);
+void launch(const Rescale& args, const Queue& queue);
+
+}  // namespace kernels

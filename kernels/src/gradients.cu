@@ -1,0 +1,121 @@
+#include "kernels/gradients.hpp"
+#include "multi_tensor.cuh"
+
+namespace kernels {
+namespace {
+
+constexpr std::int64_t least_per_block = 8192;
+/// About the most blocks of one launch of the norm, whose results one block then adds up.
+constexpr std::int64_t most_partials = 8192;
+static_assert((1 + most_partials + batch_capacity) * sizeof(double) <= Queue::scratch_bytes);
+
+using Piece = Batch<Gradient>::Piece;
+
+template <class Body>
+__device__ __forceinline__ void with_elements(const Gradient& gradient, const Body& body) {
+  switch (gradient.type) {
+    case Type::float16: return body(static_cast<Half*>(gradient.data));
+    case Type::bfloat16: return body(static_cast<BFloat16*>(gradient.data));
+    case Type::float32: return body(static_cast<float*>(gradient.data));
+    default: return body(static_cast<double*>(gradient.data));
+  }
+}
+
+/// The first thread gets the block's total.
+__device__ double across_block(double value, const GradientNorm::Rule& rule) {
+  __shared__ double of_warp[block_size / warp_size];
+  for (int distance = warp_size / 2; distance > 0; distance /= 2) {
+    value = rule.combine(value, __shfl_xor_sync(0xffffffffU, value, distance));
+  }
+  if (threadIdx.x % warp_size == 0) of_warp[threadIdx.x / warp_size] = value;
+  __syncthreads();
+  for (int warp = 1; warp < block_size / warp_size; ++warp) value = rule.combine(value, of_warp[warp]);
+  return value;
+}
+
+/// Out of line, since it holds a `pow`.
+__device__ __noinline__ double add_term(double total, double x, double order) {
+  const GradientNorm::Rule rule{order};
+  return rule.combine(total, rule.term(x));
+}
+
+template <bool Squares>
+__global__ void __launch_bounds__(block_size)
+    partial_norms(const __grid_constant__ Batch<Gradient> batch, GradientNorm::Rule rule, double* partials) {
+  const Piece piece = batch.piece();
+  double total = 0;
+  const auto add = [&](double x) { total = Squares ? total + (x * x) : add_term(total, x, rule.order); };
+  with_elements(batch.slots[piece.index], [&]<class T>(T* data) {
+    constexpr int width = widest<T>;
+    const std::int64_t split = packed_end<width>(piece, data);
+    const auto packs = static_cast<int>((split - piece.begin) / width);
+#pragma unroll 4
+    for (int p = threadIdx.x; p < packs; p += block_size) {
+      const auto pack = load<double, width>(data + piece.begin + (std::int64_t{p} * width));
+#pragma unroll
+      for (const double x : pack.lanes) add(x);
+    }
+    for (std::int64_t at = split + threadIdx.x; at < piece.end; at += block_size) add(convert<double>(data[at]));
+  });
+  total = across_block(total, rule);
+  if (threadIdx.x == 0) partials[blockIdx.x] = total;
+}
+
+/// One block. `carried` holds the total of the earlier batches, if there were any.
+__global__ void __launch_bounds__(block_size)
+    finish_norm(GradientNorm::Rule rule, const double* partials, unsigned count, double* carried, bool is_first) {
+  double total = 0;
+#pragma unroll 8
+  for (unsigned i = threadIdx.x; i < count; i += block_size) total = rule.combine(total, partials[i]);
+  total = across_block(total, rule);
+  if (threadIdx.x != 0) return;
+  *carried = is_first ? total : rule.combine(*carried, total);
+  rule.finish(*carried);
+}
+
+__global__ void __launch_bounds__(block_size)
+    rescale(const __grid_constant__ Batch<Gradient> batch, Rescale::Rule rule) {
+  if (rule.is_idle()) return;
+  const Piece piece = batch.piece();
+  with_elements(batch.slots[piece.index], [&]<class T>(T* data) {
+    using W = Wide<T>;
+    constexpr int width = widest<T>;
+    const auto multiplier = static_cast<W>(rule.multiplier());
+    const auto limit = static_cast<W>(rule.limit);
+    const std::int64_t split = packed_end<width>(piece, data);
+    for (std::int64_t at = piece.begin + (threadIdx.x * width); at < split; at += block_size * width) {
+      auto pack = load<W, width>(data + at);
+#pragma unroll
+      for (W& x : pack.lanes) x = Rescale::apply(x, multiplier, limit);
+      store(data + at, pack);
+    }
+    for (std::int64_t at = split + threadIdx.x; at < piece.end; at += block_size) {
+      data[at] = convert<T>(Rescale::apply(convert<W>(data[at]), multiplier, limit));
+    }
+  });
+}
+
+}  // namespace
+
+void launch(const GradientNorm& args, const Queue& queue) {
+  std::int64_t total = 1;
+  for (const Gradient& gradient : args.gradients) total += gradient.count;
+  const std::int64_t per_block = ceil_div(total, most_partials * least_per_block) * least_per_block;
+  auto* const carried = static_cast<double*>(queue.scratch);
+  double* const partials = carried + 1;
+  for (std::size_t first = 0; first < args.gradients.size(); first += batch_capacity) {
+    const Batch<Gradient> batch{args.gradients, first, per_block};
+    start("gradient norm", args.rule.order == 2 ? partial_norms<true> : partial_norms<false>, batch.blocks(),
+          block_size, queue, batch, args.rule, partials);
+    start("gradient norm", finish_norm, 1, block_size, queue, args.rule, partials, batch.blocks(), carried, first == 0);
+  }
+}
+
+void launch(const Rescale& args, const Queue& queue) {
+  for (std::size_t first = 0; first < args.gradients.size(); first += batch_capacity) {
+    const Batch<Gradient> batch{args.gradients, first, least_per_block};
+    start("gradient rescaling", rescale, batch.blocks(), block_size, queue, batch, args.rule);
+  }
+}
+
+}  // namespace kernels
