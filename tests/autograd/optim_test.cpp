@@ -1,64 +1,174 @@
-#include "helpers.hpp"
+#include <autograd/functional/loss.hpp>
+#include <autograd/optim/adagrad.hpp>
+#include <autograd/optim/clip_grad.hpp>
+#include <autograd/optim/lion.hpp>
+#include <autograd/optim/lr_scheduler.hpp>
+#include <autograd/optim/rmsprop.hpp>
+#include <autograd/optim/sgd.hpp>
+#include <cmath>
+#include <map>
+
+#include "training.hpp"
 
 namespace {
 
-using ag::optim::OneCycleLR;
-using ag::optim::SGD;
+namespace optim = ag::optim;
+using Make = std::function<optim::Optimizer(const Weights&)>;
 
-/// Runs `step` `count` times, eagerly or compiled.
-template <class Step>
-void repeat(int count, bool compiled, const Step& step) {
-  auto replayed = ag::compile(step);
-  for (int i = 0; i < count; ++i) compiled ? replayed() : step();
+template <class Kind, class Options>
+Make with(const Options& options) {
+  return [=](const Weights& weights) { return Kind{weights, options}; };
+}
+
+std::map<std::string, Make> recorded_optimizers() {
+  using optim::Adagrad, optim::Adam, optim::AdamW, optim::Lion, optim::RMSprop, optim::SGD;
+  return {
+      {"SGD", with<SGD, optim::SGDOptions>({})},
+      {"SGD dampened", with<SGD, optim::SGDOptions>({0.05, 0.8, 0.3, 0.1})},
+      {"SGD nesterov", with<SGD, optim::SGDOptions>({.lr = 0.05, .momentum = 0.9, .nesterov = true, .maximize = true})},
+      {"Adam", with<Adam, optim::AdamOptions>({})},
+      {"Adam amsgrad", with<Adam, optim::AdamOptions>({0.1, {0.8, 0.7}, 1e-3, 0.1, true})},
+      {"AdamW", with<AdamW, optim::AdamWOptions>({})},
+      {"AdamW maximize", with<AdamW, optim::AdamWOptions>({0.1, {0.8, 0.7}, 1e-3, 0.1, false, true})},
+      {"AdamW groups", two_groups},
+      {"RMSprop", with<RMSprop, optim::RMSpropOptions>({})},
+      {"RMSprop centered", with<RMSprop, optim::RMSpropOptions>({1e-2, 0.9, 1e-3, 0.1, 0.5, true})},
+      {"Adagrad", with<Adagrad, optim::AdagradOptions>({})},
+      {"Adagrad decayed", with<Adagrad, optim::AdagradOptions>({0.2, 0.1, 0.1, 2})},
+      {"Lion", with<Lion, optim::LionOptions>({})},
+      {"Lion decayed", with<Lion, optim::LionOptions>({0.1, {0.8, 0.6}, 0.3})},
+  };
+}
+
+/// A function that takes two steps: one with a gradient for the first weight, and one with gradients for both.
+std::function<void()> two_steps(bool compiled, optim::Optimizer& optimizer, std::function<void()> update = {}) {
+  if (!update) update = [&optimizer] { optimizer.step(); };
+  return prepared(compiled, [&optimizer, update] {
+    for (const Weights& used : {Weights{optimizer.parameters()[0]}, optimizer.parameters()}) {
+      optimizer.zero_grad();
+      loss_of(used).backward();
+      update();
+    }
+  });
+}
+
+void repeat(int count, const std::function<void()>& step) {
+  for (int i = 0; i < count; ++i) step();
+}
+
+double error_of_weights(const Weights& weights, const std::string& name) {
+  return error_between(ag::cat(weights), pytorch().at("optimizer/" + name));
 }
 
 }  // namespace
 
-DEVICE_TEST_CASE("twenty steps of SGD end where PyTorch's do", "[optim]") {
+DEVICE_TEST_CASE("twenty steps of each optimizer end where PyTorch's do", "[optim]") {
   const bool compiled = GENERATE(false, true);
-  const auto check = [&](const std::string& name, const ag::optim::SGDOptions& options) {
-    INFO(name << (compiled ? ", compiled" : ""));
-    const Tensor packed = ag::tensor({1.0, -2.0, 0.5}, {ag::float64, device, true});
-    const Tensor sliced = ag::stack({packed, packed}, 1).select(1, 1).detach().requires_grad_();
-    const Tensor single = packed.detach().to(ag::float32).requires_grad_();
-    const Tensor unused = ag::ones({2}, {ag::float64, device, true});
-    SGD sgd{{packed, unused, sliced, single}, options};
-    repeat(20, compiled, [&] {
-      sgd.zero_grad();
-      for (const Tensor& weight : {packed, sliced, single}) (weight * weight.sin()).sum().backward();
-      sgd.step();
-    });
-    CHECK(error_between(packed, pytorch().at("sgd/" + name)) < 1e-12);
-    CHECK(error_between(sliced, pytorch().at("sgd/" + name)) < 1e-12);
-    CHECK(error_between(single, pytorch().at("sgd/" + name)) < 1e-5);
-    CHECK(reals(unused) == Reals{1, 1});
-  };
-  check("plain", {.lr = 0.05});
-  check("dampened", {.lr = 0.05, .momentum = 0.8, .dampening = 0.3, .weight_decay = 0.1});
-  check("nesterov", {.lr = 0.05, .momentum = 0.9, .nesterov = true});
+  const ag::DType dtype = GENERATE(ag::float64, ag::float32);
+  for (const auto& [name, make] : recorded_optimizers()) {
+    INFO(name << ", " << to_string(dtype) << (compiled ? ", compiled" : ""));
+    const Weights weights = first_weights(device, dtype);
+    optim::Optimizer optimizer = make(weights);
+    repeat(10, two_steps(compiled, optimizer));
+    CHECK(error_of_weights(weights, name) < (dtype == ag::float64 ? 1e-13 : 2e-6));
+  }
 }
 
-DEVICE_TEST_CASE("OneCycleLR gives PyTorch's rates, and stops at its last step", "[optim]") {
+DEVICE_TEST_CASE("a sliced weight is updated in its place", "[optim]") {
+  Weights weights = first_weights(device);
+  const Tensor pairs = ag::stack({weights[0] + 1, weights[0]}, 1).detach();
+  weights[0] = pairs.select(1, 1).detach().requires_grad_();
+  optim::AdamW optimizer = two_groups(weights);
+  repeat(10, two_steps(GENERATE(false, true), optimizer));
+  CHECK(error_of_weights(weights, "AdamW groups") < 1e-13);
+  CHECK(reals(pairs.select(1, 0)) == Reals{2, -1, 1.5});
+}
+
+DEVICE_TEST_CASE("one cycle moves the first beta of each group", "[optim]") {
+  const Weights weights = first_weights(device);
+  optim::AdamW optimizer = two_groups(weights);
+  optim::OneCycleLR schedule{optimizer, {0.1, 0.3}, {.total_steps = 20}};
+  repeat(10, two_steps(GENERATE(false, true), optimizer, [&] {
+           optimizer.step();
+           schedule.step();
+         }));
+  CHECK(error_of_weights(weights, "one cycle") < 1e-13);
+}
+
+DEVICE_TEST_CASE("clipped steps end where PyTorch's do", "[optim]") {
   const bool compiled = GENERATE(false, true);
-  const auto check = [&](const std::string& name, const ag::optim::OneCycleLROptions& options) {
-    SGD sgd{{ag::zeros({1}, {.device = device, .requires_grad = true})}};
-    OneCycleLR schedule{sgd, 0.2, options};
-    auto replayed = ag::compile([&] { schedule.step(); });
-    const auto step = [&] { compiled ? replayed() : schedule.step(); };
-    Reals rates;
-    for (int i = 0; i < 20; ++i) {
-      rates.push_back(sgd.lr());
-      step();
-    }
-    CHECK(error_between(ag::tensor(rates), pytorch().at("schedule/" + name)) < 1e-15);
-    CHECK_REFUSED(step(), "tried to step 21 times, but total_steps is 20");
+  const auto check = [&](const std::string& name, const std::function<void(optim::SGD&)>& update) {
+    INFO(name);
+    optim::SGD sgd{first_weights(device), {.lr = 0.05, .momentum = 0.5}};
+    repeat(10, two_steps(compiled, sgd, [&] { update(sgd); }));
+    CHECK(error_of_weights(sgd.parameters(), name) < 1e-13);
   };
-  check("default", {.total_steps = 20});
-  check("linear", {.total_steps = 20,
-                   .pct_start = 0.25,
-                   .anneal_strategy = ag::optim::AnnealStrategy::linear,
-                   .div_factor = 10,
-                   .three_phase = true});
+  for (const double order : {2.0, 1.0, 3.0, HUGE_VAL}) {
+    check(fmt::format("norm {:g}", order), [&](optim::SGD& sgd) {
+      optim::clip_grad_norm_(sgd.parameters(), 1.5, {.norm_type = order});
+      sgd.step();
+    });
+  }
+  check("norm 2", [](optim::SGD& sgd) { sgd.step({.max_grad_norm = 1.5}); });
+  check("value", [](optim::SGD& sgd) {
+    optim::clip_grad_value_(sgd.parameters(), 0.7);
+    sgd.step();
+  });
+}
+
+DEVICE_TEST_CASE("clipping gives the norm, and takes gradients of any strides", "[optim]") {
+  const Tensor w = ag::zeros({4}, {.device = device, .requires_grad = true});
+  CHECK(optim::clip_grad_norm_({w}, 1).item<float>() == 0);
+  w.set_grad(ag::full({1}, 3.0, {.device = device}).expand({4}));
+  const Tensor norm = optim::clip_grad_norm_({w}, 2);
+  CHECK((norm.dtype() == ag::float32 && norm.item<float>() == 6));
+  CHECK(error_between(w.grad(), ones_like(w)) < 1e-6);
+  CHECK(optim::SGD{{w}}.step({.max_grad_norm = 0.1}).item<float>() == Approx(2));
+  CHECK(error_between(w.grad(), ones_like(w)) < 1e-6);
+  w.grad().fill_(HUGE_VAL);
+  CHECK_REFUSED(optim::clip_grad_norm_({w}, 1, {.error_if_nonfinite = true}), "is not finite");
+}
+
+DEVICE_TEST_CASE("an optimizer goes on from its state bit for bit", "[optim]") {
+  for (const auto& [name, make] : recorded_optimizers()) {
+    INFO(name);
+    optim::Optimizer original = make(first_weights(device, ag::float32));
+    const auto step = two_steps(true, original);
+    const auto rewind = [](optim::Optimizer& optimizer, const ag::StateDict& state, const Tensor& values) {
+      optimizer.load_state_dict(state);
+      for (const std::size_t i : {0, 1}) optimizer.parameters()[i].detach().copy_(values.split(3)[i]);
+    };
+    const ag::StateDict unstarted = snapshot(original.state_dict());
+    const Tensor start = ag::cat(original.parameters()).detach();
+    repeat(3, step);
+    const ag::StateDict midway = snapshot(original.state_dict());
+    const Tensor middle = ag::cat(original.parameters()).detach();
+    repeat(3, step);
+    const Reals end = reals(ag::cat(original.parameters()));
+
+    optim::Optimizer resumed = make(first_weights(device, ag::float32));
+    resumed.set_lr(7);
+    rewind(resumed, midway, middle);
+    repeat(3, two_steps(true, resumed));
+    CHECK(reals(ag::cat(resumed.parameters())) == end);
+
+    rewind(original, unstarted, start);
+    repeat(6, step);
+    CHECK(reals(ag::cat(original.parameters())) == end);
+  }
+}
+
+TEST_CASE("a state that does not fit is refused whole", "[optim]") {
+  optim::AdamW adam = two_groups(first_weights({}));
+  two_steps(false, adam)();
+  ag::StateDict state = snapshot(adam.state_dict());
+  CHECK(state.at("state.0.step").item<std::int64_t>() == 2);
+  CHECK(state.at("state.1.step").item<std::int64_t>() == 1);
+  CHECK_REFUSED(optim::SGD{first_weights({})}.load_state_dict(state), "unexpected key 'state.0.exp_avg'");
+  CHECK(state.erase("state.1.exp_avg_sq"));
+  adam.set_lr(1, 5);
+  CHECK_REFUSED(adam.load_state_dict(state), "does not fit the optimizer:\n  missing key 'state.1.exp_avg_sq'");
+  CHECK((adam.lr(0) == 0.1 && adam.lr(1) == 5));
 }
 
 DEVICE_TEST_CASE("ten steps of a whole network end with PyTorch's weights and statistics", "[optim]") {
@@ -66,14 +176,15 @@ DEVICE_TEST_CASE("ten steps of a whole network end with PyTorch's weights and st
   nn::Sequential model = recorded_network(device);
   const Tensor images = pytorch().at("training/images").to(device);
   const Tensor labels = pytorch().at("training/labels").to(device);
-  SGD sgd{model.parameters(), {.lr = 0.2, .momentum = 0.9, .weight_decay = 5e-4, .nesterov = true}};
-  OneCycleLR schedule{sgd, 0.2, {.total_steps = 10}};
-  repeat(10, compiled, [&] {
+  optim::SGD sgd{model.parameters(), {.lr = 0.2, .momentum = 0.9, .weight_decay = 5e-4, .nesterov = true}};
+  optim::OneCycleLR schedule{sgd, 0.2, {.total_steps = 10}};
+  const auto step = prepared(compiled, [&] {
     sgd.zero_grad();
     cross_entropy(model(images), labels, {.label_smoothing = 0.1}).backward();
     sgd.step();
     schedule.step();
   });
+  for (int i = 0; i < 10; ++i) step();
   for (const auto& [name, tensor] : model.state_dict()) {
     INFO(name);
     CHECK(error_between(tensor, pytorch().at("training/after/" + name)) < 1e-11);
@@ -82,20 +193,25 @@ DEVICE_TEST_CASE("ten steps of a whole network end with PyTorch's weights and st
   CHECK(error_between(model(images), pytorch().at("training/logits")) < 1e-11);
 }
 
-TEST_CASE("optimizers and schedules refuse bad settings", "[optim]") {
+TEST_CASE("optimizers refuse bad settings", "[optim]") {
   const Tensor w = ag::zeros({1}, {.requires_grad = true});
-  CHECK_REFUSED(SGD{std::vector<Tensor>{}}, "at least one parameter");
-  CHECK_REFUSED((SGD{{w, w}}), "parameter 1 appears twice");
-  CHECK_REFUSED((SGD{{w, w * 2}}), "parameter 1 is not a floating-point leaf");
-  CHECK_REFUSED((SGD{{w}, {.lr = -1}}), "learning rate >= 0, got -1");
-  CHECK_REFUSED((SGD{{w}, {.nesterov = true}}), "nesterov needs a momentum");
-  SGD sgd{{w}};
-  CHECK_REFUSED((OneCycleLR{sgd, 0.1, {}}), "expected positive total_steps, got 0");
+  CHECK_REFUSED(optim::SGD{Weights{}}, "SGD: expected at least one parameter");
+  CHECK_REFUSED((optim::SGD{{w, w}}), "parameter 1 appears twice");
+  CHECK_REFUSED(two_groups({w, w}), "AdamW: parameter 1 appears twice");
+  CHECK_REFUSED((optim::SGD{{w, w * 2}}), "parameter 1 is not a floating-point leaf");
+  CHECK_REFUSED((optim::SGD{{w}, {.lr = -1}}), "expected a finite lr >= 0, got -1");
+  CHECK_REFUSED((optim::SGD{{w}, {.nesterov = true}}), "nesterov needs a momentum");
+  CHECK_REFUSED((optim::Adam{{w}, {.betas = {0.9, 1}}}), "Adam: expected betas in [0, 1), got [0.9, 1");
+  CHECK_REFUSED((optim::RMSprop{{w}, {.eps = NAN}}), "RMSprop: expected a finite eps >= 0, got nan");
+  CHECK_REFUSED(optim::Lion{{w}}.lr(1), "Lion: group 1 is out of range for 1 groups");
+  CHECK_REFUSED(optim::clip_grad_norm_({w}, -1), "expected a greatest norm >= 0, got -1");
+  CHECK_REFUSED(optim::clip_grad_norm_({w}, 1, {.norm_type = 0}), "expected a positive norm_type, got 0");
+  CHECK_REFUSED(optim::clip_grad_value_({w}, -1), "expected clip_value >= 0, got -1");
 }
 
 TEST_CASE("a step between forward and backward is caught", "[optim]") {
   const Tensor w = ag::ones({1}, {.requires_grad = true});
-  SGD sgd{{w}};
+  optim::SGD sgd{{w}};
   const Tensor stale = w * w;
   (w * 2).backward();
   sgd.step();

@@ -10,7 +10,6 @@
 #include "kernels/index.hpp"
 #include "kernels/pointwise.hpp"
 #include "kernels/reduce.hpp"
-#include "kernels/sgd.hpp"
 #include "support/test.hpp"
 
 namespace {
@@ -93,26 +92,6 @@ TEST_CASE("a reduction is right for every shape of block and grid", "[gpu]") {
   bench.run(kernels::Reduce{kernels::Reduce::Kind::argmax, outer, length, inner, x.data(), Type::int32, y.data(),
                             Type::int64});
   CHECK(std::ranges::equal(y, first_maxima));
-}
-
-TEST_CASE("SGD updates more tensors than one launch holds, of any size and alignment", "[gpu]") {
-  NEEDS_GPU();
-  Bench bench;
-  constexpr std::size_t total = 400'000;
-  const auto weights = bench.array<float>(total, 1);
-  const auto gradients = bench.array<float>(total, 2);
-  const auto velocities = bench.array<float>(total, 4);
-  const auto rates = bench.array<double>(2, 0.5);
-  std::vector<kernels::Sgd::Slot> slots;
-  std::vector<float> expected(total, 1);
-  for (std::int64_t i = 0, at = 0; i < 150; ++i) {
-    const std::int64_t count = i % 10 == 0 ? 0 : i * 517 % 2600;
-    slots.push_back({&weights[at], &gradients[at], &velocities[at], count});
-    std::fill_n(expected.begin() + at, count, -1);
-    at += count + 1;
-  }
-  bench.run(kernels::Sgd{{.has_momentum = true}, Type::float32, &rates[0], &rates[1], slots});
-  CHECK(std::ranges::equal(weights, expected));
 }
 
 TEST_CASE("an index out of range is recorded and gives zeros", "[gpu]") {

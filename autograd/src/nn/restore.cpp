@@ -20,7 +20,9 @@ nn::IncompatibleKeys restore(std::string_view owner, const StateDict& own, const
     }
     const Tensor& target = own.at(name);
     given.insert(target.impl().get());
-    if (tensor.shape() != target.shape()) {
+    if (tensor.shape() == target.shape()) continue;
+    keys.mismatched_keys.push_back(name);
+    if (!options.ignore_mismatched_sizes) {
       problems.push_back(fmt::format("key '{}' has shape {}, expected {}", name, tensor.shape(), target.shape()));
     }
   }
@@ -34,7 +36,7 @@ nn::IncompatibleKeys restore(std::string_view owner, const StateDict& own, const
 
   const NoGradGuard no_grad;
   for (const auto& [name, tensor] : own) {
-    if (state.contains(name)) tensor.copy_(state.at(name));
+    if (state.contains(name) && state.at(name).shape() == tensor.shape()) tensor.copy_(state.at(name));
   }
   return keys;
 }

@@ -1,30 +1,7 @@
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from recording import keep, write
 from torch import nn
-
-
-def record_sgd(name: str, **options: Any) -> None:
-    weight = torch.tensor([1.0, -2.0, 0.5], dtype=torch.float64, requires_grad=True)
-    sgd = torch.optim.SGD([weight], lr=0.05, **options)
-    for _ in range(20):
-        sgd.zero_grad()
-        (weight * weight.sin()).sum().backward()
-        sgd.step()
-    keep(f"sgd/{name}", weight)
-
-
-def record_schedule(name: str, **options: Any) -> None:
-    sgd = torch.optim.SGD([torch.zeros(1, requires_grad=True)])
-    schedule = torch.optim.lr_scheduler.OneCycleLR(sgd, 0.2, total_steps=20, **options)
-    rates = []
-    for _ in range(20):
-        rates.append(sgd.param_groups[0]["lr"])
-        sgd.step()
-        schedule.step()
-    keep(f"schedule/{name}", torch.tensor(rates, dtype=torch.float64))
 
 
 def record_training() -> None:
@@ -49,13 +26,5 @@ def record_training() -> None:
     keep("training/logits", model.eval()(images))
 
 
-def record_optimizers() -> None:
-    record_sgd("plain")
-    record_sgd("dampened", momentum=0.8, dampening=0.3, weight_decay=0.1)
-    record_sgd("nesterov", momentum=0.9, nesterov=True)
-    record_schedule("default")
-    record_schedule("linear", pct_start=0.25, anneal_strategy="linear", div_factor=10, three_phase=True)
-
-
 if __name__ == "__main__":
-    write(__file__, record_optimizers, record_training)
+    write(__file__, record_training)

@@ -40,13 +40,15 @@ class Members {
 };
 
 struct LoadOptions {
-  bool strict = true;  ///< Whether missing and unexpected keys are errors.
+  bool strict = true;                    ///< Whether missing and unexpected keys are errors.
+  bool ignore_mismatched_sizes = false;  ///< Whether to pass over a key of another shape, as when replacing a head.
 };
 
 /// The keys that `load_state_dict` passed over.
 struct IncompatibleKeys {
   std::vector<std::string> missing_keys;
   std::vector<std::string> unexpected_keys;
+  std::vector<std::string> mismatched_keys;
 };
 
 /// The base of layers and networks. A module is a plain value: keep children and tensors as data members, name them in
