@@ -1,7 +1,7 @@
 kernel_sources = files(
   'src/cross_entropy.cu',
-  'src/halving_max_pool.cu',
   'src/gradients.cu',
+  'src/halving_max_pool.cu',
   'src/index.cu',
   'src/max_pool.cu',
   'src/optimizer.cu',

@@ -13,11 +13,11 @@ namespace {
 using detail::Affine;
 using detail::Curve;
 using detail::RateChange;
+using detail::RateSchedule;
 using detail::require;
-using detail::Schedule;
 
-std::shared_ptr<Schedule> started(std::string_view op, const Optimizer& optimizer, Curve curve) {
-  auto schedule = std::make_shared<Schedule>(op, optimizer.impl(), std::move(curve));
+std::shared_ptr<RateSchedule> started(std::string_view op, const Optimizer& optimizer, Curve curve) {
+  auto schedule = std::make_shared<RateSchedule>(op, optimizer.impl(), std::move(curve));
   schedule->start();
   return schedule;
 }
@@ -164,7 +164,7 @@ Curve in_sequence(Optimizer& optimizer, const std::vector<LRScheduler>& schedule
 }
 
 /// Not started, since each of its parts already has been.
-std::shared_ptr<Schedule> chained(const std::vector<LRScheduler>& schedulers) {
+std::shared_ptr<RateSchedule> chained(const std::vector<LRScheduler>& schedulers) {
   constexpr std::string_view op = "ChainedScheduler";
   const std::vector<Curve> curves = curves_of(op, schedulers);
   const auto at = [curves](std::int64_t step, std::size_t group) {
@@ -172,8 +172,8 @@ std::shared_ptr<Schedule> chained(const std::vector<LRScheduler>& schedulers) {
     for (const Curve& curve : curves) change = change.then(curve.at(step, group));
     return change;
   };
-  return std::make_shared<Schedule>(op, schedulers[0].impl()->optimizer(),
-                                    Curve{at, std::ranges::min(curves, {}, &Curve::last_step).last_step});
+  return std::make_shared<RateSchedule>(op, schedulers[0].impl()->optimizer(),
+                                        Curve{at, std::ranges::min(curves, {}, &Curve::last_step).last_step});
 }
 
 }  // namespace

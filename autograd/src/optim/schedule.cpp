@@ -29,7 +29,7 @@ struct AdvanceSchedule final : Op {
 
 }  // namespace
 
-Schedule::Schedule(std::string_view name, std::shared_ptr<OptimizerState> optimizer, Curve curve)
+RateSchedule::RateSchedule(std::string_view name, std::shared_ptr<OptimizerState> optimizer, Curve curve)
     : name_(name), optimizer_(std::move(optimizer)), curve_(std::move(curve)) {
   optimizer_->initial_lrs();
   const Tensor& rates = optimizer_->rates();
@@ -38,7 +38,7 @@ Schedule::Schedule(std::string_view name, std::shared_ptr<OptimizerState> optimi
   fill_block_of(0);
 }
 
-void Schedule::fill_block_of(std::int64_t step) const {
+void RateSchedule::fill_block_of(std::int64_t step) const {
   const std::int64_t block = step / block_rows;
   std::vector<double> rows;
   for (std::int64_t row = 0; row < block_rows; ++row) {
@@ -51,19 +51,19 @@ void Schedule::fill_block_of(std::int64_t step) const {
   ring_.select(0, block % 2).copy_(tensor(rows));
 }
 
-void Schedule::start() const {
+void RateSchedule::start() const {
   position_.fill_(-1);
   apply_all(AdvanceSchedule{}, {ring_, position_, optimizer_->rates()});
 }
 
-void Schedule::count() {
+void RateSchedule::count() {
   require<Error>(steps_taken_ < curve_.last_step, name_, "tried to step {} times, but total_steps is {}",
                  steps_taken_ + 1, curve_.last_step);
   if ((steps_taken_ + 1) % block_rows == 0) fill_block_of(steps_taken_ + 1);
   ++steps_taken_;
 }
 
-void Schedule::step() {
+void RateSchedule::step() {
   count();
   if (Recorder* const recorder = Recorder::active()) {
     const auto self = shared_from_this();
@@ -72,9 +72,9 @@ void Schedule::step() {
   apply_all(AdvanceSchedule{}, {ring_, position_, optimizer_->rates()});
 }
 
-StateDict Schedule::state_dict() const { return {{"last_epoch", position_}, {"rates", optimizer_->rates()}}; }
+StateDict RateSchedule::state_dict() const { return {{"last_epoch", position_}, {"rates", optimizer_->rates()}}; }
 
-void Schedule::load_state_dict(const StateDict& state) {
+void RateSchedule::load_state_dict(const StateDict& state) {
   if (state.contains("last_epoch") && state.at("last_epoch").dim() == 0) {
     const auto steps = state.at("last_epoch").item<std::int64_t>();
     const std::int64_t most = std::min(curve_.last_step, INT64_MAX / 2);

@@ -35,9 +35,9 @@ struct Curve {
 
 /// Plays a curve on the device, with one small kernel a step that a compiled step can replay. The changes wait in a
 /// ring of two blocks. The host counts steps too, and fills a block as the count enters it.
-class Schedule : public std::enable_shared_from_this<Schedule> {
+class RateSchedule : public std::enable_shared_from_this<RateSchedule> {
  public:
-  Schedule(std::string_view name, std::shared_ptr<OptimizerState> optimizer, Curve curve);
+  RateSchedule(std::string_view name, std::shared_ptr<OptimizerState> optimizer, Curve curve);
 
   /// Applies step 0.
   void start() const;

@@ -11,7 +11,7 @@
 
 namespace autograd {
 namespace detail {
-class Schedule;
+class RateSchedule;
 }
 
 namespace optim {
@@ -38,13 +38,13 @@ class LRScheduler {
   void load_state_dict(const StateDict& state);
 
   /// For the engine's own use.
-  [[nodiscard]] const std::shared_ptr<detail::Schedule>& impl() const noexcept { return schedule_; }
+  [[nodiscard]] const std::shared_ptr<detail::RateSchedule>& impl() const noexcept { return schedule_; }
 
  protected:
-  explicit LRScheduler(std::shared_ptr<detail::Schedule> schedule) noexcept : schedule_(std::move(schedule)) {}
+  explicit LRScheduler(std::shared_ptr<detail::RateSchedule> schedule) noexcept : schedule_(std::move(schedule)) {}
 
  private:
-  std::shared_ptr<detail::Schedule> schedule_;
+  std::shared_ptr<detail::RateSchedule> schedule_;
 };
 
 struct StepLROptions {
