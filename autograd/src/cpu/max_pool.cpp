@@ -9,15 +9,54 @@
 namespace autograd::detail::cpu {
 namespace {
 
-using kernels::Grid;
 using kernels::Pooling;
+
+/// The taps of a whole row of outputs. Those along the row are the same in every row, and are listed once.
+class RowTaps {
+ public:
+  explicit RowTaps(const Pooling& shape) : across_(shape), columns_(shape.windows[2]) {
+    across_.windows[2] = {};
+    const Pooling along{.windows = {{{}, {}, columns_}}};
+    for (int column = 0; column < columns_.output; ++column) {
+      for_each_tap(along, {0, 0, column}, [&](std::int64_t pixel, int tap) {
+        taps_.push_back({pixel * shape.channels, column * shape.channels, tap});
+      });
+    }
+  }
+
+  /// The rows of one image's outputs, over all of its depth.
+  [[nodiscard]] std::int64_t rows() const { return across_.output().count(); }
+  /// The elements of one.
+  [[nodiscard]] std::int64_t length() const { return columns_.output * across_.channels; }
+
+  /// Calls `visit(offset in the input image, offset in the output row, tap)`, in order for each output.
+  template <class Visit>
+  void for_each(std::int64_t row, const Visit& visit) const {
+    for_each_tap(across_, across_.output().pixel(row), [&](std::int64_t input_row, int outer_tap) {
+      const std::int64_t start = input_row * columns_.input * across_.channels;
+      const int first_tap = outer_tap * columns_.size;
+      for (const Tap& tap : taps_) visit(start + tap.input, tap.output, first_tap + tap.number);
+    });
+  }
+
+ private:
+  struct Tap {
+    std::int64_t input;
+    std::int64_t output;
+    int number;
+  };
+
+  Pooling across_;
+  kernels::Window columns_;
+  std::vector<Tap> taps_;
+};
 
 template <class T>
 void challenge(const T* x, std::int32_t tap, std::int32_t none, T* best, std::int32_t* winner, std::int64_t channels) {
 #pragma omp simd
   for (std::int64_t c = 0; c < channels; ++c) {
-    // Summed, not short-circuited, so that the loop has no branch.
-    const bool wins = int{x[c] > best[c]} + int{kernels::is_nan(x[c])} + int{winner[c] == none} > 0;
+    // Not short-circuited, so that the loop has no branch.
+    const bool wins = (x[c] > best[c]) | kernels::is_nan(x[c]) | (winner[c] == none);
     const T value = wins ? x[c] : best[c];
     const std::int32_t place = wins ? tap : winner[c];
     best[c] = value;
@@ -28,58 +67,56 @@ void challenge(const T* x, std::int32_t tap, std::int32_t none, T* best, std::in
 template <class T, class Winner>
 void max_pool(const kernels::MaxPool& call) {
   const Pooling& shape = call.shape;
-  const Grid output = shape.output();
+  const RowTaps taps{shape};
+  const std::int64_t length = taps.length();
   const auto none = static_cast<std::int32_t>(shape.taps().count());
-  const std::int64_t lines = shape.batch * output.depth * output.rows;
-  const std::int64_t length = output.columns * shape.channels;
-#pragma omp parallel if (lines * length > parallel_grain)
+#pragma omp parallel if (shape.batch * taps.rows() * length > parallel_grain)
   {
-    // Winners as wide as the values keep the comparison in one kind of vector.
+    // Until a row is done its winners are int32, so that they and the values fill vectors alike.
     std::vector<std::int32_t> winners(length);
 #pragma omp for schedule(static)
-    for (std::int64_t line = 0; line < lines; ++line) {
-      const std::int64_t first = line * output.columns;
-      const T* const image =
-          static_cast<const T*>(call.x) + (first / output.count() * shape.input().count() * shape.channels);
-      T* const best = static_cast<T*>(call.y) + (line * length);
+    for (std::int64_t row = 0; row < shape.batch * taps.rows(); ++row) {
+      const T* const x = static_cast<const T*>(call.x) + (row / taps.rows() * shape.input().count() * shape.channels);
+      T* const best = static_cast<T*>(call.y) + (row * length);
       std::fill_n(best, length, -std::numeric_limits<T>::infinity());
       std::ranges::fill(winners, none);
-      for (kernels::Pixel at = output.pixel(first % output.count()); at[2] < output.columns; ++at[2]) {
-        const std::int64_t to = at[2] * shape.channels;
-        for_each_tap(shape, at, [&](std::int64_t pixel, int tap) {
-          challenge(image + (pixel * shape.channels), tap, none, best + to, winners.data() + to, shape.channels);
-        });
-      }
-      std::ranges::copy(winners, static_cast<Winner*>(call.winners) + (line * length));
+      taps.for_each(row % taps.rows(), [&, channels = shape.channels](std::int64_t from, std::int64_t to, int tap) {
+        challenge(x + from, tap, none, best + to, winners.data() + to, channels);
+      });
+      std::copy_n(winners.data(), length, static_cast<Winner*>(call.winners) + (row * length));
     }
   }
 }
 
+template <class T>
+void collect(const T* dy, const std::int32_t* winner, std::int32_t tap, T* dx, std::int64_t channels) {
+#pragma omp simd
+  for (std::int64_t c = 0; c < channels; ++c) {
+    const T gradient = dy[c];
+    dx[c] += winner[c] == tap ? gradient : T{0};
+  }
+}
+
+/// Windows overlap, so each image belongs to one thread.
 template <class T, class Winner>
 void max_pool_backward(const kernels::MaxPoolBackward& call) {
   const Pooling& shape = call.shape;
-  const std::array<kernels::Window, 3>& windows = shape.windows;
-  const std::int64_t channels = shape.channels;
-  const Grid input = shape.input();
-  const Grid output = shape.output();
-  const std::int64_t none = shape.taps().count();
-  std::vector<std::int64_t> offsets(none);
-  for (std::int64_t tap = 0; tap < none; ++tap) {
-    const auto [k, i, j] = shape.taps().pixel(tap);
-    offsets[tap] = input.index(k * windows[0].dilation, i * windows[1].dilation, j * windows[2].dilation) * channels;
-  }
-#pragma omp parallel for schedule(static) if (shape.batch * input.count() * channels > parallel_grain)
-  for (std::int64_t image = 0; image < shape.batch; ++image) {
-    T* const dx = static_cast<T*>(call.dx) + (image * input.count() * channels);
-    std::fill_n(dx, input.count() * channels, T{0});
-    for (std::int64_t pixel = 0; pixel < output.count(); ++pixel) {
-      const auto [k, i, j] = output.pixel(pixel);
-      const std::int64_t corner = input.index(windows[0].start(k), windows[1].start(i), windows[2].start(j)) * channels;
-      const std::int64_t from = ((image * output.count()) + pixel) * channels;
-      const Winner* const winners = static_cast<const Winner*>(call.winners) + from;
-      const T* const dy = static_cast<const T*>(call.dy) + from;
-      for (std::int64_t c = 0; c < channels; ++c) {
-        if (winners[c] != none) dx[corner + offsets[winners[c]] + c] += dy[c];
+  const RowTaps taps{shape};
+  const std::int64_t image_size = shape.input().count() * shape.channels;
+#pragma omp parallel if (shape.batch * image_size > parallel_grain)
+  {
+    std::vector<std::int32_t> winners(taps.length());
+#pragma omp for schedule(static)
+    for (std::int64_t image = 0; image < shape.batch; ++image) {
+      T* const dx = static_cast<T*>(call.dx) + (image * image_size);
+      std::fill_n(dx, image_size, T{0});
+      for (std::int64_t row = 0; row < taps.rows(); ++row) {
+        const std::int64_t first = ((image * taps.rows()) + row) * taps.length();
+        const T* const dy = static_cast<const T*>(call.dy) + first;
+        std::copy_n(static_cast<const Winner*>(call.winners) + first, winners.size(), winners.data());
+        taps.for_each(row, [&, channels = shape.channels](std::int64_t to, std::int64_t from, int tap) {
+          collect(dy + from, winners.data() + from, tap, dx + to, channels);
+        });
       }
     }
   }
