@@ -13,10 +13,25 @@ namespace {
 
 using namespace bench;  // NOLINT(google-build-using-namespace): this is the namespace's main function
 
-const std::map<std::string, void (*)(const Context&)> suites{
-    {"attention", attention}, {"batchnorm", batchnorm}, {"conv", conv},         {"microbatch", microbatch},
-    {"numerics", numerics},   {"overhead", overhead},   {"tradeoff", tradeoff},
+struct Suite {
+  void (*run)(const Context&);
+  bool needs_gpu = true;
 };
+
+// clang-format off
+const std::map<std::string, Suite> suites{
+    {"attention", {attention}},
+    {"batchnorm", {batchnorm}},
+    {"conv", {conv}},
+    {"microbatch", {microbatch}},
+    {"numerics", {numerics}},
+    {"overhead", {.run = overhead, .needs_gpu = false}},
+    {"tradeoff", {tradeoff}},
+#ifdef BENCH_WITH_AUTOGRAD
+    {"kernels", {engine_kernels}},
+#endif
+};
+// clang-format on
 const std::map<std::string, Precision> precisions{
     {"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"fp16", Precision::fp16}, {"bf16", Precision::bf16}};
 
@@ -95,8 +110,8 @@ void run(const Arguments& a) {
   if (a.workspace_mib) context.workspace_limit = *a.workspace_mib << 20;
 
   for (const std::string& name : a.suites) {
-    if (gpu || name == "overhead") {
-      suites.at(name)(context);
+    if (const Suite& suite = suites.at(name); gpu || !suite.needs_gpu) {
+      suite.run(context);
     } else {
       report.note(name + ": left out, as it needs a GPU");
     }

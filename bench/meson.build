@@ -4,16 +4,30 @@ bench_layers_dep = declare_dependency(
   include_directories: '.',
 )
 
-# The program holds the peer's script, so that it works wherever it is installed.
-attention_torch = configure_file(
-  input: 'peers/script.hpp.in',
-  output: 'attention_torch.hpp',
-  configuration: {'NAME': 'attention_torch', 'TEXT': fs.read('peers/attention_torch.py')},
-)
+# The program holds the peers' scripts, so that it works wherever it is installed.
+peer_scripts = []
+foreach name : ['attention_torch', 'op_torch']
+  peer_scripts += configure_file(
+    input: 'peers/script.hpp.in',
+    output: name + '.hpp',
+    configuration: {'NAME': name, 'TEXT': fs.read('peers' / name + '.py')},
+  )
+endforeach
+
+engine_suites_dep = []
+if with_autograd
+  engine_suites_dep = declare_dependency(
+    sources: files(
+      'kernels.cpp',
+    ),
+    compile_args: '-DBENCH_WITH_AUTOGRAD',
+    dependencies: autograd_dep,
+  )
+endif
 
 cudnnxx_bench = executable(
   'cudnnxx-bench',
-  attention_torch,
+  peer_scripts,
   'attention.cpp',
   'batchnorm.cpp',
   'convolution.cpp',
@@ -25,6 +39,6 @@ cudnnxx_bench = executable(
   'planned_convolution.cpp',
   'raw_convolution.cpp',
   'report.cpp',
-  dependencies: [bench_layers_dep, cudnnxx_dep, cli11_dep, json_dep],
+  dependencies: [bench_layers_dep, cudnnxx_dep, cli11_dep, json_dep, engine_suites_dep],
   install: true,
 )

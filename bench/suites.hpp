@@ -18,7 +18,7 @@ enum class Precision { fp32, tf32, fp16, bf16 };
 /// What the command line chose. Each suite has its own default for what it did not.
 struct Context {
   Report& report;
-  /// Null if there is none; only `overhead` is called then.
+  /// Null if there is none; only the suites that need none are called then.
   const Gpu* gpu;
   cx::PlanCache* cache;
   std::vector<Layer> layers;
@@ -35,5 +35,8 @@ void numerics(const Context& context);
 void batchnorm(const Context& context);
 void attention(const Context& context);
 void overhead(const Context& context);
+
+// These are built only with autograd.
+void engine_kernels(const Context& context);
 
 }  // namespace bench
