@@ -10,7 +10,6 @@ kernel_sources = files(
   'src/reduce.cu',
   'src/resample.cu',
   'src/scan.cu',
-  'src/sgd.cu',
   'src/sort.cu',
   'src/space_to_depth.cu',
 )

@@ -1,9 +1,13 @@
 // What the CPU and the GPU share, checked on the host.
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <string>
+#include <vector>
 
 #include "kernels/functions.hpp"
 #include "kernels/random.hpp"
+#include "kernels/sort.hpp"
 #include "kernels/window.hpp"
 #include "support/test.hpp"
 
@@ -33,6 +37,28 @@ TEST_CASE("a function's row gives its text to a code generator") {
   CHECK(std::string{relu.name} == "relu");
   CHECK(relu.arity == 1);
   CHECK(std::string{relu.expression} == "a < 0 ? 0 : a");
+}
+
+TEST_CASE("the GPU's steps of sorting give a stable order for any length") {
+  const std::int64_t length = GENERATE(1, 64, 65, 128, 200, 321);
+  const std::int64_t count = 2 * length;
+  std::vector<std::int32_t> values(count);
+  for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<std::int32_t>(i * 7919 % 23) - 11;
+  const kernels::Argsort sort{kernels::Type::int32, 2, length, false, values.data()};
+
+  std::vector<kernels::Argsort::Item> runs(count);
+  std::vector<kernels::Argsort::Item> merged(count);
+  for (std::int64_t i = 0; i < count; ++i) sort.place<std::int32_t>(i, runs.data());
+  for (std::int64_t run = kernels::Argsort::first_run; run < length; run *= 2, runs.swap(merged)) {
+    for (std::int64_t i = 0; i < count; ++i) sort.merge(i, run, runs.data(), merged.data());
+  }
+  for (const std::int64_t first : {std::int64_t{0}, length}) {
+    std::vector<std::int64_t> expected(length);
+    std::iota(expected.begin(), expected.end(), 0);
+    std::ranges::stable_sort(expected, {}, [&](std::int64_t i) { return values[first + i]; });
+    CHECK(std::equal(expected.begin(), expected.end(), runs.begin() + first,
+                     [](std::int64_t index, kernels::Argsort::Item item) { return index == item.index; }));
+  }
 }
 
 TEST_CASE("integer powers are exact") {

@@ -45,8 +45,7 @@ Operand detail::fill_value(std::string_view op, const Tensor& input, const Tenso
   if (is_floating_point(input.dtype())) return value;
   const double real = value.scalar()->real();
   if (input.dtype() == boolean) return real != 0;
-  require(value.scalar()->dtype() != float32 || std::abs(real) < 0x1p63, op, "a {} tensor cannot hold {}",
-          input.dtype(), real);
+  require(value.scalar()->dtype() != float32 || std::abs(real) < 0x1p63, op, "{} cannot hold {}", input.dtype(), real);
   return value.scalar()->integer();
 }
 
