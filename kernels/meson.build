@@ -2,6 +2,9 @@ kernel_sources = files(
   'src/cross_entropy.cu',
   'src/gradients.cu',
   'src/halving_max_pool.cu',
+  'src/dropout.cu',
+  'src/embedding.cu',
+  'src/gelu.cu',
   'src/index.cu',
   'src/max_pool.cu',
   'src/optimizer.cu',
@@ -12,6 +15,9 @@ kernel_sources = files(
   'src/scan.cu',
   'src/sort.cu',
   'src/space_to_depth.cu',
+  'src/row_norm.cu',
+  'src/sgd.cu',
+  'src/softmax.cu',
 )
 kernel_objects = nvcc.process(
   kernel_sources,

@@ -101,8 +101,16 @@ struct BatchNormBackwardCall {
   void* dbias = nullptr;
 };
 
-/// c = a b for a batch of nonempty matrices: a is (m, k), b is (k, n), and c is (m, n), packed and row-major.
+/// c = a b for a batch of nonempty matrices: a is (m, k), b is (k, n), and c is (m, n), packed and row-major. A bias
+/// or an activation needs a batch of 1, and arrays that are 16-byte aligned.
 struct MatmulCall {
+  /// What is done to the product, after its bias. GELU has the tanh form, and needs a half type.
+  enum class Activation : std::uint8_t {
+    none,
+    gelu,           ///< c = gelu(product), and `extra` gets the product
+    gelu_backward,  ///< c = product * gelu'(`preactivation`), and `extra` gets the sum of each column of c
+  };
+
   struct Matrix {
     bool column_major = false;
     std::int64_t leading = 0;  ///< The distance between rows, or between columns.
@@ -120,6 +128,10 @@ struct MatmulCall {
     Matrix a{};
     Matrix b{};
     std::uint32_t alignment = 0;  ///< A power of two that the addresses of a and b are multiples of.
+    bool widens = false;          ///< Whether c is float32 although `dtype` is a half type.
+    bool has_bias = false;
+    Activation activation = Activation::none;
+    bool has_extra = false;
 
     friend auto operator<=>(const Problem&, const Problem&) = default;
   };
@@ -128,6 +140,10 @@ struct MatmulCall {
   const void* a = nullptr;
   const void* b = nullptr;
   void* c = nullptr;
+  const void* bias = nullptr;  ///< (n), added to each row.
+  const void* preactivation = nullptr;
+  void* extra = nullptr;
+  void* partials = nullptr;  ///< The scratch of kernels::ColumnSums, if `extra` is such sums.
 };
 
 }  // namespace autograd::detail

@@ -4,10 +4,7 @@
 
 #include <algorithm>
 
-#include "core/calls.hpp"
 #include "core/check.hpp"
-#include "core/layout.hpp"
-#include "cpu/cpu.hpp"
 
 namespace autograd::detail::cpu {
 
@@ -39,19 +36,6 @@ SerialBlas::SerialBlas() {
 
 SerialBlas::~SerialBlas() {
   if (threads_ > 1) openblas_set_num_threads(threads_);
-}
-
-template <>
-void run(const MatmulCall& call) {
-  const MatmulCall::Problem& p = call.problem;
-  require_blas_sizes("matmul", {p.m, p.n, p.k, p.a.leading, p.b.leading});
-  kernels::dispatch_float(kernel_type(p.dtype), [&]<class T>(T) {
-    for (std::int64_t i = 0; i < p.batch; ++i) {
-      gemm<T>(p.m, p.n, p.k, {static_cast<const T*>(call.a) + (i * p.a.batch_stride), p.a.leading, p.a.column_major},
-              {static_cast<const T*>(call.b) + (i * p.b.batch_stride), p.b.leading, p.b.column_major},
-              static_cast<T*>(call.c) + (i * p.m * p.n), p.n);
-    }
-  });
 }
 
 }  // namespace autograd::detail::cpu

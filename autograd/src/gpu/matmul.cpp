@@ -1,17 +1,23 @@
 // cuBLAS is column-major, and a row-major matrix is its own transpose to it. So c = a b is asked for as c' = b' a'.
-#include "core/calls.hpp"
+#include <bit>
+
 #include "core/check.hpp"
-#include "gpu/typed.hpp"
+#include "core/matmul_activation.hpp"
+#include "gpu/fastest.hpp"
 
 namespace autograd::detail::gpu {
 namespace {
 
+using Activation = MatmulCall::Activation;
 using Operation = Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
 using MatrixLayout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 using Preference = Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
 
 /// What cuBLAS recommends for Hopper, and more than earlier GPUs want.
 constexpr std::uint64_t workspace_limit = std::uint64_t{32} << 20U;
+
+/// How many of the heuristics' algorithms are timed.
+constexpr int timed_algorithms = 8;
 
 template <class Setter, class Handle, class Attribute, class Value>
 void set(Setter setter, const Handle& handle, Attribute attribute, Value value) {
@@ -27,7 +33,17 @@ cudaDataType cuda_type(DType dtype) {
   }
 }
 
-Operation describe_operation(const MatmulCall::Problem& problem) {
+/// With `activates`, the epilogue does all that follows the product, and otherwise only adds the bias.
+cublasLtEpilogue_t epilogue_for(const MatmulCall::Problem& p, bool activates) {
+  if (!activates) return p.has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  if (p.activation == Activation::gelu_backward) {
+    return p.has_extra ? CUBLASLT_EPILOGUE_DGELU_BGRAD : CUBLASLT_EPILOGUE_DGELU;
+  }
+  if (p.has_extra) return p.has_bias ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_AUX;
+  return p.has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+}
+
+Operation describe_operation(const MatmulCall::Problem& problem, bool activates) {
   cublasComputeType_t compute = problem.dtype == float64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
   if (problem.dtype == float32 && backends::cuda.matmul.allow_tf32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
   cublasLtMatmulDesc_t created = nullptr;
@@ -37,14 +53,16 @@ Operation describe_operation(const MatmulCall::Problem& problem) {
   const auto how = [](const MatmulCall::Matrix& matrix) { return matrix.column_major ? CUBLAS_OP_T : CUBLAS_OP_N; };
   set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSA, how(problem.b));
   set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, how(problem.a));
+  set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_for(problem, activates));
+  if (activates) set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, problem.n);
   return operation;
 }
 
-MatrixLayout describe_matrix(const MatmulCall::Problem& problem, const MatmulCall::Matrix& matrix, std::int64_t rows,
-                             std::int64_t columns) {
+MatrixLayout describe_matrix(const MatmulCall::Problem& problem, DType dtype, const MatmulCall::Matrix& matrix,
+                             std::int64_t rows, std::int64_t columns) {
   if (!matrix.column_major) std::swap(rows, columns);
   cublasLtMatrixLayout_t created = nullptr;
-  check_cublas(cublasLtMatrixLayoutCreate(&created, cuda_type(problem.dtype), rows, columns, matrix.leading),
+  check_cublas(cublasLtMatrixLayoutCreate(&created, cuda_type(dtype), rows, columns, matrix.leading),
                "describing a matrix");
   MatrixLayout layout{created};
   set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
@@ -60,59 +78,109 @@ Preference describe_limits(const MatmulCall::Problem& problem) {
   set(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit);
   // Split sums are not rounded to a half type on the way.
   set(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-      CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+      problem.widens ? CUBLASLT_REDUCTION_SCHEME_MASK : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES}) {
     set(cublasLtMatmulPreferenceSetAttribute, preference, operand, problem.alignment);
   }
   return preference;
 }
 
+/// The descriptors of one product. If it has an activation, that runs in the epilogue or else as a kernel of our own.
 class Product {
  public:
-  Product(Context& context, const MatmulCall::Problem& p)
+  Product(Context& context, const MatmulCall::Problem& p, bool activates)
       : context_(context),
-        operation_(describe_operation(p)),
-        a_(describe_matrix(p, p.a, p.m, p.k)),
-        b_(describe_matrix(p, p.b, p.k, p.n)),
-        c_(describe_matrix(p, {.leading = p.n, .batch_stride = p.m * p.n}, p.m, p.n)) {
-    int found = 0;
-    check_cublas(cublasLtMatmulAlgoGetHeuristic(context.cublas(), operation_.get(), b_.get(), a_.get(), c_.get(),
-                                                c_.get(), describe_limits(p).get(), 1, &choice_, &found),
-                 "choosing a kernel");
-    require<Error>(found > 0, "matmul", "cuBLASLt has no {} kernel for {} products of ({}, {}) by ({}, {})", p.dtype,
-                   p.batch, p.m, p.k, p.k, p.n);
+        problem_(p),
+        activates_(activates),
+        operation_(describe_operation(p, activates)),
+        a_(describe_matrix(p, p.dtype, p.a, p.m, p.k)),
+        b_(describe_matrix(p, p.dtype, p.b, p.k, p.n)),
+        c_(describe_matrix(p, p.widens ? float32 : p.dtype, {.leading = p.n, .batch_stride = p.m * p.n}, p.m, p.n)) {}
+
+  /// At most `count`, the most promising first.
+  [[nodiscard]] std::vector<cublasLtMatmulHeuristicResult_t> algorithms(int count) const {
+    // The heuristics read the alignment off the pointers, and later calls promise no more than this one.
+    void* const aligned = std::bit_cast<void*>(std::uintptr_t{16});
+    point_to({.bias = aligned, .preactivation = aligned, .extra = aligned});
+    std::vector<cublasLtMatmulHeuristicResult_t> found(count);
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(context_.cublas(), operation_.get(), b_.get(), a_.get(), c_.get(), c_.get(),
+                                       describe_limits(problem_).get(), count, found.data(), &count);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
+    check_cublas(status, "choosing a kernel");
+    found.resize(count);
+    return found;
   }
 
   template <class Scale>
-  void run(const MatmulCall& call) const {
+  void run(const MatmulCall& call, const cublasLtMatmulHeuristicResult_t& choice) const {
     const Scale one = 1;
     const Scale zero = 0;
-    const auto workspace = context_.workspace(choice_.workspaceSize);
-    check_cublas(cublasLtMatmul(context_.cublas(), operation_.get(), &one, call.b, b_.get(), call.a, a_.get(), &zero,
-                                call.c, c_.get(), call.c, c_.get(), &choice_.algo, workspace.data(), workspace.size(),
-                                context_.stream()),
-                 "launching a product");
+    const auto workspace = context_.workspace(choice.workspaceSize);
+    void* const c = activates_ ? call.c : product_target(call);
+    point_to(call);
+    check_cublas(
+        cublasLtMatmul(context_.cublas(), operation_.get(), &one, call.b, b_.get(), call.a, a_.get(), &zero, c,
+                       c_.get(), c, c_.get(), &choice.algo, workspace.data(), workspace.size(), context_.stream()),
+        "launching a product");
+    if (!activates_) activate(call, [&](const auto& kernel) { launch(kernel, context_.queue()); });
   }
 
  private:
+  /// The epilogue's operands are attributes of the descriptor.
+  void point_to(const MatmulCall& call) const {
+    const auto point = [&](cublasLtMatmulDescAttributes_t attribute, const void* pointer) {
+      set(cublasLtMatmulDescSetAttribute, operation_, attribute, std::bit_cast<std::uintptr_t>(pointer));
+    };
+    if (problem_.has_bias) point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
+    if (!activates_) return;
+    const bool forward = problem_.activation == Activation::gelu;
+    if (!forward) point(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, call.preactivation);
+    if (problem_.has_extra) {
+      point(forward ? CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER : CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.extra);
+    }
+  }
+
   Context& context_;
+  MatmulCall::Problem problem_;
+  bool activates_;
   Operation operation_;
   MatrixLayout a_;
   MatrixLayout b_;
   MatrixLayout c_;
-  cublasLtMatmulHeuristicResult_t choice_{};
 };
+
+/// A product writes all of its results and reads none, so its candidates can be timed on the operands of `call`.
+Runner<MatmulCall> plan(Context& context, const MatmulCall& call) {
+  const MatmulCall::Problem& p = call.problem;
+  const bool timed = backends::cudnn.benchmark && !backends::cudnn.deterministic;
+  std::vector<Runner<MatmulCall>> candidates;
+  const auto offer = [&](bool activates) {
+    const auto product = std::make_shared<const Product>(context, p, activates);
+    for (const cublasLtMatmulHeuristicResult_t& choice : product->algorithms(timed ? timed_algorithms : 1)) {
+      candidates.emplace_back([product, choice](const MatmulCall& operands) {
+        operands.problem.dtype == float64 ? product->run<double>(operands, choice)
+                                          : product->run<float>(operands, choice);
+      });
+    }
+  };
+
+  // The epilogues take rows of whole vectors. That for the gradient is used only where it is seen to be faster.
+  const bool has_epilogue = p.activation != Activation::none && p.n % 8 == 0;
+  if (has_epilogue && (timed || p.activation == Activation::gelu)) offer(true);
+  if (timed || candidates.empty()) offer(false);
+  require<Error>(!candidates.empty(), "matmul", "cuBLASLt has no {} kernel for {} products of ({}, {}) by ({}, {})",
+                 p.dtype, p.batch, p.m, p.k, p.k, p.n);
+  return candidates[fastest(context, candidates.size(), [&](std::size_t i) { candidates[i](call); })];
+}
 
 }  // namespace
 
 template <>
 void run_library(Device device, const MatmulCall& call) {
   require(call.problem.batch <= INT32_MAX, "matmul", "expected fewer than 2^31 matrices, got {}", call.problem.batch);
-  run_typed(device, call, [&]<class T>(Context& context, T) {
-    return [product = std::make_shared<const Product>(context, call.problem)](const MatmulCall& operands) {
-      product->run<cx::Scalar<T>>(operands);
-    };
-  });
+  Context& context = Context::of(device);
+  context.use([&] { context.run_planned(call, [&] { return plan(context, call); }); });
 }
 
 }  // namespace autograd::detail::gpu

@@ -1,11 +1,13 @@
+#include "ops/matmul.hpp"
+
 #include <bit>
 
 #include "autograd/functional/linear.hpp"
 #include "autograd/math.hpp"
-#include "core/calls.hpp"
 #include "core/launch.hpp"
 #include "core/modes.hpp"
 #include "ops/copy.hpp"
+#include "ops/rows.hpp"
 
 namespace autograd {
 namespace detail {
@@ -26,60 +28,41 @@ std::optional<MatmulCall::Matrix> as_matrix(const Layout& layout) {
   return std::nullopt;
 }
 
-Tensor multiply(const Tensor& a, const Tensor& b);
-
-/// Both inputs are matrices, or both are batches of one length.
-struct Matmul final : Op {
-  [[nodiscard]] std::string_view name() const override { return "matmul"; }
-
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
-    Shape shape = inputs[0].shape();
-    shape.back() = inputs[1].size(-1);
-    return {{dense(std::move(shape), inputs[0].dtype(), inputs[0].device())}};
-  }
-
-  void run(TensorSpan inputs, TensorSpan outputs) const override {
-    const Tensor& a = inputs[0];
-    const Tensor& b = inputs[1];
-    if (a.numel() == 0 || b.numel() == 0) return launch_zero(outputs[0]);
-    const auto offset_bits =
-        static_cast<std::uint32_t>((layout_of(a).offset | layout_of(b).offset) * element_size(a.dtype()));
-    const MatmulCall::Problem problem{.dtype = a.dtype(),
-                                      .batch = a.dim() == 3 ? a.size(0) : 1,
-                                      .m = a.size(-2),
-                                      .n = b.size(-1),
-                                      .k = a.size(-1),
-                                      .a = *as_matrix(layout_of(a)),
-                                      .b = *as_matrix(layout_of(b)),
-                                      .alignment = 1U << std::countr_zero(offset_bits | 16U)};
-    launch(a.device(), MatmulCall{problem, data_of(a), data_of(b), data_of(outputs[0])});
-  }
-
-  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& needs) const override {
-    return {needs[1] ? inputs[0] : Tensor{}, needs[0] ? inputs[1] : Tensor{}};
-  }
-
-  [[nodiscard]] Tensors backward(const Backward& context) const override {
-    const auto flipped = [](const Tensor& x) { return x.transpose(-1, -2); };
-    // The gradient of a transposed weight is made transposed, which spares a copy on its way to the weight.
-    const auto product_for = [&](std::size_t input, const Tensor& left, const Tensor& right) {
-      const auto matrix = as_matrix(context.inputs[input]);
-      return matrix && matrix->column_major ? flipped(multiply(flipped(right), flipped(left))) : multiply(left, right);
-    };
-    return {context.needs[0] ? product_for(0, context.grad(), flipped(context.saved[1])) : Tensor{},
-            context.needs[1] ? product_for(1, flipped(context.saved[0]), context.grad()) : Tensor{}};
-  }
-};
-
-Tensor multiply(const Tensor& a, const Tensor& b) {
-  const auto readable = [](const Tensor& x) { return as_matrix(layout_of(x)) ? x : x.contiguous(); };
-  return apply_one(Matmul{}, {readable(widen_on_cpu(a)), readable(widen_on_cpu(b))}).to(a.dtype());
+Layout product_layout(TensorSpan inputs, DType dtype) {
+  Shape shape = inputs[0].shape();
+  shape.back() = inputs[1].size(-1);
+  return dense(std::move(shape), dtype, inputs[0].device());
 }
 
-Tensor broadcast_multiply(std::string_view op, const Tensor& a, const Tensor& b) {
+MatmulCall product_call(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& c) {
+  const auto address_bits = std::bit_cast<std::uintptr_t>(data_of(a)) | std::bit_cast<std::uintptr_t>(data_of(b));
+  const MatmulCall::Problem problem{.dtype = a.dtype(),
+                                    .batch = a.dim() == 3 ? a.size(0) : 1,
+                                    .m = a.size(-2),
+                                    .n = b.size(-1),
+                                    .k = a.size(-1),
+                                    .a = *as_matrix(layout_of(a)),
+                                    .b = *as_matrix(layout_of(b)),
+                                    .alignment = 1U << std::countr_zero(address_bits | 16U),
+                                    .widens = c.dtype() != a.dtype(),
+                                    .has_bias = bias.defined()};
+  return {problem, data_of(a), data_of(b), data_of(c), data_or_null(bias)};
+}
+
+Tensor optional_at(TensorSpan tensors, std::size_t index) { return index < tensors.size() ? tensors[index] : Tensor{}; }
+
+Tensor multiply(const Tensor& a, const Tensor& b, const Tensor& bias = {}) {
+  // cuBLASLt serves a product with a vector through kernels that have no epilogue.
+  if (bias.defined() && (b.size(0) <= 1 || b.size(1) <= 1)) return multiply(a, b) + bias;
+  const auto readable = [](const Tensor& x) { return as_matrix(layout_of(x)) ? x : x.contiguous(); };
+  return apply_one(Matmul{}, present({readable(a), readable(b), bias.defined() ? packed(bias) : bias}));
+}
+
+/// A bias needs a `b` that is a matrix.
+Tensor broadcast_multiply(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& bias = {}) {
   if (b.dim() == 1) return broadcast_multiply(op, a, b.unsqueeze(1)).squeeze(-1);
-  if (a.dim() == 1) return broadcast_multiply(op, a.unsqueeze(0), b).squeeze(-2);
-  if (a.dim() == 2 && b.dim() == 2) return multiply(a, b);
+  if (a.dim() == 1) return broadcast_multiply(op, a.unsqueeze(0), b, bias).squeeze(-2);
+  if (a.dim() == 2 && b.dim() == 2) return multiply(a, b, bias);
 
   Shape shape = broadcast(op, {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
   const auto batched = [&](const Tensor& x) {
@@ -87,42 +70,119 @@ Tensor broadcast_multiply(std::string_view op, const Tensor& a, const Tensor& b)
     sizes.insert(sizes.end(), {x.size(-2), x.size(-1)});
     return x.expand(std::move(sizes)).flatten(0, -3);
   };
-  const Tensor result = b.dim() == 2 ? multiply(a.flatten(0, -2), b) : multiply(batched(a), batched(b));
+  const Tensor result = b.dim() == 2 ? multiply(a.flatten(0, -2), b, bias) : multiply(batched(a), batched(b));
   shape.insert(shape.end(), {a.size(-2), b.size(-1)});
   return result.view(std::move(shape));
 }
 
-Tensor checked_multiply(std::string_view op, const Tensor& left, const Tensor& right) {
-  const Tensor a = autocast(left);
-  const Tensor b = autocast(right);
+void require_alike(std::string_view op, const Tensor& a, const Tensor& b) {
   require(a.device() == b.device(), op, "expected all tensors on one device, got {} and {}", a.device(), b.device());
   require(a.dtype() == b.dtype() && is_floating_point(a.dtype()), op, "expected one floating-point type, got {} and {}",
           a.dtype(), b.dtype());
+}
+
+Tensor checked_multiply(std::string_view op, const Tensor& left, const Tensor& right) {
+  require(left.dim() > 0 && right.dim() > 0 && left.size(-1) == right.size(right.dim() == 1 ? 0 : -2), op,
+          "shapes {} and {} cannot be multiplied", left.shape(), right.shape());
+  const Tensor a = autocast(left);
+  const Tensor b = autocast(right);
+  require_alike(op, a, b);
   return broadcast_multiply(op, a, b);
 }
 
 }  // namespace
+
+std::vector<Result> Matmul::infer(TensorSpan inputs) const {
+  return {{product_layout(inputs, widens ? float32 : inputs[0].dtype())}};
+}
+
+void Matmul::run(TensorSpan inputs, TensorSpan outputs) const {
+  if (inputs[0].numel() == 0 || inputs[1].numel() == 0) return launch_zero(outputs[0]);
+  launch(outputs[0].device(), product_call(inputs[0], inputs[1], optional_at(inputs, 2), outputs[0]));
+}
+
+Tensors Matmul::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& needs) const {
+  return {needs[1] ? inputs[0] : Tensor{}, needs[0] ? inputs[1] : Tensor{}};
+}
+
+Tensors Matmul::backward(const Backward& context) const {
+  const auto flipped = [](const Tensor& x) { return x.transpose(-1, -2); };
+  // The gradient of a transposed weight is made transposed, which spares a copy on its way to the weight.
+  const auto product_for = [&](std::size_t input, const Tensor& left, const Tensor& right) {
+    const auto matrix = as_matrix(context.inputs[input]);
+    return matrix && matrix->column_major ? flipped(multiply(flipped(right), flipped(left))) : multiply(left, right);
+  };
+  const Tensor grad = as_matrix(layout_of(context.grad())) ? context.grad() : context.grad().contiguous();
+  Tensors grads(context.inputs.size());
+  if (grads.size() > 2 && context.needs[2]) grads[2] = grad.sum(0);
+  if (context.needs[1]) grads[1] = product_for(1, flipped(context.saved[0]), grad);
+  if (context.needs[0]) grads[0] = product_for(0, grad, flipped(context.saved[1]));
+  return grads;
+}
+
+std::vector<Result> MatmulGelu::infer(TensorSpan inputs) const {
+  return std::vector<Result>(keeps_preactivation ? 2 : 1, {product_layout(inputs, inputs[0].dtype())});
+}
+
+void MatmulGelu::run(TensorSpan inputs, TensorSpan outputs) const {
+  MatmulCall call = product_call(inputs[0], inputs[1], optional_at(inputs, 2), outputs[0]);
+  call.problem.activation = MatmulCall::Activation::gelu;
+  call.problem.has_extra = keeps_preactivation;
+  call.extra = data_or_null(optional_at(outputs, 1));
+  launch(outputs[0].device(), call);
+}
+
+std::vector<Result> MatmulGeluBackward::infer(TensorSpan inputs) const {
+  const Layout product = product_layout(inputs, inputs[0].dtype());
+  if (!sums_columns) return {{product}};
+  const std::int64_t columns = product.shape[1];
+  return {{product}, {dense({columns}, product.dtype, product.device)}, {partial_sums(product, columns, 1)}};
+}
+
+void MatmulGeluBackward::run(TensorSpan inputs, TensorSpan outputs) const {
+  MatmulCall call = product_call(inputs[0], inputs[1], {}, outputs[0]);
+  call.problem.activation = MatmulCall::Activation::gelu_backward;
+  call.problem.has_extra = sums_columns;
+  call.preactivation = data_of(inputs[2]);
+  call.extra = data_or_null(optional_at(outputs, 1));
+  call.partials = data_or_null(optional_at(outputs, 2));
+  launch(outputs[0].device(), call);
+}
+
 }  // namespace detail
 
 using detail::require;
 
-Tensor matmul(const Tensor& a, const Tensor& b) {
-  require(a.dim() > 0 && b.dim() > 0 && a.size(-1) == b.size(b.dim() == 1 ? 0 : -2), "matmul",
-          "shapes {} and {} cannot be multiplied", a.shape(), b.shape());
-  return detail::checked_multiply("matmul", a, b);
+Tensor matmul(const Tensor& a, const Tensor& b) { return detail::checked_multiply("matmul", a, b); }
+
+Tensor mm(const Tensor& input, const Tensor& mat2) {
+  require(input.dim() == 2 && mat2.dim() == 2, "mm", "expected two matrices, got shapes {} and {}", input.shape(),
+          mat2.shape());
+  return detail::checked_multiply("mm", input, mat2);
+}
+
+Tensor bmm(const Tensor& input, const Tensor& mat2) {
+  require(input.dim() == 3 && mat2.dim() == 3 && input.size(0) == mat2.size(0), "bmm",
+          "expected two batches of as many matrices, got shapes {} and {}", input.shape(), mat2.shape());
+  return detail::checked_multiply("bmm", input, mat2);
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  require(weight.dim() == 2, "linear", "expected a weight of shape (out, in), got {}", weight.shape());
-  require(input.dim() > 0 && input.size(-1) == weight.size(1), "linear",
+  constexpr std::string_view op = "linear";
+  require(weight.dim() == 2, op, "expected a weight of shape (out, in), got {}", weight.shape());
+  require(input.dim() > 0 && input.size(-1) == weight.size(1), op,
           "expected an input whose last size is {}, as the weight is {}, got {}", weight.size(1), weight.shape(),
           input.shape());
-  Tensor result = detail::checked_multiply("linear", input, weight.t());
-  if (!bias.defined()) return result;
+  const Tensor x = detail::autocast(input);
+  const Tensor w = detail::autocast(weight);
   const Tensor shift = detail::autocast(bias);
-  require(shift.shape() == Shape{weight.size(0)} && shift.dtype() == result.dtype(), "linear",
-          "expected a {} bias of shape [{}], got {} {}", result.dtype(), weight.size(0), shift.dtype(), shift.shape());
-  return result + shift;
+  detail::require_alike(op, x, w);
+  if (shift.defined()) {
+    require(shift.shape() == Shape{w.size(0)} && shift.dtype() == w.dtype(), op,
+            "expected a {} bias of shape [{}], got {} {}", w.dtype(), w.size(0), shift.dtype(), shift.shape());
+    detail::require_alike(op, x, shift);
+  }
+  return detail::broadcast_multiply(op, x, w.t(), shift);
 }
 
 }  // namespace autograd

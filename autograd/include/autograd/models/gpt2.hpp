@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "autograd/nn/embedding.hpp"
-#include "autograd/nn/module.hpp"
+#include "autograd/nn/module_list.hpp"
 #include "autograd/nn/normalization.hpp"
 
 namespace autograd::models {
@@ -50,7 +50,7 @@ class GPT2 : public nn::Module {
 
   /// As Module's, and also takes what Hugging Face's files may add: the prefix "transformer.", the causal masks
   /// "h.N.attn.bias" and "h.N.attn.masked_bias", and "lm_head.weight" if it equals "wte.weight".
-  void load_state_dict(const StateDict& state);
+  nn::IncompatibleKeys load_state_dict(const StateDict& state, nn::LoadOptions options = {});
 
   [[nodiscard]] const GPT2Config& config() const noexcept { return config_; }
 
@@ -88,7 +88,7 @@ class GPT2 : public nn::Module {
   GPT2Config config_;
   nn::Embedding wte_;
   nn::Embedding wpe_;
-  std::vector<Block> h_;
+  nn::ModuleList<Block> h_;
   nn::LayerNorm ln_f_;
 };
 

@@ -5,11 +5,10 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <vector>
 
 #include "autograd/creation.hpp"
 #include "autograd/nn/attention.hpp"
-#include "autograd/nn/dropout.hpp"
+#include "autograd/nn/module_list.hpp"
 #include "autograd/nn/normalization.hpp"
 
 namespace autograd::nn {
@@ -96,7 +95,7 @@ class TransformerEncoder : public Module {
                      const TransformerStackOptions& options = {});
   Tensor operator()(const Tensor& src, const EncoderMasks& masks = {}) const;
 
-  std::vector<TransformerEncoderLayer> layers;
+  ModuleList<TransformerEncoderLayer> layers;
   std::optional<LayerNorm> norm;
 
  protected:
@@ -110,7 +109,7 @@ class TransformerDecoder : public Module {
                      const TransformerStackOptions& options = {});
   Tensor operator()(const Tensor& tgt, const Tensor& memory, const DecoderMasks& masks = {}) const;
 
-  std::vector<TransformerDecoderLayer> layers;
+  ModuleList<TransformerDecoderLayer> layers;
   std::optional<LayerNorm> norm;
 
  protected:

@@ -1,0 +1,151 @@
+// Attention a head at a time, so that only one head's scores exist on each thread.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "core/attention_call.hpp"
+#include "core/layout.hpp"
+#include "cpu/blas.hpp"
+#include "cpu/cpu.hpp"
+#include "cpu/strided.hpp"
+
+namespace autograd::detail::cpu {
+namespace {
+
+using Pass = AttentionCall::Pass;
+
+/// One head of an array as a packed matrix.
+template <class T>
+class Head {
+ public:
+  Head(const AttentionCall::Problem& problem, const AttentionCall::Array& array, std::int64_t batch, std::int64_t head)
+      : stored_{kernel_type(problem.dtype),
+                (batch % array.sizes[0] * array.strides[0]) + (head % array.sizes[1] * array.strides[1]),
+                array.sizes[2], array.sizes[3], array.strides[2]},
+        values_(stored_.rows * stored_.columns) {}
+
+  Head read(const void* array) && {
+    stored_.read(array, values_.data());
+    return std::move(*this);
+  }
+  void write(void* array) const { stored_.write(array, values_.data()); }
+
+  [[nodiscard]] const T* row(std::int64_t i) const { return &values_[i % stored_.rows * stored_.columns]; }
+  [[nodiscard]] Matrix<T> matrix(bool transposed = false) const { return {row(0), stored_.columns, transposed}; }
+
+  /// Adds a b, where `inner` is the size that they share.
+  void add_product(Matrix<T> a, Matrix<T> b, std::int64_t inner) {
+    gemm(stored_.rows, stored_.columns, inner, a, b, values_.data(), stored_.columns, true);
+  }
+
+ private:
+  Strided stored_;
+  std::vector<T> values_;
+};
+
+/// The (queries, keys) weights of one head. They are cheap to normalise again, so the backward pass does.
+template <class T>
+std::vector<T> weights_of(const AttentionCall& call, const Head<T>& q, const Head<T>& k, std::int64_t batch,
+                          std::int64_t head) {
+  const AttentionCall::Problem& p = call.problem;
+  const std::int64_t queries = p.q.sizes[2];
+  const std::int64_t keys = p.k.sizes[2];
+  std::vector<T> weights(queries * keys);
+  gemm(queries, keys, p.q.sizes[3], q.matrix(), k.matrix(true), weights.data(), keys);
+  for (T& score : weights) score *= static_cast<T>(p.scale);
+  if (p.has_bias) {
+    const Head<T> bias = Head<T>{p, p.bias, batch, head}.read(call.bias);
+    for (std::int64_t i = 0; i < queries; ++i) {
+      std::transform(bias.row(i), bias.row(i) + keys, &weights[i * keys], &weights[i * keys], std::plus{});
+    }
+  }
+
+  for (std::int64_t i = 0; i < queries; ++i) {
+    T* const row = &weights[i * keys];
+    const std::int64_t seen = p.causal ? std::min(i + 1, keys) : keys;
+    // The bound makes a row of minus infinity give weights of zero.
+    const T top = std::max(*std::max_element(row, row + seen), std::numeric_limits<T>::lowest());
+    double sum = 0;
+    for (std::int64_t j = 0; j < seen; ++j) sum += row[j] = std::exp(row[j] - top);
+    const auto factor = static_cast<T>(sum == 0 ? 0 : 1 / sum);
+    for (std::int64_t j = 0; j < keys; ++j) row[j] = j < seen ? row[j] * factor : 0;
+    if (p.pass == Pass::training) {
+      static_cast<T*>(call.log_sum_exp)[(((batch * p.q.sizes[1]) + head) * queries) + i] =
+          sum == 0 ? top : top + static_cast<T>(std::log(sum));
+    }
+  }
+  return weights;
+}
+
+/// The gradient of the unscaled scores.
+template <class T>
+std::vector<T> score_gradients(const AttentionCall::Problem& p, const std::vector<T>& weights, const Head<T>& dy,
+                               const Head<T>& v) {
+  const std::int64_t keys = p.k.sizes[2];
+  std::vector<T> grads(weights.size());
+  gemm(p.q.sizes[2], keys, p.v.sizes[3], dy.matrix(), v.matrix(true), grads.data(), keys);
+  for (std::int64_t first = 0; first < std::ssize(grads); first += keys) {
+    T mean = 0;
+    for (std::int64_t j = first; j < first + keys; ++j) mean += weights[j] * grads[j];
+    for (std::int64_t j = first; j < first + keys; ++j) {
+      grads[j] = weights[j] * (grads[j] - mean) * static_cast<T>(p.scale);
+    }
+  }
+  return grads;
+}
+
+/// All the query heads that share one head of keys and values.
+template <class T>
+void attend(const AttentionCall& call, std::int64_t batch, std::int64_t shared) {
+  const AttentionCall::Problem& p = call.problem;
+  const std::int64_t queries = p.q.sizes[2];
+  const std::int64_t keys = p.k.sizes[2];
+  const std::int64_t group = p.q.sizes[1] / p.k.sizes[1];
+  const Head<T> k = Head<T>{p, p.k, batch, shared}.read(call.k);
+  const Head<T> v = Head<T>{p, p.v, batch, shared}.read(call.v);
+  Head<T> dk{p, p.k, batch, shared};
+  Head<T> dv{p, p.v, batch, shared};
+
+  for (std::int64_t head = shared * group; head < (shared + 1) * group; ++head) {
+    const Head<T> q = Head<T>{p, p.q, batch, head}.read(call.q);
+    const std::vector<T> weights = weights_of(call, q, k, batch, head);
+    if (p.pass != Pass::backward) {
+      Head<T> y{p, p.y, batch, head};
+      y.add_product({weights.data(), keys}, v.matrix(), keys);
+      y.write(call.y);
+      continue;
+    }
+    const Head<T> dy = Head<T>{p, p.y, batch, head}.read(call.dy);
+    const std::vector<T> dscores = score_gradients(p, weights, dy, v);
+    dv.add_product({weights.data(), keys, true}, dy.matrix(), queries);
+    dk.add_product({dscores.data(), keys, true}, q.matrix(), queries);
+    Head<T> dq{p, p.q, batch, head};
+    dq.add_product({dscores.data(), keys}, k.matrix(), keys);
+    dq.write(call.dq);
+  }
+  if (p.pass != Pass::backward) return;
+  dk.write(call.dk);
+  dv.write(call.dv);
+}
+
+}  // namespace
+
+template <>
+void run(const AttentionCall& call) {
+  const AttentionCall::Problem& p = call.problem;
+  if (call.supported != nullptr) {
+    *call.supported = p.dropout == 0;
+    return;
+  }
+  require_blas_sizes("scaled_dot_product_attention", {p.q.sizes[2], p.k.sizes[2], p.q.sizes[3], p.v.sizes[3]});
+  const std::int64_t heads = p.k.sizes[1];
+  const std::int64_t tasks = p.k.sizes[0] * heads;
+  const SerialBlas serial;
+#pragma omp parallel for schedule(static) if (tasks * p.q.sizes[2] * p.k.sizes[2] > parallel_grain)
+  for (std::int64_t task = 0; task < tasks; ++task) {
+    (p.dtype == float64 ? attend<double> : attend<float>)(call, task / heads, task % heads);
+  }
+}
+
+}  // namespace autograd::detail::cpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "core/op.hpp"
+
+namespace autograd::detail {
+
+struct AttentionSettings {
+  bool has_bias = false;
+  bool causal = false;
+  double scale = 1;
+  double dropout = 0;  ///< Above 0, the ops take a seed.
+};
+
+/// (q, k, v, [bias], [seed]) -> (y, [log_sum_exp]). The first four are as AttentionCall::Array describes, and y lies in
+/// memory in the order of q.
+struct Attention final : Op {
+  Attention(const AttentionSettings& chosen, bool trains) : settings(chosen), training(trains) {}
+  AttentionSettings settings;
+  bool training;
+
+  [[nodiscard]] std::string_view name() const override { return "scaled_dot_product_attention"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
+  [[nodiscard]] Tensors backward(const Backward& context) const override;
+};
+
+/// (q, k, v, [bias], [seed], y, log_sum_exp, dy) -> flat buffers that hold dq, dk and dv with the strides of q, k and
+/// v: one each, or one for all if those are the `interleaved` parts of one projection.
+struct AttentionBackward final : Op {
+  AttentionBackward(const AttentionSettings& chosen, bool one_buffer) : settings(chosen), interleaved(one_buffer) {}
+  AttentionSettings settings;
+  bool interleaved;
+
+  [[nodiscard]] std::string_view name() const override { return "scaled_dot_product_attention_backward"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+};
+
+/// Applies `Attention` to nonempty 4-D tensors. The result is undefined if the device lacks a pass that would be
+/// needed.
+Tensor try_fused_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias,
+                           const AttentionSettings& settings);
+
+/// The (L, S) mask that is true where the causal rule hides a key from a query.
+Tensor future_keys(const Tensor& q, const Tensor& k);
+
+/// The (..., L, S) weights after dropout, in the compute type, from other ops. `bias` may be undefined.
+Tensor attention_weights(const Tensor& q, const Tensor& k, const Tensor& bias, const AttentionSettings& settings);
+
+/// The whole of attention from other ops. Keys and values may have fewer heads than the queries.
+Tensor composite_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias,
+                           const AttentionSettings& settings);
+
+}  // namespace autograd::detail

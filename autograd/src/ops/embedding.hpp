@@ -1,0 +1,39 @@
+// Every tensor is packed, and indices are int64.
+#pragma once
+
+#include <optional>
+
+#include "core/op.hpp"
+
+namespace autograd::detail {
+
+/// (table, indices) -> the rows that they name.
+struct Embedding final : Op {
+  explicit Embedding(std::int64_t padding) : padding_index(padding) {}
+  std::int64_t padding_index;  ///< -1 for none.
+
+  [[nodiscard]] std::string_view name() const override { return "embedding"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
+  [[nodiscard]] Tensors backward(const Backward& context) const override;
+};
+
+/// (dy, indices, [table]) -> the table, in place, or else `length` rows of zeros, with the rows of `dy` added. They are
+/// float32 or float64. Only compile gives it a table.
+struct EmbeddingBackward final : Op {
+  EmbeddingBackward(std::int64_t rows, std::int64_t padding) : length(rows), padding_index(padding) {}
+  std::int64_t length;
+  std::int64_t padding_index;
+
+  [[nodiscard]] std::string_view name() const override { return "embedding_backward"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
+  [[nodiscard]] Tensors backward(const Backward& context) const override;
+};
+
+/// `padding_idx` as a row in [0, length), or -1 if there is none. Throws if it is out of range.
+std::int64_t wrap_padding_index(std::string_view op, std::optional<std::int64_t> padding_idx, std::int64_t length);
+
+}  // namespace autograd::detail

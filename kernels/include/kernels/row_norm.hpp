@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cmath>
+
+#include "kernels/queue.hpp"
+#include "kernels/rows.hpp"
+
+namespace kernels {
+
+/// Layer norm, or RMS norm if it is not `centered`, of x + addend.
+struct RowNorm {
+  Rows rows{};
+  bool centered = true;
+  double eps = 0;
+  RowInput x{};
+  RowInput addend{};             ///< Optional.
+  const void* weight = nullptr;  ///< Optional.
+  const void* bias = nullptr;    ///< Optional.
+  RowOutput y{};
+  RowOutput total{};           ///< Optional: x + addend.
+  void* statistics = nullptr;  ///< (count, 2): the mean, or 0, and the factor that scales the row.
+
+  [[nodiscard]] bool is_narrow() const {
+    return x.is_narrow() && addend.is_narrow() && y.is_narrow() && total.is_narrow();
+  }
+
+  template <class T, class Row>
+  KERNELS_ROW_CODE void compute(Row& row) const {
+    const auto first = row.read(x);
+    const auto second = row.read(addend);
+    const auto value = row.keep([&](auto at) { return first(at) + second(at); });
+    row.write(total, value);
+
+    // Two passes, since the mean of squares would lose the variance of a row that is far from 0.
+    const auto length = static_cast<T>(rows.length);
+    const T mean = centered ? row.sum(value) / length : 0;
+    const T variance = row.sum([&](auto at) { return (value(at) - mean) * (value(at) - mean); }) / length;
+    const T factor = 1 / std::sqrt(variance + static_cast<T>(eps));
+
+    const auto gain = row.shared(weight, 1);
+    const auto shift = row.shared(bias, 0);
+    row.write(y, [&](auto at) { return ((value(at) - mean) * factor * gain(at)) + shift(at); });
+    if (row.leads()) {
+      static_cast<T*>(statistics)[2 * row.index] = mean;
+      static_cast<T*>(statistics)[(2 * row.index) + 1] = factor;
+    }
+  }
+};
+
+/// The gradients of `RowNorm`. `x` is what that normalised, with its addend.
+struct RowNormBackward {
+  enum Sum : std::uint8_t { dweight, dbias, dx_total };
+
+  Rows rows{};
+  bool centered = true;
+  RowInput dy{};
+  RowInput x{};
+  RowInput addend{};  ///< Optional: another gradient of x, which is added to dx.
+  const void* statistics = nullptr;
+  const void* weight = nullptr;  ///< Optional.
+  RowOutput dx{};
+  RowOutput dx_copy{};   ///< Optional: dx in a second type.
+  ColumnSums<3> sums{};  ///< Each optional.
+
+  [[nodiscard]] bool is_narrow() const {
+    return dy.is_narrow() && x.is_narrow() && addend.is_narrow() && dx.is_narrow() && dx_copy.is_narrow();
+  }
+
+  template <class T, class Row>
+  KERNELS_ROW_CODE void compute(Row& row) const {
+    const auto incoming = row.read(dy);
+    const auto value = row.read(x);
+    const auto other = row.read(addend);
+    const auto gain = row.shared(weight, 1);
+    const T mean = static_cast<const T*>(statistics)[2 * row.index];
+    const T factor = static_cast<const T*>(statistics)[(2 * row.index) + 1];
+
+    const auto grad = row.keep(incoming);
+    const auto normal = row.keep([&](auto at) { return (value(at) - mean) * factor; });
+    row.template accumulate<dweight>([&](auto at) { return grad(at) * normal(at); });
+    row.template accumulate<dbias>(grad);
+
+    const auto length = static_cast<T>(rows.length);
+    const auto scaled = row.keep([&](auto at) { return grad(at) * gain(at); });
+    const T slope = row.sum([&](auto at) { return scaled(at) * normal(at); }) / length;
+    const T level = centered ? row.sum(scaled) / length : 0;
+    const auto result =
+        row.keep([&](auto at) { return ((scaled(at) - (normal(at) * slope) - level) * factor) + other(at); });
+    row.write(dx, result);
+    row.write(dx_copy, result);
+    row.template accumulate<dx_total>(result);
+  }
+};
+
+void launch(const RowNorm& args, const Queue& queue);
+void launch(const RowNormBackward& args, const Queue& queue);
+
+}  // namespace kernels
