@@ -1,10 +1,10 @@
 kernel_sources = files(
   'src/cross_entropy.cu',
-  'src/gradients.cu',
-  'src/halving_max_pool.cu',
   'src/dropout.cu',
   'src/embedding.cu',
   'src/gelu.cu',
+  'src/gradients.cu',
+  'src/halving_max_pool.cu',
   'src/index.cu',
   'src/max_pool.cu',
   'src/optimizer.cu',
@@ -12,12 +12,11 @@ kernel_sources = files(
   'src/random.cu',
   'src/reduce.cu',
   'src/resample.cu',
+  'src/row_norm.cu',
   'src/scan.cu',
+  'src/softmax.cu',
   'src/sort.cu',
   'src/space_to_depth.cu',
-  'src/row_norm.cu',
-  'src/sgd.cu',
-  'src/softmax.cu',
 )
 kernel_objects = nvcc.process(
   kernel_sources,

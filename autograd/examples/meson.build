@@ -1,4 +1,5 @@
 example_names = [
+  'char_lm',
   'train_step',
 ]
 autograd_examples = {}

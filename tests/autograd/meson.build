@@ -29,6 +29,7 @@ sources = files(
   'cases/functions.cpp',
   'cases/images.cpp',
   'cases/losses.cpp',
+  'cases/sequences.cpp',
   'cases/tensors.cpp',
   'helpers.cpp',
 )

@@ -23,7 +23,8 @@ void Embedding::run(TensorSpan inputs, TensorSpan outputs) const {
                                      .length = table.size(0),
                                      .inner = table.size(1),
                                      .count = inputs[1].numel(),
-                                     .indices = data_of<std::int64_t>(inputs[1])};
+                                     .indices = data_of<std::int64_t>(inputs[1]),
+                                     .source = kernels::IndexFault::embedding};
   launch(table.device(), kernels::IndexSelect{selection, data_of(table), data_of(outputs[0])});
 }
 

@@ -2,33 +2,20 @@
 // type, so a GPU can afford its approximate exponential.
 #pragma once
 
-#include <cmath>
-
+#include "kernels/functions.hpp"
 #include "kernels/queue.hpp"
 #include "kernels/rows.hpp"
 
 namespace kernels {
 
-/// GELU's tanh form, written as x * logistic(x * (linear + cubic * x^2)).
-template <class T>
-struct GeluCurve {
-  static constexpr T linear = static_cast<T>(1.5957691216057308);  ///< 2 sqrt(2 / pi)
-  static constexpr T cubic = static_cast<T>(0.044715) * linear;
-
-  static KERNELS_ROW_CODE T gate(T x) {
-    const T argument = x * (linear + (cubic * x * x));
+/// `normal_cdf_by_tanh`, to the precision of a half type.
+KERNELS_ROW_CODE float gelu_gate(float x) {
 #ifdef __CUDA_ARCH__
-    return __fdividef(1, 1 + __expf(-argument));
+  return __fdividef(1, 1 + __expf(-x * (float{gelu_linear} + (float{gelu_cubic} * x * x))));
 #else
-    return 1 / (1 + std::exp(-argument));
+  return normal_cdf_by_tanh(x);
 #endif
-  }
-
-  static KERNELS_ROW_CODE T slope(T x) {
-    const T share = gate(x);
-    return share + (x * share * (1 - share) * (linear + (3 * cubic * x * x)));
-  }
-};
+}
 
 /// y = gelu(x), for arrays of a half type that may be the same one.
 struct Gelu {
@@ -39,7 +26,7 @@ struct Gelu {
   template <class T, class Row>
   KERNELS_ROW_CODE void compute(Row& row) const {
     const auto value = row.read(x);
-    row.write(y, [&](auto at) { return Row::map(value(at), [](T a) { return a * GeluCurve<T>::gate(a); }); });
+    row.write(y, [&](auto at) { return Row::map(value(at), [](T a) { return a * gelu_gate(a); }); });
   }
 };
 
@@ -55,8 +42,8 @@ struct GeluBackward {
   KERNELS_ROW_CODE void compute(Row& row) const {
     const auto grad = row.read(dy);
     const auto value = row.read(x);
-    const auto result =
-        row.keep([&](auto at) { return grad(at) * Row::map(value(at), [](T a) { return GeluCurve<T>::slope(a); }); });
+    const auto slope = [](T a) { return gated_slope(a, gelu_gate(a), T{gelu_linear} + (T{3 * gelu_cubic} * a * a)); };
+    const auto result = row.keep([&](auto at) { return grad(at) * Row::map(value(at), slope); });
     row.template accumulate<0>(result);
     row.write(dx, result);
   }

@@ -9,6 +9,12 @@ Trace rewrite(Trace trace) {
            // Patterns that have kernels of their own come first, while the elementwise steps in them are still apart.
            passes::widen_few_channels,
            passes::fold_batch_norms,
+           passes::fuse_row_norms,
+           passes::fuse_row_norm_gradients,
+           passes::fuse_gelus,
+           passes::widen_results,
+           passes::join_attention_gradients,
+           passes::accumulate_embedding_gradients,
            passes::remove_dead_steps,
            passes::hoist_invariants,
        }) {
