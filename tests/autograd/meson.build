@@ -23,7 +23,10 @@ topics = [
   'safetensors',
   'scaler',
   'schedule',
+  'sequence_kernels',
+  'sequence_layers',
   'tensor',
+  'transformer_passes',
 ]
 sources = files(
   'cases/functions.cpp',

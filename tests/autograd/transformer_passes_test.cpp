@@ -1,0 +1,151 @@
+// Each rewrite of a transformer's step is made where it should be, and gives the eager results.
+#include <functional>
+
+#include "helpers.hpp"
+
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+constexpr ag::GeluOptions tanh_form{.approximate = ag::Approximate::tanh};
+constexpr double bfloat16_tolerance = 0x1p-6;
+
+Tensor leaf(const Shape& shape, ag::Device device, ag::DType dtype = ag::float32) {
+  return (ag::randn(shape, {dtype, device}) * (shape.size() == 2 ? 0.2 : 1)).requires_grad_();
+}
+
+std::int64_t count_of(const std::string& trace, const std::string& op) {
+  const std::string call = "= " + op + "(";
+  std::int64_t count = 0;
+  for (std::size_t at = trace.find(call); at != std::string::npos; at = trace.find(call, at + 1)) ++count;
+  return count;
+}
+
+/// Checks a replay of `function` and its gradients against eager ones, and returns the rewritten trace.
+std::string check_compiled(const Tensors& leaves, double tolerance, const std::function<Tensor()>& function) {
+  const Tensor dy = ag::randn_like(function());
+  const auto step = [&] {
+    for (const Tensor& x : leaves) x.set_grad({});
+    Tensors results{function()};
+    if (!leaves.empty()) results[0].backward(dy);
+    for (const Tensor& x : leaves) results.push_back(x.grad());
+    return results;
+  };
+  const Tensors expected = step();
+  auto compiled = ag::compile(step);
+  compiled();
+  const Tensors actual = compiled();
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    INFO("result " << i << " of\n" << compiled.trace());
+    CHECK(actual[i].dtype() == expected[i].dtype());
+    CHECK(error_between(actual[i], expected[i]) <= tolerance);
+  }
+  return compiled.trace();
+}
+
+}  // namespace
+
+DEVICE_TEST_CASE("a norm takes the residual, the conversions and the bias gradient", "[passes][norm]") {
+  const std::int64_t width = GENERATE(24, 27, 768);
+  const bool centered = GENERATE(true, false);
+  const Tensors x{leaf({3, 11, width}, device), leaf({width, width}, device), leaf({width}, device),
+                  leaf({width}, device), leaf({8, width}, device)};
+  const std::string trace = check_compiled(x, bfloat16_tolerance, [&] {
+    const ag::AutocastGuard autocast{device, {.dtype = ag::bfloat16}};
+    const Tensor sum = x[0] + linear(x[0], x[1], x[2]);
+    const Tensor normal = centered ? layer_norm(sum, width, {x[3]}) : rms_norm(sum, width, {x[3]});
+    return ag::cat({linear(normal, x[4]).to(ag::float32), sum.square() * 0.01}, 2);
+  });
+  INFO(trace);
+  CHECK(count_of(trace, centered ? "add_layer_norm" : "add_rms_norm") == 1);
+  CHECK(count_of(trace, "sum") == 0);
+}
+
+DEVICE_TEST_CASE("a norm after the residual takes it in every type, unless it is broadcast", "[passes][norm]") {
+  const ag::DType dtype = GENERATE(ag::float64, ag::float32, ag::bfloat16);
+  const double tolerance = dtype == ag::float64 ? 1e-12 : dtype == ag::float32 ? 1e-5 : bfloat16_tolerance;
+  const Tensors x{leaf({2, 5, 40}, device, dtype), leaf({2, 5, 40}, device, dtype), leaf({40}, device, dtype)};
+  const std::string trace = check_compiled(x, tolerance, [&] {
+    const Tensor y = layer_norm(x[0] + x[1], 40, {.bias = x[2]});
+    const Tensor shifted = y + x[2];
+    return layer_norm(shifted, 40) * layer_norm((y + x[0]).transpose(0, 1), 40).transpose(0, 1) + shifted;
+  });
+  CHECK(count_of(trace, "add_layer_norm") == 1);
+  CHECK(count_of(trace, "layer_norm") == 2);
+}
+
+DEVICE_TEST_CASE("a product takes the GELU after it, and GELU's gradient", "[passes][gelu]") {
+  const ag::DType dtype = GENERATE(ag::float16, ag::bfloat16);
+  const auto [width, biased] =
+      GENERATE(std::pair{264, true}, std::pair{64, false}, std::pair{27, true}, std::pair{16392, true});
+  ag::backends::cudnn.benchmark = GENERATE(true, false);
+  Tensors x{leaf({2, width > 1000 ? 4 : 68, 16}, device), leaf({width, 16}, device), leaf({8, width}, device)};
+  if (biased) x.push_back(leaf({width}, device));
+  const auto network = [&] {
+    const ag::AutocastGuard autocast{device, {.dtype = dtype}};
+    return linear(gelu(linear(x[0], x[1], biased ? x[3] : Tensor{}), tanh_form), x[2]);
+  };
+  const double tolerance = dtype == ag::float16 ? 0x1p-8 : bfloat16_tolerance;
+  const std::string training = check_compiled(x, tolerance, network);
+  const std::string inference = check_compiled({}, tolerance, [&] { return network().detach(); });
+  ag::backends::cudnn.benchmark = false;
+  CHECK(count_of(training, "matmul_gelu") == 1);
+  CHECK(count_of(training, "matmul_gelu_backward") == 1);
+  CHECK(count_of(training, "sum") == 0);
+  CHECK(count_of(inference, "matmul_gelu") == 1);
+}
+
+DEVICE_TEST_CASE("the gradients of a linear layer are written as float32", "[passes][linear]") {
+  const bool transposed = GENERATE(false, true);
+  // 257 is no bfloat16 number.
+  const Tensor x = ag::ones({257, 8}, {ag::bfloat16, device});
+  const Tensor weight = leaf(transposed ? Shape{8, 16} : Shape{16, 8}, device);
+  const Tensor bias = leaf({16}, device);
+  const auto layer = [&](const Tensor& input) {
+    const ag::AutocastGuard autocast{device, {.dtype = ag::bfloat16}};
+    return linear(input, transposed ? weight.t() : weight, bias);
+  };
+  ag::compile([&] { layer(x).sum().backward(); })();
+  CHECK(reals(weight.grad()) == Reals(128, 257));
+  CHECK(reals(bias.grad()) == Reals(16, 257));
+  const Tensor varied = ag::randn_like(x);
+  check_compiled({weight, bias}, bfloat16_tolerance, [&] { return layer(varied); });
+}
+
+DEVICE_TEST_CASE("attention writes the gradient of a packed projection with no cat", "[passes][attention]") {
+  const bool in_order = GENERATE(true, false);
+  const Tensors x{leaf({2, 32, 96}, device, ag::bfloat16)};
+  const std::string trace = check_compiled(x, bfloat16_tolerance, [&] {
+    Tensors parts = x[0].chunk(3, 2);
+    for (Tensor& part : parts) part = part.view({2, 32, 2, 16}).transpose(1, 2);
+    return scaled_dot_product_attention(parts[in_order ? 0 : 1], parts[in_order ? 1 : 0], parts[2],
+                                        {.is_causal = true});
+  });
+  CHECK(count_of(trace, "cat") == (in_order ? 0 : 1));
+}
+
+DEVICE_TEST_CASE("a tied embedding adds its gradient in place", "[passes][embedding]") {
+  const Tensors x{leaf({13, 8}, device)};
+  const Tensor ids = ag::randint(13, {40}, {.device = device});
+  const std::string trace = check_compiled(x, 1e-5, [&] { return linear(embedding(ids, x[0]), x[0]); });
+  CHECK(count_of(trace, "embedding_backward") == 1);
+  CHECK(count_of(trace, "add") == 0);
+}
+
+DEVICE_TEST_CASE("every block of GPT-2 is rewritten", "[passes][gpt2]") {
+  ag::models::GPT2 model{{.vocab_size = 40, .n_positions = 32, .n_embd = 32, .n_layer = 2, .n_head = 2}};
+  model.to(device);
+  model.eval();
+  const Tensor ids = ag::randint(40, {2, 32}, {.device = device});
+  const std::string trace = check_compiled(model.parameters(), 2 * bfloat16_tolerance, [&] {
+    const ag::AutocastGuard autocast{device, {.dtype = ag::bfloat16}};
+    return model(ids);
+  });
+  INFO(trace);
+  CHECK(count_of(trace, "add_layer_norm") == 4);
+  CHECK(count_of(trace, "matmul_gelu") == 2);
+  CHECK(count_of(trace, "matmul_gelu_backward") == 2);
+  CHECK(count_of(trace, "cat") == 0);
+  // Those that are left give the gradients of the positions and of the attention's input bias.
+  CHECK(count_of(trace, "sum") == 3);
+}
