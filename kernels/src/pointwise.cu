@@ -14,25 +14,29 @@ struct Offsets {
   std::int64_t inputs[Arity] = {};
   std::int64_t output = 0;
 
-  Offsets() = default;
-
-  __device__ __forceinline__ Offsets(const Pointwise& args, std::uint64_t element) {
-#pragma unroll 1
-    for (int d = 0; d + 1 < args.rank; ++d) {
-      const std::uint64_t above = element / args.sizes[d];
-      advance(args, d, static_cast<std::int64_t>(element - (above * args.sizes[d])));
-      element = above;
-    }
-    advance(args, args.rank - 1, static_cast<std::int64_t>(element));
-  }
-
- private:
-  __device__ __forceinline__ void advance(const Pointwise& args, int d, std::int64_t steps) {
-    output += steps * args.output.strides[d];
+  __device__ __forceinline__ void advance(const Pointwise& args, int d, std::uint64_t steps) {
+    output += static_cast<std::int64_t>(steps) * args.output.strides[d];
 #pragma unroll
-    for (int k = 0; k < Arity; ++k) inputs[k] += steps * args.inputs[k].strides[d];
+    for (int k = 0; k < Arity; ++k) inputs[k] += static_cast<std::int64_t>(steps) * args.inputs[k].strides[d];
   }
 };
+
+template <int Arity>
+__device__ __forceinline__ Offsets<Arity> locate(const Pointwise& args, std::uint64_t element) {
+  Offsets<Arity> offsets;
+  if (args.rank == 1) {
+    offsets.advance(args, 0, element);
+    return offsets;
+  }
+#pragma unroll 1
+  for (int d = 0; d + 1 < args.rank; ++d) {
+    const std::uint64_t above = element / args.sizes[d];
+    offsets.advance(args, d, element - (above * args.sizes[d]));
+    element = above;
+  }
+  offsets.advance(args, args.rank - 1, element);
+  return offsets;
+}
 
 /// Functions whose code is too long to repeat for each lane.
 constexpr bool is_long(Function function) {
@@ -66,7 +70,7 @@ __device__ __forceinline__ void compute(Function function, Pack<T, Width> (&x)[P
 template <class T, int Arity>
 __global__ void __launch_bounds__(block_size) by_elements(const __grid_constant__ Pointwise args, std::int64_t count) {
   for (std::int64_t i = first_item(); i < count; i += item_step()) {
-    const Offsets<Arity> at{args, static_cast<std::uint64_t>(i)};
+    const Offsets<Arity> at = locate<Arity>(args, i);
     Pack<T, 1> x[Pointwise::max_arity] = {};
 #pragma unroll
     for (int k = 0; k < Arity; ++k) {
@@ -93,48 +97,52 @@ __device__ __forceinline__ void dispatch_packed(Type type, const Body& body) {
   type == Type::boolean ? body(bool{}) : body(std::uint8_t{});
 }
 
-/// A pack as it lay in memory. It is converted apart from its load, so that a thread starts all of its loads before it
-/// waits for any.
+/// A pack of reals as it lay in memory. It is converted apart from its load, so that a thread starts all of its loads
+/// before it waits for any.
 struct Bits {
   uint4 low;
   uint4 high;
+  std::int64_t offset;
 
-  __device__ __forceinline__ void fetch(const Pointwise::Input& input, std::int64_t offset) {
-    if (input.data == nullptr) return;
-    dispatch_packed(input.type, [&]<class Stored>(Stored) {
-      const Stored* const source = static_cast<const Stored*>(input.data) + offset;
-      if (input.strides[0] == 0) {
-        low.x = __float_as_uint(convert<float>(*source));
-      } else if constexpr (sizeof(Stored) == 1) {
-        const uint2 bytes = *reinterpret_cast<const uint2*>(source);
-        low.x = bytes.x;
-        low.y = bytes.y;
-      } else {
-        low = *reinterpret_cast<const uint4*>(source);
-        if constexpr (sizeof(Stored) == 4) high = reinterpret_cast<const uint4*>(source)[1];
-      }
-    });
+  __device__ __forceinline__ void fetch(const Pointwise::Input& input, std::int64_t at) {
+    offset = at;
+    if (!is_fetched(input)) return;
+    const bool is_float = input.type == Type::float32;
+    const auto* source =
+        reinterpret_cast<const uint4*>(static_cast<const char*>(input.data) + (at * (is_float ? 4 : 2)));
+    low = source[0];
+    if (is_float) high = source[1];
   }
 
   __device__ __forceinline__ Pack<float, vector_width> widen(const Pointwise::Input& input) const {
-    if (input.strides[0] == 0) {
-      return repeat<vector_width>(input.data == nullptr ? input.constant<float>() : __uint_as_float(low.x));
+    Pack<float, vector_width> values;
+    if (!is_fetched(input)) {
+      if (input.data == nullptr) return repeat<vector_width>(input.constant<float>());
+      if (input.strides[0] != 0)
+        return load<float, vector_width>(static_cast<const std::uint8_t*>(input.data) + offset);
+      dispatch_packed(input.type, [&]<class Stored>(Stored) {
+        values = repeat<vector_width>(convert<float>(static_cast<const Stored*>(input.data)[offset]));
+      });
+      return values;
     }
     const unsigned words[]{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-    Pack<float, vector_width> values;
-    dispatch_packed(input.type, [&]<class Stored>(Stored) {
+    const auto unpack = [&](const auto& lane) {
 #pragma unroll
-      for (int i = 0; i < vector_width; ++i) {
-        if constexpr (sizeof(Stored) == 1) {
-          values.lanes[i] = static_cast<float>((words[i / 4] >> (i % 4 * 8)) & 0xffU);
-        } else if constexpr (Narrow<Stored>) {
-          values.lanes[i] = convert<float>(Stored{static_cast<std::uint16_t>(words[i / 2] >> (i % 2 * 16))});
-        } else {
-          values.lanes[i] = __uint_as_float(words[i]);
-        }
-      }
-    });
+      for (int i = 0; i < vector_width; ++i) values.lanes[i] = lane(i);
+    };
+    if (input.type == Type::bfloat16) {
+      unpack([&](int i) { return __uint_as_float(i % 2 == 0 ? words[i / 2] << 16U : words[i / 2] & 0xffff0000U); });
+    } else if (input.type == Type::float32) {
+      unpack([&](int i) { return __uint_as_float(words[i]); });
+    } else {
+      unpack([&](int i) { return convert<float>(Half{static_cast<std::uint16_t>(words[i / 2] >> (i % 2 * 16))}); });
+    }
     return values;
+  }
+
+ private:
+  static __device__ __forceinline__ bool is_fetched(const Pointwise::Input& input) {
+    return input.strides[0] != 0 && input.type >= Type::float16;
   }
 };
 
@@ -146,12 +154,12 @@ template <int Arity>
 __global__ void __launch_bounds__(block_size) by_packs(const __grid_constant__ Pointwise args, std::int64_t packs) {
   constexpr int taken = packs_per_thread<Arity>;
   const std::int64_t first = (std::int64_t{blockIdx.x} * block_size * taken) + threadIdx.x;
-  Bits bits[taken][Arity] = {};
-  std::int64_t targets[taken] = {};
+  Bits bits[taken][Arity];
+  std::int64_t targets[taken];
 #pragma unroll
   for (int p = 0; p < taken; ++p) {
     if (first + (p * block_size) >= packs) break;
-    const Offsets<Arity> at{args, static_cast<std::uint64_t>(first + (p * block_size)) * vector_width};
+    const Offsets<Arity> at = locate<Arity>(args, (first + (p * block_size)) * vector_width);
     targets[p] = at.output;
 #pragma unroll
     for (int k = 0; k < Arity; ++k) bits[p][k].fetch(args.inputs[k], at.inputs[k]);

@@ -18,7 +18,7 @@ __device__ __noinline__ void finish(const Reduce& args, State state, bool exists
   for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
     __syncthreads();
     if (threadIdx.y >= half) continue;
-    state.merge(args, mine[half * blockDim.x]);
+    state.merge(mine[half * blockDim.x]);
     *mine = state;
   }
   __syncthreads();
@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(block_size)
 #pragma unroll
         for (int j = 0; j < Along * Across; ++j) {
           if constexpr (std::is_same_v<Element, State>) {
-            states[0].merge(args, loaded[b].lanes[0]);
+            states[0].merge(loaded[b].lanes[0]);
           } else {
             states[j % Across].add(args, loaded[b].lanes[j], (at * Along) + (j / Across));
           }
@@ -123,11 +123,7 @@ void launch(const Reduce& args, const Queue& queue) {
   if (args.outer == 0 || args.inner == 0) return;
   dispatch(args.input_type, [&]<class Stored>(Stored) {
     using T = std::conditional_t<std::is_same_v<Stored, bool>, std::uint8_t, Stored>;
-    if (args.kind == Reduce::Kind::sum || args.kind == Reduce::Kind::mean) {
-      reduce_input<Total<Wide<T>>, T>(args, queue);
-    } else {
-      reduce_input<Extreme<Wide<T>>, T>(args, queue);
-    }
+    dispatch_state<Wide<T>>(args.kind, [&]<class State>(State) { reduce_input<State, T>(args, queue); });
   });
 }
 

@@ -40,11 +40,7 @@ void run(const Reduce& call) {
   kernels::dispatch(call.input_type, [&]<class T>(T) {
     // A long sum taken in order would lose too much in float.
     using Wide = std::conditional_t<kernels::Real<T>, double, std::int64_t>;
-    if (call.kind == Reduce::Kind::sum || call.kind == Reduce::Kind::mean) {
-      reduce<kernels::Total<Wide>, T>(call);
-    } else {
-      reduce<kernels::Extreme<Wide>, T>(call);
-    }
+    kernels::dispatch_state<Wide>(call.kind, [&]<class State>(State) { reduce<State, T>(call); });
   });
 }
 

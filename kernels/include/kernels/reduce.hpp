@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "kernels/number.hpp"
 #include "kernels/queue.hpp"
@@ -37,7 +38,7 @@ struct Total {
   KERNELS_PORTABLE void add(const Reduce& /*args*/, Element x, std::int64_t /*at*/) {
     value += convert<T>(x);
   }
-  KERNELS_PORTABLE void merge(const Reduce& /*args*/, Total other) { value += other.value; }
+  KERNELS_PORTABLE void merge(Total other) { value += other.value; }
   KERNELS_PORTABLE void finish(const Reduce& args, std::int64_t at) const {
     if constexpr (Real<T>) {
       store(args, at, args.kind == Reduce::Kind::mean ? value / static_cast<T>(args.length) : value);
@@ -47,36 +48,73 @@ struct Total {
   }
 };
 
-/// The running state of the other kinds. A NaN beats any number, and the lowest index wins a tie.
+/// `x` as a score to maximise, or a score as the element that it came from.
+template <class T>
+KERNELS_PORTABLE T score(const Reduce& args, T x) {
+  const bool smallest = args.kind == Reduce::Kind::min || args.kind == Reduce::Kind::argmin;
+  if constexpr (Real<T>) {
+    return x * (smallest ? T{-1} : T{1});
+  } else {
+    return smallest ? ~x : x;
+  }
+}
+
+template <class T>
+KERNELS_PORTABLE T lowest_score() {
+  return Real<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::lowest();
+}
+
+/// Whether score `a` is higher than `b`. A NaN is higher than any number.
+template <class T>
+KERNELS_PORTABLE bool beats(T a, T b) {
+  const bool differs_upwards = !(a <= b);
+  const bool can_lose = !is_nan(b);
+  return differs_upwards && can_lose;
+}
+
+/// The running state of max and min.
 template <class T>
 struct Extreme {
-  T value;
+  T best;
+
+  static KERNELS_PORTABLE Extreme empty() { return {lowest_score<T>()}; }
+  template <class Element>
+  KERNELS_PORTABLE void add(const Reduce& args, Element x, std::int64_t /*at*/) {
+    merge({score(args, convert<T>(x))});
+  }
+  KERNELS_PORTABLE void merge(Extreme other) { best = beats(other.best, best) ? other.best : best; }
+  KERNELS_PORTABLE void finish(const Reduce& args, std::int64_t at) const { store(args, at, score(args, best)); }
+};
+
+/// The running state of argmax and argmin. The lowest index wins a tie, so if nothing beats the empty state, 0 is
+/// right.
+template <class T>
+struct Winner {
+  T best;
   std::int64_t index;
 
-  static KERNELS_PORTABLE Extreme empty() { return {0, -1}; }
+  static KERNELS_PORTABLE Winner empty() { return {lowest_score<T>(), 0}; }
   /// Elements are added in the order of their places.
   template <class Element>
   KERNELS_PORTABLE void add(const Reduce& args, Element x, std::int64_t at) {
-    if (index < 0 || beats(args, convert<T>(x), value)) *this = {convert<T>(x), at};
+    const T other = score(args, convert<T>(x));
+    const bool wins = beats(other, best);
+    best = wins ? other : best;
+    index = wins ? at : index;
   }
-  KERNELS_PORTABLE void merge(const Reduce& args, Extreme other) {
-    if (other.index < 0) return;
-    if (index < 0 || (other.index < index ? !beats(args, value, other.value) : beats(args, other.value, value))) {
-      *this = other;
-    }
+  KERNELS_PORTABLE void merge(Winner other) {
+    if (other.index < index ? !beats(best, other.best) : beats(other.best, best)) *this = other;
   }
-  static KERNELS_PORTABLE bool beats(const Reduce& args, T a, T b) {
-    const bool largest = args.kind == Reduce::Kind::max || args.kind == Reduce::Kind::argmax;
-    return !is_nan(b) && !(largest ? a <= b : a >= b);
-  }
-  KERNELS_PORTABLE void finish(const Reduce& args, std::int64_t at) const {
-    if (args.kind == Reduce::Kind::argmax || args.kind == Reduce::Kind::argmin) {
-      store(args, at, index);
-    } else {
-      store(args, at, value);
-    }
-  }
+  KERNELS_PORTABLE void finish(const Reduce& args, std::int64_t at) const { store(args, at, index); }
 };
+
+/// Calls `body` with the empty state for `kind`, over numbers of type `T`.
+template <class T, class Body>
+void dispatch_state(Reduce::Kind kind, const Body& body) {
+  if (kind == Reduce::Kind::sum || kind == Reduce::Kind::mean) return body(Total<T>::empty());
+  if (kind == Reduce::Kind::max || kind == Reduce::Kind::min) return body(Extreme<T>::empty());
+  body(Winner<T>::empty());
+}
 
 void launch(const Reduce& args, const Queue& queue);
 
