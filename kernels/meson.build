@@ -3,6 +3,7 @@ kernel_sources = files(
   'src/dropout.cu',
   'src/embedding.cu',
   'src/gelu.cu',
+  'src/ctc.cu',
   'src/gradients.cu',
   'src/halving_max_pool.cu',
   'src/index.cu',

@@ -1,38 +1,41 @@
-#include <algorithm>
-#include <cmath>
+#include "kernels/cross_entropy.hpp"
 
+#include <cmath>
+#include <limits>
 #include <span>
 
 #include "core/faults.hpp"
 #include "cpu/cpu.hpp"
-#include "kernels/cross_entropy.hpp"
 
 namespace autograd::detail::cpu {
+
+using kernels::convert;
 
 template <>
 void run(const kernels::CrossEntropy& call) {
   const kernels::Classification& problem = call.problem;
   for (const std::int64_t label : std::span(problem.labels, problem.rows)) {
     if (!problem.counts(label) && label != problem.ignore_index)
-      raise({kernels::IndexFault::label, label, problem.classes});
+      raise({problem.fault_source(), label, problem.classes});
   }
-  kernels::dispatch_float(problem.type, [&]<class T>(T) {
+  kernels::dispatch_real(problem.type, [&]<class T>(T) {
+    using W = kernels::Wide<T>;
 #pragma omp parallel for schedule(static) if (problem.rows * problem.classes > parallel_grain)
     for (std::int64_t row = 0; row < problem.rows; ++row) {
-      const T* const x = static_cast<const T*>(problem.logits) + (row * problem.classes);
-      const T top = *std::max_element(x, x + problem.classes);
+      if (problem.normalized) {
+        call.finish<T>(row, problem.labels[row], {}, W{0});
+        continue;
+      }
+      const std::span logits(static_cast<const T*>(problem.logits) + (row * problem.classes), problem.classes);
+      W top = std::numeric_limits<W>::lowest();
+      for (const T x : logits) top = convert<W>(x) > top ? convert<W>(x) : top;
       double exponentials = 0;
       double total = 0;
-      for (std::int64_t i = 0; i < problem.classes; ++i) {
-        exponentials += std::exp(x[i] - top);
-        total += x[i] - top;
+      for (const T x : logits) {
+        exponentials += std::exp(convert<W>(x) - top);
+        total += convert<W>(x) - top;
       }
-      const auto log_sum = static_cast<T>(std::log(exponentials));
-      const std::int64_t label = problem.labels[row];
-      static_cast<T*>(call.losses)[row] =
-          problem.counts(label) ? problem.loss(x[label] - top, static_cast<T>(total), log_sum) : 0;
-      static_cast<T*>(call.normalizers)[2 * row] = top;
-      static_cast<T*>(call.normalizers)[(2 * row) + 1] = log_sum;
+      call.finish<T>(row, problem.labels[row], {top, static_cast<W>(std::log(exponentials))}, static_cast<W>(total));
     }
   });
 }
@@ -40,16 +43,14 @@ void run(const kernels::CrossEntropy& call) {
 template <>
 void run(const kernels::CrossEntropyBackward& call) {
   const kernels::Classification& problem = call.problem;
-  kernels::dispatch_float(problem.type, [&]<class T>(T) {
+  kernels::dispatch_real(problem.type, [&]<class T>(T) {
 #pragma omp parallel for schedule(static) if (problem.rows * problem.classes > parallel_grain)
-    for (std::int64_t row = 0; row < problem.rows; ++row) {
-      const T* const x = static_cast<const T*>(problem.logits) + (row * problem.classes);
-      T* const dx = static_cast<T*>(call.dlogits) + (row * problem.classes);
-      const T* const normalizer = static_cast<const T*>(call.normalizers) + (2 * row);
-      const T dloss = static_cast<const T*>(call.dlosses)[row * call.dlosses_stride];
-      const std::int64_t label = problem.labels[row];
+    for (std::int64_t index = 0; index < problem.rows; ++index) {
+      const T* const x = static_cast<const T*>(problem.logits) + (index * problem.classes);
+      T* const dx = static_cast<T*>(call.dlogits) + (index * problem.classes);
+      const auto row = call.row<T>(index);
       for (std::int64_t i = 0; i < problem.classes; ++i) {
-        dx[i] = problem.counts(label) ? dloss * problem.slope(x[i] - normalizer[0] - normalizer[1], i == label) : 0;
+        dx[i] = convert<T>(row.gradient(convert<kernels::Wide<T>>(x[i]), i == row.label));
       }
     }
   });

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/op.hpp"
+
+namespace autograd::detail {
+
+/// The attributes of `kernels::Classification`.
+struct LabelRule {
+  std::int64_t ignore_index = 0;
+  double smoothing = 0;
+  bool normalized = false;
+};
+
+/// Inputs: packed logits (rows, classes) of any floating-point type; packed labels (rows); and perhaps class weights.
+/// Outputs, like those weights in the logits' compute type: losses (rows); row weights (rows); normalizers (rows, 2).
+struct CrossEntropy final : Op {
+  explicit CrossEntropy(LabelRule settings) : rule(settings) {}
+  LabelRule rule;
+
+  [[nodiscard]] std::string_view name() const override { return rule.normalized ? "nll_loss" : "cross_entropy"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
+  [[nodiscard]] Tensors backward(const Backward& context) const override;
+};
+
+/// Inputs: logits; labels; row weights; normalizers; the gradient of the losses, with any stride.
+/// Output: the gradient of the logits, which may be given their memory.
+struct CrossEntropyBackward final : Op {
+  explicit CrossEntropyBackward(LabelRule settings) : rule(settings) {}
+  LabelRule rule;
+
+  [[nodiscard]] std::string_view name() const override {
+    return rule.normalized ? "nll_loss_backward" : "cross_entropy_backward";
+  }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+};
+
+}  // namespace autograd::detail
