@@ -1,5 +1,6 @@
 example_names = [
   'char_lm',
+  'own_module',
   'train_step',
 ]
 autograd_examples = {}

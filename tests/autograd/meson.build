@@ -13,6 +13,7 @@ topics = [
   'indexing',
   'large',
   'math',
+  'loss',
   'memory',
   'module',
   'multi_tensor',

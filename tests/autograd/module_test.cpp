@@ -1,3 +1,6 @@
+#include <autograd/nn/init.hpp>
+#include <autograd/nn/module_list.hpp>
+#include <autograd/nn/summary.hpp>
 #include <cmath>
 
 #include "helpers.hpp"
@@ -25,6 +28,21 @@ struct Tied : nn::Module {
     visit.module("first", first);
     visit.module("second", second);
     visit.parameter("gain", gain);
+  }
+};
+
+/// Has every kind of part that may be left out of the keys.
+struct Stack : nn::Module {
+  nn::ModuleList<nn::Linear> layers{nn::Linear{2, 600}, nn::Linear{600, 2}};
+  std::optional<nn::Linear> absent;
+  std::optional<Tied> inlined{std::in_place};
+  Tensor mask = ag::ones({4});
+
+  void members(nn::Members& visit) override {
+    visit.module("layers", layers);
+    visit.module("absent", absent);
+    visit.module("", inlined);
+    visit.buffer("mask", mask, {.persistent = false});
   }
 };
 
@@ -103,4 +121,78 @@ TEST_CASE("layers refuse sizes that make no sense", "[module]") {
   CHECK_REFUSED((nn::Linear{0, 3}), "Linear: expected positive sizes");
   CHECK_REFUSED((nn::Conv2d{3, 4, 3, {.groups = 2}}), "groups that divide 3 and 4 channels");
   CHECK_REFUSED(nn::BatchNorm2d{2}(ag::zeros({4, 2})), "BatchNorm2d: expected an input (N, C, H, W)");
+}
+
+TEST_CASE("absent children and unsaved buffers have no keys", "[module]") {
+  Stack model;
+  CHECK(names_of(model.state_dict()) == Names{"layers.0.weight", "layers.0.bias", "layers.1.weight", "layers.1.bias",
+                                              "gain", "first.weight", "first.bias", "second.weight"});
+  CHECK(names_of(model.named_buffers()) == Names{"mask"});
+  model.to(ag::float64);
+  CHECK(model.mask.dtype() == ag::float64);
+  CHECK_REFUSED(model.layers[2], "ModuleList: index 2 is out of range for 2 modules");
+
+  std::vector<const nn::Module*> visited;
+  model.layers.apply([&](nn::Module& module) { visited.push_back(&module); });
+  CHECK(visited == std::vector<const nn::Module*>{&model.layers[0], &model.layers[1], &model.layers});
+}
+
+TEST_CASE("a tied weight loads from either key, and a lenient load lists what it passed over", "[module]") {
+  Tied model;
+  ag::StateDict state{{"gain", ag::zeros({})}, {"first.bias", ag::zeros({2})}, {"second.weight", ag::ones({2, 2})}};
+  model.load_state_dict(state);
+  CHECK(reals(model.first.weight) == Reals{1, 1, 1, 1});
+
+  state = {{"extra", ag::zeros({})}, {"first.bias", ag::ones({3})}, {"first.weight", ag::zeros({2, 2})}};
+  CHECK_REFUSED(model.load_state_dict(state, {.strict = false}), "key 'first.bias' has shape [3], expected [2]");
+  const nn::IncompatibleKeys keys = model.load_state_dict(state, {.strict = false, .ignore_mismatched_sizes = true});
+  CHECK(keys.missing_keys == Names{"gain"});
+  CHECK(keys.unexpected_keys == Names{"extra"});
+  CHECK(keys.mismatched_keys == Names{"first.bias"});
+  CHECK(reals(model.second.weight) == Reals{0, 0, 0, 0});
+  CHECK(reals(model.first.bias) == Reals{0, 0});
+}
+
+TEST_CASE("a frozen module gets no gradient, and the summary counts it apart", "[module]") {
+  nn::Sequential model{nn::Linear{2, 600}, nn::Sequential{nn::ReLU{}, nn::Linear{600, 2}}, Tied{}};
+  model.at(0).requires_grad_(false);
+  model(ag::ones({2})).sum().backward();
+  CHECK_FALSE(model.at<nn::Linear>(0).weight.grad().defined());
+  CHECK(model.at<Tied>(2).gain.grad().defined());
+  CHECK(summary(model, {.depth = 1}) ==
+        "Name     Type        Shapes                       Parameters\n"
+        "(model)  Sequential                                    3,009\n"
+        "0        Linear      weight [600, 2], bias [600]       1,800\n"
+        "1        Sequential                                    1,202\n"
+        "2        Tied        gain []                               7\n"
+        "1,209 trainable and 1,800 frozen parameters; 0.01 MiB with the buffers");
+  CHECK_THAT(summary(model), ContainsSubstring("1.1       Linear      weight [2, 600], bias [2]"));
+}
+
+DEVICE_TEST_CASE("initialisers have PyTorch's deviations and bounds", "[module]") {
+  namespace init = nn::init;
+  ag::manual_seed(0);
+  const Tensor w = ag::empty({400, 25, 2, 2}, {ag::float64, device, true});
+  const auto check = [](const Tensor& values, double mean, double deviation, double reach) {
+    const auto top = (values - mean).abs().max().item<double>() / deviation;
+    CHECK(values.mean().item<double>() == Approx(mean).margin(0.02 * deviation));
+    CHECK((values - mean).pow(2).mean().sqrt().item<double>() == Approx(deviation).epsilon(0.02));
+    CHECK(top == Approx(reach).epsilon(reach > 4 ? 0.25 : 0.01));
+  };
+  const double uniform = std::sqrt(3);
+  const double normal = 4.3;
+  check(init::uniform_(w, {1, 3}), 2, 1 / uniform, uniform);
+  check(init::normal_(w, {1, 3}), 1, 3, normal);
+  check(init::xavier_uniform_(w), 0, std::sqrt(2.0 / 1700), uniform);
+  check(init::xavier_normal_(w, {init::calculate_gain(init::Nonlinearity::tanh)}), 0, 5 * std::sqrt(2.0 / 1700) / 3,
+        normal);
+  check(init::kaiming_uniform_(w, {.a = std::sqrt(5)}), 0, 0.1 / uniform, uniform);
+  check(init::kaiming_normal_(w, {0, init::FanMode::fan_out, init::Nonlinearity::relu}), 0, std::sqrt(2.0) / 40,
+        normal);
+  // The moments of the standard normal distribution within [-2, 2], and beyond 10.
+  check(init::trunc_normal_(w), 0, 0.8796, 2 / 0.8796);
+  CHECK(init::trunc_normal_(w, {.a = 10, .b = 20}).mean().item<double>() == Approx(10.098).margin(0.003));
+  CHECK((init::constant_(w, 7) == 7).all().item<bool>());
+  CHECK((w.requires_grad() && w.is_leaf()));
+  CHECK_REFUSED(init::kaiming_normal_(ag::empty({3})), "kaiming_normal_: expected a weight (out, in, ...), got [3]");
 }

@@ -21,7 +21,9 @@ inline std::string_view name_of(kernels::IndexFault::Source source) {
     case multinomial: return "multinomial";
     case embedding: return "embedding";
     case nll_loss: return "nll_loss";
-    case ctc_loss: return "ctc_loss";
+    case ctc_loss:
+    case ctc_input_length:
+    case ctc_target_length: return "ctc_loss";
   }
   return {};
 }
@@ -32,6 +34,9 @@ inline std::string_view name_of(kernels::IndexFault::Source source) {
   const auto source = static_cast<Source>(fault.source);
   require(source != Source::multinomial, name_of(source),
           "expected weights that are finite and not negative, with a positive sum in each row");
+  require(source != Source::ctc_input_length && source != Source::ctc_target_length, name_of(source),
+          "{} length {} is out of range [0, {}]", source == Source::ctc_input_length ? "input" : "target", fault.value,
+          fault.bound - 1);
   const bool is_label = source == Source::label || source == Source::nll_loss || source == Source::ctc_loss;
   fail(name_of(source), "{} {} is out of range [0, {})", is_label ? "label" : "index", fault.value, fault.bound);
 }

@@ -1,4 +1,5 @@
-// cuDNN's CTC takes only float32, a blank of 0 and labels on the host or within its limits, so the kernel is our own.
+// The kernel is our own. cuDNN's takes only a blank of 0, cannot check its labels, and gives a loss of 0 for a target
+// that is empty or does not fit.
 #include "ops/ctc.hpp"
 
 #include <cmath>

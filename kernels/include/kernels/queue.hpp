@@ -26,6 +26,8 @@ struct IndexFault {
     embedding,
     nll_loss,
     ctc_loss,
+    ctc_input_length,
+    ctc_target_length,
   };
   std::int32_t source = none;
   std::int64_t value = 0;
