@@ -1,9 +1,9 @@
 kernel_sources = files(
   'src/cross_entropy.cu',
+  'src/ctc.cu',
   'src/dropout.cu',
   'src/embedding.cu',
   'src/gelu.cu',
-  'src/ctc.cu',
   'src/gradients.cu',
   'src/halving_max_pool.cu',
   'src/index.cu',
