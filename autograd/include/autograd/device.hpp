@@ -60,6 +60,10 @@ void synchronize(Device device = Device::cuda());
 /// `memory_allocated` plus the bytes that are cached for reuse.
 [[nodiscard]] std::int64_t memory_reserved(Device device = Device::cuda());
 
+/// The most that `memory_allocated` has been since the start, or since `reset_peak_memory_stats`.
+[[nodiscard]] std::int64_t max_memory_allocated(Device device = Device::cuda());
+void reset_peak_memory_stats(Device device = Device::cuda());
+
 /// Gives the cached memory of every GPU back to the driver.
 void empty_cache();
 

@@ -44,6 +44,7 @@ void* BlockCache::take(std::int64_t bytes) {
       found->second.pop_back();
       bytes_kept_ -= size;
       bytes_in_use_ += size;
+      peak_ = std::max(peak_, bytes_in_use_);
       return block;
     }
   }
@@ -57,6 +58,7 @@ void* BlockCache::take(std::int64_t bytes) {
                        "{} is out of memory: {:.1f} MiB were asked for, and tensors already hold {:.1f} MiB",
                        source_.device, mebibytes(size), mebibytes(bytes_in_use_));
   bytes_in_use_ += size;
+  peak_ = std::max(peak_, bytes_in_use_);
   return block;
 }
 
@@ -92,6 +94,16 @@ std::int64_t BlockCache::bytes_in_use() {
 std::int64_t BlockCache::bytes_kept() {
   const std::scoped_lock lock{mutex_};
   return bytes_kept_;
+}
+
+std::int64_t BlockCache::peak() {
+  const std::scoped_lock lock{mutex_};
+  return peak_;
+}
+
+void BlockCache::reset_peak() {
+  const std::scoped_lock lock{mutex_};
+  peak_ = bytes_in_use_;
 }
 
 BlockCache& block_cache(Device device) {

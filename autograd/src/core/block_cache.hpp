@@ -34,6 +34,9 @@ class BlockCache {
 
   [[nodiscard]] std::int64_t bytes_in_use();
   [[nodiscard]] std::int64_t bytes_kept();
+  /// The most bytes in use since `reset_peak`.
+  [[nodiscard]] std::int64_t peak();
+  void reset_peak();
 
  private:
   [[nodiscard]] std::int64_t size_class(std::int64_t bytes) const;
@@ -44,6 +47,7 @@ class BlockCache {
   std::unordered_map<std::int64_t, std::vector<void*>> kept_;
   std::int64_t bytes_in_use_ = 0;
   std::int64_t bytes_kept_ = 0;
+  std::int64_t peak_ = 0;
 };
 
 /// The cache of `device`. It is never destroyed, so that static tensors can be freed at exit.

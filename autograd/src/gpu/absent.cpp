@@ -16,6 +16,8 @@ std::string cuda::why_unavailable() { return "this build has no CUDA"; }
 std::string cuda::get_device_name(Device device) { refuse(device); }
 std::int64_t cuda::memory_allocated(Device device) { refuse(device); }
 std::int64_t cuda::memory_reserved(Device device) { refuse(device); }
+std::int64_t cuda::max_memory_allocated(Device device) { refuse(device); }
+void cuda::reset_peak_memory_stats(Device device) { refuse(device); }
 void cuda::empty_cache() {}
 
 void cuda::synchronize(Device device) {

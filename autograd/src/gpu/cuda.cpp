@@ -57,6 +57,9 @@ std::int64_t memory_reserved(Device device) {
   return memory_allocated(device) + Context::of(device).blocks().bytes_kept();
 }
 
+std::int64_t max_memory_allocated(Device device) { return Context::of(device).blocks().peak(); }
+void reset_peak_memory_stats(Device device) { Context::of(device).blocks().reset_peak(); }
+
 void empty_cache() {
   for (Context* const context : Context::all()) context->use([&] { context->blocks().release(); });
 }
