@@ -1,4 +1,6 @@
 kernel_sources = files(
+  'src/channel_gradient.cu',
+  'src/channel_norm.cu',
   'src/cross_entropy.cu',
   'src/ctc.cu',
   'src/dropout.cu',

@@ -1,5 +1,5 @@
-# Finds the CUDA Toolkit and cuDNN. Defines with_cuda and, if that is true, cudart_dep, cublaslt_dep, cudnn_dep and
-# the generator nvcc. Meson's own CUDA language is not used: in Meson 1.0 it knows neither C++20 nor CUDA 13.
+# Finds the CUDA Toolkit and cuDNN. Defines with_cuda and, if that is true, cudart_dep, cublaslt_dep, nvrtc_dep,
+# cudnn_dep and the generator nvcc. Meson's own CUDA language is not used: in Meson 1.0 it knows neither C++20 nor CUDA 13.
 
 nvcc_program = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 with_cuda = nvcc_program.found()
@@ -41,6 +41,7 @@ if not with_autograd
   subdir_done()
 endif
 cublaslt_dep = declare_dependency(dependencies: [cpp.find_library('cublasLt', dirs: cuda_library_dirs), cudart_dep])
+nvrtc_dep = cpp.find_library('nvrtc', dirs: cuda_library_dirs)
 
 cuda_archs = get_option('gpu_arch')
 nvidia_smi = find_program('nvidia-smi', required: false)

@@ -24,16 +24,19 @@ inline unsigned blocks_for(std::int64_t items, std::int64_t per_block = block_si
 __device__ inline std::int64_t first_item() { return (std::int64_t{blockIdx.x} * blockDim.x) + threadIdx.x; }
 __device__ inline std::int64_t item_step() { return std::int64_t{gridDim.x} * blockDim.x; }
 
+inline void check_launch(const char* name, cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  throw LaunchError(std::string("the ") + name + " kernel did not launch: " + cudaGetErrorString(status));
+}
+
 /// Launches `kernel`, or nothing if the grid is empty.
 template <class... Parameters, class... Arguments>
 void start(const char* name, void (*kernel)(Parameters...), dim3 grid, dim3 block, const Queue& queue,
            const Arguments&... arguments) {
   if (grid.x == 0) return;
   const cudaLaunchConfig_t config{grid, block, 0, queue.stream, nullptr, 0};
-  if (const cudaError_t status = cudaLaunchKernelEx(&config, kernel, arguments...); status != cudaSuccess) {
-    cudaGetLastError();
-    throw LaunchError(std::string("the ") + name + " kernel did not launch: " + cudaGetErrorString(status));
-  }
+  check_launch(name, cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
 /// `Width` neighbours that move in as few instructions as possible.

@@ -13,6 +13,15 @@ bool any_writes(const std::vector<Step>& steps, std::size_t buffer) {
   return std::ranges::any_of(steps, [&](const Step& step) { return step.writes(buffer); });
 }
 
+/// Whether either step writes a buffer that the other uses.
+bool conflict(const Step& a, const Step& b) {
+  const auto writes_for = [](const Step& writer, const Step& user) {
+    return std::ranges::any_of(
+        writer.outputs, [&](const Value& value) { return user.reads(value.buffer) || user.writes(value.buffer); });
+  };
+  return writes_for(a, b) || writes_for(b, a);
+}
+
 }  // namespace
 
 Rewriter::Rewriter(Trace trace) : trace_(std::move(trace)), users_(trace_.buffers.size()) {
@@ -23,6 +32,11 @@ Rewriter::Rewriter(Trace trace) : trace_(std::move(trace)), users_(trace_.buffer
 Trace Rewriter::finish() && {
   for (const StepId id : order_) trace_.steps.push_back(std::move(*steps_[id]));
   return std::move(trace_);
+}
+
+bool Rewriter::is_aligned(const Value& value) const {
+  const auto base = is_temporary(value) ? 0 : reinterpret_cast<std::uintptr_t>(buffer(value).storage->data());
+  return (base + (value.layout.offset * element_size(value.layout.dtype))) % 16 == 0;
 }
 
 std::vector<StepId> Rewriter::readers(const Value& value) const { return users(value.buffer, &Step::reads); }
@@ -128,6 +142,43 @@ bool Rewriter::replace(const std::vector<StepId>& old, const std::function<void(
   for (const StepId id : old) remove(id);
   number();
   return true;
+}
+
+bool Rewriter::delay(StepId id, StepId after) {
+  if (position(id) > position(after)) return true;
+  std::vector<StepId> moved{id};
+  std::vector<StepId> passed;
+  for (std::size_t p = position(id) + 1; p <= position(after); ++p) {
+    const bool follows = std::ranges::any_of(moved, [&](StepId own) { return conflict(step(own), step(order_[p])); });
+    (follows ? moved : passed).push_back(order_[p]);
+  }
+  if (moved.back() == after) return false;
+  std::ranges::copy(moved, std::ranges::copy(passed, &order_[position(id)]).out);
+  number();
+  return true;
+}
+
+void Rewriter::redirect(std::size_t from, std::size_t to, StepId after) {
+  for (const StepId id : std::vector{users_[from]}) {
+    if (position(id) <= position(after)) continue;
+    for (std::vector<Value>* values : {&steps_[id]->inputs, &steps_[id]->outputs}) {
+      for (Value& value : *values) value.buffer = value.buffer == from ? to : value.buffer;
+    }
+    std::erase(users_[from], id);
+    if (!contains(users_[to], id)) users_[to].push_back(id);
+  }
+}
+
+void Rewriter::renew(StepId id, std::shared_ptr<const Op> op) {
+  Step& renewed = *steps_[id];
+  const std::size_t old = renewed.outputs[0].buffer;
+  const std::size_t fresh = add_buffer({trace_.buffers[old].bytes});
+  renewed.op = std::move(op);
+  renewed.inputs.pop_back();
+  renewed.outputs[0].buffer = fresh;
+  if (!renewed.reads(old)) std::erase(users_[old], id);
+  users_[fresh] = {id};
+  redirect(old, fresh, id);
 }
 
 void Rewriter::hoist(StepId id) {

@@ -48,6 +48,14 @@ class Draft {
   /// is written straight there; otherwise it is copied. What an op changes in place needs no call.
   void define(const Value& old, const Tensor& result);
 
+  /// Applies `op`, defines `outputs` as its first results, and returns them all.
+  template <std::derived_from<Op> Kind>
+  Tensors apply(Kind op, const std::vector<Value>& inputs, const std::vector<Value>& outputs) {
+    Tensors results = apply_all(std::move(op), (*this)[inputs]);
+    for (std::size_t k = 0; k < outputs.size(); ++k) define(outputs[k], results[k]);
+    return results;
+  }
+
   /// The value of a tensor that the draft has made, for later replacements to read.
   Value keep(const Tensor& tensor);
 
@@ -63,7 +71,7 @@ class Draft {
   std::unordered_map<std::size_t, std::size_t> buffers_;  ///< The trace's buffer for each of the recorder's.
 };
 
-/// A trace while it is being rewritten. No replacement can drop a value that is still needed or reorder two uses of a
+/// A trace while it is being rewritten. `replace` never drops a value that is still needed, nor reorders two uses of a
 /// buffer that one of them writes, so a pass has only to get the arithmetic right.
 class Rewriter {
  public:
@@ -74,6 +82,9 @@ class Rewriter {
   [[nodiscard]] const Trace::Buffer& buffer(const Value& value) const { return trace_.buffers[value.buffer]; }
   /// Whether only the steps can see `value`. Others are weights, state, arguments, results and kept gradients.
   [[nodiscard]] bool is_temporary(const Value& value) const { return buffer(value).storage == nullptr; }
+
+  /// Whether `value` starts at a multiple of 16 bytes.
+  [[nodiscard]] bool is_aligned(const Value& value) const;
 
   /// The steps in order, as they are now.
   [[nodiscard]] std::vector<StepId> steps() const { return order_; }
@@ -120,6 +131,19 @@ class Rewriter {
   /// removes `old`. Returns false, and changes nothing, if there is no such place or if a value of theirs that
   /// something else needs was not defined.
   bool replace(const std::vector<StepId>& old, const std::function<void(Draft&)>& body);
+
+  /// The last step that a replacement added.
+  [[nodiscard]] StepId newest() const { return steps_.size() - 1; }
+
+  /// Moves step `id`, and the steps that must follow it, behind step `after`. Returns false if that is one of them.
+  bool delay(StepId id, StepId after);
+
+  /// Makes the steps after step `after` use buffer `to` wherever they used buffer `from`.
+  void redirect(std::size_t from, std::size_t to, StepId after);
+
+  /// For a step that overwrites all of its last input: `op` takes the other inputs and writes a new buffer, which the
+  /// later steps use instead.
+  void renew(StepId id, std::shared_ptr<const Op> op);
 
   /// Moves a step to the prologue, and gives its results storage.
   void hoist(StepId id);

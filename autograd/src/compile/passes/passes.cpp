@@ -5,6 +5,8 @@ namespace autograd::detail {
 Trace rewrite(Trace trace) {
   Rewriter rewriter{std::move(trace)};
   for (const auto pass : {
+           passes::undo_changes_in_place,
+           passes::remove_copies,
            passes::remove_dead_steps,
            // Patterns that have kernels of their own come first, while the elementwise steps in them are still apart.
            passes::widen_few_channels,
@@ -15,8 +17,13 @@ Trace rewrite(Trace trace) {
            passes::widen_results,
            passes::join_attention_gradients,
            passes::accumulate_embedding_gradients,
+           passes::fuse_batch_norm_forward,
+           passes::fuse_batch_norm_backward,
            passes::remove_dead_steps,
            passes::hoist_invariants,
+           passes::keep_half_weights,
+           passes::fuse_elementwise,
+           passes::overlap_filter_gradients,
        }) {
     pass(rewriter);
   }

@@ -19,6 +19,19 @@ void widen_few_channels(Rewriter& trace);
 /// Makes one step of a convolution, its bias, a batch norm with running statistics, a residual and a ReLU.
 void fold_batch_norms(Rewriter& trace);
 
+/// Gives an elementwise step that overwrites a whole temporary a new one to write, so that later passes see values.
+void undo_changes_in_place(Rewriter& trace);
+
+/// Lets the readers of a copy read the original, if neither changes.
+void remove_copies(Rewriter& trace);
+
+/// Splits a training batch norm into its statistics and one map that takes in the add and the ReLU after it.
+void fuse_batch_norm_forward(Rewriter& trace);
+
+/// Splits its gradient likewise, taking in the sum of two gradients and ReLU's gradient, for which the forward map
+/// saves a bit of each element.
+void fuse_batch_norm_backward(Rewriter& trace);
+
 /// Moves to the prologue the elementwise steps and re-layouts whose operands the trace never changes.
 
 /// Gives a layer or RMS norm the addition before it and the conversion after it.
@@ -42,6 +55,15 @@ void accumulate_embedding_gradients(Rewriter& trace);
 
 /// Moves to the prologue the elementwise steps whose operands the trace never changes.
 void hoist_invariants(Rewriter& trace);
+
+/// Has the optimizer write the half-precision copies of the weights, whose conversions move to the prologue.
+void keep_half_weights(Rewriter& trace);
+
+/// Makes one generated kernel of each chain of elementwise steps, and one of the steps that count.
+void fuse_elementwise(Rewriter& trace);
+
+/// Puts filter gradients, which only the optimizer waits for, on the side lane.
+void overlap_filter_gradients(Rewriter& trace);
 
 }  // namespace passes
 }  // namespace autograd::detail

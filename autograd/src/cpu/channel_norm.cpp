@@ -1,0 +1,184 @@
+#include "kernels/channel_norm.hpp"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "cpu/cpu.hpp"
+
+namespace autograd::detail::cpu {
+namespace {
+
+using kernels::ChannelGrid;
+constexpr int pack = ChannelGrid::pack;
+constexpr std::int64_t part_rows = 128;
+
+/// Calls `body(part, first row, end row)` for fixed stretches, so that no sum depends on the number of threads.
+template <class Body>
+void for_each_part(const ChannelGrid& grid, const Body& body) {
+  const std::int64_t parts = kernels::ceil_div(grid.rows, part_rows);
+#pragma omp parallel for schedule(static) if (grid.rows * grid.channels > parallel_grain)
+  for (std::int64_t part = 0; part < parts; ++part) {
+    body(part, part * part_rows, std::min(grid.rows, (part + 1) * part_rows));
+  }
+}
+
+/// Calls `body(index of a pack's first element, its channel)` for each pack of some rows.
+template <class Body>
+void for_each_pack(const ChannelGrid& grid, std::int64_t first, std::int64_t end, const Body& body) {
+  for (std::int64_t row = first; row < end; ++row) {
+    for (std::int64_t c = 0; c < grid.channels; c += pack) body((row * grid.channels) + c, c);
+  }
+}
+
+template <class Body>
+void map_packs(const ChannelGrid& grid, const Body& body) {
+  for_each_part(grid,
+                [&](std::int64_t, std::int64_t first, std::int64_t end) { for_each_pack(grid, first, end, body); });
+}
+
+/// Two sums for each channel. `add(index, channel, first sums, second sums)` adds a pack to those of its channels.
+template <class T, class Add>
+std::vector<std::array<double, 2>> sum_packs(const ChannelGrid& grid, const Add& add) {
+  std::vector<T> partials(kernels::ceil_div(grid.rows, part_rows) * 2 * grid.channels);
+  for_each_part(grid, [&](std::int64_t part, std::int64_t first, std::int64_t end) {
+    T* const sums = &partials[part * 2 * grid.channels];
+    for_each_pack(grid, first, end,
+                  [&](std::int64_t at, std::int64_t c) { add(at, c, sums + c, sums + grid.channels + c); });
+  });
+  std::vector<std::array<double, 2>> totals(grid.channels);
+  for (std::size_t row = 0; row < partials.size() / totals.size(); ++row) {
+    for (std::size_t c = 0; c < totals.size(); ++c) totals[c][row % 2] += partials[(row * totals.size()) + c];
+  }
+  return totals;
+}
+
+template <class T>
+using Pack = std::array<T, pack>;
+
+template <class T>
+Pack<T> load(const void* array, std::int64_t at) {
+  Pack<T> values;
+  std::copy_n(static_cast<const T*>(array) + at, pack, values.begin());
+  return values;
+}
+
+template <class T>
+void store(void* array, std::int64_t at, const Pack<T>& values) {
+  std::copy_n(values.begin(), pack, static_cast<T*>(array) + at);
+}
+
+// A table of bits vectorises with SSE2, and a shift by the lane does not.
+constexpr std::array<int, pack> lane_bits{1, 2, 4, 8, 16, 32, 64, 128};
+
+template <class T>
+Pack<T> masked(Pack<T> values, const std::uint8_t* mask, std::int64_t at) {
+  const int bits = mask != nullptr ? mask[at / pack] : 0xff;
+#pragma omp simd
+  for (int i = 0; i < pack; ++i) values[i] = (bits & lane_bits[i]) != 0 ? values[i] : 0;
+  return values;
+}
+
+template <class T>
+Pack<T> transformed(Pack<T> values, const void* affine, const ChannelGrid& grid, std::int64_t c) {
+  const Pack<T> scale = load<T>(affine, c);
+  const Pack<T> shift = load<T>(affine, grid.channels + c);
+#pragma omp simd
+  for (int i = 0; i < pack; ++i) values[i] = (values[i] * scale[i]) + shift[i];
+  return values;
+}
+
+template <class T>
+Pack<T> plus(Pack<T> values, const Pack<T>& others) {
+#pragma omp simd
+  for (int i = 0; i < pack; ++i) values[i] += others[i];
+  return values;
+}
+
+/// Applies ReLU, and returns the mask's byte.
+template <class T>
+std::uint8_t rectify(Pack<T>& values) {
+  int bits = 0;
+#pragma omp simd reduction(| : bits)
+  for (int i = 0; i < pack; ++i) {
+    bits |= values[i] <= 0 ? 0 : lane_bits[i];
+    values[i] = values[i] <= 0 ? 0 : values[i];
+  }
+  return static_cast<std::uint8_t>(bits);
+}
+
+}  // namespace
+
+template <>
+void run(const kernels::ChannelStatistics& call) {
+  kernels::dispatch_float(call.grid.type, [&]<class T>(T) {
+    const auto totals = sum_packs<T>(call.grid, [&](std::int64_t at, std::int64_t c, T* sum, T* squares) {
+      const Pack<T> x = load<T>(call.x, at);
+      const Pack<T> origin = load<T>(call.x, c);
+#pragma omp simd
+      for (int i = 0; i < pack; ++i) {
+        sum[i] += x[i] - origin[i];
+        squares[i] += (x[i] - origin[i]) * (x[i] - origin[i]);
+      }
+    });
+    for (std::int64_t c = 0; c < call.grid.channels; ++c) {
+      call.finish<T>(c, static_cast<const T*>(call.x)[c], totals[c][0], totals[c][1]);
+    }
+  });
+}
+
+template <>
+void run(const kernels::ChannelAffine& call) {
+  kernels::dispatch_float(call.grid.type, [&]<class T>(T) {
+    map_packs(call.grid, [&](std::int64_t at, std::int64_t c) {
+      Pack<T> y = transformed(load<T>(call.x, at), call.affine, call.grid, c);
+      if (call.residual != nullptr) {
+        const Pack<T> z = load<T>(call.residual, at);
+        y = plus(y, call.residual_affine != nullptr ? transformed(z, call.residual_affine, call.grid, c) : z);
+      }
+      const std::uint8_t bits = call.relu ? rectify(y) : 0xff;
+      if (call.mask != nullptr) call.mask[at / pack] = bits;
+      store(call.y, at, y);
+    });
+  });
+}
+
+template <>
+void run(const kernels::ChannelGradientSums& call) {
+  kernels::dispatch_float(call.grid.type, [&]<class T>(T) {
+    const auto totals = sum_packs<T>(call.grid, [&](std::int64_t at, std::int64_t c, T* sum, T* dot) {
+      const Pack<T> dy = load<T>(call.dy, at);
+      const Pack<T> g = masked(call.addend != nullptr ? plus(dy, load<T>(call.addend, at)) : dy, call.mask, at);
+      const Pack<T> x = load<T>(call.x, at);
+      const Pack<T> mean = load<T>(call.mean, c);
+#pragma omp simd
+      for (int i = 0; i < pack; ++i) {
+        sum[i] += g[i];
+        dot[i] += g[i] * (x[i] - mean[i]);
+      }
+      if (call.g != nullptr) store(call.g, at, g);
+    });
+    for (std::int64_t c = 0; c < call.grid.channels; ++c) call.finish<T>(c, totals[c][0], totals[c][1]);
+  });
+}
+
+template <>
+void run(const kernels::ChannelGradient& call) {
+  kernels::dispatch_float(call.grid.type, [&]<class T>(T) {
+    const T* const of_g = static_cast<const T*>(call.coefficients);
+    map_packs(call.grid, [&](std::int64_t at, std::int64_t c) {
+      const Pack<T> x = load<T>(call.x, at);
+      const Pack<T> g = masked(load<T>(call.dy, at), call.mask, at);
+      Pack<T> dx = transformed(x, of_g + call.grid.channels, call.grid, c);
+#pragma omp simd
+      for (int i = 0; i < pack; ++i) dx[i] += g[i] * of_g[c + i];
+      store(call.dx, at, dx);
+      if (call.affine == nullptr) return;
+      Pack<T> y = transformed(x, call.affine, call.grid, c);
+      rectify(y);
+      store(call.y, at, y);
+    });
+  });
+}
+
+}  // namespace autograd::detail::cpu

@@ -1,0 +1,58 @@
+// The pieces that compile() makes of a batch norm in training; kernels/channel_norm.hpp has their formulas. Images are
+// packed and channels-last. A list's parts in brackets are there if the op's flag for them is set.
+#pragma once
+
+#include "core/op.hpp"
+
+namespace autograd::detail {
+
+/// Whether these ops take images of this layout.
+bool suits_channel_ops(const Layout& images);
+
+/// (x, weight, bias, [running_mean, running_var]) -> (affine, mean, inverse_std, [running_mean, running_var])
+struct ChannelStatistics final : Op {
+  ChannelStatistics(double epsilon, double factor) : eps(epsilon), momentum(factor) {}
+  double eps;
+  double momentum;
+
+  [[nodiscard]] std::string_view name() const override { return "batch_norm_statistics"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan in, TensorSpan out) const override;
+};
+
+/// (x, affine, [residual, [its affine]]) -> (y, [mask])
+struct ChannelAffine final : Op {
+  bool adds = false;
+  bool normalises_residual = false;
+  bool relu = false;
+  bool writes_mask = false;
+
+  [[nodiscard]] std::string_view name() const override;
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan in, TensorSpan out) const override;
+};
+
+/// (dy, x, weight, mean, inverse_std, [mask], [addend]) -> (coefficients, dweight, dbias, [g])
+struct ChannelGradientSums final : Op {
+  explicit ChannelGradientSums(std::int64_t values_in_a_channel) : count(values_in_a_channel) {}
+  std::int64_t count;
+  bool masked = false;
+  bool adds = false;
+  bool writes_gradient = false;
+
+  [[nodiscard]] std::string_view name() const override;
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan in, TensorSpan out) const override;
+};
+
+/// (dy, x, coefficients, [mask], [affine]) -> (dx, [y])
+struct ChannelGradient final : Op {
+  bool masked = false;
+  bool repeats_forward = false;
+
+  [[nodiscard]] std::string_view name() const override;
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan in, TensorSpan out) const override;
+};
+
+}  // namespace autograd::detail

@@ -1,0 +1,96 @@
+#include "channels.cuh"
+
+namespace kernels {
+namespace channels {
+namespace {
+
+template <class T>
+__global__ void __launch_bounds__(block_size) sum_values(const ChannelStatistics args, float* partials) {
+  follow();
+  Floats sum{};
+  Floats squares{};
+  if (own_channel() < args.grid.channels) {
+    const Floats origin = load<float, pack>(static_cast<const T*>(args.x) + own_channel());
+    sweep<T, true>(
+        args.grid, [&](std::int64_t at) { return fetch<T>(args.x, at); },
+        [&](std::int64_t, const Pack<T, pack>& x) {
+#pragma unroll
+          for (int i = 0; i < pack; ++i) {
+            const float offset = convert<float>(x.lanes[i]) - origin.lanes[i];
+            sum.lanes[i] += offset;
+            squares.lanes[i] += offset * offset;
+          }
+        });
+  }
+  store_partials(sum, squares, args.grid, partials);
+}
+
+template <class T>
+__global__ void __launch_bounds__(block_size)
+    finish_statistics(const ChannelStatistics args, const float* partials, int parts) {
+  follow();
+  const auto origin = convert<float>(static_cast<const T*>(args.x)[(blockIdx.x * pack) + threadIdx.x]);
+  total_partials(partials, parts, args.grid,
+                 [&](unsigned c, double sum, double squares) { args.finish<float>(c, origin, sum, squares); });
+}
+
+template <class T, bool Adds>
+__global__ void __launch_bounds__(block_size) normalise(const ChannelAffine args) {
+  follow();
+  if (own_channel() >= args.grid.channels) return;
+  const Floats scale = own(args.affine, args.grid);
+  Floats shift = own(args.affine, args.grid, 1);
+  Floats residual_scale = repeat<pack>(1.0F);
+  if (Adds && args.residual_affine != nullptr) {
+    residual_scale = own(args.residual_affine, args.grid);
+    const Floats residual_shift = own(args.residual_affine, args.grid, 1);
+#pragma unroll
+    for (int i = 0; i < pack; ++i) shift.lanes[i] += residual_shift.lanes[i];
+  }
+
+  struct Held {
+    Pack<T, pack> x, residual;
+  };
+  sweep<T, false>(
+      args.grid,
+      [&](std::int64_t at) { return Held{fetch<T>(args.x, at), Adds ? fetch<T>(args.residual, at) : Pack<T, pack>{}}; },
+      [&](std::int64_t at, const Held& held) {
+        Floats y;
+        unsigned bits = 0;
+#pragma unroll
+        for (int i = 0; i < pack; ++i) {
+          float value = (convert<float>(held.x.lanes[i]) * scale.lanes[i]) + shift.lanes[i];
+          if (Adds) value += convert<float>(held.residual.lanes[i]) * residual_scale.lanes[i];
+          const bool stops = args.relu && value <= 0;
+          bits |= stops ? 0U : 1U << i;
+          y.lanes[i] = stops ? 0 : value;
+        }
+        store(static_cast<T*>(args.y) + (at * pack), y);
+        if (args.mask != nullptr) args.mask[at] = static_cast<std::uint8_t>(bits);
+      });
+}
+
+}  // namespace
+}  // namespace channels
+
+void launch(const ChannelStatistics& args, const Queue& queue) {
+  using namespace channels;
+  dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
+    auto* const partials = static_cast<float*>(queue.scratch);
+    const auto [grid, block] = shape_for<T>(sum_values<T>, args.grid, most_summing_blocks);
+    start_early("channel sum", sum_values<T>, grid, block, queue, args, partials);
+    start_early("channel statistics", finish_statistics<T>, args.grid.channels / pack, totalling_block, queue, args,
+                partials, static_cast<int>(grid.y));
+  });
+}
+
+void launch(const ChannelAffine& args, const Queue& queue) {
+  using namespace channels;
+  dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
+    const auto kernel = args.residual != nullptr ? normalise<T, true> : normalise<T, false>;
+    const auto [grid, block] = shape_for<T>(kernel, args.grid);
+    start_early("channel affine", kernel, grid, block, queue, args);
+  });
+}
+
+}  // namespace kernels
