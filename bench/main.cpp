@@ -7,6 +7,7 @@
 #include <cudnnxx/version.hpp>
 
 #include "csv.hpp"
+#include "step.hpp"
 #include "suites.hpp"
 
 namespace {
@@ -126,8 +127,11 @@ int main(int argc, char** argv) try {
   CLI::App app{"Microbenchmarks of cudnnxx, each beside raw cuDNN calls in the same process."};
   Arguments arguments;
   declare(app, arguments);
+#ifdef BENCH_WITH_AUTOGRAD
+  add_step_command(app);
+#endif
   CLI11_PARSE(app, argc, argv);
-  run(arguments);
+  if (app.get_subcommands().empty()) run(arguments);
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "error: {}\n", error.what());

@@ -1,0 +1,148 @@
+#include "step.hpp"
+
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <autograd/backends.hpp>
+#include <autograd/creation.hpp>
+#include <autograd/io/safetensors.hpp>
+#include <chrono>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "peer.hpp"
+#include "report.hpp"
+#include "step_torch.hpp"
+#include "workloads.hpp"
+
+namespace bench {
+namespace {
+
+namespace ag = autograd;
+using Json = nlohmann::ordered_json;
+
+struct Arguments {
+  std::string workload;
+  std::string dtype;
+  std::string cache;
+  bool json = false;
+  bool heuristics = false;
+  bool peer = false;
+  bool curve = false;
+  bool profile = false;
+};
+
+double seconds_of(const std::function<void()>& body) {
+  ag::cuda::synchronize();
+  const auto start = std::chrono::steady_clock::now();
+  body();
+  ag::cuda::synchronize();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// What the PyTorch script prints for `mode`.
+Json ask_pytorch(const Arguments& a, const std::vector<std::string>& mode) {
+  std::vector<std::string> command{"python3", "-c", std::string{step_torch}, a.workload, a.dtype};
+  command.insert(command.end(), mode.begin(), mode.end());
+  const std::optional<std::string> answer = Peer{command}.read();
+  if (!answer)
+    throw std::runtime_error{"PyTorch gave no result; python3 needs torch with CUDA, torchvision and safetensors"};
+  return Json::parse(*answer);
+}
+
+Json time_steps(const Arguments& a, Workload& workload) {
+  const auto step = [&] { workload.step(workload.inputs, workload.labels); };
+  const double first = seconds_of(step);
+  ag::cuda::reset_peak_memory_stats();
+  const int calls = a.workload == "infer" ? 500 : 10;
+  std::vector<double> samples(9);
+  for (double& ms : samples) {
+    const auto batch = [&] {
+      for (int i = 0; i < calls; ++i) step();
+    };
+    ms = seconds_of(batch) * 1e3 / calls;
+  }
+  const Timing timing = Timing::of({samples.begin() + 2, samples.end()});
+  return {{"ms", timing.ms},
+          {"spread", timing.spread},
+          {"first_step_s", first},
+          {"peak_gib", static_cast<double>(ag::cuda::max_memory_allocated()) / (1 << 30)}};
+}
+
+/// Trains from the weights and the batch that PyTorch started from.
+Json follow_curve(const Arguments& a, Workload& workload) {
+  const auto file = std::filesystem::temp_directory_path() / fmt::format("cudnnxx-curve-{}.safetensors", getpid());
+  const std::vector<double> theirs = ask_pytorch(a, {"curve", file}).at("losses");
+  ag::StateDict start = ag::load(file);
+  std::filesystem::remove(file);
+  workload.inputs.copy_(start.at("inputs").to(workload.inputs.device()));
+  workload.labels.copy_(start.at("labels").to(workload.labels.device()));
+  start.erase("inputs");
+  start.erase("labels");
+  workload.model->load_state_dict(start);
+
+  std::vector<double> ours;
+  double largest = 0;
+  for (const double loss : theirs) {
+    ours.push_back(workload.step(workload.inputs, workload.labels).item<double>());
+    const double difference = std::abs(ours.back() - loss) / loss;
+    if (!(difference <= largest)) largest = difference;
+  }
+  return {{"largest_relative_difference", largest}, {"losses", ours}, {"pytorch_losses", theirs}};
+}
+
+Json measure(const Arguments& a) {
+  Workload workload = make_workload(a.workload, a.dtype == "float16" ? ag::float16 : ag::bfloat16, ag::Device::cuda());
+  Json figures = a.curve ? follow_curve(a, workload) : time_steps(a, workload);
+  if (a.profile) {
+    const ag::Profile profile = workload.step.profile();
+    for (const ag::Profile::Step& step : profile.steps) fmt::print(stderr, "{:8.4f} ms  {}\n", step.ms, step.line);
+    fmt::print(stderr, "\n{}\n", profile.table());
+  }
+  return figures;
+}
+
+void run(Arguments a) {
+  if (!ag::cuda::is_available()) throw std::runtime_error{"step needs a GPU: " + ag::cuda::why_unavailable()};
+  if (a.curve && a.workload == "infer") throw std::runtime_error{"--curve needs a workload that trains"};
+  if (a.dtype.empty()) a.dtype = a.workload == "infer" ? "float16" : "bfloat16";
+  ag::backends::cudnn = {.benchmark = !a.heuristics, .cache_file = a.cache};
+  ag::manual_seed(0);
+
+  Json result{{"workload", a.workload}, {"dtype", a.dtype}, {"gpu", ag::cuda::get_device_name()}};
+  result.update(measure(a));
+  if (a.peer) {
+    ag::cuda::empty_cache();
+    const Json theirs = ask_pytorch(a, {"time"});
+    for (const auto& [key, value] : theirs.items()) result["pytorch_" + key] = value;
+    result["speed_up"] = theirs.at("ms").get<double>() / result.at("ms").get<double>();
+  }
+  if (a.json) return fmt::print("{}\n", result.dump());
+  for (const auto& [key, value] : result.items()) {
+    const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    fmt::print("{:<22} {}\n", key, value.is_number() ? fmt::format("{:.4g}", value.get<double>()) : text);
+  }
+}
+
+}  // namespace
+
+void add_step_command(CLI::App& app) {
+  const auto a = std::make_shared<Arguments>();
+  CLI::App& step = *app.add_subcommand("step", "Time a whole compiled step of a network");
+  step.add_option("workload", a->workload, "The network and its batch")
+      ->check(CLI::IsMember(workload_names()))
+      ->required();
+  step.add_option("--dtype", a->dtype, "The half type; by default bfloat16, and float16 for infer")
+      ->transform(CLI::Transformer(std::map<std::string, std::string>{{"fp16", "float16"}, {"bf16", "bfloat16"}})
+                      .description(""))
+      ->check(CLI::IsMember({"float16", "bfloat16"}));
+  step.add_flag("--json", a->json, "Print one JSON object");
+  step.add_flag("--heuristics", a->heuristics, "Take cuDNN's first engine for each convolution, and time none");
+  step.add_option("--cache", a->cache, "A plan cache to keep the engines' timings in")->type_name("FILE");
+  step.add_flag("--profile", a->profile, "Print the rewritten trace and the time of each op to standard error");
+  auto* peer = step.add_flag("--peer", a->peer, "Then time PyTorch: torch.compile, with the step in one CUDA graph");
+  step.add_flag("--curve", a->curve, "Time nothing, and compare 50 losses with eager PyTorch's")->excludes(peer);
+  step.callback([a] { run(*a); });
+}
+
+}  // namespace bench

@@ -1,0 +1,27 @@
+// Whole steps of networks, each with a twin in peers/step_torch.py.
+#pragma once
+
+#include <autograd/compile.hpp>
+#include <autograd/nn/module.hpp>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct Workload {
+  using Step = autograd::Compiled<std::function<autograd::Tensor(const autograd::Tensor&, const autograd::Tensor&)>>;
+
+  std::shared_ptr<autograd::nn::Module> model;
+  autograd::Tensor inputs;
+  autograd::Tensor labels;
+  Step step;  ///< Returns the loss, or for inference the logits.
+};
+
+const std::vector<std::string>& workload_names();
+
+/// `dtype` is autocast's, or for inference the model's.
+Workload make_workload(const std::string& name, autograd::DType dtype, autograd::Device device);
+
+}  // namespace bench
