@@ -211,6 +211,23 @@ bool vectorises(const Pointwise& args) {
          moves_in_packs(args.output, args.rank) && std::all_of(args.inputs.begin(), args.inputs.end(), fits);
 }
 
+/// Whether an integer problem only moves or compares bytes, which float does as exactly, and in packs.
+bool is_exact_in_float(const Pointwise& args) {
+  using enum Function;
+  constexpr std::array functions{copy, where, eq, ne, lt, le, gt, ge, logical_and, logical_or, logical_xor};
+  const auto is_byte = [](const Pointwise::Input& input) {
+    return input.data != nullptr ? size_of(input.type) == 1 : input.integer >= 0 && input.integer <= UINT8_MAX;
+  };
+  return std::find(functions.begin(), functions.end(), args.function) != functions.end() &&
+         std::all_of(args.inputs.begin(), args.inputs.end(), is_byte);
+}
+
+Pointwise in_float(Pointwise args) {
+  args.compute = Type::float32;
+  for (Pointwise::Input& input : args.inputs) input.real = static_cast<double>(input.integer);
+  return args;
+}
+
 /// The elements at the end of a one-dimensional problem that fill no whole pack.
 Pointwise tail_of(Pointwise args) {
   const std::int64_t done = args.sizes[0] / vector_width * vector_width;
@@ -227,7 +244,9 @@ Pointwise tail_of(Pointwise args) {
 
 void launch(const Pointwise& args, const Queue& queue) {
   if (args.compute == Type::float64) return launch_by_elements<double>(args, queue);
-  if (args.compute == Type::int64) return launch_by_elements<std::int64_t>(args, queue);
+  if (args.compute == Type::int64) {
+    return is_exact_in_float(args) ? launch(in_float(args), queue) : launch_by_elements<std::int64_t>(args, queue);
+  }
   // A small problem gains nothing from packs, and its tail would cost a second launch.
   if (args.count() < 4096 || !vectorises(args)) return launch_by_elements<float>(args, queue);
   constexpr std::array by_arity{launch_by_packs<1>, launch_by_packs<2>, launch_by_packs<3>};

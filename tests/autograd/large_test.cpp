@@ -30,6 +30,16 @@ TEST_CASE("every elementwise function agrees with the CPU in packs and in the ta
   }
 }
 
+TEST_CASE("masks and bytes agree with the CPU in packs and in the tail", "[large][gpu]") {
+  NEEDS_GPU();
+  const Tensor bytes = ag::randint(256, {5003}, {ag::uint8});
+  const auto results_of = [](const Tensor& x) {
+    const Tensor mask = (x > 100) ^ ~(x.flip(0) <= 200);
+    return ag::stack({mask, where(mask, x, 255), x.to(ag::boolean), x == 300, x * 3, x.to(ag::int64)}).cpu();
+  };
+  CHECK(equal(results_of(bytes.to(gpu)), results_of(bytes)));
+}
+
 TEST_CASE("reductions agree with the CPU when lines are packed, cut into parts or many", "[large][gpu]") {
   NEEDS_GPU();
   const ag::DType dtype = GENERATE(ag::float32, ag::bfloat16);
