@@ -27,6 +27,9 @@ if with_autograd or with_programs
 endif
 if with_autograd
   zlib_dep = dependency('zlib')
+  # Versions 6 and later are the original libjpeg's, which cannot decode part of a picture.
+  jpeg_dep = dependency('libjpeg', version: ['>=2', '<6'], required: get_option('jpeg'), include_type: 'system')
+  png_dep = dependency('libpng', version: '>=1.6.32', required: get_option('png'), include_type: 'system')
   openblas_dep = dependency('openblas', include_type: 'system')
   openmp_dep = dependency('openmp')
 endif
@@ -50,3 +53,6 @@ if with_tests
 endif
 
 summary({'cudnnxx and the GPU engine': with_cuda, 'autograd': with_autograd, 'tests': with_tests}, bool_yn: true)
+if with_autograd
+  summary({'JPEG files': jpeg_dep.found(), 'PNG files': png_dep.found()}, bool_yn: true)
+endif

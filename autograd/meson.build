@@ -1,6 +1,6 @@
 subdir('src')
 openmp_runtime_dep = declare_dependency(link_args: '-fopenmp')
-autograd_private_deps = [fmt_dep, json_dep, openblas_dep, openmp_runtime_dep, threads_dep]
+autograd_private_deps = [fmt_dep, json_dep, openblas_dep, openmp_runtime_dep, threads_dep, zlib_dep]
 if with_cuda
   autograd_sources += autograd_gpu_sources
   autograd_private_deps += [kernels_dep, cudnnxx_dep, cublaslt_dep, nvrtc_dep]
@@ -27,10 +27,25 @@ autograd_cpu_kernels = static_library(
   build_by_default: false,
 )
 
+# Apart, so that turning a format on or off rebuilds nothing else.
+autograd_picture_formats = static_library(
+  'autograd-picture-formats',
+  jpeg_dep.found() ? 'src/optional/jpeg.cpp' : 'src/optional/no_jpeg.cpp',
+  png_dep.found() ? 'src/optional/png.cpp' : 'src/optional/no_png.cpp',
+  dependencies: [autograd_internal_dep, jpeg_dep, png_dep],
+  build_by_default: false,
+)
+foreach dep : [jpeg_dep, png_dep]
+  autograd_private_deps += dep.partial_dependency(link_args: true)
+endforeach
+
 autograd_library = library(
   'cudnnxx-autograd',
   autograd_sources,
-  objects: autograd_cpu_kernels.extract_all_objects(recursive: false),
+  objects: [
+    autograd_cpu_kernels.extract_all_objects(recursive: false),
+    autograd_picture_formats.extract_all_objects(recursive: false),
+  ],
   # Not through autograd_internal_dep, whose flags would reach users by way of pkg-config.
   include_directories: autograd_includes,
   cpp_args: autograd_args,

@@ -20,6 +20,7 @@ kernel_sources = files(
   'src/softmax.cu',
   'src/sort.cu',
   'src/space_to_depth.cu',
+  'src/transform_images.cu',
 )
 kernel_objects = nvcc.process(
   kernel_sources,

@@ -29,7 +29,7 @@ install_build_packages() {
     has "${pair%:*}" || tools+=("${pair#*:}")
   done
   for pair in fmt:libfmt-dev nlohmann_json:nlohmann-json3-dev CLI11:libcli11-dev zlib:zlib1g-dev \
-    openblas:libopenblas-openmp-dev catch2:catch2; do
+    libjpeg:libjpeg-dev libpng:libpng-dev openblas:libopenblas-openmp-dev catch2:catch2; do
     pkg-config --exists "${pair%:*}" 2>/dev/null || libraries+=("${pair#*:}")
   done
   ((${#tools[@]} + ${#libraries[@]} > 0)) || return 0

@@ -1,18 +1,46 @@
 fashion_sample = meson.project_source_root() / 'data/fashion-mnist-sample'
 installed_data = get_option('prefix') / get_option('datadir') / 'cudnnxx'
 install_subdir(fashion_sample, install_dir: installed_data)
+
+# The programs spend their time in the engine, and CLI11 and JSON take several times as long to compile optimised.
+program_options = ['optimization=0']
+programs_common_dep = declare_dependency(
+  link_with: static_library(
+    'programs-common',
+    'common/card.cpp',
+    'common/class_names.cpp',
+    'common/network.cpp',
+    dependencies: [autograd_dep, json_dep],
+    override_options: program_options,
+  ),
+  dependencies: [autograd_dep, cli11_dep],
+)
+
 train_program = executable(
   'cudnnxx-train',
-  'train/dataset.cpp',
-  'train/idx.cpp',
+  'train/curves.cpp',
+  'train/data.cpp',
+  'train/loop.cpp',
   'train/main.cpp',
+  'train/metrics.cpp',
   'train/progress.cpp',
-  'train/recipe.cpp',
+  'train/run_folder.cpp',
+  'train/settings.cpp',
+  'train/train.cpp',
+  'train/trainer.cpp',
   cpp_args: [
     '-DSOURCE_SAMPLE="@0@"'.format(fashion_sample),
     '-DINSTALLED_SAMPLE="@0@"'.format(installed_data / 'fashion-mnist-sample'),
   ],
-  include_directories: '../src',
-  dependencies: [autograd_dep, cli11_dep, zlib_dep],
+  dependencies: programs_common_dep,
+  override_options: program_options,
+  install: true,
+)
+
+predict_program = executable(
+  'cudnnxx-predict',
+  'predict/main.cpp',
+  dependencies: programs_common_dep,
+  override_options: program_options,
   install: true,
 )

@@ -1,18 +1,24 @@
 topics = [
+  'arrays',
   'backward',
+  'checkpoint_file',
   'compile',
   'convolution_passes',
   'creation',
+  'datasets',
   'ema',
   'function',
   'functional',
   'gpu',
   'grad',
   'gradients',
+  'image',
   'image_layers',
+  'image_transform',
   'indexing',
   'large',
   'loss',
+  'loader',
   'math',
   'memory',
   'module',
@@ -38,6 +44,7 @@ sources = files(
   'cases/losses.cpp',
   'cases/sequences.cpp',
   'cases/tensors.cpp',
+  'files.cpp',
   'helpers.cpp',
 )
 foreach topic : topics
@@ -59,12 +66,14 @@ foreach topic : topics
   )
 endforeach
 
-# Its runs use every core, and OpenMP's threads spin while they wait for one that another test has displaced.
-test(
-  'programs',
-  python,
-  args: [files('programs_test.py'), train_program, autograd_examples['train_step'], fashion_sample],
-  suite: 'autograd',
-  is_parallel: false,
-  kwargs: python_test,
-)
+# Their runs use every core, and OpenMP's threads spin while they wait for one that another test has displaced.
+foreach name, more : {'programs': [autograd_examples['train_step'], fashion_sample], 'pictures': [], 'resume': []}
+  test(
+    name,
+    python,
+    args: [files(name + '_test.py'), train_program, predict_program, more],
+    suite: 'autograd',
+    is_parallel: false,
+    kwargs: python_test,
+  )
+endforeach

@@ -1,65 +1,25 @@
 """Runs cudnnxx-train and the train_step example as a user would, and reports in TAP.
 
-Usage: programs_test.py CUDNNXX_TRAIN TRAIN_STEP SAMPLE_FOLDER
+Usage: programs_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT TRAIN_STEP SAMPLE_FOLDER
 """
 
 import contextlib
+import csv
 import gzip
-import json
 import os
 import pty
-import random
 import re
-import struct
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import tap
+from programs import TRAIN, accuracy, assert_refused, card_of, checkpoint_shapes, idx, make_data, train
 
-TRAIN, EXAMPLE, SAMPLE = (Path(argument).resolve() for argument in sys.argv[1:])
+EXAMPLE, SAMPLE = (Path(argument).resolve() for argument in sys.argv[3:])
 IMAGES = "train-images-idx3-ubyte"
 LABELS = "train-labels-idx1-ubyte"
-Result = subprocess.CompletedProcess[str]
-
-
-def train(*flags: str | Path, **variables: str) -> Result:
-    return subprocess.run([TRAIN, *flags], capture_output=True, text=True, env=os.environ | variables, check=False)
-
-
-def accuracy(result: Result) -> float:
-    assert result.returncode == 0, result.stderr
-    found = re.fullmatch(r"test accuracy: (\d+\.\d\d)%", result.stdout.splitlines()[-1])
-    assert found, result.stdout
-    return float(found[1])
-
-
-def assert_refused(result: Result, status: int, text: str) -> None:
-    assert result.returncode == status and text in result.stderr, (result.returncode, result.stderr)
-    assert "epoch" not in result.stdout, result.stdout
-
-
-def idx(shape: tuple[int, ...], values: bytes, kind: int = 8) -> bytes:
-    return struct.pack(f">4B{len(shape)}I", 0, 0, kind, len(shape), *shape) + values
-
-
-def make_data(count: int = 129) -> Path:
-    """Plain files of 8x10 noise whose brightness gives its class, of three. 129 leaves a last batch of one."""
-    folder = Path("data")
-    folder.mkdir(exist_ok=True)
-    noise = random.Random(0)
-    labels = bytes(i % 3 for i in range(count))
-    for split in ("train", "t10k"):
-        pixels = bytes(label * 100 + noise.randrange(50) for label in labels for _ in range(80))
-        (folder / f"{split}-images-idx3-ubyte").write_bytes(idx((count, 8, 10), pixels))
-        (folder / f"{split}-labels-idx1-ubyte").write_bytes(idx((count,), labels))
-    return folder
-
-
-def checkpoint_shapes(path: Path) -> dict[str, list[int]]:
-    data = path.read_bytes()
-    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    return {name: entry["shape"] for name, entry in header.items() if name != "__metadata__"}
 
 
 def test_with_no_gpu_and_no_data_it_says_so_and_learns_the_sample() -> None:
@@ -73,12 +33,11 @@ def test_with_no_gpu_and_no_data_it_says_so_and_learns_the_sample() -> None:
     assert "\x1b" not in result.stdout
     shapes = checkpoint_shapes(Path("out/model.safetensors"))
     assert len(shapes) == 32 and shapes["14.weight"] == [128, 64, 3, 3] and shapes["19.bias"] == [10], shapes
+    assert card_of("out/model.safetensors")["classes"][9] == "Ankle boot"
 
 
 def test_on_a_gpu_it_learns_the_sample_in_ten_epochs() -> None:
     result = train("--data", SAMPLE, "--device", "cuda")
-    if "no GPU can be used" in result.stderr:
-        raise tap.NoGpu
     assert accuracy(result) > 80
     assert "epoch 10/10 100%" in result.stdout and "bfloat16" in result.stdout
 
@@ -87,12 +46,42 @@ def test_it_learns_plain_files_of_another_size_and_number_of_classes() -> None:
     result = train("--data", make_data(300), "--device", "cpu", "--epochs", "8", "--out", "a/new folder")
     assert accuracy(result) > 95
     assert checkpoint_shapes(Path("a/new folder/model.safetensors"))["19.weight"] == [3, 128]
-    assert os.listdir("a/new folder") == ["model.safetensors"]
+    files = ["checkpoint.safetensors", "curves.svg", "metrics.csv", "model.safetensors"]
+    assert sorted(os.listdir("a/new folder")) == files
+
+    rows = list(csv.DictReader(Path("a/new folder/metrics.csv").read_text().splitlines()))
+    assert [int(row["epoch"]) for row in rows] == list(range(1, 9))
+    assert abs(100 * float(rows[-1]["val_accuracy"]) - accuracy(result)) < 0.01
+    assert float(rows[-1]["train_loss"]) < float(rows[0]["train_loss"]) and float(rows[-1]["train_accuracy"]) > 0.95
+    curves = ElementTree.parse("a/new folder/curves.svg").findall(".//{*}polyline")
+    assert [len(curve.attrib["points"].split()) for curve in curves] == [8] * 4
+
+
+def test_it_learns_cifar_files_and_holds_some_out_if_there_is_no_test_file() -> None:
+    folder = Path("data/cifar-10-batches-bin")
+    folder.mkdir(parents=True)
+    (folder / "data_batch_1.bin").write_bytes(b"".join(bytes([i % 2] + [50 + i % 2 * 150] * 3072) for i in range(40)))
+    (folder / "batches.meta.txt").write_text("\n".join("abcdefghij") + "\n\n")
+    result = train("--data", "data", "--device", "cpu", "--epochs", "6", "--batch-size", "6")
+    assert accuracy(result, "validation") == 100
+    assert "data: 36 training and 4 validation images in 10 classes" in result.stdout
+    assert card_of("out/model.safetensors")["classes"] == list("abcdefghij")
+
+
+def test_a_resnet_takes_grey_images_and_a_last_batch_of_one() -> None:
+    accuracy(train("--data", make_data(9), "--device", "cpu", "--model", "resnet18", "--batch-size", "8"))
+    assert checkpoint_shapes("out/model.safetensors")["fc.weight"] == [3, 512]
+
+
+def test_a_run_that_diverges_says_so_and_saves_no_model() -> None:
+    result = train("--data", make_data(), "--device", "cpu", "--epochs", "9", "--lr", "1e30")
+    assert result.returncode == 1 and "training diverged" in result.stderr, result
+    assert not Path("out/model.safetensors").exists()
 
 
 def test_a_seed_decides_the_weights_whether_or_not_the_files_are_gzipped() -> None:
     def weights(seed: str) -> bytes:
-        accuracy(train("--data", "data", "--device", "cpu", "--epochs", "2", "--seed", seed))
+        accuracy(train("--data", "data", "--device", "cpu", "--epochs", "2", "--seed", seed, "--overwrite"))
         return Path("out/model.safetensors").read_bytes()
 
     images = make_data() / IMAGES
@@ -125,6 +114,10 @@ def test_bad_flags_are_named() -> None:
     assert_refused(train("--seed", "-1"), 2, "--seed: expected a whole number")
     assert_refused(train("--device", "gpu"), 2, "expected auto, cpu, cuda or cuda:N")
     assert_refused(train("--data", ""), 2, "--data: expected a folder")
+    assert_refused(train("--lr", "0"), 2, "--lr: expected a number above 0")
+    assert_refused(train("--model", "vgg"), 2, "expected one of cnn, resnet18, resnet34")
+    assert_refused(train("--resume", "--overwrite"), 2, "excludes")
+    assert_refused(train("--data", make_data(), "--image-size", "32"), 1, "only a folder of pictures can be scaled")
     assert_refused(train("--speed"), 2, "--speed")
     assert_refused(train("--device", "cuda", CUDA_VISIBLE_DEVICES=""), 1, "no GPU can be used")
 
@@ -147,9 +140,9 @@ def test_bad_data_is_named() -> None:
         (IMAGES, good + b"!", "more bytes than its shape"),
         (IMAGES, packed[:-20], "gzip data is cut short"),
         (IMAGES, packed[:-8] + bytes(8), "gzip data is damaged"),
-        (IMAGES, idx((2**32 - 1,) * 3, b""), "more than 2^32 values"),
+        (IMAGES, idx((2**32 - 1,) * 3, b""), "more than the limit of 4 GiB"),
         (IMAGES, idx((0, 8, 8), b""), "holds nothing"),
-        (IMAGES, idx((129, 8, 10), b"", kind=13), "expected unsigned bytes"),
+        (IMAGES, idx((129, 8, 10), bytes(10320), kind=9), "expected unsigned bytes"),
         (IMAGES, idx((129,), bytes(129)), "are the images and the labels swapped?"),
         (IMAGES, idx((129, 4, 4), bytes(129 * 16)), "needs at least 8x8"),
         (IMAGES, idx((129, 8, 8), bytes(129 * 64)), "but the test images are 8x10"),
@@ -162,6 +155,7 @@ def test_bad_data_is_named() -> None:
     (make_data() / LABELS).unlink()
     assert_refused(train("--device", "cpu", "--data", "data"), 1, f"'data' has no {LABELS}")
     assert_refused(train("--device", "cpu", "--data", "nowhere"), 1, "'nowhere' is not a folder")
+    assert_refused(train("--device", "cpu", "--data", "out"), 1, f"'out' has no {IMAGES}, no data_batch_1.bin and no")
 
 
 def test_the_example_lowers_its_loss_and_saves_its_weights() -> None:

@@ -1,20 +1,15 @@
 #include <sys/resource.h>
 
+#include <autograd/io/atomic_file.hpp>
+#include <autograd/io/safetensors.hpp>
 #include <csignal>
-#include <fstream>
-#include <iterator>
 
-#include "helpers.hpp"
-#include "io/files.hpp"
+#include "core/tensor_impl.hpp"
+#include "files.hpp"
 
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string contents(const fs::path& path) {
-  std::ifstream file{path, std::ios::binary};
-  return {std::istreambuf_iterator<char>{file}, {}};
-}
 
 std::string length_bytes(std::uint64_t length) {
   std::string bytes;
@@ -33,8 +28,7 @@ std::string entry(const std::string& name, const std::string& dtype, const std::
 
 ag::StateDict load_bytes(const std::string& bytes) {
   const TemporaryFolder folder;
-  std::ofstream{folder.path() / "file", std::ios::binary} << bytes;
-  return ag::load(folder.path() / "file");
+  return ag::load(put(folder.path() / "file", bytes));
 }
 
 /// Makes writes past `bytes` fail, as on a full disk.
@@ -95,6 +89,32 @@ TEST_CASE("a header of any length is read", "[files]") {
   }
 }
 
+TEST_CASE("metadata survives, and fields that we do not know are passed over", "[files]") {
+  const TemporaryFolder folder;
+  ag::save({}, folder.path() / "file", {{"note", "é\n\"quoted\""}, {"format", "np"}});
+  CHECK(ag::load_with_metadata(folder.path() / "file").metadata ==
+        ag::Metadata{{"format", "np"}, {"note", "é\n\"quoted\""}});
+  const std::string header = R"({"__metadata__":null,"x":{"new":{"shape":[1.5,{"dtype":7}]},)"
+                             R"("dtype":"U8","shape":[],"data_offsets":[0,1]}})";
+  CHECK(load_bytes(file_of(header, "\7")).at("x").item<int>() == 7);
+}
+
+DEVICE_TEST_CASE("loaded tensors map the file, leave it alone, and outlive it", "[files]") {
+  const TemporaryFolder folder;
+  const fs::path path = folder.path() / "file";
+  const Tensor values = ag::arange(1000, {ag::float32});
+  ag::save({{"a", ag::ones({3})}, {"b", values}}, path);
+  const std::string before = contents(path);
+
+  const Tensor mapped = ag::load(path).at("b");
+  CHECK(ag::detail::storage_of(mapped).is_borrowed());
+  mapped.narrow(0, 0, 1).fill_(-5);
+  CHECK(contents(path) == before);
+  ag::save({{"b", ag::zeros({1})}}, path);
+  fs::remove(path);
+  CHECK(mapped.to(device).sum().item<double>() == (999 * 500) - 5);
+}
+
 TEST_CASE("a malformed file is refused with the reason", "[files]") {
   const auto one = [](const std::string& dtype, const std::string& shape, const std::string& offsets) {
     return load_bytes(file_of("{" + entry("x", dtype, shape, offsets) + "}", "12345678"));
@@ -113,8 +133,13 @@ TEST_CASE("a malformed file is refused with the reason", "[files]") {
       "overlap");
   CHECK_REFUSED(load_bytes(file_of(R"({"x":3})")), "'x' has no dtype");
   CHECK_REFUSED(load_bytes(file_of(R"({"x":)")), "not valid JSON");
-  CHECK_REFUSED(load_bytes(file_of(R"({"x":)" + std::string(1'000'000, '['))), "nested more than 8 deep");
+  CHECK_REFUSED(load_bytes(file_of(R"({"x":{"note":)" + std::string(1'000'000, '['))), "nested more than 8 deep");
   CHECK_REFUSED(load_bytes(length_bytes(1ULL << 40) + "{}"), "its header claims 1099511627776 bytes");
+  CHECK_REFUSED(load_bytes(file_of(R"({"x":{"dtype":"U8","shape":[]}})")), "needs a dtype, a shape and data_offsets");
+  CHECK_REFUSED(load_bytes(file_of(R"({"__metadata__":{"a":1}})")), "its metadata is not a map of strings");
+  CHECK_REFUSED(load_bytes(file_of("{" + entry("x", "U8", "0", "0,0") + "," + entry("x", "U8", "0", "0,0") + "}")),
+                "names 'x' twice");
+  CHECK_REFUSED(one("U8", fmt::to_string(fmt::join(Shape(1000, 1), ",")), "0,1"), "has more than 32 numbers");
   CHECK_REFUSED(load_bytes(""), "it is empty");
   CHECK_REFUSED(ag::load("no-such-file.safetensors"), "cannot read 'no-such-file.safetensors': No such file");
   CHECK_REFUSED(ag::load(TemporaryFolder{}.path()), "Is a directory");
@@ -148,8 +173,11 @@ TEST_CASE("a full disk or a save that never finishes leaves the previous file wh
   CHECK(std::distance(fs::directory_iterator{folder.path()}, {}) == 1);
 
   // This is the state that a kill would leave.
-  ag::detail::AtomicFile unfinished{path};
-  unfinished.write("half", 4);
+  ag::AtomicFile unfinished{path};
+  unfinished.write("half");
+  CHECK(contents(path) == before);
+  ag::AtomicFile::remove_leftovers(folder.path());
+  CHECK(std::distance(fs::directory_iterator{folder.path()}, {}) == 1);
   CHECK(contents(path) == before);
 }
 

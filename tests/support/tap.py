@@ -5,6 +5,10 @@ import tempfile
 import traceback
 
 
+class Skip(Exception):
+    """Ends a test that cannot run here, with the reason."""
+
+
 class NoGpu(Exception):
     """Ends a test that needs a GPU, which then counts as skipped."""
 
@@ -20,6 +24,8 @@ def run(namespace) -> int:
                 test()
             except NoGpu:
                 line += " # SKIP no GPU"
+            except Skip as reason:
+                line += f" # SKIP {reason}"
             except Exception:
                 traceback.print_exc()
                 line, failed = f"not {line}", True

@@ -32,6 +32,7 @@
 #include "autograd/io/atomic_file.hpp"
 #include "autograd/io/checkpoint.hpp"
 #include "autograd/io/image.hpp"
+#include "autograd/io/image_size.hpp"
 #include "autograd/io/safetensors.hpp"
 #include "autograd/math.hpp"
 #include "autograd/models/gpt2.hpp"

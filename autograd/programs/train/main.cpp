@@ -1,135 +1,58 @@
-// cudnnxx-train: trains a small convolutional network on Fashion-MNIST.
-#include <CLI/CLI.hpp>
-#include <autograd/autograd.hpp>
-#include <charconv>
-#include <cstdio>
-#include <filesystem>
-#include <string>
+// cudnnxx-train: trains or fine-tunes an image classifier.
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
 
-#include "io/files.hpp"
-#include "recipe.hpp"
+#include "common/flags.hpp"
+#include "train.hpp"
 
+namespace programs {
 namespace {
 
-namespace ag = autograd;
-namespace fs = std::filesystem;
-
-constexpr int gpu_epochs = 10;
-constexpr int cpu_epochs = 1;
-constexpr int usage_error = 2;
-
-struct Settings {
-  std::string data;
-  std::string device = "auto";
-  int epochs = 0;
-  std::uint64_t seed = 0;
-  std::string out = "out";
-};
-
-/// CLI11 alone would take -1 for an unsigned number, and 010 for 8.
-CLI::Validator whole_number(std::uint64_t least, std::uint64_t most) {
-  const auto check = [=](std::string& text) {
-    std::uint64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc{} || end != text.data() + text.size() || value < least || value > most) {
-      return fmt::format("expected a whole number from {} to {}, got '{}'", least, most, text);
-    }
-    text = std::to_string(value);
-    return std::string{};
-  };
-  return {check, ""};
+std::string check_rate(const std::string& text) {
+  char* end = nullptr;
+  const double rate = std::strtod(text.c_str(), &end);
+  return *end == '\0' && rate > 0 && std::isfinite(rate) ? ""
+                                                         : fmt::format("expected a number above 0, got '{}'", text);
 }
-
-std::string check_device(const std::string& name) {
-  try {
-    if (name != "auto") ag::Device{name};
-    return {};
-  } catch (const ag::InvalidArgument&) {
-    return fmt::format("expected auto, cpu, cuda or cuda:N, got '{}'", name);
-  }
-}
-
-std::string check_not_empty(const std::string& folder) { return folder.empty() ? "expected a folder, got ''" : ""; }
 
 void add_flags(CLI::App& app, Settings& settings) {
-  app.add_option("--data", settings.data, "Folder of four IDX files, plain or gzipped [Debian's Fashion-MNIST]")
-      ->type_name("DIR")
-      ->check(check_not_empty);
-  app.add_option("--device", settings.device, "auto, cpu, cuda or cuda:N [auto: a GPU if there is one]")
-      ->type_name("NAME")
-      ->check(check_device);
-  app.add_option("--epochs", settings.epochs,
-                 fmt::format("Passes over the data [{} on a GPU, {} on the CPU]", gpu_epochs, cpu_epochs))
-      ->type_name("N")
-      ->transform(whole_number(1, 10'000));
-  app.add_option("--seed", settings.seed, "Seed for the weights, the order of examples and their flips [0]")
-      ->type_name("N")
-      ->transform(whole_number(0, UINT64_MAX));
-  app.add_option("--out", settings.out, "Folder for the checkpoint, model.safetensors [out]")
-      ->type_name("DIR")
-      ->check(check_not_empty);
-}
-
-ag::Device choose_device(const std::string& name) {
-  const ag::Device device = name == "auto" ? ag::default_device() : ag::Device{name};
-  if (device.is_cuda()) {
-    fmt::print("device: {}, {}, in bfloat16\n", device, ag::cuda::get_device_name(device));
-  } else if (name == "auto") {
-    fmt::print("device: cpu, as no GPU can be used: {}\n", ag::cuda::why_unavailable());
-  } else {
-    fmt::print("device: cpu\n");
-  }
-  return device;
-}
-
-/// Finds out now, not after the training, whether the checkpoint can be written.
-fs::path prepare_checkpoint(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error)
-    throw ag::FileError(fmt::format("--out: cannot make the folder '{}': {}", folder.string(), error.message()));
-  fs::path checkpoint = folder / "model.safetensors";
-  ag::detail::AtomicFile{checkpoint}.write("?", 1);
-  return checkpoint;
-}
-
-void run(const Settings& settings) {
-  const ag::Device device = choose_device(settings.device);
-  const fs::path folder = settings.data.empty() ? train::default_data_folder() : fs::path{settings.data};
-  const train::Dataset data = train::load_dataset(folder, device);
-  fmt::print("data: {} training and {} test images in {} classes, from {}\n", data.train.size(), data.test.size(),
-             data.classes, folder.string());
-  const fs::path checkpoint = prepare_checkpoint(settings.out);
-
-  ag::manual_seed(settings.seed);
-  ag::nn::Sequential model = train::small_cnn(data.classes);
-  model.to(device);
-  const int default_epochs = device.is_cuda() ? gpu_epochs : cpu_epochs;
-  const int epochs = settings.epochs > 0 ? settings.epochs : default_epochs;
-  train::Progress progress{epochs, data.train.size()};
-  train::fit(model, data.train, epochs, settings.seed, progress);
-  fmt::print("training time: {:.2f} s\n", progress.seconds());
-
-  ag::save(model.state_dict(), checkpoint);
-  fmt::print("checkpoint: {}\n", checkpoint.string());
-  fmt::print("test accuracy: {:.2f}%\n", 100 * train::accuracy(model, data.test));
+  Recipe& recipe = settings.recipe;
+  add_path(app, "--data", recipe.data, "DIR",
+           "A folder of class folders of JPEG and PNG, of IDX files, or of CIFAR-10 [Debian's Fashion-MNIST]");
+  add_model(app, recipe.model, "what the weights are for; else resnet18 for pictures, and cnn");
+  add_path(app, "--weights", settings.weights, "FILE", "A safetensors file to start from [new weights]");
+  add_path(app, "--classes", settings.classes, "FILE", "Class names, one a line [the folders' names, or the labels]");
+  add_number(app, "--epochs", recipe.epochs, 1, 10'000, "Passes over the data [10; on the CPU 1, but for pictures]");
+  add_number(app, "--batch-size", recipe.batch_size, 1, 1 << 20, "Examples in a step [128, or 32 for pictures]");
+  app.add_option("--lr", recipe.lr, "The peak learning rate [0.2 for batches of 128, and 0.04 with --weights]")
+      ->type_name("RATE")
+      ->check(check_rate);
+  add_number(app, "--image-size", recipe.image_size, smallest_side, largest_side,
+             "The side that pictures are scaled to [the weights' own; else 224, or 64 for cnn]");
+  add_number(app, "--seed", recipe.seed, 0, UINT64_MAX, "Seed for the weights, the order, the crops and the flips [0]");
+  app.add_flag_callback(
+      "--deterministic", [&recipe] { recipe.deterministic = true; }, "Give the same bits each time on a GPU too");
+  add_device(app, settings.device);
+  add_number(app, "--workers", settings.workers, 0, 1024, "Threads that decode pictures [one a core; 1 on the CPU]");
+  add_path(app, "--out", settings.out, "DIR", "Folder for the results [out, or if that is taken out/2, out/3, ...]");
+  add_number(app, "--save-every", settings.save_every, 0, INT32_MAX,
+             "Seconds between checkpoints within an epoch [300]");
+  CLI::Option* const resume = app.add_flag("--resume", settings.resume, "Go on from the folder's checkpoint");
+  app.add_flag("--overwrite", settings.overwrite, "Replace the results in the folder")->excludes(resume);
 }
 
 }  // namespace
+}  // namespace programs
 
 int main(int argc, char** argv) {
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  CLI::App app{"Trains a small convolutional network on Fashion-MNIST, saves it and tests it.", "cudnnxx-train"};
-  Settings settings;
-  add_flags(app, settings);
-  try {
-    app.parse(argc, argv);
-    run(settings);
+  CLI::App app{"Trains or fine-tunes an image classifier, saves it and tests it.", "cudnnxx-train"};
+  programs::Settings settings;
+  programs::add_flags(app, settings);
+  return programs::run_program(app, argc, argv, [&] {
+    const int signal = programs::train(settings);
+    // Ending by the signal tells a shell's loop to stop too.
+    if (signal != 0) std::raise(signal);
     return 0;
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : usage_error;
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "cudnnxx-train: {}\n", error.what());
-    return 1;
-  }
+  });
 }

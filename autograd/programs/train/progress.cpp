@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <string_view>
 
-namespace train {
+namespace programs {
 namespace {
 
 bool can_redraw() {
@@ -37,7 +37,7 @@ std::string Progress::describe(int epoch, std::int64_t images, double loss, int 
   const std::string bar = bar_width > 0 ? fmt::format("[{:.<{}}] ", filled, bar_width) : "";
   std::string line = fmt::format("epoch {:>{}}/{} {}{:3}%  loss {:.4f}", epoch, fmt::formatted_size("{}", epochs_),
                                  epochs_, bar, images * 100 / images_per_epoch_, loss);
-  const std::int64_t done = ((epoch - 1) * images_per_epoch_) + images;
+  const std::int64_t done = images_so_far(epoch, images);
   if (done == first_images_) return line;
   const double speed = static_cast<double>(done - first_images_) / (seconds() - first_seconds_);
   const long left = std::lround(static_cast<double>((epochs_ * images_per_epoch_) - done) / speed);
@@ -49,7 +49,7 @@ void Progress::update(int epoch, std::int64_t images, double loss) {
   const bool is_first = first_images_ == 0;
   if (is_first) {
     first_seconds_ = now;
-    first_images_ = images;
+    first_images_ = images_so_far(epoch, images);
   }
   const bool ends_epoch = images == images_per_epoch_;
   if (!is_first && !ends_epoch && now - last_shown_ < (on_terminal_ ? 0.1 : 10)) return;
@@ -64,7 +64,12 @@ void Progress::update(int epoch, std::int64_t images, double loss) {
   } else {
     fmt::print("{}\n", describe(epoch, images, loss, 0));
   }
+  line_is_open_ = on_terminal_ && !ends_epoch;
   std::fflush(stdout);
 }
 
-}  // namespace train
+Progress::~Progress() {
+  if (line_is_open_) std::putchar('\n');
+}
+
+}  // namespace programs

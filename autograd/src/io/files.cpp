@@ -1,79 +1,95 @@
 #include "io/files.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cerrno>
-#include <random>
 #include <system_error>
-#include <utility>
-
-#include "core/check.hpp"
 
 namespace autograd::detail {
+namespace {
 
-namespace fs = std::filesystem;
+[[noreturn]] void refuse_for(int error) { refuse("{}", std::generic_category().message(error)); }
 
-std::optional<std::string_view> recognise_mistake(std::string_view head) {
-  if (head.starts_with("version https://git-lfs"))
-    return "it is a Git LFS pointer; run `git lfs pull` to fetch the real file";
-  const bool is_pickle = head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5 && head[2] != 0;
-  if (is_pickle || (head.starts_with("PK\x03\x04") && head.find("data.pkl") != std::string_view::npos)) {
-    return "it is a PyTorch pickle (.pt, .pth, .bin); in Python, save its tensors with safetensors.torch.save_file";
+class OpenFile {
+ public:
+  // Without O_NONBLOCK, opening a pipe would wait for its writer.
+  explicit OpenFile(const std::filesystem::path& path)
+      : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor_ < 0) refuse_for(errno);
   }
-  if (head.starts_with("PK\x03\x04")) return "it is a ZIP archive; unpack it";
-  std::string text{head.substr(std::min(head.find_first_not_of(" \t\r\n\xef\xbb\xbf"), head.size()))};
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  if (text.starts_with("<!doctype html") || text.starts_with("<html")) {
-    return "it is an HTML page, perhaps an error or a preview; download the file itself";
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { ::close(descriptor_); }
+
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+  [[nodiscard]] std::int64_t size() const {
+    struct stat status = {};
+    if (::fstat(descriptor_, &status) != 0) refuse_for(errno);
+    if (S_ISDIR(status.st_mode)) refuse_for(EISDIR);
+    expect(S_ISREG(status.st_mode), "it is not a regular file");
+    return status.st_size;
   }
-  return std::nullopt;
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace
+
+MappedFile::MappedFile(const std::filesystem::path& path) {
+  const OpenFile file{path};
+  const auto size = static_cast<std::size_t>(file.size());
+  if (size == 0) return;
+  void* const start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.descriptor(), 0);
+  if (start == MAP_FAILED) refuse_for(errno);
+  mapping = std::shared_ptr<void>{start, [size](void* address) { ::munmap(address, size); }};
+  bytes = {static_cast<const char*>(start), size};
 }
 
-AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
-  std::error_code error;
-  const fs::file_status old = fs::status(path_, error);
-  require<FileError>(fs::is_regular_file(old) || !fs::exists(old), "save",
-                     "cannot write '{}': it is not a regular file", path_.string());
-  // Renaming over a link would replace the link, not the file that it names.
-  if (fs::is_regular_file(old) && fs::is_symlink(path_, error)) path_ = fs::canonical(path_);
-
-  temporary_ = path_.parent_path() / fmt::format(".partial-{:08x}", std::random_device{}());
-  descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  check(descriptor_ >= 0);
-  if (fs::is_regular_file(old)) fs::permissions(temporary_, old.permissions(), error);
+Tensor MappedFile::tensor(std::string_view part, Layout layout) const {
+  // Ops judge a tensor's alignment by its offset, so the storage starts at an aligned address before it.
+  constexpr std::int64_t alignment = 64;
+  const std::int64_t lead = (part.data() - bytes.data()) % alignment;
+  if (part.empty() || lead % element_size(layout.dtype) != 0) return tensor_from(part, std::move(layout));
+  layout.offset = lead / element_size(layout.dtype);
+  void* const start = const_cast<char*>(part.data() - lead);
+  return make_tensor(std::make_shared<Storage>(start, lead + std::ssize(part), Device::cpu(), mapping),
+                     std::move(layout));
 }
 
-AtomicFile::~AtomicFile() {
-  if (descriptor_ >= 0) ::close(descriptor_);
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
-}
-
-void AtomicFile::check(bool succeeded) const {
-  if (succeeded) return;
-  const std::string reason = std::generic_category().message(errno);
-  fail<FileError>("save", "cannot write '{}': {}", path_.string(), reason);
-}
-
-void AtomicFile::write(const void* data, std::int64_t bytes) {
-  for (std::int64_t done = 0; done < bytes;) {
-    const ssize_t written = ::write(descriptor_, static_cast<const char*>(data) + done, bytes - done);
-    check(written >= 0 || errno == EINTR);
-    done += std::max<ssize_t>(written, 0);
+std::string read_file(const std::filesystem::path& path, std::int64_t most_bytes) {
+  const OpenFile file{path};
+  const std::int64_t size = file.size();
+  expect(size <= most_bytes, "it has {} bytes, and the limit is {}", size, most_bytes);
+  std::string contents(size, '\0');
+  for (std::int64_t done = 0; done < size;) {
+    const ssize_t count = ::read(file.descriptor(), &contents[done], size - done);
+    if (count < 0 && errno != EINTR) refuse_for(errno);
+    expect(count != 0, "it became shorter while it was read");
+    done += std::max<ssize_t>(count, 0);
   }
+  return contents;
 }
 
-void AtomicFile::commit() {
-  check(::fsync(descriptor_) == 0);
-  check(::close(std::exchange(descriptor_, -1)) == 0);
-  check(::rename(temporary_.c_str(), path_.c_str()) == 0);
-  temporary_.clear();
-  // Makes the new name survive a power cut. Some file systems cannot, and the file is whole either way.
-  descriptor_ = ::open(path_.has_parent_path() ? path_.parent_path().c_str() : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor_ >= 0) ::fsync(descriptor_);
+Tensor tensor_from(std::string_view bytes, Layout layout) {
+  Tensor tensor = allocate(std::move(layout));
+  std::ranges::copy(bytes, data_of<char>(tensor));
+  return tensor;
+}
+
+std::string_view bytes_of(const Tensor& tensor) {
+  return {data_of<const char>(tensor), static_cast<std::size_t>(tensor.numel() * element_size(tensor.dtype()))};
+}
+
+Tensor for_writing(std::string_view op, const Tensor& tensor) {
+  forbid_while_tracing(op);
+  require_memory(op, tensor);
+  return tensor.detach().contiguous().cpu();
 }
 
 }  // namespace autograd::detail

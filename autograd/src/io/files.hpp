@@ -2,32 +2,51 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
+#include <memory>
+#include <string>
 #include <string_view>
+
+#include "compile/recorder.hpp"
+#include "core/check.hpp"
+#include "core/tensor_impl.hpp"
+#include "io/parse/refusal.hpp"
 
 namespace autograd::detail {
 
-/// If a file that starts with `head` is of a kind often given by mistake, what it is and what to do about it.
-std::optional<std::string_view> recognise_mistake(std::string_view head);
+/// Runs `body`, untraced, and turns a Refusal into a FileError that names `op` and the file.
+template <class Body>
+auto reading(std::string_view op, const std::filesystem::path& path, const Body& body) {
+  const Untraced untraced;
+  try {
+    return body();
+  } catch (const Refusal& refusal) {
+    fail<FileError>(op, "cannot read '{}': {}", path.string(), refusal.what());
+  }
+}
 
-/// Writes beside `path` and takes its place only on `commit`, so a crash or a full disk leaves the old file whole.
-/// Every failure throws FileError.
-class AtomicFile {
- public:
-  explicit AtomicFile(std::filesystem::path path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();
+/// A regular file in memory. Writes to that memory are private, and never reach the file.
+struct MappedFile {
+  /// Throws Refusal.
+  explicit MappedFile(const std::filesystem::path& path);
 
-  void write(const void* data, std::int64_t bytes);
-  void commit();
+  /// A CPU tensor of the dense `layout` over `part` of `bytes`, which keeps the mapping alive. It is a copy if its
+  /// elements would be misaligned.
+  [[nodiscard]] Tensor tensor(std::string_view part, Layout layout) const;
 
- private:
-  void check(bool succeeded) const;
-
-  std::filesystem::path path_;
-  std::filesystem::path temporary_;
-  int descriptor_ = -1;
+  std::shared_ptr<const void> mapping;
+  std::string_view bytes;
 };
+
+/// All of a regular file. For many small files on many threads it is quicker than mapping them. Throws Refusal.
+std::string read_file(const std::filesystem::path& path, std::int64_t most_bytes);
+
+/// A CPU tensor of the dense `layout` with a copy of `bytes`.
+Tensor tensor_from(std::string_view bytes, Layout layout);
+
+/// The memory of a dense CPU tensor.
+std::string_view bytes_of(const Tensor& tensor);
+
+/// The tensor on the CPU in row-major order, for `op` to write out.
+Tensor for_writing(std::string_view op, const Tensor& tensor);
 
 }  // namespace autograd::detail

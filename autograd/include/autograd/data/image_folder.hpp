@@ -21,7 +21,7 @@ struct RandomResizedCrop {
 
 struct ImageFolderOptions {
   ImageReadMode mode = ImageReadMode::rgb;
-  Size2 size = 224;
+  ImageSize size = 224;
   double crop_fraction = 0.875;                    ///< As in `read_image`.
   std::optional<RandomResizedCrop> random_crop{};  ///< Takes the place of the centre crop.
   /// The classes in the order of their labels, for a split that may lack some. By default the folders, sorted.

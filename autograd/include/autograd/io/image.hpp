@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "autograd/functional/sizes.hpp"
+#include "autograd/io/image_size.hpp"
 #include "autograd/tensor.hpp"
 
 namespace autograd {
@@ -21,8 +21,8 @@ struct ReadImageOptions {
   ImageReadMode mode = ImageReadMode::rgb;
   /// If given, the picture is scaled to cover `size / crop_fraction`, and `size` is cut from its centre: torchvision's
   /// Resize, bilinear with antialiasing, and CenterCrop.
-  std::optional<Size2> size{};
-  double crop_fraction = 1;  ///< In (0, 1].
+  std::optional<ImageSize> size{};
+  double crop_fraction = 1;  ///< From 0.01 to 1.
 };
 
 /// Reads a JPEG or PNG file, told apart by content, and turns it upright as its EXIF data says. Alpha is dropped. The

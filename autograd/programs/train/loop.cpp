@@ -1,0 +1,91 @@
+#include "loop.hpp"
+
+#include <atomic>
+#include <autograd/error.hpp>
+#include <autograd/io/atomic_file.hpp>
+#include <chrono>
+#include <csignal>
+
+#include "progress.hpp"
+
+namespace programs {
+namespace {
+
+namespace ag = autograd;
+using Clock = std::chrono::steady_clock;
+
+std::atomic<int> caught_signal = 0;
+
+/// The first signal of each kind asks for a stop, and a second has its usual effect.
+void catch_signals() {
+  struct sigaction action = {};
+  action.sa_handler = [](int signal) { caught_signal = signal; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+void write_text(const std::filesystem::path& path, const std::string& text) {
+  ag::AtomicFile file{path};
+  file.write(text);
+  file.commit();
+}
+
+void write_reports(Trainer& trainer, const RunFolder& folder, const LoopOptions& options) {
+  write_text(folder.metrics(), to_csv(trainer.metrics().epochs));
+  write_text(folder.curves(), to_svg(trainer.metrics().epochs, options.epochs, options.held_name));
+}
+
+void save(Trainer& trainer, const RunFolder& folder, const LoopOptions& options) {
+  // A run that has diverged throws here, and keeps its last good checkpoint.
+  static_cast<void>(trainer.score());
+  trainer.checkpoint().save(folder.checkpoint(), options.metadata);
+  // Until now, a run that is being overwritten was whole.
+  std::filesystem::remove(folder.model());
+  write_reports(trainer, folder, options);
+}
+
+/// Takes steps until the epoch ends, a checkpoint is due or a signal comes.
+void train_for_a_while(Trainer& trainer, Progress& progress, const LoopOptions& options) {
+  const Clock::time_point start = Clock::now();
+  bool goes_on = true;
+  for (std::int64_t steps = 0; goes_on; ++steps) {
+    trainer.step();
+    goes_on = !trainer.awaits_validation() && caught_signal == 0 && seconds_since(start) < options.save_every;
+    if (steps % options.steps_per_report == 0 || !goes_on) {
+      progress.update(trainer.epoch(), trainer.examples(), trainer.score().loss);
+    }
+  }
+  trainer.metrics().seconds += seconds_since(start);
+}
+
+}  // namespace
+
+int run_loop(Trainer& trainer, const RunFolder& folder, const LoopOptions& options) {
+  catch_signals();
+  // A kill may have come between a checkpoint and its reports.
+  if (folder.resumes()) write_reports(trainer, folder, options);
+  Progress progress{options.epochs, trainer.examples_per_epoch()};
+  while (trainer.epoch() <= options.epochs && caught_signal == 0) {
+    try {
+      if (!trainer.awaits_validation()) train_for_a_while(trainer, progress, options);
+      if (trainer.awaits_validation() && caught_signal == 0) {
+        trainer.finish_epoch();
+        const Score held = trainer.metrics().epochs.back().held;
+        fmt::print("  {} loss {:.4f}  accuracy {:.2f}%\n", options.held_name, held.loss, 100 * held.accuracy);
+      }
+    } catch (const ag::FileError& error) {
+      if (trainer.epoch() == 1 && trainer.examples() == 0) throw;
+      save(trainer, folder, options);
+      throw ag::FileError(
+          fmt::format("{}\nThe run is saved. Repair or replace that file and give --resume, or remove it "
+                      "and start again with --overwrite.",
+                      error.what()));
+    }
+    save(trainer, folder, options);
+  }
+  return trainer.epoch() <= options.epochs ? caught_signal.load() : 0;
+}
+
+}  // namespace programs

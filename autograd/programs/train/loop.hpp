@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "run_folder.hpp"
+#include "trainer.hpp"
+
+namespace programs {
+
+struct LoopOptions {
+  int epochs;
+  int save_every;                 ///< The seconds between checkpoints inside an epoch.
+  std::int64_t steps_per_report;  ///< Reading the loss waits for the GPU, which then idles until the next launch.
+  std::string held_name;
+  autograd::Metadata metadata;  ///< For the checkpoints.
+};
+
+/// Trains to the last epoch, with a checkpoint, the metrics and the curves after each. SIGINT, SIGTERM or an unreadable
+/// picture ends it early, after a checkpoint. Returns the signal, or 0 if there was none.
+int run_loop(Trainer& trainer, const RunFolder& folder, const LoopOptions& options);
+
+}  // namespace programs

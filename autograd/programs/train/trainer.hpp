@@ -1,0 +1,59 @@
+#pragma once
+
+#include <autograd/compile.hpp>
+#include <autograd/data/loader.hpp>
+#include <autograd/io/checkpoint.hpp>
+#include <autograd/optim/lr_scheduler.hpp>
+#include <autograd/optim/sgd.hpp>
+#include <cstdint>
+#include <functional>
+
+#include "common/network.hpp"
+#include "data.hpp"
+#include "metrics.hpp"
+#include "settings.hpp"
+
+namespace programs {
+
+/// The state of a run, and the two things that move it on. A checkpoint can be saved between any two calls.
+class Trainer {
+ public:
+  /// The network is on `device`, and the recipe is complete.
+  Trainer(Network network, const Data& data, const Recipe& recipe, autograd::Device device, int workers);
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+
+  /// Trains on the next batch. It does not wait for the GPU.
+  void step();
+  /// Whether the epoch's steps are done, and `finish_epoch` comes next.
+  [[nodiscard]] bool awaits_validation() const { return loader_.epoch() > std::ssize(metrics_.epochs); }
+  /// Tests the network, in eval mode and float32, and adds the epoch to the metrics.
+  void finish_epoch();
+
+  /// The epoch that is under way, from 1, and the examples that it has had.
+  [[nodiscard]] int epoch() const { return static_cast<int>(metrics_.epochs.size()) + 1; }
+  [[nodiscard]] std::int64_t examples() const {
+    return awaits_validation() ? examples_per_epoch() : loader_.position();
+  }
+  [[nodiscard]] std::int64_t examples_per_epoch() const { return loader_.examples_per_epoch(); }
+  /// Over those examples. Waits for the GPU, and throws autograd::Error if the training has diverged.
+  [[nodiscard]] Score score() const;
+
+  [[nodiscard]] Metrics& metrics() { return metrics_; }
+  [[nodiscard]] const autograd::Checkpoint& checkpoint() const { return checkpoint_; }
+
+ private:
+  void learn(const autograd::Tensor& images, const autograd::Tensor& labels);
+
+  Network network_;
+  autograd::Device device_;
+  autograd::data::DataLoader loader_;
+  autograd::data::DataLoader held_loader_;
+  autograd::optim::SGD optimizer_;
+  autograd::optim::OneCycleLR schedule_;
+  Metrics metrics_;
+  autograd::Checkpoint checkpoint_;
+  autograd::Compiled<std::function<void(const autograd::Tensor&, const autograd::Tensor&)>> learn_;
+};
+
+}  // namespace programs

@@ -1,0 +1,135 @@
+#include "autograd/data/image_folder.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cmath>
+#include <map>
+
+#include "autograd/creation.hpp"
+#include "core/check.hpp"
+#include "data/sampler.hpp"
+#include "io/read_image.hpp"
+#include "kernels/random.hpp"
+
+namespace autograd::data {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::require;
+using Names = std::vector<std::string>;
+
+constexpr std::array<std::string_view, 5> readable{".jpg", ".jpeg", ".jpe", ".jfif", ".png"};
+constexpr std::array<std::string_view, 11> unreadable{".avif", ".bmp", ".gif", ".heic", ".heif", ".jxl",
+                                                      ".pgm",  ".ppm", ".tif", ".tiff", ".webp"};
+
+/// The pictures under a folder, by the first folder on their way.
+struct Listing {
+  std::map<std::string, Names> pictures;
+  Names skipped;
+};
+
+Listing list_pictures(const fs::path& root) try {
+  // Beyond this, links must have made a loop.
+  constexpr int deepest = 16;
+  Listing listing;
+  std::string folder;
+  fs::recursive_directory_iterator entry{root, fs::directory_options::follow_directory_symlink};
+  for (; entry != fs::end(entry); ++entry) {
+    const fs::path& path = entry->path();
+    const std::string name = path.filename();
+    std::error_code error;
+    if (name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found") {
+      entry.disable_recursion_pending();
+    } else if (entry->is_directory(error)) {
+      require<FileError>(entry.depth() < deepest, "ImageFolder",
+                         "'{}' is more than {} folders deep; does a link lead to a folder above it?", path.string(),
+                         deepest);
+      if (entry.depth() == 0) folder = name;
+    } else {
+      std::string extension = path.extension();
+      for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+      const bool can_read = std::ranges::count(readable, extension) > 0;
+      if (can_read && entry.depth() > 0) {
+        listing.pictures[folder].push_back(path);
+      } else if (can_read || std::ranges::count(unreadable, extension) > 0) {
+        listing.skipped.push_back(path);
+      }
+    }
+  }
+  return listing;
+} catch (const fs::filesystem_error& error) {
+  detail::fail<FileError>("ImageFolder", "cannot list '{}': {}",
+                          (error.path1().empty() ? root : error.path1()).string(), error.code().message());
+}
+
+/// Torchvision's rule: ten tries at a random area and shape, and then the largest central part of an allowed shape.
+detail::Box random_box(ImageSize picture, const RandomResizedCrop& crop, std::uint64_t seed) {
+  std::uint64_t draws = 0;
+  const auto uniform = [&](double low, double high) {
+    return std::lerp(low, high, std::ldexp(static_cast<double>(kernels::philox(seed, draws++, 0)[0] >> 11U), -53));
+  };
+  const auto height = static_cast<double>(picture.height);
+  const auto width = static_cast<double>(picture.width);
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    const double area = height * width * uniform(crop.min_scale, crop.max_scale);
+    const double ratio = std::exp(uniform(std::log(crop.min_ratio), std::log(crop.max_ratio)));
+    const double h = std::round(std::sqrt(area / ratio));
+    const double w = std::round(std::sqrt(area * ratio));
+    if (h < 1 || h > height || w < 1 || w > width) continue;
+    return {{std::floor(uniform(0, height - h + 1)), h}, {std::floor(uniform(0, width - w + 1)), w}};
+  }
+  const double h = std::clamp(std::round(width / crop.min_ratio), 1.0, height);
+  const double w = std::clamp(std::round(height * crop.max_ratio), 1.0, width);
+  return {{std::floor((height - h) / 2), h}, {std::floor((width - w) / 2), w}};
+}
+
+ReadImageOptions reading_options(const ImageFolderOptions& options) {
+  return {options.mode, options.size, options.crop_fraction};
+}
+
+}  // namespace
+
+ImageFolder::ImageFolder(const fs::path& root, ImageFolderOptions options) : options_(std::move(options)) {
+  detail::check_options("ImageFolder", reading_options(options_));
+  if (const auto& crop = options_.random_crop) {
+    require(0 < crop->min_scale && crop->min_scale <= crop->max_scale && 0 < crop->min_ratio &&
+                crop->min_ratio <= crop->max_ratio && std::isfinite(crop->max_scale * crop->max_ratio),
+            "ImageFolder", "expected 0 < min <= max, got scales {} and {}, and ratios {} and {}", crop->min_scale,
+            crop->max_scale, crop->min_ratio, crop->max_ratio);
+  }
+
+  Listing listing = list_pictures(root);
+  skipped_ = std::move(listing.skipped);
+  std::ranges::sort(skipped_);
+  require<FileError>(!listing.pictures.empty(), "ImageFolder",
+                     "'{}' has no folders of JPEG or PNG files, one for each class{}", root.string(),
+                     skipped_.empty() ? "" : fmt::format(", only pictures such as '{}'", skipped_.front()));
+
+  Names& classes = options_.classes;
+  if (classes.empty()) {
+    for (const auto& [name, files] : listing.pictures) classes.push_back(name);
+  }
+  std::map<std::string_view, std::int64_t> labels;
+  for (const std::string& name : classes) {
+    require(labels.emplace(name, labels.size()).second, "ImageFolder", "the class '{}' is given twice", name);
+  }
+  for (auto& [name, files] : listing.pictures) {
+    require<FileError>(labels.contains(name), "ImageFolder", "the folder '{}' is not one of the {} classes",
+                       (root / name).string(), classes.size());
+    std::ranges::sort(files);
+    std::ranges::move(files, std::back_inserter(files_));
+    targets_.resize(files_.size(), labels.at(name));
+  }
+}
+
+Example ImageFolder::get(std::int64_t index, std::uint64_t seed) const {
+  detail::check_example_index("ImageFolder", index, size());
+  const auto choose = [&](ImageSize picture) { return random_box(picture, *options_.random_crop, seed); };
+  const ReadImageOptions options = reading_options(options_);
+  return {options_.random_crop ? detail::read_image_part(files_[index], options, choose)
+                               : read_image(files_[index], options),
+          full({}, targets_[index])};
+}
+
+}  // namespace autograd::data

@@ -1,0 +1,61 @@
+#include "io/read_image.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "io/files.hpp"
+
+namespace autograd {
+namespace {
+
+using detail::Box;
+
+constexpr std::int64_t largest_file = std::int64_t{1} << 30;
+
+/// What Resize and then CenterCrop would keep, with torchvision's rounding.
+Box centre_of(ImageSize picture, ImageSize size, double crop_fraction) {
+  const auto enlarged = [&](std::int64_t side) { return std::llround(static_cast<double>(side) / crop_fraction); };
+  ImageSize resized{enlarged(size.height), enlarged(size.width)};
+  resized = {std::max(resized.height, resized.width * picture.height / picture.width),
+             std::max(resized.width, resized.height * picture.width / picture.height)};
+  const auto middle = [](double whole, double scaled, double kept) {
+    return detail::Interval{std::nearbyint((scaled - kept) / 2) * whole / scaled, kept * whole / scaled};
+  };
+  return {middle(picture.height, resized.height, size.height), middle(picture.width, resized.width, size.width)};
+}
+
+}  // namespace
+
+void detail::check_options(std::string_view op, const ReadImageOptions& options) {
+  const ImageSize size = options.size.value_or(1);
+  require(size.height > 0 && size.width > 0 && size.height <= most_pixels / size.width, op,
+          "expected a size of 1 to {} pixels, got {}x{}", most_pixels, size.height, size.width);
+  require(options.crop_fraction >= 0.01 && options.crop_fraction <= 1, op,
+          "expected a crop_fraction from 0.01 to 1, got {}", options.crop_fraction);
+}
+
+Tensor detail::read_image_part(const std::filesystem::path& path, const ReadImageOptions& options,
+                               const std::function<Box(ImageSize)>& choose) {
+  return reading("read_image", path, [&] {
+    const std::string file = read_file(path, largest_file);
+    const std::unique_ptr<Decoder> picture = open_picture(file);
+    const ImageSize size = options.size.value_or(picture->upright_size());
+    const std::int64_t channels = options.mode == ImageReadMode::gray ? 1 : 3;
+    Tensor image = allocate(dense({channels, size.height, size.width}, {1, 2, 0}, uint8, Device::cpu()));
+    render(*picture, choose(picture->upright_size()), size, channels, data_of<std::uint8_t>(image));
+    return image;
+  });
+}
+
+bool is_supported(ImageFormat format) noexcept {
+  return (format == ImageFormat::jpeg && detail::has_jpeg) || (format == ImageFormat::png && detail::has_png);
+}
+
+Tensor read_image(const std::filesystem::path& path, const ReadImageOptions& options) {
+  detail::check_options("read_image", options);
+  return detail::read_image_part(path, options, [&](ImageSize picture) {
+    return options.size ? centre_of(picture, *options.size, options.crop_fraction) : centre_of(picture, picture, 1);
+  });
+}
+
+}  // namespace autograd
