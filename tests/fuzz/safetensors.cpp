@@ -1,0 +1,14 @@
+#include "io/parse/safetensors.hpp"
+
+#include "target.hpp"
+
+void check(std::string_view file) {
+  namespace format = autograd::detail::safetensors;
+  const format::Contents contents = format::parse(file);
+  for (const format::Entry& entry : contents.entries) {
+    std::int64_t bytes = 0;
+    for (const format::Type& type : format::types) bytes += type.dtype == entry.dtype ? type.bytes : 0;
+    for (const std::int64_t size : entry.shape) bytes *= size;
+    promise(entry.begin >= 0 && entry.end <= std::ssize(contents.data) && bytes == entry.end - entry.begin);
+  }
+}
