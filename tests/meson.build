@@ -29,4 +29,5 @@ if with_cuda and with_autograd
 endif
 if with_autograd
   subdir('autograd')
+  subdir('published')
 endif

@@ -1,0 +1,9 @@
+# Not among the tests, since it downloads.
+run_target(
+  'check-published',
+  command: [
+    python,
+    files('check.py'),
+    executable('published-logits', 'logits.cpp', dependencies: autograd_dep, override_options: 'optimization=0'),
+  ],
+)
