@@ -30,6 +30,7 @@ const std::map<std::string, Suite> suites{
     {"tradeoff", {tradeoff}},
 #ifdef BENCH_WITH_AUTOGRAD
     {"kernels", {engine_kernels}},
+    {"loader", {.run = loader, .needs_gpu = false}},
 #endif
 };
 // clang-format on
@@ -41,9 +42,10 @@ struct Arguments {
   bool json = false;
   bool list = false;
   bool eager = false;
-  std::string problems, network, dtype, format, cache;
+  std::string problems, network, dtype, format, cache, pictures;
   std::string slices = "powers-of-two";
   std::optional<std::size_t> workspace_mib;
+  std::optional<int> workers;
 };
 
 void declare(CLI::App& app, Arguments& a) {
@@ -65,6 +67,9 @@ void declare(CLI::App& app, Arguments& a) {
       ->check(CLI::IsMember({"powers-of-two", "all"}))
       ->capture_default_str();
   app.add_option("--cache", a.cache, "A plan cache to keep the searches' timings in")->type_name("FILE");
+  app.add_option("--pictures", a.pictures, "The loader's folder of class folders [made-up JPEG files]")
+      ->type_name("DIR");
+  app.add_option("--workers", a.workers, "The loader's workers [one for each core]")->check(CLI::Range(1, 1024));
 }
 
 std::vector<Layer> chosen_layers(const Arguments& a) {
@@ -105,7 +110,9 @@ void run(const Arguments& a) {
                   .gpu = gpu ? &*gpu : nullptr,
                   .cache = &cache,
                   .layers = layers,
-                  .slices = a.slices == "all" ? cx::MicroBatch::all : cx::MicroBatch::powers_of_two};
+                  .slices = a.slices == "all" ? cx::MicroBatch::all : cx::MicroBatch::powers_of_two,
+                  .pictures = a.pictures,
+                  .workers = a.workers};
   if (!a.dtype.empty()) context.precision = precisions.at(a.dtype);
   if (!a.format.empty()) context.channels_last = a.format == "nhwc";
   if (a.workspace_mib) context.workspace_limit = *a.workspace_mib << 20;

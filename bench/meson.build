@@ -6,7 +6,7 @@ bench_layers_dep = declare_dependency(
 
 # The program holds the peers' scripts, so that it works wherever it is installed.
 peer_scripts = []
-foreach name : ['attention_torch', 'op_torch', 'step_torch']
+foreach name : ['attention_torch', 'loader_torch', 'op_torch', 'step_torch']
   peer_scripts += configure_file(
     input: 'peers/script.hpp.in',
     output: name + '.hpp',
@@ -19,6 +19,7 @@ if with_autograd
   engine_suites_dep = declare_dependency(
     sources: files(
       'kernels.cpp',
+      'loader.cpp',
       'step.cpp',
       'workloads.cpp',
     ),

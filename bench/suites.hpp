@@ -26,6 +26,8 @@ struct Context {
   std::optional<bool> channels_last;
   std::optional<std::size_t> workspace_limit;
   cx::MicroBatch slices;
+  std::string pictures;
+  std::optional<int> workers;
 };
 
 void conv(const Context& context);
@@ -38,5 +40,6 @@ void overhead(const Context& context);
 
 // These are built only with autograd.
 void engine_kernels(const Context& context);
+void loader(const Context& context);
 
 }  // namespace bench
