@@ -3,7 +3,7 @@
 
 namespace kernels {
 
-void launch(const Gelu& args, const Queue& queue) { launch_narrow_rows<32>("GELU", args, queue); }
-void launch(const GeluBackward& args, const Queue& queue) { launch_narrow_rows<16>("GELU gradient", args, queue); }
+void launch(const Gelu& args, const Queue& queue) { launch_half_rows<32>("GELU", args, queue); }
+void launch(const GeluBackward& args, const Queue& queue) { launch_half_rows<16>("GELU gradient", args, queue); }
 
 }  // namespace kernels

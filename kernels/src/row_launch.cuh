@@ -7,8 +7,21 @@
 
 namespace kernels {
 
-template <class Call, class T, int Width, int Held>
-__global__ void __launch_bounds__(largest_team) each_row(const __grid_constant__ Call call, std::int64_t teams) {
+/// The type of each `RowGroup`, if a form of a kernel is compiled for them. Otherwise it reads each array's own.
+struct RowTypes {
+  bool fixed = false;
+  Type residual{};
+  Type branch{};
+
+  [[nodiscard]] constexpr Type of(RowGroup group) const { return group == RowGroup::residual ? residual : branch; }
+};
+
+template <class Call, class T, int Width, int Held, RowTypes Types>
+__global__ void __launch_bounds__(largest_team) each_row(Call call, std::int64_t teams) {
+  // They have these types already. Saying so lets the compiler drop the code for the others.
+  if constexpr (Types.fixed) {
+    call.for_each_array([](auto& array, RowGroup group) { array.type = RowTypes{Types}.of(group); });
+  }
   const std::int64_t team = (std::int64_t{blockIdx.x} * blockDim.y) + threadIdx.y;
   if (team >= teams) return;
   TeamRow<Call, T, Width, Held> row{call, team};
@@ -42,7 +55,7 @@ __global__ void __launch_bounds__(sum_columns* sum_strands)
   __syncthreads();
   if (threadIdx.y != 0 || column >= length) return;
   for (int strand = 1; strand < sum_strands; ++strand) sum += strands[strand][threadIdx.x];
-  TeamRow<Call, T, 1, 0>::store_as(output, column, {{sum}});
+  store_at(output, column, Pack<T, 1>{{sum}});
 }
 
 /// How many blocks of `kernel` the current GPU runs at once.
@@ -57,14 +70,14 @@ std::int64_t resident_blocks(Kernel kernel, dim3 block) {
   return std::max(processors * each, 1);
 }
 
-template <class T, int Width, int Held, class Call>
+template <class T, int Width, int Held, RowTypes Types = RowTypes{}, class Call>
 void start_rows(const char* name, const Call& call, const Queue& queue) {
   constexpr int smallest_block = 128;
   const auto threads = static_cast<unsigned>(
       std::min<std::int64_t>(ceil_div(call.rows.length, Width * (Held == 0 ? 4 : Held)), largest_team));
   const unsigned team = threads <= warp_size ? std::bit_ceil(threads) : ceil_div(threads, warp_size) * warp_size;
   const dim3 block{team, team <= warp_size ? smallest_block / team : 1};
-  const auto kernel = each_row<Call, T, Width, Held>;
+  const auto kernel = each_row<Call, T, Width, Held, Types>;
 
   // Each team leaves a row of partial sums, so there are no more teams than can run at once.
   const std::int64_t teams = sums_columns(call)
@@ -78,26 +91,40 @@ void start_rows(const char* name, const Call& call, const Queue& queue) {
   }
 }
 
-/// Launches a kernel whose arrays are all of a half type. A thread has the registers for `Elements` of a row.
-template <int Elements, class Call>
-void launch_narrow_rows(const char* name, const Call& call, const Queue& queue) {
-  const std::int64_t length = call.rows.length;
-  if (length == 0) return;
-  if (length % 8 != 0) return start_rows<float, 1, 0>(name, call, queue);
-  if (length > Elements * largest_team) return start_rows<float, 8, 0>(name, call, queue);
-  start_rows<float, 8, Elements / 8>(name, call, queue);
+/// Launches the form that holds rows in registers, `Elements` to a thread, if the call's arrays suit it.
+template <int Elements, Type Residual, Type Branch, class Call>
+bool try_held_rows(const char* name, Call call, const Queue& queue) {
+  constexpr RowTypes types{true, Residual, Branch};
+  constexpr int width = Residual == Type::float32 ? 4 : 8;
+  bool suits = call.rows.length % width == 0 && call.rows.length <= Elements * largest_team;
+  call.for_each_array([&](const auto& array, RowGroup group) {
+    suits = suits && (array.data == nullptr || array.type == types.of(group));
+  });
+  if (suits) start_rows<float, width, Elements / width, types>(name, call, queue);
+  return suits;
 }
 
-/// The same for any types.
+/// Launches a kernel that computes in float, and whose arrays are likely to be all of one half type.
+template <int Elements, class Call>
+void launch_half_rows(const char* name, const Call& call, const Queue& queue) {
+  if (call.rows.length == 0 || try_held_rows<Elements, Type::bfloat16, Type::bfloat16>(name, call, queue) ||
+      try_held_rows<Elements, Type::float16, Type::float16>(name, call, queue)) {
+    return;
+  }
+  call.rows.length % 4 == 0 ? start_rows<float, 4, 0>(name, call, queue) : start_rows<float, 1, 0>(name, call, queue);
+}
+
+/// Launches a kernel of any types.
 template <int Elements, class Call>
 void launch_rows(const char* name, const Call& call, const Queue& queue) {
-  const std::int64_t length = call.rows.length;
-  if (length == 0) return;
+  if (call.rows.length == 0) return;
   if (call.rows.compute == Type::float64) return start_rows<double, 1, 0>(name, call, queue);
-  if (length % 4 != 0) return start_rows<float, 1, 0>(name, call, queue);
-  if (length > Elements * largest_team) return start_rows<float, 4, 0>(name, call, queue);
-  if (length % 8 == 0 && call.is_narrow()) return start_rows<float, 8, Elements / 8>(name, call, queue);
-  start_rows<float, 4, Elements / 4>(name, call, queue);
+  if (try_held_rows<Elements, Type::float32, Type::float32>(name, call, queue) ||
+      try_held_rows<Elements, Type::float32, Type::bfloat16>(name, call, queue) ||
+      try_held_rows<Elements, Type::float32, Type::float16>(name, call, queue)) {
+    return;
+  }
+  launch_half_rows<Elements>(name, call, queue);
 }
 
 }  // namespace kernels

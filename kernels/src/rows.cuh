@@ -29,79 +29,47 @@ KERNELS_PACK_OPERATOR(*)
 /// Combines one value from each thread of a team, and gives the result to all of them.
 template <class T, class Combine>
 __device__ __forceinline__ T across_team(T value, T identity, Combine combine) {
-  const unsigned lane = ((threadIdx.y * blockDim.x) + threadIdx.x) % warp_size;
-  const unsigned members = blockDim.x < warp_size ? ((1U << blockDim.x) - 1) << (lane & ~(blockDim.x - 1)) : ~0U;
-  const auto across_members = [&](T own) {
-#pragma unroll
-    for (unsigned distance = warp_size / 2; distance > 0; distance /= 2) {
-      if (distance < blockDim.x) own = combine(own, __shfl_xor_sync(members, own, distance));
+  const auto across_lanes = [&](unsigned members, unsigned count) {
+    for (unsigned distance = count / 2; distance > 0; distance /= 2) {
+      value = combine(value, __shfl_xor_sync(members, value, distance));
     }
-    return own;
+    return value;
   };
-  value = across_members(value);
-  if (blockDim.x <= warp_size) return value;
+  if (blockDim.x < warp_size) {
+    return across_lanes(((1U << blockDim.x) - 1) << (threadIdx.y * blockDim.x % warp_size), blockDim.x);
+  }
+  across_lanes(~0U, warp_size);
+  if (blockDim.x == warp_size) return value;
 
-  __shared__ T of_warp[largest_team / warp_size];
-  if (lane == 0) of_warp[threadIdx.x / warp_size] = value;
+  constexpr unsigned most_warps = largest_team / warp_size;
+  __shared__ T of_warp[most_warps];
+  if (threadIdx.x % warp_size == 0) of_warp[threadIdx.x / warp_size] = value;
   __syncthreads();
-  value = lane < blockDim.x / warp_size ? of_warp[lane] : identity;
+  value = threadIdx.x % most_warps < blockDim.x / warp_size ? of_warp[threadIdx.x % most_warps] : identity;
   __syncthreads();
-  return across_members(value);
+  return across_lanes(~0U, most_warps);
 }
 
-/// Up to 16 bytes of a row as they lie in memory. Unpacking is apart from fetching, so that a thread can start all of
-/// its loads before it waits for one, although it learns their types only at run time. A `Width` of 8 is for half
-/// types.
+/// Calls `body` with a pointer to element `at` of an array whose compute type is `T`.
+template <class T, class Pointer, class Body>
+__device__ __forceinline__ auto with_element(const RowArray<Pointer>& array, std::int64_t at, const Body& body) {
+  const auto first = [&]<class Element>(Element) {
+    return static_cast<std::conditional_t<std::is_same_v<Pointer, void*>, Element, const Element>*>(array.data) + at;
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    if (array.type == Type::bfloat16) return body(first(BFloat16{}));
+    if (array.type == Type::float16) return body(first(Half{}));
+  }
+  return body(first(T{}));
+}
+
 template <class T, int Width>
-struct Fetched {
-  uint4 bits{};
+__device__ __forceinline__ void store_at(const RowOutput& output, std::int64_t at, const Pack<T, Width>& values) {
+  with_element<T>(output, at, [&](auto* target) { store(target, values); });
+}
 
-  Fetched() = default;
-
-  __device__ __forceinline__ Fetched(const RowInput& input, std::int64_t at) {
-    if (input.data == nullptr) return;
-    const bool narrow = std::is_same_v<T, float> && (Width == 8 || input.type != Type::float32);
-    narrow ? fetch<Half>(input, at) : fetch<T>(input, at);
-  }
-
-  __device__ __forceinline__ Pack<T, Width> unpack(Type type) const {
-    if constexpr (std::is_same_v<T, double>) {
-      return {{__hiloint2double(bits.y, bits.x)}};
-    } else {
-      const std::uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
-      const auto half = [&](int i) { return static_cast<std::uint16_t>(words[i / 2] >> (16 * (i % 2))); };
-      if (type == Type::bfloat16) return lanes([&](int i) { return __uint_as_float(std::uint32_t{half(i)} << 16U); });
-      if (Width == 8 || type == Type::float16) return lanes([&](int i) { return convert<float>(Half{half(i)}); });
-      return lanes([&](int i) { return __uint_as_float(words[i % 4]); });
-    }
-  }
-
- private:
-  template <class Element>
-  __device__ __forceinline__ void fetch(const RowInput& input, std::int64_t at) {
-    const void* const first = static_cast<const Element*>(input.data) + at;
-    constexpr int bytes = Width * sizeof(Element);
-    if constexpr (bytes == 2) bits.x = *static_cast<const std::uint16_t*>(first);
-    if constexpr (bytes == 4) bits.x = *static_cast<const std::uint32_t*>(first);
-    if constexpr (bytes == 16) bits = *static_cast<const uint4*>(first);
-    if constexpr (bytes == 8) {
-      const uint2 pair = *static_cast<const uint2*>(first);
-      bits.x = pair.x;
-      bits.y = pair.y;
-    }
-  }
-
-  template <class Lane>
-  static __device__ __forceinline__ Pack<T, Width> lanes(const Lane& lane) {
-    Pack<T, Width> result;
-#pragma unroll
-    for (int i = 0; i < Width; ++i) result.lanes[i] = lane(i);
-    return result;
-  }
-};
-
-/// A row of which each thread holds up to `Held` packs of `Width` elements in registers. With a `Held` of 0 the row can
-/// be of any length, and each pass reads it again.
+/// A row of which each thread holds up to `Held` packs of `Width` elements in registers: at most 16 bytes of
+/// each array in a pack. With a `Held` of 0 the row can be of any length, and each pass reads it again.
 template <class Call, class T, int Width, int Held>
 class TeamRow {
  public:
@@ -136,11 +104,19 @@ class TeamRow {
   __device__ __forceinline__ auto read(const RowInput& input) const {
     const std::int64_t start = index * call_.rows.length;
     if constexpr (Held == 0) {
-      return [input, start](Position at) { return Fetched<T, Width>{input, start + at.column}.unpack(input.type); };
+      return [input, start](Position at) {
+        if (input.data == nullptr) return Values{};
+        return with_element<T>(input, start + at.column, [](const auto* source) { return load<T, Width>(source); });
+      };
     } else {
-      std::array<Fetched<T, Width>, Held> held{};
-      each([&](Position at) { held[at.slot] = Fetched<T, Width>{input, start + at.column}; });
-      return [held, type = input.type](Position at) { return held[at.slot].unpack(type); };
+      // The bits are converted only where they are used, so a thread starts all of its loads before it waits for one.
+      std::array<uint4, Held> held{};
+      if (input.data != nullptr) {
+        with_element<T>(input, start, [&]<class Element>(const Element* source) {
+          each([&](Position at) { held[at.slot] = fetch(source + at.column); });
+        });
+      }
+      return [held, type = input.type](Position at) { return unpack(held[at.slot], type); };
     }
   }
 
@@ -175,7 +151,7 @@ class TeamRow {
   __device__ __forceinline__ void write(const RowOutput& output, const F& f) const {
     if (output.data == nullptr) return;
     const std::int64_t start = index * call_.rows.length;
-    each([&](Position at) { store_as(output, start + at.column, f(at)); });
+    each([&](Position at) { store_at(output, start + at.column, f(at)); });
   }
 
   template <int K, class F>
@@ -187,16 +163,31 @@ class TeamRow {
     }
   }
 
-  static __device__ __forceinline__ void store_as(const RowOutput& output, std::int64_t at, const Values& values) {
-    if constexpr (std::is_same_v<T, float>) {
-      if (output.type == Type::bfloat16) return store(static_cast<BFloat16*>(output.data) + at, values);
-      if (Width == 8 || output.type == Type::float16) return store(static_cast<Half*>(output.data) + at, values);
-    }
-    store(static_cast<T*>(output.data) + at, values);
-  }
-
  private:
   static constexpr int sum_count = column_sum_count<Call>;
+
+  template <class Element>
+  static __device__ __forceinline__ uint4 fetch(const Element* source) {
+    if constexpr (Width * sizeof(Element) == sizeof(uint2)) {
+      const uint2 pair = *reinterpret_cast<const uint2*>(source);
+      return {pair.x, pair.y, 0, 0};
+    } else {
+      return *reinterpret_cast<const uint4*>(source);
+    }
+  }
+
+  static __device__ __forceinline__ Values unpack(uint4 bits, Type type) {
+    const std::uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
+    Values values;
+#pragma unroll
+    for (int i = 0; i < Width; ++i) {
+      const auto half = static_cast<std::uint16_t>(words[i / 2] >> (16 * (i % 2)));
+      values.lanes[i] = type == Type::float16    ? convert<float>(Half{half})
+                        : type == Type::bfloat16 ? __uint_as_float(std::uint32_t{half} << 16U)
+                                                 : __uint_as_float(words[i % 4]);
+    }
+    return values;
+  }
 
   template <class Visit>
   __device__ __forceinline__ void each(const Visit& visit) const {

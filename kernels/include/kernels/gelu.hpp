@@ -23,6 +23,13 @@ struct Gelu {
   RowInput x{};
   RowOutput y{};
 
+  KERNELS_PORTABLE_CALLER
+  template <class Visit>
+  KERNELS_PORTABLE void for_each_array(const Visit& visit) {
+    visit(x, RowGroup::branch);
+    visit(y, RowGroup::branch);
+  }
+
   template <class T, class Row>
   KERNELS_ROW_CODE void compute(Row& row) const {
     const auto value = row.read(x);
@@ -37,6 +44,14 @@ struct GeluBackward {
   RowInput x{};
   RowOutput dx{};
   ColumnSums<1> sums{};
+
+  KERNELS_PORTABLE_CALLER
+  template <class Visit>
+  KERNELS_PORTABLE void for_each_array(const Visit& visit) {
+    visit(dy, RowGroup::branch);
+    visit(x, RowGroup::branch);
+    visit(dx, RowGroup::branch);
+  }
 
   template <class T, class Row>
   KERNELS_ROW_CODE void compute(Row& row) const {

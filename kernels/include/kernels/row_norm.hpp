@@ -20,8 +20,13 @@ struct RowNorm {
   RowOutput total{};           ///< Optional: x + addend.
   void* statistics = nullptr;  ///< (count, 2): the mean, or 0, and the factor that scales the row.
 
-  [[nodiscard]] bool is_narrow() const {
-    return x.is_narrow() && addend.is_narrow() && y.is_narrow() && total.is_narrow();
+  KERNELS_PORTABLE_CALLER
+  template <class Visit>
+  KERNELS_PORTABLE void for_each_array(const Visit& visit) {
+    visit(x, RowGroup::residual);
+    visit(total, RowGroup::residual);
+    visit(addend, RowGroup::branch);
+    visit(y, RowGroup::branch);
   }
 
   template <class T, class Row>
@@ -62,8 +67,14 @@ struct RowNormBackward {
   RowOutput dx_copy{};   ///< Optional: dx in a second type.
   ColumnSums<3> sums{};  ///< Each optional.
 
-  [[nodiscard]] bool is_narrow() const {
-    return dy.is_narrow() && x.is_narrow() && addend.is_narrow() && dx.is_narrow() && dx_copy.is_narrow();
+  KERNELS_PORTABLE_CALLER
+  template <class Visit>
+  KERNELS_PORTABLE void for_each_array(const Visit& visit) {
+    visit(x, RowGroup::residual);
+    visit(addend, RowGroup::residual);
+    visit(dx, RowGroup::residual);
+    visit(dy, RowGroup::branch);
+    visit(dx_copy, RowGroup::branch);
   }
 
   template <class T, class Row>

@@ -11,6 +11,9 @@
 //
 // Elements and `f` are functions of a position. On a GPU they give several neighbours at once, so anything but
 // arithmetic goes through `Row::map`.
+//
+// A kernel also lists its arrays in `for_each_array`, in two groups that each mostly have one type. A GPU has faster
+// forms for those cases.
 #pragma once
 
 #include <algorithm>
@@ -39,11 +42,12 @@ template <class Pointer>
 struct RowArray {
   Pointer data = nullptr;
   Type type{};
-
-  [[nodiscard]] bool is_narrow() const { return data == nullptr || type == Type::float16 || type == Type::bfloat16; }
 };
 using RowInput = RowArray<const void*>;
 using RowOutput = RowArray<void*>;
+
+/// Under autocast the `residual` arrays are float32, and the `branch` ones, which matrix products use, of a half type.
+enum class RowGroup : std::uint8_t { residual, branch };
 
 /// Sums over the rows, one for each column. Groups of rows are summed apart and then in order, so with no atomics.
 template <int Count>

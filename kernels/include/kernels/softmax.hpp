@@ -21,7 +21,12 @@ struct Softmax {
   RowInput x{};
   RowOutput y{};
 
-  [[nodiscard]] bool is_narrow() const { return x.is_narrow() && y.is_narrow(); }
+  KERNELS_PORTABLE_CALLER
+  template <class Visit>
+  KERNELS_PORTABLE void for_each_array(const Visit& visit) {
+    visit(y, RowGroup::residual);
+    visit(x, RowGroup::branch);
+  }
 
   template <class T, class Row>
   KERNELS_ROW_CODE void compute(Row& row) const {
@@ -50,7 +55,13 @@ struct SoftmaxBackward {
   RowInput y{};
   RowOutput dx{};
 
-  [[nodiscard]] bool is_narrow() const { return dy.is_narrow() && y.is_narrow() && dx.is_narrow(); }
+  KERNELS_PORTABLE_CALLER
+  template <class Visit>
+  KERNELS_PORTABLE void for_each_array(const Visit& visit) {
+    visit(dy, RowGroup::residual);
+    visit(y, RowGroup::residual);
+    visit(dx, RowGroup::branch);
+  }
 
   template <class T, class Row>
   KERNELS_ROW_CODE void compute(Row& row) const {

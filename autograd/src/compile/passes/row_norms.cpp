@@ -24,8 +24,10 @@ void take_residual(Rewriter& trace, const Match<RowNorm>& norm) {
   RowNorm op = norm.op;
   op.total_type = add->outputs[0].layout.dtype;
   Values inputs = norm.inputs;
-  inputs[0] = add->inputs[0];
-  inputs.push_back(add->inputs[1]);
+  // The kernel is fastest if it is the addend that has another type than the sum.
+  const std::size_t residual = add->inputs[0].layout.dtype == op.total_type ? 0 : 1;
+  inputs[0] = add->inputs[residual];
+  inputs.push_back(add->inputs[1 - residual]);
   merge(trace, {add->id, norm.id}, op, inputs, {norm.outputs[0], norm.outputs[1], add->outputs[0]});
 }
 
