@@ -90,7 +90,7 @@ int main(int argc, char** argv) try {
               .n_head = 3,
               .attn_pdrop = 0}};
   model.to(tokens.device());
-  train(model, tokens, argc == 3 ? std::stoll(argv[2]) : 2000);
+  train(model, tokens, argc == 3 ? std::stoll(argv[2]) : 1000);
 
   model.eval();
   const Tensor sample = generate(model, tokens.slice(0, 0, 8).unsqueeze(0), 400, {});

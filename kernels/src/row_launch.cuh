@@ -7,20 +7,13 @@
 
 namespace kernels {
 
-/// The type of each `RowGroup`, if a form of a kernel is compiled for them. Otherwise it reads each array's own.
-struct RowTypes {
-  bool fixed = false;
-  Type residual{};
-  Type branch{};
-
-  [[nodiscard]] constexpr Type of(RowGroup group) const { return group == RowGroup::residual ? residual : branch; }
-};
-
-template <class Call, class T, int Width, int Held, RowTypes Types>
+/// A form that holds its rows is compiled for one type in each `RowGroup`. The others read each array's own.
+template <class Call, class T, int Width, int Held, Type Residual, Type Branch>
 __global__ void __launch_bounds__(largest_team) each_row(Call call, std::int64_t teams) {
   // They have these types already. Saying so lets the compiler drop the code for the others.
-  if constexpr (Types.fixed) {
-    call.for_each_array([](auto& array, RowGroup group) { array.type = RowTypes{Types}.of(group); });
+  if constexpr (Held > 0) {
+    call.for_each_array(
+        [](auto& array, RowGroup group) { array.type = group == RowGroup::residual ? Residual : Branch; });
   }
   const std::int64_t team = (std::int64_t{blockIdx.x} * blockDim.y) + threadIdx.y;
   if (team >= teams) return;
@@ -70,14 +63,14 @@ std::int64_t resident_blocks(Kernel kernel, dim3 block) {
   return std::max(processors * each, 1);
 }
 
-template <class T, int Width, int Held, RowTypes Types = RowTypes{}, class Call>
+template <class T, int Width, int Held, Type Residual = Type::float32, Type Branch = Type::float32, class Call>
 void start_rows(const char* name, const Call& call, const Queue& queue) {
   constexpr int smallest_block = 128;
   const auto threads = static_cast<unsigned>(
       std::min<std::int64_t>(ceil_div(call.rows.length, Width * (Held == 0 ? 4 : Held)), largest_team));
   const unsigned team = threads <= warp_size ? std::bit_ceil(threads) : ceil_div(threads, warp_size) * warp_size;
   const dim3 block{team, team <= warp_size ? smallest_block / team : 1};
-  const auto kernel = each_row<Call, T, Width, Held, Types>;
+  const auto kernel = each_row<Call, T, Width, Held, Residual, Branch>;
 
   // Each team leaves a row of partial sums, so there are no more teams than can run at once.
   const std::int64_t teams = sums_columns(call)
@@ -94,13 +87,12 @@ void start_rows(const char* name, const Call& call, const Queue& queue) {
 /// Launches the form that holds rows in registers, `Elements` to a thread, if the call's arrays suit it.
 template <int Elements, Type Residual, Type Branch, class Call>
 bool try_held_rows(const char* name, Call call, const Queue& queue) {
-  constexpr RowTypes types{true, Residual, Branch};
   constexpr int width = Residual == Type::float32 ? 4 : 8;
   bool suits = call.rows.length % width == 0 && call.rows.length <= Elements * largest_team;
   call.for_each_array([&](const auto& array, RowGroup group) {
-    suits = suits && (array.data == nullptr || array.type == types.of(group));
+    suits = suits && (array.data == nullptr || array.type == (group == RowGroup::residual ? Residual : Branch));
   });
-  if (suits) start_rows<float, width, Elements / width, types>(name, call, queue);
+  if (suits) start_rows<float, width, Elements / width, Residual, Branch>(name, call, queue);
   return suits;
 }
 

@@ -80,6 +80,16 @@ DEVICE_TEST_CASE("softmax and norms are right for rows of every length", "[rows]
                 [](In x) { return x[0] * (last_mean(x[0].square()) + 0.1).rsqrt(); }, {shape}, dtype, device);
 }
 
+DEVICE_TEST_CASE("a norm's parameter gradients sum more rows than run at once, with the same bits each time",
+                 "[rows]") {
+  const Tensor x = ag::randn({5000, 264}, {.device = device});
+  const Tensor dy = ag::randn_like(x);
+  const Tensor weight = ag::ones({264}, {ag::float32, device, true});
+  const auto gradient = [&] { return ag::grad({layer_norm(x, 264, {weight})}, {weight}, {.grad_outputs = {dy}})[0]; };
+  CHECK(error_between(gradient(), (layer_norm(x, 264) * dy).to(ag::float64).sum(0)) < 1e-5);
+  CHECK(equal(gradient(), gradient()));
+}
+
 DEVICE_TEST_CASE("rows far from zero, masked or empty give PyTorch's values", "[rows]") {
   const ag::TensorOptions here{.device = device};
   const Tensor signs = ag::tensor({1.0, -1.0, 1.0, -1.0}, here);

@@ -51,7 +51,7 @@ DEVICE_TEST_CASE("a norm takes the residual, the conversions and the bias gradie
   const Tensors x{leaf({3, 11, width}, device), leaf({width, width}, device), leaf({width}, device),
                   leaf({width}, device), leaf({8, width}, device)};
   const std::string trace = check_compiled(x, bfloat16_tolerance, [&] {
-    const ag::AutocastGuard autocast{device, {.dtype = ag::bfloat16}};
+    const ag::AutocastGuard autocast{device, {.dtype = centered ? ag::bfloat16 : ag::float16}};
     const Tensor sum = x[0] + linear(x[0], x[1], x[2]);
     const Tensor normal = centered ? layer_norm(sum, width, {x[3]}) : rms_norm(sum, width, {x[3]});
     return ag::cat({linear(normal, x[4]).to(ag::float32), sum.square() * 0.01}, 2);

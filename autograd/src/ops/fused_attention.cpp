@@ -58,14 +58,15 @@ AttentionCall call_of(Pass pass, const AttentionSettings& settings, TensorSpan i
           .seed = data_or_null(dealer.next(settings.dropout > 0))};
 }
 
-/// `x` itself if the kernels can read it and write its gradient with its strides, else a packed copy.
+/// `x` itself if the kernels can read it and write its gradient with its strides, else a packed copy. A user's
+/// own memory can have any strides, even ones that overlap.
 Tensor readable(const Tensor& x) {
   const Layout& layout = layout_of(x);
   const std::int64_t vector = x.device().is_cuda() ? 8 : 1;
   bool fits = layout.offset % vector == 0 && !storage_of(x).is_borrowed() && !layout.is_expanded() &&
               (layout.shape[3] == 1 || layout.strides[3] == 1);
   for (int d = 0; d < 3; ++d) fits = fits && (layout.shape[d] == 1 || layout.strides[d] % vector == 0);
-  return fits ? x : packed(x);
+  return fits ? x : copy_as(x, dense(layout.shape, layout.dtype, layout.device));
 }
 
 /// Whether each token's queries, keys and values lie side by side, and together fill a block of memory.
@@ -134,7 +135,7 @@ Tensors Attention::backward(const Backward& context) const {
 
   const Layout& y = layout_of(context.saved[context.inputs.size()]);
   const Layout& dy = layout_of(context.grad());
-  const bool as_y = dy.has_strides(y.strides) && dy.offset == 0 && !storage_of(context.grad()).is_borrowed();
+  const bool as_y = dy.has_strides(y.strides) && dy.offset == 0;
   Tensors inputs{context.saved.begin(), context.saved.end()};
   inputs.push_back(as_y ? context.grad() : copy_as(context.grad(), y));
   return gradients_in(apply_all(AttentionBackward{settings, are_interleaved(qkv)}, inputs), qkv);

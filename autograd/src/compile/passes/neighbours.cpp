@@ -18,15 +18,14 @@ std::vector<StepId> readers_of_result(const Rewriter& trace, const Value& output
 
 }  // namespace
 
-bool is_packed(const Rewriter& trace, const Value& value) {
+bool is_packed(const Value& value) {
   const Layout& layout = value.layout;
-  const bool borrowed = !trace.is_temporary(value) && trace.buffer(value).storage->is_borrowed();
-  return layout.is_row_major() && layout.offset * element_size(layout.dtype) % 16 == 0 && !borrowed;
+  return layout.is_row_major() && layout.offset * element_size(layout.dtype) % 16 == 0;
 }
 
-bool is_plain(const Rewriter& trace, const Match<Pointwise>& step, Function function) {
+bool is_plain(const Match<Pointwise>& step, Function function) {
   const auto fits = [&](const Value& value) {
-    return is_packed(trace, value) && value.layout.shape == step.outputs[0].layout.shape &&
+    return is_packed(value) && value.layout.shape == step.outputs[0].layout.shape &&
            is_floating_point(value.layout.dtype) && compute_type(value.layout.dtype) == step.op.compute;
   };
   return is_new_tensor(step, function) && fits(step.outputs[0]) && std::ranges::all_of(step.inputs, fits);

@@ -15,11 +15,11 @@ struct Neighbour {
 };
 
 /// Whether `value` is row-major and 16-byte aligned.
-bool is_packed(const Rewriter& trace, const Value& value);
+bool is_packed(const Value& value);
 
 /// Whether `step` is `function` of tensors alone and writes new memory, and all of those tensors are packed, real, of
 /// one shape and of one compute type.
-bool is_plain(const Rewriter& trace, const Match<Pointwise>& step, Function function);
+bool is_plain(const Match<Pointwise>& step, Function function);
 
 /// A step that converts the whole of `output`, a packed result, to another type with the same compute type and leaves
 /// each element at its offset. The far value has the layout of `output`.

@@ -19,7 +19,7 @@ void take_gelu(Rewriter& trace, const Match<Matmul>& product) {
   if (trace.writers(preactivation).size() != 1) return;
   for (const StepId id : trace.readers(preactivation)) {
     const auto gelu = trace.as<Pointwise>(id);
-    if (!gelu || !is_plain(trace, *gelu, Function::gelu_tanh) || !same_elements(gelu->inputs[0], preactivation)) {
+    if (!gelu || !is_plain(*gelu, Function::gelu_tanh) || !same_elements(gelu->inputs[0], preactivation)) {
       continue;
     }
     MatmulGelu op;
@@ -36,7 +36,7 @@ void take_gelu(Rewriter& trace, const Match<Matmul>& product) {
 void take_gelu_gradient(Rewriter& trace, const Match<Matmul>& product) {
   const Layout& layout = product.outputs[0].layout;
   const auto gelu = trace.only_reader<Pointwise>(product.outputs[0]);
-  if (product.inputs.size() > 2 || !gelu || !is_plain(trace, *gelu, Function::gelu_tanh_backward) ||
+  if (product.inputs.size() > 2 || !gelu || !is_plain(*gelu, Function::gelu_tanh_backward) ||
       !same_elements(gelu->inputs[0], product.outputs[0]) || gelu->inputs[1].layout.dtype != layout.dtype) {
     return;
   }

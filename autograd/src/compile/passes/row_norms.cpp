@@ -20,7 +20,7 @@ void merge(Rewriter& trace, const std::vector<StepId>& old, const Kind& op, cons
 
 void take_residual(Rewriter& trace, const Match<RowNorm>& norm) {
   const auto add = trace.producer<Pointwise>(norm.inputs[0]);
-  if (!add || !is_plain(trace, *add, Function::add) || !same_elements(add->outputs[0], norm.inputs[0])) return;
+  if (!add || !is_plain(*add, Function::add) || !same_elements(add->outputs[0], norm.inputs[0])) return;
   RowNorm op = norm.op;
   op.total_type = add->outputs[0].layout.dtype;
   Values inputs = norm.inputs;
@@ -47,7 +47,7 @@ Values without_scratch(const Match<RowNormBackward>& norm) {
 
 void take_incoming_conversion(Rewriter& trace, const Match<RowNormBackward>& norm) {
   const auto copy = trace.producer<Pointwise>(norm.inputs[0]);
-  if (!copy || !is_plain(trace, *copy, Function::copy) || copy->outputs[0].layout.dtype != copy->op.compute ||
+  if (!copy || !is_plain(*copy, Function::copy) || copy->outputs[0].layout.dtype != copy->op.compute ||
       !same_elements(copy->outputs[0], norm.inputs[0])) {
     return;
   }
@@ -59,7 +59,7 @@ void take_incoming_conversion(Rewriter& trace, const Match<RowNormBackward>& nor
 void take_other_gradient(Rewriter& trace, const Match<RowNormBackward>& norm) {
   const Value& dx = norm.outputs[0];
   const auto add = trace.only_reader<Pointwise>(dx);
-  if (!add || !is_plain(trace, *add, Function::add) || add->outputs[0].layout.dtype != dx.layout.dtype) return;
+  if (!add || !is_plain(*add, Function::add) || add->outputs[0].layout.dtype != dx.layout.dtype) return;
   const std::size_t own = add->inputs[0].buffer == dx.buffer ? 0 : 1;
   if (!same_elements(add->inputs[own], dx)) return;
   RowNormBackward op = norm.op;

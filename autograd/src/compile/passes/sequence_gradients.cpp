@@ -39,7 +39,7 @@ void accumulate_embedding_gradients(Rewriter& trace) {
     if (!add || add->op.function != Function::add || !add->op.in_place || add->inputs.size() != 3) return;
     const Value& total = add->outputs[0];
     if (!same_value(add->inputs[0], total) || !same_value(add->inputs[1], gradient) ||
-        !same_layout(total.layout, gradient.layout) || !is_packed(trace, total)) {
+        !same_layout(total.layout, gradient.layout) || !is_packed(total)) {
       return;
     }
     trace.replace({embedding.id, add->id}, [&](Draft& draft) {
