@@ -116,7 +116,8 @@ def test_fine_tuning_keeps_the_body_and_replaces_the_head():
 
 
 def test_on_a_gpu_a_resnet_learns_a_folder():
-    result = train("--data", make_pictures("data", 36), "--device", "cuda", "--image-size", "64", "--lr", "0.01")
+    flags = ("--device", "cuda", "--image-size", "64", "--lr", "0.01", "--epochs", "20")
+    result = train("--data", make_pictures("data", 36), *flags)
     assert accuracy(result, "validation") == 100
     assert best_classes(predict("--weights", WEIGHTS, "--json", "data/red/0.PNG")) == ["red"]
 

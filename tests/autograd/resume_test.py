@@ -29,6 +29,15 @@ def results(folder):
     return Path(folder, "model.safetensors").read_bytes(), [row.rpartition(",")[0] for row in rows]
 
 
+def wait_for_checkpoint(process):
+    def written():
+        return [file.stat().st_mtime_ns for file in Path("killed").glob("checkpoint.safetensors")]
+
+    before = written()
+    while process.poll() is None and written() == before:
+        time.sleep(0.001)
+
+
 def check_kills(kills, split, *flags):
     """With a checkpoint after every step, most of the time goes to saving, and so do most of the kills."""
     flags = (*flags, "--deterministic", "--batch-size", "16")
@@ -37,6 +46,8 @@ def check_kills(kills, split, *flags):
     moments = random.Random(0)
     while kills > 0:
         with start(*flags, "--save-every", "0") as process:
+            if kills % 2 == 1:
+                wait_for_checkpoint(process)
             time.sleep(moments.uniform(0, 0.06))
             process.kill()
         if process.returncode == 0:
@@ -47,7 +58,9 @@ def check_kills(kills, split, *flags):
         kills -= 1
         for file in Path("killed").glob("*.safetensors"):
             read_safetensors(file)
-    accuracy(train(*flags), split)
+    result = train(*flags)
+    accuracy(result, split)
+    assert "resumed: killed/checkpoint.safetensors" in result.stdout
     assert results("killed") == results("whole")
     assert sorted(os.listdir("killed")) == sorted(os.listdir("whole"))
 

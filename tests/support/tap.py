@@ -1,6 +1,10 @@
-"""Runs a script's test functions, each in an empty folder, and reports them in TAP."""
+"""Runs a script's test functions, each in an empty folder, and reports them in TAP.
+
+With CASES set, it runs only those whose names hold that text.
+"""
 
 import contextlib
+import os
 import tempfile
 import traceback
 
@@ -14,7 +18,8 @@ class NoGpu(Exception):
 
 
 def run(namespace) -> int:
-    tests = {name: test for name, test in namespace.items() if name.startswith("test_")}
+    wanted = os.environ.get("CASES", "")
+    tests = {name: test for name, test in namespace.items() if name.startswith("test_") and wanted in name}
     failed = False
     print(f"1..{len(tests)}")
     for number, (name, test) in enumerate(tests.items(), 1):
