@@ -5,6 +5,7 @@
 #include <autograd/io/atomic_file.hpp>
 #include <chrono>
 #include <csignal>
+#include <ctime>
 
 #include "progress.hpp"
 
@@ -16,12 +17,17 @@ using Clock = std::chrono::steady_clock;
 
 std::atomic<int> caught_signal = 0;
 
-/// The first signal of each kind asks for a stop, and a second has its usual effect.
-void catch_signals() {
-  struct sigaction action = {};
-  action.sa_handler = [](int signal) { caught_signal = signal; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+/// The first signal asks for a stop. A later one ends the program at once, unless it is the echo that comes when a
+/// tool such as `timeout` signals both the process and its group.
+void on_signal(int signal) {
+  static std::atomic<std::time_t> first_time = 0;
+  const std::time_t now = std::time(nullptr);
+  if (caught_signal == 0) {
+    first_time = now;
+    caught_signal = signal;
+  } else if (now - first_time > 1) {
+    end_by_signal(signal);
+  }
 }
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
@@ -62,8 +68,13 @@ void train_for_a_while(Trainer& trainer, Progress& progress, const LoopOptions& 
 
 }  // namespace
 
+void end_by_signal(int signal) {
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
 int run_loop(Trainer& trainer, const RunFolder& folder, const LoopOptions& options) {
-  catch_signals();
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, on_signal);
   // A kill may have come between a checkpoint and its reports.
   if (folder.resumes()) write_reports(trainer, folder, options);
   Progress progress{options.epochs, trainer.examples_per_epoch()};

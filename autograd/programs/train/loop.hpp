@@ -19,4 +19,7 @@ struct LoopOptions {
 /// picture ends it early, after a checkpoint. Returns the signal, or 0 if there was none.
 int run_loop(Trainer& trainer, const RunFolder& folder, const LoopOptions& options);
 
+/// Ends the process as the signal would have, which tells a shell's loop to stop too.
+void end_by_signal(int signal);
+
 }  // namespace programs

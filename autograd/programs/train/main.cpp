@@ -1,9 +1,9 @@
 // cudnnxx-train: trains or fine-tunes an image classifier.
 #include <cmath>
-#include <csignal>
 #include <cstdlib>
 
 #include "common/flags.hpp"
+#include "loop.hpp"
 #include "train.hpp"
 
 namespace programs {
@@ -50,9 +50,7 @@ int main(int argc, char** argv) {
   programs::Settings settings;
   programs::add_flags(app, settings);
   return programs::run_program(app, argc, argv, [&] {
-    const int signal = programs::train(settings);
-    // Ending by the signal tells a shell's loop to stop too.
-    if (signal != 0) std::raise(signal);
+    if (const int signal = programs::train(settings); signal != 0) programs::end_by_signal(signal);
     return 0;
   });
 }
