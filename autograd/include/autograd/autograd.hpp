@@ -11,6 +11,8 @@
 #include "autograd/data/loader.hpp"
 #include "autograd/data/standard_sets.hpp"
 #include "autograd/device.hpp"
+#include "autograd/distributed/data_parallel.hpp"
+#include "autograd/distributed/process_group.hpp"
 #include "autograd/dtype.hpp"
 #include "autograd/error.hpp"
 #include "autograd/function.hpp"
