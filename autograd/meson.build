@@ -17,6 +17,8 @@ autograd_internal_dep = declare_dependency(
   dependencies: fmt_dep,
 )
 
+subdir('src/distributed')
+
 # Without traps and errno the compiler may vectorise comparisons and square roots. No result changes.
 autograd_cpu_kernels = static_library(
   'autograd-cpu-kernels',
@@ -45,6 +47,7 @@ autograd_library = library(
   objects: [
     autograd_cpu_kernels.extract_all_objects(recursive: false),
     autograd_picture_formats.extract_all_objects(recursive: false),
+    autograd_transports.extract_all_objects(recursive: false),
   ],
   # Not through autograd_internal_dep, whose flags would reach users by way of pkg-config.
   include_directories: autograd_includes,

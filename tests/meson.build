@@ -30,4 +30,5 @@ endif
 if with_autograd
   subdir('autograd')
   subdir('published')
+  subdir('distributed')
 endif

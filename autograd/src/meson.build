@@ -4,6 +4,7 @@ autograd_sources = files(
   'compile/draft.cpp',
   'compile/passes/batch_norm_backward.cpp',
   'compile/passes/batch_norm_forward.cpp',
+  'compile/passes/collectives.cpp',
   'compile/passes/copies.cpp',
   'compile/passes/dead_steps.cpp',
   'compile/passes/elementwise.cpp',

@@ -8,6 +8,27 @@ namespace kernels {
 namespace {
 
 constexpr int packs_in_flight = 4;
+/// Limits the registers, so that each multiprocessor has 64 KiB of loads in flight.
+template <class T>
+constexpr int resident_blocks = std::is_same_v<T, double> ? 2 : 4;
+
+/// Loads the packs at `at`, `at + stride` and so on that start before `end`, and only then calls `body` with each.
+template <class T, class Body>
+__device__ __forceinline__ void for_loaded_packs(const T* data, std::int64_t at, int stride, std::int64_t end,
+                                                 const Body& body) {
+  // As words, since the compiler would give each half of a waiting pack a register of its own.
+  uint4 words[packs_in_flight] = {};
+#pragma unroll
+  for (int k = 0; k < packs_in_flight; ++k) {
+    if (at + (k * stride) < end) words[k] = *reinterpret_cast<const uint4*>(data + at + (k * stride));
+  }
+#pragma unroll
+  for (int k = 0; k < packs_in_flight; ++k) {
+    Pack<T, widest<T>> pack;
+    memcpy(&pack, &words[k], sizeof(pack));
+    if (at + (k * stride) < end) body(at + (k * stride), pack);
+  }
+}
 
 /// Sums over some of a row's logits, each less the greatest so far.
 template <class T>
@@ -62,15 +83,8 @@ __device__ __forceinline__ Sums<T> scan(const T* logits, std::int64_t first, std
   Sums<T> sums;
   const int stride = team * width;
   for (std::int64_t at = packed_first + (member * width); at < packed_last; at += packs_in_flight * stride) {
-    Pack<T, width> packs[packs_in_flight];
-#pragma unroll
-    for (int k = 0; k < packs_in_flight; ++k) {
-      if (at + (k * stride) < packed_last) packs[k] = load<T, width>(logits + at + (k * stride));
-    }
-#pragma unroll
-    for (int k = 0; k < packs_in_flight; ++k) {
-      if (at + (k * stride) < packed_last) sums.add(packs[k]);
-    }
+    for_loaded_packs(logits, at, stride, packed_last,
+                     [&](std::int64_t, const Pack<T, width>& pack) { sums.add(pack); });
   }
   const auto head = static_cast<int>(packed_first - first);
   const auto ends = head + static_cast<int>(last - packed_last);
@@ -82,7 +96,7 @@ __device__ __forceinline__ Sums<T> scan(const T* logits, std::int64_t first, std
 
 /// A team takes a row. It is a power of two of threads up to a warp, or the whole block.
 template <class T>
-__global__ void __launch_bounds__(block_size)
+__global__ void __launch_bounds__(block_size, resident_blocks<T>)
     cross_entropy(const __grid_constant__ CrossEntropy args, int team, IndexFault* fault) {
   using W = Wide<T>;
   constexpr int warps = block_size / warp_size;
@@ -148,23 +162,19 @@ __device__ __forceinline__ void differentiate(const CrossEntropyBackward& args, 
   store(static_cast<T*>(args.dlogits) + at, gradients);
 }
 
-/// The logits are one long array here, so that loads are whole and aligned for rows of any length. A thread takes two
-/// packs.
+/// The logits are one long array here, so that loads are whole and aligned for rows of any length.
 template <class T>
-__global__ void __launch_bounds__(block_size)
+__global__ void __launch_bounds__(block_size, resident_blocks<T>)
     cross_entropy_backward(const __grid_constant__ CrossEntropyBackward args) {
   constexpr int width = widest<T>;
   constexpr int stride = block_size * width;
   const T* const logits = static_cast<const T*>(args.problem.logits);
   const std::int64_t count = args.problem.rows * args.problem.classes;
   const std::int64_t packed_count = count / width * width;
-  for (std::int64_t at = (std::int64_t{blockIdx.x} * 2 * stride) + (threadIdx.x * width); at < packed_count;
-       at += std::int64_t{gridDim.x} * 2 * stride) {
-    const bool has_second = at + stride < packed_count;
-    const auto first = load<T, width>(logits + at);
-    const auto second = load<T, width>(logits + (has_second ? at + stride : at));
-    differentiate(args, at, first);
-    if (has_second) differentiate(args, at + stride, second);
+  for (std::int64_t at = (std::int64_t{blockIdx.x} * packs_in_flight * stride) + (threadIdx.x * width);
+       at < packed_count; at += std::int64_t{gridDim.x} * packs_in_flight * stride) {
+    for_loaded_packs(logits, at, stride, packed_count,
+                     [&](std::int64_t place, const Pack<T, width>& pack) { differentiate(args, place, pack); });
   }
   if (const std::int64_t at = packed_count + first_item(); at < count) differentiate(args, at, load<T, 1>(logits + at));
 }
@@ -185,7 +195,8 @@ void launch(const CrossEntropy& args, const Queue& queue) {
 void launch(const CrossEntropyBackward& args, const Queue& queue) {
   dispatch_real(args.problem.type, [&]<class T>(T) {
     start("cross-entropy gradient", cross_entropy_backward<T>,
-          blocks_for(args.problem.rows * args.problem.classes, 2 * block_size * widest<T>), block_size, queue, args);
+          blocks_for(args.problem.rows * args.problem.classes, packs_in_flight * block_size * widest<T>), block_size,
+          queue, args);
   });
 }
 

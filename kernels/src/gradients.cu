@@ -95,7 +95,33 @@ __global__ void __launch_bounds__(block_size)
   });
 }
 
+__global__ void __launch_bounds__(block_size) copy_many(const __grid_constant__ Batch<CopyMany::Array> batch) {
+  constexpr int width = sizeof(uint4);
+  const auto piece = batch.piece();
+  const CopyMany::Array array = batch.slots[piece.index];
+  const std::int64_t split = packed_end<width>(piece, array.target, array.source);
+  const auto copy_byte = [&](std::int64_t at) {
+    array.target[at] = at < array.copied ? array.source[at] : std::byte{};
+  };
+  for (std::int64_t at = piece.begin + (threadIdx.x * width); at < split; at += block_size * width) {
+    if (at < array.copied && at + width > array.copied) {
+      for (int i = 0; i < width; ++i) copy_byte(at + i);
+    } else {
+      *reinterpret_cast<uint4*>(array.target + at) =
+          at < array.copied ? *reinterpret_cast<const uint4*>(array.source + at) : uint4{};
+    }
+  }
+  for (std::int64_t at = split + threadIdx.x; at < piece.end; at += block_size) copy_byte(at);
+}
+
 }  // namespace
+
+void launch(const CopyMany& args, const Queue& queue) {
+  for (std::size_t first = 0; first < args.arrays.size(); first += batch_capacity) {
+    const Batch<CopyMany::Array> batch{args.arrays, first, 4 * least_per_block};
+    start("gradient copy", copy_many, batch.blocks(), block_size, queue, batch);
+  }
+}
 
 void launch(const GradientNorm& args, const Queue& queue) {
   std::int64_t total = 1;

@@ -6,6 +6,7 @@
 #include "compile/arena.hpp"
 #include "compile/schedule.hpp"
 #include "core/block_cache.hpp"
+#include "ops/collective.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -54,6 +55,11 @@ void add_storages(std::vector<Storage*>& list, const Trace& trace, const std::ve
   }
 }
 
+bool waits_for_host(const Trace::Step& step) {
+  const auto* const collective = dynamic_cast<const Collective*>(step.op.get());
+  return collective != nullptr && !collective->transport->is_capturable();
+}
+
 }  // namespace
 
 Program::Program(Trace trace) : trace_(std::move(trace)) {
@@ -98,6 +104,7 @@ void Program::run() {
   if constexpr (gpu::is_built) {
     if (trace_.device.is_cuda()) {
       gpu::run_in_turn(trace_.device, tasks_);
+      if (std::ranges::any_of(trace_.steps, waits_for_host)) return;
       graph_ = gpu::capture(trace_.device, [this] { gpu::run_overlapped(trace_.device, tasks_); });
       return;
     }

@@ -158,6 +158,14 @@ bool Rewriter::delay(StepId id, StepId after) {
   return true;
 }
 
+void Rewriter::advance(StepId id) {
+  const auto from = order_.begin() + static_cast<std::ptrdiff_t>(position(id));
+  auto to = from;
+  while (to != order_.begin() && !conflict(step(*(to - 1)), step(id))) --to;
+  std::rotate(to, from, from + 1);
+  number();
+}
+
 void Rewriter::redirect(std::size_t from, std::size_t to, StepId after) {
   for (const StepId id : std::vector{users_[from]}) {
     if (position(id) <= position(after)) continue;

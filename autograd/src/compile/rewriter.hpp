@@ -138,6 +138,9 @@ class Rewriter {
   /// Moves step `id`, and the steps that must follow it, behind step `after`. Returns false if that is one of them.
   bool delay(StepId id, StepId after);
 
+  /// Moves step `id` up to just behind the last step that it must follow.
+  void advance(StepId id);
+
   /// Makes the steps after step `after` use buffer `to` wherever they used buffer `from`.
   void redirect(std::size_t from, std::size_t to, StepId after);
 

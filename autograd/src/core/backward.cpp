@@ -8,6 +8,7 @@
 #include "autograd/gradients.hpp"
 #include "autograd/math.hpp"
 #include "core/anomaly.hpp"
+#include "core/backward_observer.hpp"
 #include "core/graph.hpp"
 #include "core/modes.hpp"
 #include "ops/copy.hpp"
@@ -126,6 +127,7 @@ class Sweep {
 
   void finish() {
     while (!waiting_.empty()) visit(std::move(waiting_.extract(waiting_.begin()).mapped()));
+    for (const auto& observer : observers_) observer->backward_ended(reached_);
   }
 
  private:
@@ -141,8 +143,9 @@ class Sweep {
     }
     if (edge.node == nullptr) {
       const Tensor leaf{edge.leaf.lock()};
-      if (leaf.defined() && leaf.requires_grad()) accumulate(leaf, std::move(grad));
-      return;
+      if (!leaf.defined() || !leaf.requires_grad()) return;
+      if (!observers_.empty()) reached_.insert(leaf.impl().get());
+      return accumulate(leaf, std::move(grad));
     }
     Waiting& waiting = waiting_[edge.node->serial];
     waiting.node = edge.node;
@@ -173,6 +176,8 @@ class Sweep {
   bool detects_anomaly_;
   ModesGuard modes_;
   Targets* targets_;
+  std::vector<std::shared_ptr<BackwardObserver>> observers_ = backward_observers();
+  BackwardObserver::Leaves reached_;
   std::map<std::uint64_t, Waiting, std::greater<>> waiting_;
 };
 

@@ -2,12 +2,13 @@
 
 #include <memory>
 #include <unordered_set>
+#include <vector>
 
 #include "core/tensor_impl.hpp"
 
 namespace autograd::detail {
 
-/// Hears of the end of each `Tensor::backward`, on any thread.
+/// Hears of the end of each backward pass, on any thread.
 class BackwardObserver {
  public:
   using Leaves = std::unordered_set<const TensorImpl*>;

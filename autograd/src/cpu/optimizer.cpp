@@ -101,6 +101,13 @@ void run(const kernels::Rescale& call) {
 }
 
 template <>
+void run(const kernels::CopyMany& call) {
+  for (const kernels::CopyMany::Array& array : call.arrays) {
+    std::fill(std::copy_n(array.source, array.copied, array.target), array.target + array.count, std::byte{});
+  }
+}
+
+template <>
 void run(const kernels::AdvanceSchedule& call) {
   call();
 }

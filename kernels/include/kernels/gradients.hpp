@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -76,6 +77,19 @@ struct Rescale {
   std::span<const Gradient> gradients{};  ///< In host memory.
 };
 
+/// Copies arrays of bytes, and pads each with zeros.
+struct CopyMany {
+  struct Array {
+    std::byte* target = nullptr;
+    std::int64_t count = 0;
+    const std::byte* source = nullptr;  ///< Null if nothing is copied.
+    std::int64_t copied = 0;            ///< At most `count`.
+  };
+
+  std::span<const Array> arrays{};  ///< In host memory.
+};
+
+void launch(const CopyMany& args, const Queue& queue);
 void launch(const GradientNorm& args, const Queue& queue);
 void launch(const Rescale& args, const Queue& queue);
 

@@ -24,6 +24,7 @@ Trace rewrite(Trace trace) {
            passes::keep_half_weights,
            passes::fuse_elementwise,
            passes::overlap_filter_gradients,
+           passes::overlap_collectives,
        }) {
     pass(rewriter);
   }

@@ -65,5 +65,8 @@ void fuse_elementwise(Rewriter& trace);
 /// Puts filter gradients, which only the optimizer waits for, on the side lane.
 void overlap_filter_gradients(Rewriter& trace);
 
+/// Starts each collective as soon as its operand is ready, on the communication lane.
+void overlap_collectives(Rewriter& trace);
+
 }  // namespace passes
 }  // namespace autograd::detail

@@ -1,0 +1,22 @@
+distributed_tests = executable(
+  'distributed-tests',
+  'data_parallel_test.cpp',
+  'process_group_test.cpp',
+  objects: autograd_tests.extract_objects('helpers.cpp'),
+  include_directories: '../autograd',
+  dependencies: [autograd_dep, test_support_dep],
+  override_options: 'optimization=0',
+)
+test('alone', distributed_tests, suite: 'distributed', env: {'NCCL_SOCKET_IFNAME': 'lo'}, kwargs: catch_test)
+
+mpirun = find_program('mpirun', required: false)
+if mpi_dep.found() and mpi_dep.name() == 'ompi-c' and mpirun.found()
+  test(
+    'mpirun',
+    python,
+    args: [files('mpirun_test.py'), mpirun.full_path(), distributed_tests, train_program, fashion_sample],
+    suite: 'distributed',
+    is_parallel: false,
+    kwargs: python_test,
+  )
+endif
