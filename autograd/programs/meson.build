@@ -24,6 +24,7 @@ train_program = executable(
   'train/main.cpp',
   'train/metrics.cpp',
   'train/progress.cpp',
+  'train/ranks.cpp',
   'train/run_folder.cpp',
   'train/settings.cpp',
   'train/train.cpp',

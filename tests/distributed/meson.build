@@ -9,14 +9,15 @@ distributed_tests = executable(
 )
 test('alone', distributed_tests, suite: 'distributed', env: {'NCCL_SOCKET_IFNAME': 'lo'}, kwargs: catch_test)
 
+helper_folders = ':'.join([meson.current_source_dir() / '../support', meson.current_source_dir() / '../autograd'])
 mpirun = find_program('mpirun', required: false)
 if mpi_dep.found() and mpi_dep.name() == 'ompi-c' and mpirun.found()
   test(
     'mpirun',
     python,
-    args: [files('mpirun_test.py'), mpirun.full_path(), distributed_tests, train_program, fashion_sample],
+    args: [files('mpirun_test.py'), train_program, predict_program, distributed_tests, mpirun.full_path()],
     suite: 'distributed',
     is_parallel: false,
-    kwargs: python_test,
+    kwargs: python_test + {'env': {'PYTHONPATH': helper_folders}},
   )
 endif

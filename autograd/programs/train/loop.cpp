@@ -46,10 +46,14 @@ void write_reports(Trainer& trainer, const RunFolder& folder, const LoopOptions&
 void save(Trainer& trainer, const RunFolder& folder, const LoopOptions& options) {
   // A run that has diverged throws here, and keeps its last good checkpoint.
   static_cast<void>(trainer.score());
-  trainer.checkpoint().save(folder.checkpoint(), options.metadata);
-  // Until now, a run that is being overwritten was whole.
-  std::filesystem::remove(folder.model());
-  write_reports(trainer, folder, options);
+  if (trainer.group().rank() == 0) {
+    trainer.checkpoint().save(folder.checkpoint(), options.metadata);
+    // Until now, a run that is being overwritten was whole.
+    std::filesystem::remove(folder.model());
+    write_reports(trainer, folder, options);
+  }
+  // A rank that went on to stop would have the launcher end rank 0 before it had saved.
+  trainer.group().barrier();
 }
 
 /// Takes steps until the epoch ends, a checkpoint is due or a signal comes.
@@ -58,7 +62,8 @@ void train_for_a_while(Trainer& trainer, Progress& progress, const LoopOptions& 
   bool goes_on = true;
   for (std::int64_t steps = 0; goes_on; ++steps) {
     trainer.step();
-    goes_on = !trainer.awaits_validation() && caught_signal == 0 && seconds_since(start) < options.save_every;
+    const bool pauses = caught_signal != 0 || seconds_since(start) >= options.save_every;
+    goes_on = !trainer.awaits_validation() && greatest(trainer.group(), pauses ? 1 : 0) == 0;
     if (steps % options.steps_per_report == 0 || !goes_on) {
       progress.update(trainer.epoch(), trainer.examples(), trainer.score().loss);
     }
@@ -75,19 +80,23 @@ void end_by_signal(int signal) {
 
 int run_loop(Trainer& trainer, const RunFolder& folder, const LoopOptions& options) {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, on_signal);
+  const ProcessGroup& group = trainer.group();
+  // A signal to any rank stops them all at the same step.
+  const auto stop_signal = [&] { return greatest(group, caught_signal); };
   // A kill may have come between a checkpoint and its reports.
-  if (folder.resumes()) write_reports(trainer, folder, options);
+  if (folder.resumes() && group.rank() == 0) write_reports(trainer, folder, options);
   Progress progress{options.epochs, trainer.examples_per_epoch()};
-  while (trainer.epoch() <= options.epochs && caught_signal == 0) {
+  while (trainer.epoch() <= options.epochs && stop_signal() == 0) {
     try {
       if (!trainer.awaits_validation()) train_for_a_while(trainer, progress, options);
-      if (trainer.awaits_validation() && caught_signal == 0) {
+      if (trainer.awaits_validation() && stop_signal() == 0) {
         trainer.finish_epoch();
         const Score held = trainer.metrics().epochs.back().held;
         fmt::print("  {} loss {:.4f}  accuracy {:.2f}%\n", options.held_name, held.loss, 100 * held.accuracy);
       }
     } catch (const ag::FileError& error) {
-      if (trainer.epoch() == 1 && trainer.examples() == 0) throw;
+      // Other ranks are in the middle of the step, so there is nothing whole to save.
+      if (group.size() > 1 || (trainer.epoch() == 1 && trainer.examples() == 0)) throw;
       save(trainer, folder, options);
       throw ag::FileError(
           fmt::format("{}\nThe run is saved. Repair or replace that file and give --resume, or remove it "
@@ -96,7 +105,7 @@ int run_loop(Trainer& trainer, const RunFolder& folder, const LoopOptions& optio
     }
     save(trainer, folder, options);
   }
-  return trainer.epoch() <= options.epochs ? caught_signal.load() : 0;
+  return trainer.epoch() <= options.epochs ? stop_signal() : 0;
 }
 
 }  // namespace programs

@@ -56,7 +56,13 @@ bool RunFolder::Lock::take(const fs::path& folder) {
   return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
-RunFolder::RunFolder(const Settings& settings) : path_(settings.out.value_or(numbered(1))) {
+RunFolder::RunFolder(const Settings& settings, const ProcessGroup& group) : path_(settings.out.value_or(numbered(1))) {
+  if (group.rank() == 0) prepare(settings);
+  path_ = from_first_rank(group, path_);
+  resumes_ = greatest(group, resumes_ ? 1 : 0) != 0;
+}
+
+void RunFolder::prepare(const Settings& settings) {
   if (settings.out || settings.overwrite) {
     claim(settings.overwrite || (settings.resume && is_file(checkpoint())));
   } else {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "ranks.hpp"
 #include "settings.hpp"
 
 namespace programs {
@@ -11,7 +12,8 @@ class RunFolder {
  public:
   /// Makes the folder and finds out now, not after the training, whether it can be written. Throws autograd::FileError
   /// if it cannot, or if it has another run's results and the settings neither resume nor overwrite them.
-  explicit RunFolder(const Settings& settings);
+  /// Rank 0 does all that, and tells the others.
+  RunFolder(const Settings& settings, const ProcessGroup& group);
 
   /// Whether there is a checkpoint to go on from, and that was asked for.
   [[nodiscard]] bool resumes() const { return resumes_; }
@@ -38,6 +40,7 @@ class RunFolder {
     int descriptor_ = -1;
   };
 
+  void prepare(const Settings& settings);
   [[nodiscard]] bool has_results() const;
   void claim(bool may_have_results);
   void claim_numbered(bool resume);

@@ -30,8 +30,8 @@ Start read_start(const std::string& file) {
   return {file, std::move(weights), std::move(card)};
 }
 
-ag::Device choose_device(const std::string& name) {
-  const ag::Device device = name == "auto" ? ag::default_device() : ag::Device{name};
+void print_device(const ProcessGroup& group, const std::string& name) {
+  const ag::Device device = group.device();
   if (device.is_cuda()) {
     fmt::print("device: {}, {}, in bfloat16\n", device, ag::cuda::get_device_name(device));
   } else if (name == "auto") {
@@ -39,7 +39,9 @@ ag::Device choose_device(const std::string& name) {
   } else {
     fmt::print("device: cpu\n");
   }
-  return device;
+  const bool uses_nccl = group.backend() == ag::distributed::Backend::nccl;
+  if (group.size() > 1)
+    fmt::print("ranks: {}, which share each batch, over {}\n", group.size(), uses_nccl ? "NCCL" : "MPI");
 }
 
 int default_workers(ag::Device device) {
@@ -93,8 +95,10 @@ void take_weights(const Network& network, const Card& card, const Start& start) 
 
 int train(Settings settings) {
   Recipe& recipe = settings.recipe;
-  const ag::Device device = choose_device(settings.device);
-  const RunFolder folder{settings};
+  const ProcessGroup group = join_ranks(settings.device);
+  const ag::Device device = group.device();
+  print_device(group, settings.device);
+  const RunFolder folder{settings, group};
   Start start;
   if (folder.resumes()) {
     start = read_start(folder.checkpoint());
@@ -119,9 +123,9 @@ int train(Settings settings) {
   start = {};
   network.module->to(device);
 
-  Trainer trainer{network, data, recipe, device, settings.workers.value_or(default_workers(device))};
+  Trainer trainer{network, data, recipe, group, settings.workers.value_or(default_workers(device))};
   if (folder.resumes()) {
-    trainer.checkpoint().load(folder.checkpoint());
+    trainer.resume(folder.checkpoint());
     fmt::print("resumed: {} after {} epochs and {} images\n", folder.checkpoint().string(), trainer.epoch() - 1,
                trainer.examples());
   }
@@ -133,6 +137,7 @@ int train(Settings settings) {
     return signal;
   }
 
+  if (group.rank() != 0) return 0;
   ag::save(network.module->state_dict(), folder.model(), card.to_metadata());
   fmt::print("metrics: {} and {}\n", folder.metrics().string(), folder.curves().string());
   fmt::print("training time: {:.2f} s\n", trainer.metrics().seconds);

@@ -2,6 +2,7 @@
 
 #include <autograd/compile.hpp>
 #include <autograd/data/loader.hpp>
+#include <autograd/distributed/data_parallel.hpp>
 #include <autograd/io/checkpoint.hpp>
 #include <autograd/optim/lr_scheduler.hpp>
 #include <autograd/optim/sgd.hpp>
@@ -11,18 +12,22 @@
 #include "common/network.hpp"
 #include "data.hpp"
 #include "metrics.hpp"
+#include "ranks.hpp"
 #include "settings.hpp"
 
 namespace programs {
 
-/// The state of a run, and the two things that move it on. A checkpoint can be saved between any two calls.
+/// The state of a run, and the two things that move it on. A checkpoint can be saved between any two calls, by
+/// rank 0 after a `score`. Every rank makes the same calls.
 class Trainer {
  public:
-  /// The network is on `device`, and the recipe is complete.
-  Trainer(Network network, const Data& data, const Recipe& recipe, autograd::Device device, int workers);
+  /// The network is on the group's device, and the recipe is complete.
+  Trainer(Network network, const Data& data, const Recipe& recipe, const ProcessGroup& group, int workers);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
+  /// Goes on from a checkpoint that any number of ranks made.
+  void resume(const std::filesystem::path& checkpoint);
   /// Trains on the next batch. It does not wait for the GPU.
   void step();
   /// Whether the epoch's steps are done, and `finish_epoch` comes next.
@@ -39,6 +44,7 @@ class Trainer {
   /// Over those examples. Waits for the GPU, and throws autograd::Error if the training has diverged.
   [[nodiscard]] Score score() const;
 
+  [[nodiscard]] const ProcessGroup& group() const { return group_; }
   [[nodiscard]] Metrics& metrics() { return metrics_; }
   [[nodiscard]] const autograd::Checkpoint& checkpoint() const { return checkpoint_; }
 
@@ -46,7 +52,10 @@ class Trainer {
   void learn(const autograd::Tensor& images, const autograd::Tensor& labels);
 
   Network network_;
-  autograd::Device device_;
+  ProcessGroup group_;
+  autograd::distributed::DataParallel parallel_;
+  std::int64_t batch_size_;
+  bool needs_two_examples_;
   autograd::data::DataLoader loader_;
   autograd::data::DataLoader held_loader_;
   autograd::optim::SGD optimizer_;
