@@ -77,20 +77,18 @@ foreach name, more : {'programs': [autograd_examples['train_step'], fashion_samp
     kwargs: python_test,
   )
 endforeach
-# Its runs use every core, and OpenMP's threads spin while they wait for one that another test has displaced.
-test(
-  'programs',
-  python,
-  args: [files('programs_test.py'), train_program, autograd_examples['train_step'], fashion_sample],
-  suite: 'autograd',
-  is_parallel: false,
-  kwargs: python_test,
-)
 test(
   'char_lm',
   python,
   args: [files('char_lm_test.py'), autograd_examples['char_lm']],
   suite: 'autograd',
   is_parallel: false,
+  kwargs: python_test,
+)
+test(
+  'own_module',
+  python,
+  args: [files('own_module_test.py'), autograd_examples['own_module']],
+  suite: 'autograd',
   kwargs: python_test,
 )
