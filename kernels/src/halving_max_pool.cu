@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "device.cuh"
-#include "halving_max_pool.cuh"
+#include "max_pool.cuh"
 
 namespace kernels {
 namespace {
@@ -41,7 +41,6 @@ __device__ __forceinline__ unsigned beats(unsigned challenger, unsigned best) {
 
 template <class T, int Size>
 __global__ void __launch_bounds__(block_size) halving_max_pool(const __grid_constant__ MaxPool args, unsigned items) {
-  constexpr unsigned lowest = std::is_same_v<T, Half> ? 0xfc00fc00 : 0xff80ff80;  // Minus infinity, twice.
   constexpr unsigned twice = 0x00010001;
   const unsigned item = (blockIdx.x * block_size) + threadIdx.x;
   if (item >= items) return;
@@ -51,31 +50,46 @@ __global__ void __launch_bounds__(block_size) halving_max_pool(const __grid_cons
   const Cell at = cell_of(item, rows.output, columns.output, channels / width);
   const int top = (2 * at.row) - rows.padding;
   const int left = (2 * at.column) - columns.padding;
-  const std::int64_t corner = (((((at.image * rows.input) + top) * columns.input) + left) * channels) + at.channel;
+  const T* const image =
+      static_cast<const T*>(args.x) + (at.image * rows.input * columns.input * channels) + at.channel;
 
+  // A tap on padding repeats the nearest real one, number and all, which changes no winner and needs no branch.
   Pack<unsigned, 4> x[Size * Size];
+  unsigned numbers[Size * Size];
 #pragma unroll
   for (int tap = 0; tap < Size * Size; ++tap) {
-    const int i = tap / Size;
-    const int j = tap % Size;
-    x[tap] = repeat<4>(lowest);
-    if (inside(top + i, left + j, rows.input, columns.input)) {
-      const T* const source = static_cast<const T*>(args.x) + (corner + (((i * columns.input) + j) * channels));
-      x[tap] = *reinterpret_cast<const Pack<unsigned, 4>*>(source);
+    const int row = min(max(top + (tap / Size), 0), rows.input - 1);
+    const int column = min(max(left + (tap % Size), 0), columns.input - 1);
+    // `halves` keeps the pixels below 2^31.
+    x[tap] = *reinterpret_cast<const Pack<unsigned, 4>*>(image + (((row * columns.input) + column) * channels));
+    numbers[tap] = (((row - top) * Size) + column - left) * twice;
+  }
+
+  // A negative scale flips its channel's sign bit for the comparison, and a scale of zero lets no later tap win.
+  auto flip = repeat<4>(0U);
+  auto open = repeat<4>(~0U);
+  if (args.scale != nullptr) {
+    const auto scale = load<float, width>(static_cast<const float*>(args.scale) + at.channel);
+#pragma unroll
+    for (int lane = 0; lane < width; ++lane) {
+      if (scale.lanes[lane] < 0) flip.lanes[lane / 2] |= 0x8000U << (16 * (lane % 2));
+      if (scale.lanes[lane] == 0) open.lanes[lane / 2] &= ~(0xffffU << (16 * (lane % 2)));
     }
   }
 
-  // Padding beats nothing, so a window of minus infinities goes to its first real tap.
-  auto best = repeat<4>(lowest);
-  auto winner = repeat<4>(((max(-top, 0) * Size) + max(-left, 0)) * twice);
+  Pack<unsigned, 4> best;
+  auto winner = repeat<4>(numbers[0]);
 #pragma unroll
-  for (int tap = 0; tap < Size * Size; ++tap) {
+  for (int pair = 0; pair < 4; ++pair) {
+    unsigned greatest = x[0].lanes[pair] ^ flip.lanes[pair];
 #pragma unroll
-    for (int pair = 0; pair < 4; ++pair) {
-      const unsigned wins = beats<T>(x[tap].lanes[pair], best.lanes[pair]);
-      best.lanes[pair] = (x[tap].lanes[pair] & wins) | (best.lanes[pair] & ~wins);
-      winner.lanes[pair] = ((tap * twice) & wins) | (winner.lanes[pair] & ~wins);
+    for (int tap = 1; tap < Size * Size; ++tap) {
+      const unsigned value = x[tap].lanes[pair] ^ flip.lanes[pair];
+      const unsigned wins = beats<T>(value, greatest) & open.lanes[pair];
+      greatest = (value & wins) | (greatest & ~wins);
+      winner.lanes[pair] = (numbers[tap] & wins) | (winner.lanes[pair] & ~wins);
     }
+    best.lanes[pair] = greatest ^ flip.lanes[pair];
   }
   constexpr unsigned even_bytes = 0x6420;
   static_cast<Pack<unsigned, 4>*>(args.y)[item] = best;
@@ -88,7 +102,7 @@ __host__ __device__ int cells(const Window& window) { return (window.input + win
 
 /// Each thread writes a 2x2 cell of dx. Its own window starts there, and a 3x3 one before it reaches the first row or
 /// column, so four loads serve four pixels.
-template <class T, int Size>
+template <class T, int Size, bool Normalises>
 __global__ void __launch_bounds__(block_size)
     halving_max_pool_backward(const __grid_constant__ MaxPoolBackward args, unsigned items) {
   constexpr int span = Size - 1;  // The windows over a cell, along each dimension.
@@ -111,6 +125,19 @@ __global__ void __launch_bounds__(block_size)
     winners[back] = *reinterpret_cast<const uint2*>(static_cast<const std::uint8_t*>(args.winners) + from);
   }
 
+  std::int64_t places[4];  // Of the cell's pixels in x and dx; -1 for padding.
+  Pack<T, width> x[4]{};
+#pragma unroll
+  for (int pixel = 0; pixel < 4; ++pixel) {
+    const int row = (2 * at.row) + (pixel / 2) - rows.padding;
+    const int column = (2 * at.column) + (pixel % 2) - columns.padding;
+    const std::int64_t place = (((((at.image * rows.input) + row) * columns.input) + column) * channels) + at.channel;
+    places[pixel] = inside(row, column, rows.input, columns.input) ? place : -1;
+    if (Normalises && places[pixel] >= 0)
+      x[pixel] = *reinterpret_cast<const Pack<T, width>*>(static_cast<const T*>(args.x) + place);
+  }
+  const auto coefficients = Normalises ? Coefficients<float, width>{args, at.channel} : Coefficients<float, width>{};
+
 #pragma unroll
   for (int pixel = 0; pixel < 4; ++pixel) {
     auto sum = repeat<width>(0.0F);
@@ -126,12 +153,8 @@ __global__ void __launch_bounds__(block_size)
         if (winner == (i * Size) + j) sum.lanes[lane] += convert<float>(dy[back].lanes[lane]);
       }
     }
-    const int row = (2 * at.row) + (pixel / 2) - rows.padding;
-    const int column = (2 * at.column) + (pixel % 2) - columns.padding;
-    if (!inside(row, column, rows.input, columns.input)) continue;
-    store(static_cast<T*>(args.dx) + (((((at.image * rows.input) + row) * columns.input) + column) * channels) +
-              at.channel,
-          sum);
+    if (Normalises) coefficients.apply(sum, x[pixel]);
+    if (places[pixel] >= 0) store(static_cast<T*>(args.dx) + places[pixel], sum);
   }
 }
 
@@ -167,8 +190,10 @@ void launch_halving(const MaxPool& args, const Queue& queue) {
 
 void launch_halving(const MaxPoolBackward& args, const Queue& queue) {
   const std::int64_t pixels = std::int64_t{cells(args.shape.windows[1])} * cells(args.shape.windows[2]);
-  start_halving("max pooling gradient", args, pixels, queue,
-                []<class T, class Size>(T, Size) { return &halving_max_pool_backward<T, Size::value>; });
+  start_halving("max pooling gradient", args, pixels, queue, [&]<class T, class Size>(T, Size) {
+    return args.coefficients != nullptr ? &halving_max_pool_backward<T, Size::value, true>
+                                        : &halving_max_pool_backward<T, Size::value, false>;
+  });
 }
 
 }  // namespace kernels

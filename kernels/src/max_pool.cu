@@ -1,8 +1,8 @@
 #include <limits>
 
 #include "device.cuh"
-#include "halving_max_pool.cuh"
 #include "kernels/max_pool.hpp"
+#include "max_pool.cuh"
 
 namespace kernels {
 namespace {
@@ -27,11 +27,16 @@ __global__ void __launch_bounds__(block_size) max_pool(const __grid_constant__ M
     const T* image = static_cast<const T*>(args.x) + (at.image * shape.input().count() * shape.channels) + at.channel;
     auto best = repeat<Width>(-std::numeric_limits<Wide<T>>::infinity());
     auto winner = repeat<Width>(none);
+    auto order = repeat<Width>(Wide<T>{1});
+    if (args.scale != nullptr) order = load<Wide<T>, Width>(static_cast<const Wide<T>*>(args.scale) + at.channel);
+#pragma unroll
+    for (int lane = 0; lane < Width; ++lane) order.lanes[lane] = direction(order.lanes[lane]);
     for_each_tap(shape, at.pixel, [&](std::int64_t pixel, int tap) {
       const auto x = load<Wide<T>, Width>(image + (pixel * shape.channels));
 #pragma unroll
       for (int lane = 0; lane < Width; ++lane) {
-        if (x.lanes[lane] > best.lanes[lane] || is_nan(x.lanes[lane]) || winner.lanes[lane] == none) {
+        const bool greater = x.lanes[lane] * order.lanes[lane] > best.lanes[lane] * order.lanes[lane];
+        if (greater || is_nan(x.lanes[lane]) || winner.lanes[lane] == none) {
           best.lanes[lane] = x.lanes[lane];
           winner.lanes[lane] = tap;
         }
@@ -82,6 +87,10 @@ __global__ void __launch_bounds__(block_size)
         });
       });
     });
+    if (args.coefficients != nullptr) {
+      Coefficients<Wide<T>, Width>{args, at.channel}.apply(
+          sum, load<T, Width>(static_cast<const T*>(args.x) + (pack * Width)));
+    }
     store(static_cast<T*>(args.dx) + (pack * Width), sum);
   }
 }

@@ -52,11 +52,12 @@ class RowTaps {
 };
 
 template <class T>
-void challenge(const T* x, std::int32_t tap, std::int32_t none, T* best, std::int32_t* winner, std::int64_t channels) {
+void challenge(const T* x, const T* order, std::int32_t tap, std::int32_t none, T* best, std::int32_t* winner,
+               std::int64_t channels) {
 #pragma omp simd
   for (std::int64_t c = 0; c < channels; ++c) {
     // Not short-circuited, so that the loop has no branch.
-    const bool wins = (x[c] > best[c]) | kernels::is_nan(x[c]) | (winner[c] == none);
+    const bool wins = (x[c] * order[c] > best[c] * order[c]) | kernels::is_nan(x[c]) | (winner[c] == none);
     const T value = wins ? x[c] : best[c];
     const std::int32_t place = wins ? tap : winner[c];
     best[c] = value;
@@ -70,6 +71,9 @@ void max_pool(const kernels::MaxPool& call) {
   const RowTaps taps{shape};
   const std::int64_t length = taps.length();
   const auto none = static_cast<std::int32_t>(shape.taps().count());
+  std::vector<T> order(shape.channels, 1);
+  if (const T* const scale = static_cast<const T*>(call.scale))
+    std::transform(scale, scale + shape.channels, order.begin(), kernels::direction<T>);
 #pragma omp parallel if (shape.batch * taps.rows() * length > parallel_grain)
   {
     // Until a row is done its winners are int32, so that they and the values fill vectors alike.
@@ -81,7 +85,7 @@ void max_pool(const kernels::MaxPool& call) {
       std::fill_n(best, length, -std::numeric_limits<T>::infinity());
       std::ranges::fill(winners, none);
       taps.for_each(row % taps.rows(), [&, channels = shape.channels](std::int64_t from, std::int64_t to, int tap) {
-        challenge(x + from, tap, none, best + to, winners.data() + to, channels);
+        challenge(x + from, order.data(), tap, none, best + to, winners.data() + to, channels);
       });
       std::copy_n(winners.data(), length, static_cast<Winner*>(call.winners) + (row * length));
     }
@@ -94,6 +98,16 @@ void collect(const T* dy, const std::int32_t* winner, std::int32_t tap, T* dx, s
   for (std::int64_t c = 0; c < channels; ++c) {
     const T gradient = dy[c];
     dx[c] += winner[c] == tap ? gradient : T{0};
+  }
+}
+
+/// Applies the coefficients `k` to the `count` elements of one image.
+template <class T>
+void finish(const T* k, const T* x, T* dx, std::int64_t count, std::int64_t channels) {
+  for (std::int64_t at = 0; at < count; at += channels) {
+#pragma omp simd
+    for (std::int64_t c = 0; c < channels; ++c)
+      dx[at + c] = (k[c] * dx[at + c]) + ((k[channels + c] * x[at + c]) + k[(2 * channels) + c]);
   }
 }
 
@@ -117,6 +131,9 @@ void max_pool_backward(const kernels::MaxPoolBackward& call) {
         taps.for_each(row, [&, channels = shape.channels](std::int64_t to, std::int64_t from, int tap) {
           collect(dy + from, winners.data() + from, tap, dx + to, channels);
         });
+      }
+      if (const T* const k = static_cast<const T*>(call.coefficients)) {
+        finish(k, static_cast<const T*>(call.x) + (image * image_size), dx, image_size, shape.channels);
       }
     }
   }

@@ -18,6 +18,9 @@ struct MaxPool {
   const void* x = nullptr;
   void* y = nullptr;
   void* winners = nullptr;
+  /// If not null, a Wide value for each channel, aligned to 16 bytes. The winner is then the x with the greatest
+  /// x * scale: the least for a negative scale, and the first for a scale of zero.
+  const void* scale = nullptr;
 };
 
 /// Sends each element of `dy` to its winner, and zero to the rest of `dx`.
@@ -26,7 +29,17 @@ struct MaxPoolBackward {
   const void* dy = nullptr;
   const void* winners = nullptr;
   void* dx = nullptr;
+  /// If not null, (3, channels) Wide values k, and dx = k0 * (what was sent) + k1 * x + k2. Both are aligned to 16
+  /// bytes.
+  const void* coefficients = nullptr;
+  const void* x = nullptr;
 };
+
+/// 1, 0 or -1, as a `scale` orders the values of its channel.
+template <class T>
+KERNELS_PORTABLE T direction(T scale) {
+  return scale > 0 ? 1 : scale < 0 ? -1 : 0;
+}
 
 /// Takes from each window of `x` the element that `winners` names.
 struct MaxPoolSelect {

@@ -97,8 +97,11 @@ void recompute_output(Rewriter& trace, const Gradient& gradient) {
 
 }  // namespace
 
-void fuse_batch_norm_backward(Rewriter& trace) {
+void split_batch_norm_backward(Rewriter& trace) {
   trace.for_each<BatchNormBackward>([&](const auto& norm) { split(trace, norm); });
+}
+
+void fuse_batch_norm_backward(Rewriter& trace) {
   for (const auto take : {take_relu, take_add, mask_twice}) {
     trace.for_each<ChannelGradientSums>([&](const Sums& sums) { take(trace, sums); });
   }

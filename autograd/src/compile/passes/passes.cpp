@@ -18,6 +18,8 @@ Trace rewrite(Trace trace) {
            passes::join_attention_gradients,
            passes::accumulate_embedding_gradients,
            passes::fuse_batch_norm_forward,
+           passes::split_batch_norm_backward,
+           passes::pool_before_batch_norms,
            passes::fuse_batch_norm_backward,
            passes::remove_dead_steps,
            passes::hoist_invariants,

@@ -28,8 +28,14 @@ void remove_copies(Rewriter& trace);
 /// Splits a training batch norm into its statistics and one map that takes in the add and the ReLU after it.
 void fuse_batch_norm_forward(Rewriter& trace);
 
-/// Splits its gradient likewise, taking in the sum of two gradients and ReLU's gradient, for which the forward map
-/// saves a bit of each element.
+/// Splits its gradient likewise.
+void split_batch_norm_backward(Rewriter& trace);
+
+/// Moves a max pooling before the split batch norm and the ReLU that it follows.
+void pool_before_batch_norms(Rewriter& trace);
+
+/// Has the split gradient take in the sum of two gradients and ReLU's gradient, for which the forward map saves a bit
+/// of each element.
 void fuse_batch_norm_backward(Rewriter& trace);
 
 /// Moves to the prologue the elementwise steps and re-layouts whose operands the trace never changes.

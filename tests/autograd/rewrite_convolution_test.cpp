@@ -1,11 +1,9 @@
 // The compile passes around convolutions: few input channels, and batch norm folded for inference.
 #include <cstdlib>
 
-#include "helpers.hpp"
+#include "rewrites.hpp"
 
 namespace {
-
-using Tensors = std::vector<Tensor>;
 
 class ChosenStrategy {
  public:
@@ -17,14 +15,6 @@ class ChosenStrategy {
  private:
   static constexpr const char* variable = "AUTOGRAD_FEW_CHANNELS";
 };
-
-/// The steps of `op` in a printed trace.
-int count(const std::string& trace, const std::string& op) {
-  const std::string call = "= " + op + "(";
-  int found = 0;
-  for (auto at = trace.find(call); at != std::string::npos; at = trace.find(call, at + 1)) ++found;
-  return found;
-}
 
 /// Checks a convolution's value and gradients, compiled against eager, and gives the trace.
 std::string check_training(const Tensor& x, const Shape& filters, const ag::Conv2dOptions& options,
@@ -83,7 +73,7 @@ DEVICE_TEST_CASE("a convolution of few channels gives the same when it is widene
   const auto check = [&](const Shape& images, const Shape& filters, const ag::Conv2dOptions& options) {
     CAPTURE(images, filters);
     const std::string trace = check_training(ag::randn(images, {ag::float64, device}), filters, options, {}, 1e-12);
-    CHECK(count(trace, "space_to_depth") == 2);
+    CHECK(steps_named(trace, "space_to_depth") == 2);
   };
   check({2, 3, 16, 13}, {4, 3, 7, 7}, {.stride = 2, .padding = 3});
   check({2, 1, 6, 5}, {3, 1, 3, 3}, {.padding = 1});
@@ -97,15 +87,15 @@ TEST_CASE("on a GPU, few channels of a half type are widened by default", "[comp
   ag::manual_seed(2);
   const Tensor x = ag::randn({4, 3, 32, 30}, {.device = ag::Device::cuda()});
   const ag::Conv2dOptions stem{.stride = 2, .padding = 3};
-  CHECK(count(check_training(x, {64, 3, 7, 7}, stem, ag::float16, 0x1p-8), "space_to_depth") == 2);
-  CHECK(count(check_training(x, {64, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
+  CHECK(steps_named(check_training(x, {64, 3, 7, 7}, stem, ag::float16, 0x1p-8), "space_to_depth") == 2);
+  CHECK(steps_named(check_training(x, {64, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
   const ChosenStrategy chosen{"pad4"};
-  CHECK(count(check_training(x, {64, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
+  CHECK(steps_named(check_training(x, {64, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
 }
 
 TEST_CASE("other convolutions are not widened", "[compile][convolution]") {
   const auto is_widened = [](const Shape& images, const Shape& filters, std::int64_t groups) {
-    return count(check_training(ag::randn(images), filters, {.groups = groups}, {}, 1e-5), "space_to_depth") > 0;
+    return steps_named(check_training(ag::randn(images), filters, {.groups = groups}, {}, 1e-5), "space_to_depth") > 0;
   };
   CHECK_FALSE(is_widened({1, 3, 4, 4}, {2, 3, 3, 3}, 1));
   const ChosenStrategy chosen{"fold"};
@@ -148,9 +138,9 @@ DEVICE_TEST_CASE("folded batch norms give the eager result, also after the weigh
   // The CPU widens half types between the steps, which leaves no chain to fold.
   if (device.is_cpu() && dtype == ag::float16) return;
   INFO(step.trace());
-  CHECK(count(step.trace(), "convolution_bias_relu") == 2);
-  CHECK(count(step.trace(), "convolution_bias") == 1);
-  CHECK(count(step.trace(), "batch_norm_inference") == 0);
+  CHECK(steps_named(step.trace(), "convolution_bias_relu") == 2);
+  CHECK(steps_named(step.trace(), "convolution_bias") == 1);
+  CHECK(steps_named(step.trace(), "batch_norm_inference") == 0);
   for (const ag::Profile::Step& launched : step.profile().steps) CHECK(launched.op != "sqrt");
 }
 
@@ -163,7 +153,7 @@ DEVICE_TEST_CASE("a batch norm folds into convolutions of other ranks", "[compil
     auto step = ag::compile([&](const Tensor& x) { return model(x); });
     const Tensor x = ag::randn(shape, {.device = device});
     CHECK(error_between(step(x), model(x)) < 1e-5);
-    CHECK(count(step.trace(), "convolution_bias_relu") == 1);
+    CHECK(steps_named(step.trace(), "convolution_bias_relu") == 1);
   };
   check(nn::Sequential{nn::Conv1d{4, 6, 3, {.groups = 2}}, nn::BatchNorm1d{6}, nn::ReLU{}}, {2, 4, 8});
   check(nn::Sequential{nn::Conv3d{2, 3, 2}, nn::BatchNorm3d{3}, nn::ReLU{}}, {2, 2, 3, 4, 3});
@@ -185,5 +175,5 @@ TEST_CASE("training with batch norms in eval mode gives the eager gradients", "[
   const Tensor images = ag::randn({2, 3, 6, 6}, {ag::float64});
   CHECK(error_between(step(images), function(images)) < 1e-12);
   // The gradient of a batch norm's weight reads the convolution's result, so that must then be kept.
-  CHECK(count(step.trace(), "batch_norm_inference") == (frozen ? 0 : 3));
+  CHECK(steps_named(step.trace(), "batch_norm_inference") == (frozen ? 0 : 3));
 }
