@@ -144,11 +144,12 @@ __device__ __forceinline__ void differentiate(const CrossEntropyBackward& args, 
   std::int64_t column = at - (index * classes);
   auto row = args.row<T>(index);
   Pack<W, Width> gradients;
-  if (column + Width <= classes) {
-    const int label_lane =
-        row.label >= column && row.label < column + Width ? static_cast<int>(row.label - column) : -1;
+  const bool holds_label = row.label >= column && row.label < column + Width;
+  if (column + Width <= classes && !holds_label && row.label >= 0 && !row.normalized) {
 #pragma unroll
-    for (int i = 0; i < Width; ++i) gradients.lanes[i] = row.gradient(convert<W>(logits.lanes[i]), i == label_lane);
+    for (int i = 0; i < Width; ++i) {
+      gradients.lanes[i] = row.scale * (row.probability(convert<W>(logits.lanes[i])) - row.off_label);
+    }
   } else {
 #pragma unroll
     for (int i = 0; i < Width; ++i, ++column) {

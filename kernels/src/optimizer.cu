@@ -5,7 +5,15 @@
 namespace kernels {
 namespace {
 
-constexpr std::int64_t per_block = 4096;
+/// Four packs a thread, which spreads the cost of finding the tensor.
+template <class T>
+constexpr std::int64_t per_block = 4 * block_size * widest<T>;
+
+/// As many as fit without spilling registers.
+template <class T>
+constexpr int resident_blocks = Narrow<T>                  ? 4
+                                : std::is_same_v<T, float> ? 5
+                                                           : 3;
 
 struct SettingsList {
   Update::Settings of[batch_capacity];
@@ -63,7 +71,7 @@ __device__ __forceinline__ void update_pack(const Step<Wide<T>>& step, const Upd
 }
 
 template <class T>
-__global__ void __launch_bounds__(block_size)
+__global__ void __launch_bounds__(block_size, resident_blocks<T>)
     update(const __grid_constant__ Batch<Update::Arrays> batch, const Step<Wide<T>>* steps) {
   constexpr int width = widest<T>;
   const auto piece = batch.piece();
@@ -90,10 +98,10 @@ __global__ void once(Call call) {
 void launch(const Update& args, const Queue& queue) {
   static_assert(sizeof(Step<double>) * batch_capacity <= Queue::scratch_bytes);
   for (std::size_t first = 0; first < args.arrays.size(); first += batch_capacity) {
-    const Batch<Update::Arrays> batch{args.arrays, first, per_block};
-    SettingsList list;
-    std::copy_n(&args.settings[first], batch.size, list.of);
     dispatch_real(args.type, [&]<class T>(T) {
+      const Batch<Update::Arrays> batch{args.arrays, first, per_block<T>};
+      SettingsList list;
+      std::copy_n(&args.settings[first], batch.size, list.of);
       auto* const steps = static_cast<Step<Wide<T>>*>(queue.scratch);
       start("optimizer's coefficient", begin_steps<Wide<T>>, batch.size, 1, queue, list, args.control, steps);
       start("optimizer", update<T>, batch.blocks(), block_size, queue, batch, steps);

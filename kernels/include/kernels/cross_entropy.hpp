@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 
 #include "kernels/number.hpp"
 #include "kernels/queue.hpp"
@@ -68,7 +69,11 @@ struct CrossEntropy {
 template <class T>
 KERNELS_PORTABLE Wide<T> exp_for(Wide<T> x) {
 #ifdef __CUDA_ARCH__
-  if constexpr (Narrow<T>) return __expf(x);
+  if constexpr (Narrow<T>) {
+    // __expf spends three more instructions on results below 1e-38.
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * std::numbers::log2e_v<float>));
+    return x;
+  }
 #endif
   return std::exp(x);
 }
@@ -87,9 +92,12 @@ struct CrossEntropyBackward {
     std::int64_t label;  ///< Negative if the row does not count.
     bool normalized;
 
+    [[nodiscard]] KERNELS_PORTABLE W probability(W logit) const {
+      return exp_for<T>(logit - normalizer.top - normalizer.log_sum);
+    }
+
     [[nodiscard]] KERNELS_PORTABLE W gradient(W logit, bool is_label) const {
-      const W probability = exp_for<T>(logit - normalizer.top - normalizer.log_sum);
-      const W slope = (normalized ? 0 : probability) - (is_label ? on_label : off_label);
+      const W slope = (normalized ? 0 : probability(logit)) - (is_label ? on_label : off_label);
       return label < 0 ? 0 : scale * slope;
     }
   };
