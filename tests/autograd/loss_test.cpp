@@ -3,6 +3,7 @@
 #include <autograd/functional/loss.hpp>
 #include <autograd/math.hpp>
 #include <autograd/modes.hpp>
+#include <autograd/nn/loss.hpp>
 #include <cmath>
 
 #include "helpers.hpp"
@@ -125,6 +126,16 @@ DEVICE_TEST_CASE("CTC gives infinity for a target that does not fit, and names a
   CHECK_REFUSED(reals(loss({1, 1}, {2, 2}, {1, 2})), "ctc_loss: target length 2 is out of range [0, 1]");
   CHECK_REFUSED(reals(nll_loss(log_probs.select(0, 0), ag::tensor({0, 7}, {.device = device}))),
                 "nll_loss: label 7 is out of range [0, 4)");
+}
+
+DEVICE_TEST_CASE("a loss as a module takes its weights along when it moves", "[loss]") {
+  nn::BCEWithLogitsLoss criterion{{.reduction = Reduction::sum, .pos_weight = ag::tensor({1.0, 3.0})}};
+  criterion.to(device);
+  const Tensor zeros = ag::zeros({2}, {.device = device});
+  CHECK(criterion(zeros, zeros + 1).item<double>() == Approx(4 * std::log(2)));
+  CHECK((criterion.state_dict().size() == 1 && criterion.state_dict().contains("pos_weight")));
+  CHECK(nn::MSELoss{}(zeros, zeros + 3).item<double>() == 9);
+  CHECK(nn::CrossEntropyLoss{{.weight = zeros}}.state_dict().contains("weight"));
 }
 
 TEST_CASE("losses name the argument that does not fit", "[loss]") {

@@ -48,6 +48,7 @@
 #include "autograd/nn/embedding.hpp"
 #include "autograd/nn/init.hpp"
 #include "autograd/nn/linear.hpp"
+#include "autograd/nn/loss.hpp"
 #include "autograd/nn/module.hpp"
 #include "autograd/nn/module_list.hpp"
 #include "autograd/nn/normalization.hpp"
