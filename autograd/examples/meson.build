@@ -2,6 +2,7 @@ example_names = [
   'char_lm',
   'own_module',
   'train_step',
+  'vae',
 ]
 autograd_examples = {}
 foreach name : example_names

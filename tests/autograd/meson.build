@@ -87,6 +87,14 @@ test(
   kwargs: python_test,
 )
 test(
+  'vae',
+  python,
+  args: [files('vae_test.py'), autograd_examples['vae'], fashion_sample],
+  suite: 'autograd',
+  is_parallel: false,
+  kwargs: python_test,
+)
+test(
   'own_module',
   python,
   args: [files('own_module_test.py'), autograd_examples['own_module']],
