@@ -68,13 +68,20 @@ __global__ void __launch_bounds__(block_size)
 
   __shared__ Pack<Wide<T>, width> partial[sharers][warp_size];
   Pack<Wide<T>, width> sum{};
-  const auto add = [&](const Pack<Wide<T>, width>& values) {
+  const auto add = [&](const auto& values) {
 #pragma unroll
-    for (int lane = 0; lane < width; ++lane) sum.lanes[lane] += values.lanes[lane];
+    for (int lane = 0; lane < width; ++lane) sum.lanes[lane] += convert<Wide<T>>(values.lanes[lane]);
   };
-#pragma unroll 4
-  for (std::int64_t pixel = threadIdx.y; pixel < (active ? pixels : 0); pixel += sharers) {
-    add(load<Wide<T>, width>(source + first + (pixel * channels)));
+  constexpr int in_flight = 8;
+  for (std::int64_t base = threadIdx.y; base < (active ? pixels : 0); base += in_flight * sharers) {
+    Pack<T, width> held[in_flight]{};
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) {
+      const std::int64_t pixel = base + (i * sharers);
+      if (pixel < pixels) held[i] = load<T, width>(source + first + (pixel * channels));
+    }
+#pragma unroll
+    for (const Pack<T, width>& values : held) add(values);
   }
   partial[threadIdx.y][threadIdx.x] = sum;
   __syncthreads();

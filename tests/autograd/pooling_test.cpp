@@ -153,7 +153,7 @@ TEST_CASE("vectorised averages and interpolations equal the CPU's", "[pooling][g
   const auto [dtype, tolerance] =
       GENERATE(std::pair{ag::float16, 0x1p-10}, std::pair{ag::bfloat16, 0x1p-7}, std::pair{ag::float32, 1e-5});
   ag::manual_seed(5);
-  const Tensor x = ag::randn({7, 72, 7, 9}).to(dtype);
+  const Tensor x = ag::randn({7, 72, 7, 11}).to(dtype);
   for (const Function& function : std::vector<Function>{
            nn::AdaptiveAvgPool2d{1}, nn::AdaptiveAvgPool2d{{3, 4}}, nn::AvgPool2d{3, {.stride = 2, .padding = 1}},
            nn::Upsample{{.scale_factor = 2}}, nn::Upsample{{.size = {10, 5}, .mode = Mode::bilinear}}}) {

@@ -1,19 +1,15 @@
 // The compile passes around convolutions: few input channels, and batch norm folded for inference.
-#include <cstdlib>
-
+#include "compile/passes/passes.hpp"
 #include "rewrites.hpp"
 
 namespace {
 
-class ChosenStrategy {
- public:
-  explicit ChosenStrategy(const std::string& name) { setenv(variable, name.c_str(), 1); }
-  ChosenStrategy(const ChosenStrategy&) = delete;
-  ChosenStrategy& operator=(const ChosenStrategy&) = delete;
-  ~ChosenStrategy() { unsetenv(variable); }
-
- private:
-  static constexpr const char* variable = "AUTOGRAD_FEW_CHANNELS";
+/// Widens convolutions of every type on every device, for as long as it lasts.
+struct WidenEverywhere {
+  WidenEverywhere() { ag::detail::passes::widen_on_any_device = true; }
+  WidenEverywhere(const WidenEverywhere&) = delete;
+  WidenEverywhere& operator=(const WidenEverywhere&) = delete;
+  ~WidenEverywhere() { ag::detail::passes::widen_on_any_device = false; }
 };
 
 /// Checks a convolution's value and gradients, compiled against eager, and gives the trace.
@@ -66,9 +62,7 @@ void scramble(nn::Module& module) {
 }  // namespace
 
 DEVICE_TEST_CASE("a convolution of few channels gives the same when it is widened", "[compile][convolution]") {
-  const std::string strategy = GENERATE("fold", "pad4", "pad8");
-  const ChosenStrategy chosen{strategy};
-  INFO(strategy);
+  const WidenEverywhere widen;
   ag::manual_seed(1);
   const auto check = [&](const Shape& images, const Shape& filters, const ag::Conv2dOptions& options) {
     CAPTURE(images, filters);
@@ -76,6 +70,9 @@ DEVICE_TEST_CASE("a convolution of few channels gives the same when it is widene
     CHECK(steps_named(trace, "space_to_depth") == 2);
   };
   check({2, 3, 16, 13}, {4, 3, 7, 7}, {.stride = 2, .padding = 3});
+  check({2, 3, 9, 16}, {4, 3, 7, 7}, {.stride = 2, .padding = 3});
+  check({2, 3, 8, 12}, {4, 3, 7, 7}, {.stride = 2, .padding = 3});
+  check({2, 1, 5, 8}, {3, 1, 3, 3}, {.padding = 1});
   check({2, 1, 6, 5}, {3, 1, 3, 3}, {.padding = 1});
   check({1, 3, 9, 11}, {2, 3, 4, 3}, {.stride = {4, 3}});
   check({2, 2, 9, 8}, {2, 2, 3, 3}, {.stride = 2, .padding = {2, 1}, .dilation = {2, 1}});
@@ -85,12 +82,13 @@ DEVICE_TEST_CASE("a convolution of few channels gives the same when it is widene
 TEST_CASE("on a GPU, few channels of a half type are widened by default", "[compile][convolution][gpu]") {
   NEEDS_GPU();
   ag::manual_seed(2);
-  const Tensor x = ag::randn({4, 3, 32, 30}, {.device = ag::Device::cuda()});
+  const Tensor x = ag::randn({4, 3, 30, 32}, {.device = ag::Device::cuda()});
   const ag::Conv2dOptions stem{.stride = 2, .padding = 3};
   CHECK(steps_named(check_training(x, {64, 3, 7, 7}, stem, ag::float16, 0x1p-8), "space_to_depth") == 2);
   CHECK(steps_named(check_training(x, {64, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
-  const ChosenStrategy chosen{"pad4"};
-  CHECK(steps_named(check_training(x, {64, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
+  // Enough images for a thread of space_to_depth to take several rows, the last time fewer.
+  const Tensor many = ag::randn({100, 3, 224, 224}, {.device = ag::Device::cuda()});
+  CHECK(steps_named(check_training(many, {8, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
 }
 
 TEST_CASE("other convolutions are not widened", "[compile][convolution]") {
@@ -98,16 +96,13 @@ TEST_CASE("other convolutions are not widened", "[compile][convolution]") {
     return steps_named(check_training(ag::randn(images), filters, {.groups = groups}, {}, 1e-5), "space_to_depth") > 0;
   };
   CHECK_FALSE(is_widened({1, 3, 4, 4}, {2, 3, 3, 3}, 1));
-  const ChosenStrategy chosen{"fold"};
+  const WidenEverywhere widen;
   CHECK_FALSE(is_widened({1, 8, 4, 4}, {2, 8, 3, 3}, 1));
   CHECK_FALSE(is_widened({1, 2, 4, 4}, {2, 1, 3, 3}, 2));
-  const ChosenStrategy misspelt{"pad"};
-  CHECK_REFUSED(is_widened({1, 3, 4, 4}, {2, 3, 3, 3}, 1),
-                "AUTOGRAD_FEW_CHANNELS: expected off, pad4, pad8 or fold, got pad");
 }
 
 TEST_CASE("an image that changes between two convolutions is widened twice", "[compile][convolution]") {
-  const ChosenStrategy chosen{"fold"};
+  const WidenEverywhere widen;
   const Tensor w = ag::randn({2, 3, 2, 2});
   const auto function = [&](const Tensor& images) {
     const Tensor x = images.contiguous(ag::MemoryFormat::channels_last);
@@ -142,6 +137,28 @@ DEVICE_TEST_CASE("folded batch norms give the eager result, also after the weigh
   CHECK(steps_named(step.trace(), "convolution_bias") == 1);
   CHECK(steps_named(step.trace(), "batch_norm_inference") == 0);
   for (const ag::Profile::Step& launched : step.profile().steps) CHECK(launched.op != "sqrt");
+}
+
+DEVICE_TEST_CASE("a folded convolution is widened, with its bias and its residual", "[compile][convolution]") {
+  const WidenEverywhere widen;
+  nn::Sequential unit{nn::Conv2d{3, 3, 3, {.padding = 1}}, nn::BatchNorm2d{3}};
+  unit.to(device);
+  unit.eval();
+  const ag::NoGradGuard no_grad;
+  const auto function = [&](const Tensor& images) {
+    const Tensor x = images.contiguous(ag::MemoryFormat::channels_last);
+    return relu(unit(x) + x);
+  };
+  auto step = ag::compile(function);
+  for (int call = 0; call < 2; ++call) {
+    scramble(unit);
+    const Tensor images = ag::randn({2, 3, 5, 8}, {.device = device});
+    CHECK(error_between(step(images), function(images)) < 1e-5);
+  }
+  CHECK(steps_named(step.trace(), "space_to_depth") == 2);
+  CHECK(steps_named(step.trace(), "convolution_bias_relu") == 1);
+  // The image's copy, its widening and the convolution: all work on the weights is hoisted.
+  CHECK(step.profile().steps.size() == 3);
 }
 
 DEVICE_TEST_CASE("a batch norm folds into convolutions of other ranks", "[compile][convolution]") {

@@ -1,3 +1,4 @@
+// Only tests widen convolutions on the CPU, so this is the plain definition.
 #include "kernels/space_to_depth.hpp"
 
 #include "cpu/cpu.hpp"
@@ -7,12 +8,14 @@ namespace {
 
 template <class T, class From>
 void space_to_depth(const kernels::SpaceToDepth& call) {
-  constexpr int width = kernels::SpaceToDepth::least_width;
-#pragma omp parallel for schedule(static) if (call.count() > parallel_grain)
-  for (std::int64_t first = 0; first < call.count(); first += width) {
-    T* y = static_cast<T*>(call.y) + first;
-    for (const std::int64_t offset : call.sources<width>(first)) {
-      *y++ = offset < 0 ? T{0} : kernels::convert<T>(static_cast<const From*>(call.x)[offset]);
+  const auto& [images, channels, rows, columns] = call.y_sizes;
+  T* y = static_cast<T*>(call.y);
+  for (std::int64_t image = 0; image < images; ++image) {
+    for (int row = 0; row < rows; ++row) {
+      for (int column = 0; column < columns; ++column) {
+        for (int channel = 0; channel < channels; ++channel)
+          *y++ = kernels::convert<T>(call.read<From>(call.source(image, column, channel), row));
+      }
     }
   }
 }

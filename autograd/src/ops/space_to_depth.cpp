@@ -10,6 +10,7 @@ void SpaceToDepth::run(TensorSpan inputs, TensorSpan outputs) const {
   const Tensor& x = inputs[0];
   launch(x.device(), kernels::SpaceToDepth{.block = block,
                                            .padding = padding,
+                                           .shift = shift,
                                            .x = data_of(x),
                                            .x_type = kernel_type(x.dtype()),
                                            .x_sizes = four(x.shape()),

@@ -11,6 +11,7 @@ namespace autograd::detail {
 struct SpaceToDepth final : Op {
   std::array<int, 2> block{1, 1};
   std::array<int, 2> padding{0, 0};
+  int shift = 0;
   Layout result{};  ///< Packed and channels-last.
 
   [[nodiscard]] std::string_view name() const override { return "space_to_depth"; }

@@ -8,18 +8,20 @@
 
 namespace kernels {
 
-/// Moves each block of pixels into the channels of one pixel, and converts between floating-point types:
+/// Moves each block of pixels into the channels of one pixel, and converts between floating-point types. With
+/// (rows, columns) for `block` and (top, left) for `padding`:
 ///
-///     y[n, (i * block[1] + j) * C + c, row, column] = x[n, c, row * block[0] + i - padding[0], column * block[1] + j -
-///     padding[1]]
+///     y[n, (i * columns + j) * C + c, h, w] = x[n, c, h * rows + i - top, w * columns + j - left]
 ///
-/// What lies outside x is zero, and so are any further channels of y.
+/// What lies outside x is zero, and so are any further channels of y. If y has more images than x, the batch is
+/// repeated, each time `shift` columns further to the right.
 struct SpaceToDepth {
   /// y's channels are a multiple of this.
-  static constexpr int least_width = 4;
+  static constexpr int pack = 8;
 
   std::array<int, 2> block{};
   std::array<int, 2> padding{};
+  int shift = 0;
   const void* x = nullptr;
   Type x_type{};
   std::array<std::int64_t, 4> x_sizes{};  ///< (N, C, H, W)
@@ -28,34 +30,28 @@ struct SpaceToDepth {
   Type y_type{};
   std::array<std::int64_t, 4> y_sizes{};
 
-  [[nodiscard]] std::int64_t count() const { return y_sizes[0] * y_sizes[1] * y_sizes[2] * y_sizes[3]; }
+  /// Where one channel of one column of y comes from, in whichever row.
+  struct Source {
+    std::int64_t offset;  ///< In row 0 of x; -1 if it is all zeros.
+    int row;              ///< Of x, for row 0 of y.
+  };
 
-  /// The offsets in x of `Width` channels of one pixel of y, from its element `first`; -1 for a zero.
-  template <int Width>
-  [[nodiscard]] KERNELS_PORTABLE std::array<std::int64_t, Width> sources(std::int64_t first) const {
-    const std::int64_t pixel = first / y_sizes[1];
-    const std::int64_t line = pixel / y_sizes[3];
-    const std::int64_t image = line / y_sizes[2] * x_strides[0];
-    const auto top = static_cast<int>(line % y_sizes[2] * block[0]) - padding[0];
-    const auto left = static_cast<int>(pixel % y_sizes[3] * block[1]) - padding[1];
+  [[nodiscard]] KERNELS_PORTABLE Source source(std::int64_t image, int column, int channel) const {
     const auto channels = static_cast<int>(x_sizes[1]);
-    const auto channel = static_cast<int>(first % y_sizes[1]);
-    int c = channel % channels;
-    int j = channel / channels % block[1];
-    int i = channel / channels / block[1];
-    std::array<std::int64_t, Width> offsets{};
-    for (int lane = 0; lane < Width; ++lane) {
-      const int row = top + i;
-      const int column = left + j;
-      const bool inside = i < block[0] && row >= 0 && row < x_sizes[2] && column >= 0 && column < x_sizes[3];
-      offsets[lane] = inside ? image + (c * x_strides[1]) + (row * x_strides[2]) + (column * x_strides[3]) : -1;
-      if (++c < channels) continue;
-      c = 0;
-      if (++j < block[1]) continue;
-      j = 0;
-      ++i;
-    }
-    return offsets;
+    const int i = channel / channels / block[1];
+    const int j = channel / channels % block[1];
+    const std::int64_t from = (std::int64_t{column} * block[1]) + j - padding[1] - (image / x_sizes[0] * shift);
+    const std::int64_t offset =
+        (image % x_sizes[0] * x_strides[0]) + (channel % channels * x_strides[1]) + (from * x_strides[3]);
+    return {i < block[0] && from >= 0 && from < x_sizes[3] ? offset : -1, i - padding[0]};
+  }
+
+  /// The element of x, of type `T`, for a row of y.
+  template <class T>
+  [[nodiscard]] KERNELS_PORTABLE T read(const Source& source, int row) const {
+    const int from = (row * block[0]) + source.row;
+    const bool inside = source.offset >= 0 && from >= 0 && from < x_sizes[2];
+    return inside ? static_cast<const T*>(x)[source.offset + (from * x_strides[2])] : T{};
   }
 };
 

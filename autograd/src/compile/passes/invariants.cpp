@@ -8,7 +8,7 @@ namespace autograd::detail::passes {
 
 void hoist_invariants(Rewriter& trace) {
   // A hoisted result holds memory between calls, so one that is broadcast from little or nothing must be small.
-  constexpr std::int64_t small = 1 << 14;
+  constexpr std::int64_t small = 1 << 17;
   trace.for_each<Op>([&](const Match<Op>& step) {
     if (!trace.as<Pointwise>(step.id) && !trace.as<SpaceToDepth>(step.id)) return;
     const Value& result = step.outputs[0];

@@ -9,8 +9,8 @@ Trace rewrite(Trace trace) {
            passes::remove_copies,
            passes::remove_dead_steps,
            // Patterns that have kernels of their own come first, while the elementwise steps in them are still apart.
-           passes::widen_few_channels,
            passes::fold_batch_norms,
+           passes::widen_few_channels,
            passes::fuse_row_norms,
            passes::fuse_row_norm_gradients,
            passes::fuse_gelus,

@@ -15,6 +15,8 @@ void remove_dead_steps(Rewriter& trace);
 
 /// Gives a convolution of fewer than eight input channels, and its filter's gradient, a form that tensor cores take.
 void widen_few_channels(Rewriter& trace);
+/// That pays only for half types on a GPU. Tests set this to check its arithmetic everywhere.
+inline bool widen_on_any_device = false;
 
 /// Makes one step of a convolution, its bias, a batch norm with running statistics, a residual and a ReLU.
 void fold_batch_norms(Rewriter& trace);
