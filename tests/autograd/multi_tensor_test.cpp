@@ -1,5 +1,7 @@
 // The optimizer's kernels on more tensors than a launch holds, of many sizes and alignments.
+#include <autograd/functional/loss.hpp>
 #include <autograd/optim/clip_grad.hpp>
+#include <autograd/optim/sgd.hpp>
 #include <cmath>
 
 #include "ops/optimizer.hpp"
@@ -77,4 +79,21 @@ DEVICE_TEST_CASE("the update takes half gradients and writes half copies", "[opt
                              weight, gradient, copy});
   CHECK(equal(weight, skipped ? start : start - gradient.to(ag::float32) / 8));
   CHECK(equal(copy, weight.to(half)));
+}
+
+TEST_CASE("the loss, the norm and the update reach the last of more than 2^31 elements", "[huge][gpu]") {
+  NEEDS_GPU();
+  constexpr std::int64_t rows = (1 << 21) + 1;
+  const Tensor logits = ag::zeros({rows, 1024}, {ag::bfloat16, ag::Device::cuda(), true});
+  logits.detach()[-1][-1].fill_(-1000);
+  const Tensor labels = ag::full({rows}, -100, {.device = logits.device()});
+  labels[-1].fill_(1023);
+  const Tensor loss = cross_entropy(logits, labels);
+  loss.backward();
+  CHECK(loss.item<double>() == Approx(1000 + std::log(1023)).margin(2));
+
+  ag::optim::SGD sgd{{logits}, {.lr = 2000}};
+  CHECK(sgd.step({.max_grad_norm = 0.25}).item<double>() == Approx(std::sqrt(1 + 1.0 / 1023)));
+  CHECK(logits[-1][-1].item<double>() == -500);
+  CHECK(logits[-2][-1].item<double>() == 0);
 }

@@ -69,6 +69,7 @@ class Reducer final : public BackwardObserver {
   /// Which parameters have a gradient on any rank. Only the hosts talk, so it does not wait for the GPU.
   [[nodiscard]] Flags find_used() const {
     Flags local;
+    local.reserve(parameters_.size());
     for (const Tensor& parameter : parameters_) local.push_back(parameter.grad().defined() ? 1 : 0);
     const Timeout timeout = group_.impl()->timeout();
     group_.impl()->announce(fmt::format("the averaging of {} gradients", local.size()));
