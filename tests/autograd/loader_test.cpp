@@ -74,6 +74,14 @@ DEVICE_TEST_CASE("an epoch has each example once, in an order that the seed and 
   CHECK(other != Integers(first.begin(), first.begin() + 20));
 }
 
+DEVICE_TEST_CASE("inputs and targets may be columns of one table", "[data]") {
+  const Tensor table = ag::arange(9, {.device = device}).view({3, 3});
+  const Example batch =
+      DataLoader{data::TensorDataset{table.narrow(1, 0, 2), table.select(1, 2)}, {.batch_size = 2}}.next();
+  CHECK(integers(batch.input) == Integers{0, 1, 3, 4});
+  CHECK(integers(batch.target) == Integers{2, 5});
+}
+
 TEST_CASE("every order is as likely as any other", "[data]") {
   DataLoader loader{data::TensorDataset{ag::arange(3)}, {.batch_size = 3, .shuffle = true}};
   std::map<Integers, double> counts;

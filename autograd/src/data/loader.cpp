@@ -103,7 +103,14 @@ DataLoader::DataLoader(SharedDataset dataset, DataLoaderOptions options) {
   const detail::Batching batching{dataset->size(), options.batch_size, options.drop_last, options.rank,
                                   options.world_size};
   state_ = std::make_unique<State>(State{std::move(dataset), std::move(options), batching, device});
-  if (tensors != nullptr && home == device) state_->resident = Example{tensors->inputs(), tensors->targets()};
+  if (tensors == nullptr || home != device) return;
+
+  // index_select would pack all of a sliced tensor again for each batch. The transform takes any strides.
+  const auto dense = [](const Tensor& all) {
+    return all.defined() && !detail::layout_of(all).is_dense() ? all.contiguous() : all;
+  };
+  state_->resident = {state_->options.transform ? tensors->inputs() : dense(tensors->inputs()),
+                      dense(tensors->targets())};
 }
 
 DataLoader::DataLoader(DataLoader&&) noexcept = default;
