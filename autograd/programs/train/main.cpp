@@ -25,7 +25,7 @@ void add_flags(CLI::App& app, Settings& settings) {
   add_path(app, "--classes", settings.classes, "FILE", "Class names, one a line [the folders' names, or the labels]");
   add_number(app, "--epochs", recipe.epochs, 1, 10'000, "Passes over the data [10; on the CPU 1, but for pictures]");
   add_number(app, "--batch-size", recipe.batch_size, 1, 1 << 20, "Examples in a step [128, or 32 for pictures]");
-  app.add_option("--lr", recipe.lr, "The peak learning rate [0.2 for batches of 128, and 0.04 with --weights]")
+  app.add_option("--lr", recipe.lr, "The peak learning rate [0.2 for batches of 128, and 0.1 with --weights]")
       ->type_name("RATE")
       ->check(check_rate);
   add_number(app, "--image-size", recipe.image_size, smallest_side, largest_side,

@@ -62,7 +62,7 @@ void choose_defaults(Recipe& recipe, const Source& source, const Start& start, a
   recipe.epochs = recipe.epochs.value_or(device.is_cuda() || has_pictures ? 10 : 1);
   recipe.batch_size = recipe.batch_size.value_or(has_pictures ? 32 : 128);
   const double batch_factor = static_cast<double>(std::min<std::int64_t>(*recipe.batch_size, 256)) / 128;
-  recipe.lr = recipe.lr.value_or((start.exists() ? 0.04 : 0.2) * batch_factor);
+  recipe.lr = recipe.lr.value_or((start.exists() ? 0.1 : 0.2) * batch_factor);
   recipe.seed = recipe.seed.value_or(0);
   recipe.deterministic = recipe.deterministic.value_or(false);
 }
