@@ -2,6 +2,7 @@ kernel_sources = files(
   'src/channel_gradient.cu',
   'src/channel_norm.cu',
   'src/cross_entropy.cu',
+  'src/cross_entropy_step.cu',
   'src/ctc.cu',
   'src/dropout.cu',
   'src/embedding.cu',

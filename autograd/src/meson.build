@@ -6,6 +6,7 @@ autograd_sources = files(
   'compile/passes/batch_norm_forward.cpp',
   'compile/passes/collectives.cpp',
   'compile/passes/copies.cpp',
+  'compile/passes/cross_entropy.cpp',
   'compile/passes/dead_steps.cpp',
   'compile/passes/elementwise.cpp',
   'compile/passes/few_channels.cpp',

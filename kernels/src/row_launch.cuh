@@ -17,11 +17,10 @@ __global__ void __launch_bounds__(largest_team) each_row(Call call, std::int64_t
   }
   const std::int64_t team = (std::int64_t{blockIdx.x} * blockDim.y) + threadIdx.y;
   if (team >= teams) return;
-  TeamRow<Call, T, Width, Held> row{call, team};
-  for (std::int64_t index = team; index < call.rows.count; index += teams) {
-    row.index = index;
+  TeamRow<Call, T, Width, Held> row{call, team, teams};
+  do {
     call.template compute<T>(row);
-  }
+  } while (row.advance());
   row.finish();
 }
 
@@ -107,7 +106,7 @@ void launch_half_rows(const char* name, const Call& call, const Queue& queue) {
 }
 
 /// Launches a kernel of any types.
-template <int Elements, class Call>
+template <int Elements, int HalfElements = Elements, class Call>
 void launch_rows(const char* name, const Call& call, const Queue& queue) {
   if (call.rows.length == 0) return;
   if (call.rows.compute == Type::float64) return start_rows<double, 1, 0>(name, call, queue);
@@ -116,7 +115,7 @@ void launch_rows(const char* name, const Call& call, const Queue& queue) {
       try_held_rows<Elements, Type::float32, Type::float16>(name, call, queue)) {
     return;
   }
-  launch_half_rows<Elements>(name, call, queue);
+  launch_half_rows<HalfElements>(name, call, queue);
 }
 
 }  // namespace kernels

@@ -3,7 +3,7 @@
 
 namespace kernels {
 
-void launch(const RowNorm& args, const Queue& queue) { launch_rows<16>("norm", args, queue); }
+void launch(const RowNorm& args, const Queue& queue) { launch_rows<16, 32>("norm", args, queue); }
 void launch(const RowNormBackward& args, const Queue& queue) { launch_rows<8>("norm gradient", args, queue); }
 
 }  // namespace kernels

@@ -2,6 +2,7 @@
 // along it, and y over teams. A team is a power of two of a warp's threads, or a whole block.
 #pragma once
 
+#include <functional>
 #include <limits>
 
 #include "device.cuh"
@@ -26,28 +27,36 @@ KERNELS_PACK_OPERATOR(-)
 KERNELS_PACK_OPERATOR(*)
 #undef KERNELS_PACK_OPERATOR
 
-/// Combines one value from each thread of a team, and gives the result to all of them.
-template <class T, class Combine>
-__device__ __forceinline__ T across_team(T value, T identity, Combine combine) {
-  const auto across_lanes = [&](unsigned members, unsigned count) {
+/// Combines `values` from each thread of a team, lane by lane, and gives the result to all of them.
+template <class T, int Count, class Combine>
+__device__ __forceinline__ Pack<T, Count> across_team(Pack<T, Count> values, T identity, Combine combine) {
+  const auto across_threads = [&](unsigned members, unsigned count) {
     for (unsigned distance = count / 2; distance > 0; distance /= 2) {
-      value = combine(value, __shfl_xor_sync(members, value, distance));
+#pragma unroll
+      for (T& value : values.lanes) value = combine(value, __shfl_xor_sync(members, value, distance));
     }
-    return value;
+    return values;
   };
   if (blockDim.x < warp_size) {
-    return across_lanes(((1U << blockDim.x) - 1) << (threadIdx.y * blockDim.x % warp_size), blockDim.x);
+    return across_threads(((1U << blockDim.x) - 1) << (threadIdx.y * blockDim.x % warp_size), blockDim.x);
   }
-  across_lanes(~0U, warp_size);
-  if (blockDim.x == warp_size) return value;
+  across_threads(~0U, warp_size);
+  if (blockDim.x == warp_size) return values;
 
   constexpr unsigned most_warps = largest_team / warp_size;
-  __shared__ T of_warp[most_warps];
-  if (threadIdx.x % warp_size == 0) of_warp[threadIdx.x / warp_size] = value;
+  constexpr unsigned few_warps = 4;
+  __shared__ Pack<T, Count> of_warp[most_warps];
+  if (threadIdx.x % warp_size == 0) of_warp[threadIdx.x / warp_size] = values;
   __syncthreads();
-  value = threadIdx.x % most_warps < blockDim.x / warp_size ? of_warp[threadIdx.x % most_warps] : identity;
+  const bool few = blockDim.x <= few_warps * warp_size;
+  const unsigned warp = threadIdx.x % (few ? few_warps : most_warps);
+  values = warp < blockDim.x / warp_size ? of_warp[warp] : repeat<Count>(identity);
   __syncthreads();
-  return across_lanes(~0U, most_warps);
+  return few ? across_threads(~0U, few_warps) : across_threads(~0U, most_warps);
+}
+
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 /// Calls `body` with a pointer to element `at` of an array whose compute type is `T`.
@@ -81,10 +90,23 @@ class TeamRow {
     std::conditional_t<Held == 0, std::int64_t, int> column;
   };
 
-  std::int64_t index = 0;
+  std::int64_t index;
 
-  __device__ __forceinline__ TeamRow(const Call& call, std::int64_t team) : call_(call), team_(team) {
+  __device__ __forceinline__ TeamRow(const Call& call, std::int64_t team, std::int64_t teams)
+      : index(team),
+        call_(call),
+        team_(team),
+        teams_(teams),
+        start_(team * call.rows.length),
+        jump_(teams * call.rows.length) {
     if constexpr (Held == 0) store_sums();
+  }
+
+  /// Moves to the team's next row, if it has one.
+  __device__ __forceinline__ bool advance() {
+    index += teams_;
+    start_ += jump_;
+    return index < call_.rows.count;
   }
 
   /// Writes this team's part of the column sums.
@@ -102,9 +124,8 @@ class TeamRow {
   }
 
   __device__ __forceinline__ auto read(const RowInput& input) const {
-    const std::int64_t start = index * call_.rows.length;
     if constexpr (Held == 0) {
-      return [input, start](Position at) {
+      return [input, start = start_](Position at) {
         if (input.data == nullptr) return Values{};
         return with_element<T>(input, start + at.column, [](const auto* source) { return load<T, Width>(source); });
       };
@@ -112,18 +133,13 @@ class TeamRow {
       // The bits are converted only where they are used, so a thread starts all of its loads before it waits for one.
       std::array<uint4, Held> held{};
       if (input.data != nullptr) {
-        with_element<T>(input, start, [&]<class Element>(const Element* source) {
+        with_element<T>(input, start_, [&]<class Element>(const Element* source) {
           each([&](Position at) { held[at.slot] = fetch(source + at.column); });
+          if (has_next()) each([&](Position at) { prefetch(source + jump_ + at.column); });
         });
       }
       return [held, type = input.type](Position at) { return unpack(held[at.slot], type); };
     }
-  }
-
-  __device__ __forceinline__ auto shared(const void* vector, T absent) const {
-    return [values = static_cast<const T*>(vector), absent](Position at) {
-      return values == nullptr ? repeat<Width>(absent) : load<T, Width>(values + at.column);
-    };
   }
 
   template <class F>
@@ -137,21 +153,38 @@ class TeamRow {
     }
   }
 
+  __device__ __forceinline__ auto shared(const void* vector, T absent) const {
+    return [values = static_cast<const T*>(vector), absent](Position at) {
+      return values == nullptr ? repeat<Width>(absent) : load<T, Width>(values + at.column);
+    };
+  }
+
+  __device__ __forceinline__ const T* entry(const void* table, int width) const {
+    const T* const own = static_cast<const T*>(table) + (index * width);
+    if (has_next()) prefetch(own + (teams_ * width));
+    return own;
+  }
+
   template <class F>
   __device__ __forceinline__ T sum(const F& f) const {
-    return reduce(f, 0, [](T a, T b) { return a + b; });
+    return reduce(0, std::plus<T>{}, f).lanes[0];
+  }
+
+  template <class F, class G>
+  __device__ __forceinline__ std::array<T, 2> sums(const F& f, const G& g) const {
+    const Pack<T, 2> both = reduce(0, std::plus<T>{}, f, g);
+    return {both.lanes[0], both.lanes[1]};
   }
 
   template <class F>
   __device__ __forceinline__ T max(const F& f) const {
-    return reduce(f, -std::numeric_limits<T>::infinity(), [](T a, T b) { return fmax(a, b); });
+    return reduce(-std::numeric_limits<T>::infinity(), [](T a, T b) { return fmax(a, b); }, f).lanes[0];
   }
 
   template <class F>
   __device__ __forceinline__ void write(const RowOutput& output, const F& f) const {
     if (output.data == nullptr) return;
-    const std::int64_t start = index * call_.rows.length;
-    each([&](Position at) { store_at(output, start + at.column, f(at)); });
+    each([&](Position at) { store_at(output, start_ + at.column, f(at)); });
   }
 
   template <int K, class F>
@@ -205,15 +238,22 @@ class TeamRow {
     }
   }
 
-  template <class F, class Combine>
-  __device__ __forceinline__ T reduce(const F& f, T identity, Combine combine) const {
-    T own = identity;
-    each([&](Position at) {
-      const Values values = f(at);
+  /// A team that sums columns takes many rows in turn, and too few such teams fit on a GPU to keep its memory busy
+  /// while they compute. So each asks for its next row early.
+  __device__ __forceinline__ bool has_next() const { return sum_count > 0 && index + teams_ < call_.rows.count; }
+
+  template <class Combine, class... F>
+  __device__ __forceinline__ Pack<T, sizeof...(F)> reduce(T identity, Combine combine, const F&... f) const {
+    const auto own = [&](const auto& function) {
+      T result = identity;
+      each([&](Position at) {
+        const Values values = function(at);
 #pragma unroll
-      for (const T lane : values.lanes) own = combine(own, lane);
-    });
-    return across_team(own, identity, combine);
+        for (const T lane : values.lanes) result = combine(result, lane);
+      });
+      return result;
+    };
+    return across_team(Pack<T, sizeof...(F)>{{own(f)...}}, identity, combine);
   }
 
   __device__ __forceinline__ T* partial(int k) const {
@@ -232,6 +272,9 @@ class TeamRow {
 
   const Call& call_;
   std::int64_t team_;
+  std::int64_t teams_;
+  std::int64_t start_;  ///< Of the row, in each array.
+  std::int64_t jump_;   ///< From there to the team's next row.
   Values sums_[std::max(sum_count, 1)][std::max(Held, 1)]{};
 };
 

@@ -132,6 +132,58 @@ DEVICE_TEST_CASE("a tied embedding adds its gradient in place", "[passes][embedd
   CHECK(count_of(trace, "add") == 0);
 }
 
+DEVICE_TEST_CASE("cross-entropy over many classes and its gradient are one op", "[passes][loss]") {
+  // Rows that start at every alignment, rows of whole packs, and rows too long for a GPU's shared memory.
+  const std::int64_t classes = GENERATE(4099, 50304, 130001);
+  const ag::DType dtype = classes == 4099 ? ag::float16 : ag::bfloat16;
+  const std::int64_t rows = classes == 4099 ? 9 : 2;
+  const ag::Reduction reduction = GENERATE(ag::Reduction::mean, ag::Reduction::none);
+  const Tensors x{leaf({rows, classes}, device, dtype)};
+  const Tensor labels =
+      ag::tensor<std::int64_t>({classes - 1, 0, -100, 7, 8, 1, classes - 2, 2000, 3}, {.device = device})
+          .narrow(0, 0, rows);
+  const auto loss = [&] {
+    return cross_entropy((x[0] * 16).flip(1), labels,
+                         {.reduction = reduction, .label_smoothing = classes == 4099 ? 0.1 : 0});
+  };
+  const double tolerance = dtype == ag::float16 ? 0x1p-10 : 0x1p-7;
+  CHECK(count_of(check_compiled(x, tolerance, loss), "cross_entropy_with_gradient") == 1);
+  // Here the incoming gradient needs the loss.
+  CHECK(count_of(check_compiled(x, tolerance, [&] { return loss().square(); }), "cross_entropy_with_gradient") == 0);
+
+  auto step = ag::compile([&] { loss().sum().backward(); });
+  labels[1].fill_(classes);
+  CHECK_REFUSED((step(), ag::cuda::synchronize(device)),
+                fmt::format("cross_entropy: label {} is out of range", classes));
+}
+
+DEVICE_TEST_CASE("cross-entropy's gradient overwrites logits only if they are done with", "[passes][loss]") {
+  const bool read_later = GENERATE(false, true);
+  const Tensor x = leaf({64, 4096}, device, GENERATE(ag::float32, ag::bfloat16));
+  const Tensor labels = ag::randint(4096, {64}, {.device = device});
+  const Tensor total = ag::zeros({}, {.device = device});
+  const auto step = [&] {
+    const Tensor logits = x.flip(1);
+    const Tensor loss = cross_entropy(logits, labels);
+    total.add_(loss.detach());
+    const Tensor slope = ag::grad({loss}, {logits})[0].amin();
+    return std::pair{slope * 64, read_later ? logits.amax() : loss};
+  };
+  const auto expected = step();
+  const auto once = total.item<double>();
+  auto compiled = ag::compile(step);
+  const auto actual = compiled();
+  CHECK(error_between(actual.first, expected.first) < 0x1p-7);
+  CHECK(error_between(actual.second, expected.second) < 0x1p-7);
+  CHECK(total.item<double>() == Approx(2 * once).epsilon(0x1p-7));
+
+  const std::string trace = compiled.trace();
+  INFO(trace);
+  const std::string label = "arena of ";
+  const double copies = std::stod(trace.substr(trace.find(label) + label.size())) / (element_size(x.dtype()) / 4.0);
+  CHECK(copies == Approx(read_later ? 2 : 1).margin(0.2));
+}
+
 DEVICE_TEST_CASE("every block of GPT-2 is rewritten", "[passes][gpt2]") {
   ag::models::GPT2 model{{.vocab_size = 40, .n_positions = 32, .n_embd = 32, .n_layer = 2, .n_head = 2}};
   model.to(device);

@@ -1,11 +1,10 @@
-#include "kernels/cross_entropy.hpp"
-
 #include <cmath>
 #include <limits>
 #include <span>
 
 #include "core/faults.hpp"
 #include "cpu/cpu.hpp"
+#include "kernels/cross_entropy_step.hpp"
 
 namespace autograd::detail::cpu {
 
@@ -54,6 +53,12 @@ void run(const kernels::CrossEntropyBackward& call) {
       }
     }
   });
+}
+
+template <>
+void run(const kernels::CrossEntropyStep& call) {
+  run(call.forward);
+  run(call.backward);
 }
 
 }  // namespace autograd::detail::cpu

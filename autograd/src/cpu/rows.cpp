@@ -55,6 +55,8 @@ class Row {
     return {values};
   }
 
+  const T* entry(const void* table, int width) const { return static_cast<const T*>(table) + (index * width); }
+
   Elements<T> keep(Elements<T> elements) { return elements; }
   Elements<T> keep(const auto& f) {
     T* const values = scratch();
@@ -68,6 +70,8 @@ class Row {
     for (std::int64_t i = 0; i < rows_.length; ++i) total += f(i);
     return static_cast<T>(total);
   }
+
+  std::array<T, 2> sums(const auto& f, const auto& g) const { return {sum(f), sum(g)}; }
 
   T max(const auto& f) const {
     T largest = -std::numeric_limits<T>::infinity();

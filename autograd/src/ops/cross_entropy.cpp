@@ -4,7 +4,7 @@
 #include "autograd/math.hpp"
 #include "autograd/modes.hpp"
 #include "core/launch.hpp"
-#include "kernels/cross_entropy.hpp"
+#include "kernels/cross_entropy_step.hpp"
 #include "ops/copy.hpp"
 #include "ops/loss.hpp"
 
@@ -128,6 +128,21 @@ void CrossEntropyBackward::run(TensorSpan inputs, TensorSpan outputs) const {
   launch(inputs[0].device(), kernels::CrossEntropyBackward{classification(rule, inputs[0], inputs[1]),
                                                            data_of(inputs[2]), data_of(inputs[3]), data_of(inputs[4]),
                                                            inputs[4].strides()[0], data_of(outputs[0])});
+}
+
+std::vector<Result> CrossEntropyStep::infer(TensorSpan inputs) const {
+  std::vector<Result> results = CrossEntropy{rule}.infer(inputs);
+  results.insert(results.begin(), CrossEntropyBackward{rule}.infer(inputs).front());
+  return results;
+}
+
+void CrossEntropyStep::run(TensorSpan inputs, TensorSpan outputs) const {
+  const kernels::Classification problem = classification(rule, inputs[0], inputs[1]);
+  const kernels::CrossEntropyStep call{
+      {problem, nullptr, data_of(outputs[1]), data_of(outputs[2]), data_of(outputs[3])},
+      {problem, data_of(inputs[2]), data_of(outputs[3]), data_of(inputs[3]), inputs[3].strides()[0],
+       data_of(outputs[0])}};
+  launch(inputs[0].device(), call);
 }
 
 }  // namespace detail

@@ -37,4 +37,16 @@ struct CrossEntropyBackward final : Op {
   void run(TensorSpan inputs, TensorSpan outputs) const override;
 };
 
+/// Both of those at once, for logits of a half type with no class weights. Only compile makes it.
+/// Inputs: logits; labels; row weights; the gradient of the losses.
+/// Outputs: the gradient of the logits, which may be given their memory; then those of `CrossEntropy`.
+struct CrossEntropyStep final : Op {
+  explicit CrossEntropyStep(LabelRule settings) : rule(settings) {}
+  LabelRule rule;
+
+  [[nodiscard]] std::string_view name() const override { return "cross_entropy_with_gradient"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+};
+
 }  // namespace autograd::detail

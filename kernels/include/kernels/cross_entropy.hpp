@@ -113,8 +113,13 @@ struct CrossEntropyBackward {
 
   template <class T, class W = Wide<T>>
   [[nodiscard]] KERNELS_PORTABLE Row<T> row(std::int64_t index) const {
+    return row<T>(index, static_cast<const Normalizer<W>*>(normalizers)[index]);
+  }
+
+  template <class T, class W = Wide<T>>
+  [[nodiscard]] KERNELS_PORTABLE Row<T> row(std::int64_t index, Normalizer<W> normalizer) const {
     const std::int64_t label = problem.labels[index];
-    return {static_cast<const Normalizer<W>*>(normalizers)[index],
+    return {normalizer,
             static_cast<const W*>(dlosses)[index * dlosses_stride] * static_cast<const W*>(row_weights)[index],
             static_cast<W>(on_label),
             static_cast<W>(off_label),

@@ -82,19 +82,21 @@ struct RowNormBackward {
     const auto incoming = row.read(dy);
     const auto value = row.read(x);
     const auto other = row.read(addend);
-    const auto gain = row.shared(weight, 1);
-    const T mean = static_cast<const T*>(statistics)[2 * row.index];
-    const T factor = static_cast<const T*>(statistics)[(2 * row.index) + 1];
+    const auto gain = row.keep(row.shared(weight, 1));
+    const T* const saved = row.entry(statistics, 2);
+    const T mean = saved[0];
+    const T factor = saved[1];
 
     const auto grad = row.keep(incoming);
     const auto normal = row.keep([&](auto at) { return (value(at) - mean) * factor; });
     row.template accumulate<dweight>([&](auto at) { return grad(at) * normal(at); });
     row.template accumulate<dbias>(grad);
 
-    const auto length = static_cast<T>(rows.length);
+    const T share = 1 / static_cast<T>(rows.length);
     const auto scaled = row.keep([&](auto at) { return grad(at) * gain(at); });
-    const T slope = row.sum([&](auto at) { return scaled(at) * normal(at); }) / length;
-    const T level = centered ? row.sum(scaled) / length : 0;
+    const std::array<T, 2> totals = row.sums([&](auto at) { return scaled(at) * normal(at); }, scaled);
+    const T slope = totals[0] * share;
+    const T level = centered ? totals[1] * share : 0;
     const auto result =
         row.keep([&](auto at) { return ((scaled(at) - (normal(at) * slope) - level) * factor) + other(at); });
     row.write(dx, result);

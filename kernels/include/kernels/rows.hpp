@@ -3,8 +3,10 @@
 //
 //   row.read(input)              the row's elements, or zeros if the input is absent
 //   row.shared(vector, absent)   one value for each column, the same in every row
+//   row.entry(table, width)      the row's own `width` values in a table with as many for each row
 //   row.keep(f)                  f, worked out once where there is room
 //   row.sum(f), row.max(f)       over the row
+//   row.sums(f, g)               two sums at the cost of one
 //   row.write(output, f)         nothing if the output is absent
 //   row.accumulate<K>(f)         adds f to the K-th of the kernel's column sums
 //   row.leads()                  true for one of the threads that share the row

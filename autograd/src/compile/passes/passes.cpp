@@ -17,6 +17,7 @@ Trace rewrite(Trace trace) {
            passes::widen_results,
            passes::join_attention_gradients,
            passes::accumulate_embedding_gradients,
+           passes::fuse_cross_entropy,
            passes::fuse_batch_norm_forward,
            passes::split_batch_norm_backward,
            passes::pool_before_batch_norms,
@@ -25,6 +26,7 @@ Trace rewrite(Trace trace) {
            passes::hoist_invariants,
            passes::keep_half_weights,
            passes::fuse_elementwise,
+           passes::reuse_logits,
            passes::overlap_filter_gradients,
            passes::overlap_collectives,
        }) {

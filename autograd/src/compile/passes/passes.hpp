@@ -61,6 +61,13 @@ void join_attention_gradients(Rewriter& trace);
 /// Adds an embedding's gradient straight to the one that its weight already has.
 void accumulate_embedding_gradients(Rewriter& trace);
 
+/// Makes one op of a cross-entropy over many classes and its gradient, so that the logits are read once.
+void fuse_cross_entropy(Rewriter& trace);
+
+/// Has the gradient of a cross-entropy overwrite logits that nothing reads afterwards. Patterns take a buffer to have
+/// one writer, so it comes after them.
+void reuse_logits(Rewriter& trace);
+
 /// Moves to the prologue the elementwise steps whose operands the trace never changes.
 void hoist_invariants(Rewriter& trace);
 
