@@ -4,82 +4,141 @@ namespace kernels {
 namespace channels {
 namespace {
 
+/// What a kernel does beyond the plain case. Each costs registers, so each is a kernel of its own.
+enum class Extra { nothing, addend, regate, twin };
+
+/// One pack of each array that a gradient reads.
 template <class T>
 struct Incoming {
-  Pack<T, pack> dy, x, addend;
+  Pack<T, pack> dy, x, addend, twin_x;
   unsigned bits;
-
-  __device__ bool passes(int lane) const { return ((bits >> lane) & 1U) != 0; }
 };
 
-template <class T, class Args>
+template <class T, Extra With, class Args>
 __device__ __forceinline__ Incoming<T> incoming(const Args& args, std::int64_t at) {
-  return {fetch<T>(args.dy, at), fetch<T>(args.x, at), {}, args.mask != nullptr ? args.mask[at] : 0xffU};
+  Incoming<T> held{fetch<T>(args.dy, at), fetch<T>(args.norm.x, at), {}, {}, 0xffU};
+  if (With != Extra::regate && args.gate.mask != nullptr) held.bits = args.gate.mask[at];
+  if (With == Extra::twin) held.twin_x = fetch<T>(args.twin.x, at);
+  return held;
 }
 
-template <class T, bool Adds>
-__global__ void __launch_bounds__(block_size) sum_gradients(const ChannelGradientSums args, float* partials) {
+template <Extra With>
+struct Gate {
+  Floats scale{};
+  Floats shift{};
+
+  __device__ Gate(const ChannelGate& gate, const ChannelGrid& grid) {
+    if (With != Extra::regate) return;
+    scale = own(gate.affine, grid);
+    shift = own(gate.affine, grid, 1);
+  }
+
+  /// With the same bits as the forward pass had.
+  __device__ float normalised(float x, int i) const { return fmaf(x, scale.lanes[i], shift.lanes[i]); }
+
+  __device__ bool stops(unsigned bits, float x, int i) const {
+    return With == Extra::regate ? normalised(x, i) <= 0 : ((bits >> i) & 1U) == 0;
+  }
+};
+
+template <Extra With>
+constexpr int sum_count = With == Extra::twin ? 3 : 2;
+
+template <class T, Extra With>
+__global__ void __launch_bounds__(block_size, 2) sum_gradients(const ChannelGradientSums args, float* partials) {
   follow();
-  Floats sum{};
-  Floats dot{};
+  Floats sums[sum_count<With>]{};
   if (own_channel() < args.grid.channels) {
-    const Floats mean = own(args.mean, args.grid);
-    sweep<T, true>(
+    const bool adds = With == Extra::addend || (With == Extra::twin && args.addend != nullptr);
+    const Gate<With> gate{args.gate, args.grid};
+    const Floats mean = own(args.norm.mean, args.grid);
+    const Floats twin_mean = With == Extra::twin ? own(args.twin.mean, args.grid) : Floats{};
+    sweep<T, true, With == Extra::twin>(
         args.grid,
         [&](std::int64_t at) {
-          Incoming<T> held = incoming<T>(args, at);
-          if (Adds) held.addend = fetch<T>(args.addend, at);
+          Incoming<T> held = incoming<T, With>(args, at);
+          if (adds) held.addend = fetch<T>(args.addend, at);
           return held;
         },
         [&](std::int64_t at, const Incoming<T>& held) {
           Floats g;
 #pragma unroll
           for (int i = 0; i < pack; ++i) {
-            auto value = convert<float>(held.dy.lanes[i]);
+            const auto x = convert<float>(held.x.lanes[i]);
+            auto dy = convert<float>(held.dy.lanes[i]);
             // The sums are of g as it is stored, so that dx sums to zero.
-            if (Adds) value = convert<float>(convert<T>(value + convert<float>(held.addend.lanes[i])));
-            g.lanes[i] = held.passes(i) ? value : 0;
-            sum.lanes[i] += g.lanes[i];
-            dot.lanes[i] += g.lanes[i] * (convert<float>(held.x.lanes[i]) - mean.lanes[i]);
+            if (adds) dy = convert<float>(convert<T>(dy + convert<float>(held.addend.lanes[i])));
+            g.lanes[i] = gate.stops(held.bits, x, i) ? 0 : dy;
+            sums[0].lanes[i] += g.lanes[i];
+            sums[1].lanes[i] += g.lanes[i] * (x - mean.lanes[i]);
+            if constexpr (With == Extra::twin) {
+              sums[2].lanes[i] += g.lanes[i] * (convert<float>(held.twin_x.lanes[i]) - twin_mean.lanes[i]);
+            }
           }
           if (args.g != nullptr) store(static_cast<T*>(args.g) + (at * pack), g);
         });
   }
-  store_partials(sum, dot, args.grid, partials);
+  store_partials(sums, args.grid, partials);
 }
 
+template <int Sums>
 __global__ void __launch_bounds__(block_size)
     finish_gradients(const ChannelGradientSums args, const float* partials, int parts) {
   follow();
-  total_partials(partials, parts, args.grid,
-                 [&](unsigned c, double sum, double dot) { args.finish<float>(c, sum, dot); });
+  double sums[Sums]{};
+  if (!total_partials(sums, partials, parts, args.grid)) return;
+  args.finish<float>(args.norm, totalled_channel(), sums[0], sums[1]);
+  if constexpr (Sums == 3) args.finish<float>(args.twin, totalled_channel(), sums[0], sums[2]);
 }
 
-template <class T, bool Repeats>
-__global__ void __launch_bounds__(block_size) input_gradient(const ChannelGradient args) {
+struct Coefficients {
+  Floats of_g, of_x, constant;
+
+  __device__ Coefficients(const ChannelGradient::Norm& norm, const ChannelGrid& grid)
+      : of_g(own(norm.coefficients, grid)),
+        of_x(own(norm.coefficients, grid, 1)),
+        constant(own(norm.coefficients, grid, 2)) {}
+
+  __device__ float dx(float g, float x, int i) const {
+    return (g * of_g.lanes[i]) + ((x * of_x.lanes[i]) + constant.lanes[i]);
+  }
+};
+
+template <class T, Extra With>
+__global__ void __launch_bounds__(block_size, 2) input_gradient(const ChannelGradient args) {
   follow();
   if (own_channel() >= args.grid.channels) return;
-  const Floats of_g = own(args.coefficients, args.grid);
-  const Floats of_x = own(args.coefficients, args.grid, 1);
-  const Floats constant = own(args.coefficients, args.grid, 2);
-  const Floats scale = Repeats ? own(args.affine, args.grid) : Floats{};
-  const Floats shift = Repeats ? own(args.affine, args.grid, 1) : Floats{};
-  sweep<T, false>(
-      args.grid, [&](std::int64_t at) { return incoming<T>(args, at); },
+  const Gate<With> gate{args.gate, args.grid};
+  const Coefficients norm{args.norm, args.grid};
+  const Coefficients twin{With == Extra::twin ? args.twin : args.norm, args.grid};
+  auto* const second = static_cast<T*>(With == Extra::twin ? args.twin.dx : args.y);
+  sweep<T, false, With == Extra::twin>(
+      args.grid, [&](std::int64_t at) { return incoming<T, With>(args, at); },
       [&](std::int64_t at, const Incoming<T>& held) {
         Floats dx;
-        Floats y;
+        Floats other;
 #pragma unroll
         for (int i = 0; i < pack; ++i) {
           const auto x = convert<float>(held.x.lanes[i]);
-          const float g = held.passes(i) ? convert<float>(held.dy.lanes[i]) : 0;
-          dx.lanes[i] = (g * of_g.lanes[i]) + ((x * of_x.lanes[i]) + constant.lanes[i]);
-          const float value = (x * scale.lanes[i]) + shift.lanes[i];
-          y.lanes[i] = value <= 0 ? 0 : value;
+          const bool stops = gate.stops(held.bits, x, i);
+          const float g = stops ? 0 : convert<float>(held.dy.lanes[i]);
+          dx.lanes[i] = norm.dx(g, x, i);
+          if (With == Extra::regate) other.lanes[i] = stops ? 0 : gate.normalised(x, i);
+          if (With == Extra::twin) other.lanes[i] = twin.dx(g, convert<float>(held.twin_x.lanes[i]), i);
         }
-        store(static_cast<T*>(args.dx) + (at * pack), dx);
-        if (Repeats) store(static_cast<T*>(args.y) + (at * pack), y);
+        store(static_cast<T*>(args.norm.dx) + (at * pack), dx);
+        if (With != Extra::nothing && second != nullptr) store(second + (at * pack), other);
       });
+}
+
+template <class T, Extra With>
+void launch_sums(const ChannelGradientSums& args, const Queue& queue) {
+  constexpr int sums = sum_count<With>;
+  auto* const partials = static_cast<float*>(queue.scratch);
+  const auto [grid, block] = shape_for<T>(sum_gradients<T, With>, args.grid, most_summing_blocks<sums>);
+  start_early("channel gradient sum", sum_gradients<T, With>, grid, block, queue, args, partials);
+  start_early("channel gradient total", finish_gradients<sums>, args.grid.channels / pack, totalling_block, queue, args,
+              partials, static_cast<int>(grid.y));
 }
 
 }  // namespace
@@ -88,19 +147,17 @@ __global__ void __launch_bounds__(block_size) input_gradient(const ChannelGradie
 void launch(const ChannelGradientSums& args, const Queue& queue) {
   using namespace channels;
   dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
-    auto* const partials = static_cast<float*>(queue.scratch);
-    const auto kernel = args.addend != nullptr ? sum_gradients<T, true> : sum_gradients<T, false>;
-    const auto [grid, block] = shape_for<T>(kernel, args.grid, most_summing_blocks);
-    start_early("channel gradient sum", kernel, grid, block, queue, args, partials);
-    start_early("channel gradient total", finish_gradients, args.grid.channels / pack, totalling_block, queue, args,
-                partials, static_cast<int>(grid.y));
+    if (args.twin.x != nullptr) return launch_sums<T, Extra::twin>(args, queue);
+    if (args.gate.affine != nullptr) return launch_sums<T, Extra::regate>(args, queue);
+    args.addend != nullptr ? launch_sums<T, Extra::addend>(args, queue) : launch_sums<T, Extra::nothing>(args, queue);
   });
 }
 
 void launch(const ChannelGradient& args, const Queue& queue) {
   using namespace channels;
   dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
-    const auto kernel = args.affine != nullptr ? input_gradient<T, true> : input_gradient<T, false>;
+    auto kernel = args.gate.affine != nullptr ? input_gradient<T, Extra::regate> : input_gradient<T, Extra::nothing>;
+    if (args.twin.x != nullptr) kernel = input_gradient<T, Extra::twin>;
     const auto [grid, block] = shape_for<T>(kernel, args.grid);
     start_early("channel gradient", kernel, grid, block, queue, args);
   });

@@ -7,8 +7,7 @@ namespace {
 template <class T>
 __global__ void __launch_bounds__(block_size) sum_values(const ChannelStatistics args, float* partials) {
   follow();
-  Floats sum{};
-  Floats squares{};
+  Floats sums[2]{};
   if (own_channel() < args.grid.channels) {
     const Floats origin = load<float, pack>(static_cast<const T*>(args.x) + own_channel());
     sweep<T, true>(
@@ -17,21 +16,47 @@ __global__ void __launch_bounds__(block_size) sum_values(const ChannelStatistics
 #pragma unroll
           for (int i = 0; i < pack; ++i) {
             const float offset = convert<float>(x.lanes[i]) - origin.lanes[i];
-            sum.lanes[i] += offset;
-            squares.lanes[i] += offset * offset;
+            sums[0].lanes[i] += offset;
+            sums[1].lanes[i] += offset * offset;
           }
         });
   }
-  store_partials(sum, squares, args.grid, partials);
+  store_partials(sums, args.grid, partials);
 }
 
 template <class T>
 __global__ void __launch_bounds__(block_size)
     finish_statistics(const ChannelStatistics args, const float* partials, int parts) {
   follow();
-  const auto origin = convert<float>(static_cast<const T*>(args.x)[(blockIdx.x * pack) + threadIdx.x]);
-  total_partials(partials, parts, args.grid,
-                 [&](unsigned c, double sum, double squares) { args.finish<float>(c, origin, sum, squares); });
+  const unsigned c = totalled_channel();
+  const auto origin = convert<float>(static_cast<const T*>(args.x)[c]);
+  double sums[2]{};
+  if (total_partials(sums, partials, parts, args.grid)) args.finish<float>(c, origin, sums[0], sums[1]);
+}
+
+template <class T>
+__global__ void __launch_bounds__(block_size) finish_given_sums(const ChannelStatistics args) {
+  // With the mean 32 deviations from zero, the variance has lost 10 of a float's bits: about what a half has left.
+  constexpr double most_cancelled = 1024;
+  follow();
+  const unsigned c = totalled_channel();
+  double sums[2]{};
+  for (std::int64_t part = 0; part < args.parts; ++part) {
+    for (int k = 0; k < 2; ++k) sums[k] += args.sums[(((k * args.parts) + part) * args.grid.channels) + c];
+  }
+  const double mean = sums[0] / static_cast<double>(args.grid.rows);
+  if (__syncthreads_and(sums[0] * mean <= most_cancelled * (sums[1] - (sums[0] * mean))) != 0) {
+    if (threadIdx.y == 0) args.finish<float>(c, 0, sums[0], sums[1]);
+    return;
+  }
+  sums[0] = sums[1] = 0;
+#pragma unroll 8
+  for (std::int64_t row = threadIdx.y; row < args.grid.rows; row += blockDim.y) {
+    const double offset = convert<float>(static_cast<const T*>(args.x)[(row * args.grid.channels) + c]) - mean;
+    sums[0] += offset;
+    sums[1] += offset * offset;
+  }
+  if (total(sums)) args.finish<float>(c, mean, sums[0], sums[1]);
 }
 
 template <class T, bool Adds>
@@ -59,7 +84,7 @@ __global__ void __launch_bounds__(block_size) normalise(const ChannelAffine args
         unsigned bits = 0;
 #pragma unroll
         for (int i = 0; i < pack; ++i) {
-          float value = (convert<float>(held.x.lanes[i]) * scale.lanes[i]) + shift.lanes[i];
+          float value = fmaf(convert<float>(held.x.lanes[i]), scale.lanes[i], shift.lanes[i]);
           if (Adds) value += convert<float>(held.residual.lanes[i]) * residual_scale.lanes[i];
           const bool stops = args.relu && value <= 0;
           bits |= stops ? 0U : 1U << i;
@@ -76,11 +101,14 @@ __global__ void __launch_bounds__(block_size) normalise(const ChannelAffine args
 void launch(const ChannelStatistics& args, const Queue& queue) {
   using namespace channels;
   dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
+    const dim3 packs = args.grid.channels / pack;
+    if (args.sums != nullptr)
+      return start_early("channel statistics", finish_given_sums<T>, packs, totalling_block, queue, args);
     auto* const partials = static_cast<float*>(queue.scratch);
-    const auto [grid, block] = shape_for<T>(sum_values<T>, args.grid, most_summing_blocks);
+    const auto [grid, block] = shape_for<T>(sum_values<T>, args.grid, most_summing_blocks<2>);
     start_early("channel sum", sum_values<T>, grid, block, queue, args, partials);
-    start_early("channel statistics", finish_statistics<T>, args.grid.channels / pack, totalling_block, queue, args,
-                partials, static_cast<int>(grid.y));
+    start_early("channel statistics", finish_statistics<T>, packs, totalling_block, queue, args, partials,
+                static_cast<int>(grid.y));
   });
 }
 

@@ -3,8 +3,6 @@
 // forwards, so that each begins with what the kernel before it left in the L2 cache.
 #pragma once
 
-#include <cstdlib>
-
 #include "device.cuh"
 #include "kernels/channel_norm.hpp"
 
@@ -17,13 +15,9 @@ using Floats = Pack<float, pack>;
 template <class T>
 constexpr int depth = Narrow<T> ? 4 : 2;
 
-/// Two partial sums of each channel of this many blocks fill the queue's scratch memory.
-constexpr int most_summing_blocks = Queue::scratch_bytes / (2 * warp_size * sizeof(Floats));
-
-inline int knob(const char* name, int otherwise) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : otherwise;
-}  // KNOB
+/// `Sums` partial sums of each channel of this many blocks fill the queue's scratch memory.
+template <int Sums>
+constexpr int most_summing_blocks = Queue::scratch_bytes / (Sums * warp_size * sizeof(Floats));
 
 /// Waits for the kernel before this one, whose end this one's launch may overlap.
 __device__ inline void follow() {
@@ -41,8 +35,7 @@ void start_early(const char* name, void (*kernel)(Parameters...), dim3 grid, dim
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{grid,         block,  0,
-                                  queue.stream, &early, built.ptxVersion >= 90 && knob("K_PDL", 1) ? 1U : 0U};
+  const cudaLaunchConfig_t config{grid, block, 0, queue.stream, &early, built.ptxVersion >= 90 ? 1U : 0U};
   check_launch(name, cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
@@ -59,8 +52,7 @@ std::array<dim3, 2> shape_for(Kernel kernel, const ChannelGrid& grid, int most_b
   cudaGetDevice(&device);
   cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device);
   cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, block_size, 0);
-  const std::int64_t fit =
-      std::max<std::int64_t>(std::min(processors * resident * knob("K_WAVES", 1), most_blocks) / tiles, 1);
+  const std::int64_t fit = std::max<std::int64_t>(std::min(processors * resident, most_blocks) / tiles, 1);
   // Every block makes the same number of turns.
   const std::int64_t stretches = ceil_div(grid.rows, block.y * depth<T>);
   const std::int64_t parts = ceil_div(stretches, ceil_div(stretches, fit));
@@ -80,69 +72,75 @@ __device__ __forceinline__ Pack<T, pack> fetch(const void* images, std::int64_t 
   return static_cast<const Pack<T, pack>*>(images)[at];
 }
 
-/// Calls `read(at)` for each of this thread's packs, several at a time, and then `use(at, what was read)`.
-template <class T, bool Backwards, class Read, class Use>
+/// Calls `read(at)` for each of this thread's packs, several at a time, and then `use(at, what was read)`. A heavy
+/// kernel has registers for only half as many.
+template <class T, bool Backwards, bool Heavy = false, class Read, class Use>
 __device__ __forceinline__ void sweep(const ChannelGrid& grid, const Read& read, const Use& use) {
+  constexpr int rows = depth<T> / (Heavy ? 2 : 1);
   const std::int64_t packs = grid.channels / pack;
   const std::int64_t end = grid.rows * packs;
   const std::int64_t step = blockDim.y * packs;
   const int column = own_channel() / pack;
   const auto place = [&](std::int64_t row_start) { return (Backwards ? end - packs - row_start : row_start) + column; };
-  for (std::int64_t first = (blockIdx.y * step * depth<T>)+(threadIdx.y * packs); first < end;
-       first += gridDim.y * step * depth<T>) {
-    decltype(read(0)) held[depth<T>];
+  for (std::int64_t first = (blockIdx.y * step * rows) + (threadIdx.y * packs); first < end;
+       first += gridDim.y * step * rows) {
+    decltype(read(0)) held[rows];
 #pragma unroll
-    for (int i = 0; i < depth<T>; ++i) {
+    for (int i = 0; i < rows; ++i) {
       if (first + (i * step) < end) held[i] = read(place(first + (i * step)));
     }
 #pragma unroll
-    for (int i = 0; i < depth<T>; ++i) {
+    for (int i = 0; i < rows; ++i) {
       if (first + (i * step) < end) use(place(first + (i * step)), held[i]);
     }
   }
 }
 
-/// Adds up two sums over the block's threads, into (gridDim.y, 2, channels) `partials`. Every thread calls it.
-__device__ inline void store_partials(const Floats& first, const Floats& second, const ChannelGrid& grid,
-                                      float* partials) {
-  __shared__ float held[2 * pack][block_size + 2];
+/// Adds up `sums` over the block's threads, into (gridDim.y, Sums, channels) `partials`. Every thread calls it.
+template <int Sums>
+__device__ __forceinline__ void store_partials(const Floats (&sums)[Sums], const ChannelGrid& grid, float* partials) {
+  constexpr unsigned lanes = Sums * pack;
+  __shared__ float held[lanes][block_size + 2];
   const unsigned thread = (threadIdx.y * blockDim.x) + threadIdx.x;
 #pragma unroll
-  for (int i = 0; i < pack; ++i) {
-    held[i][thread] = first.lanes[i];
-    held[pack + i][thread] = second.lanes[i];
-  }
+  for (unsigned lane = 0; lane < lanes; ++lane) held[lane][thread] = sums[lane / pack].lanes[lane % pack];
   __syncthreads();
-  for (unsigned item = thread; item < 2 * pack * blockDim.x; item += blockDim.x * blockDim.y) {
-    const unsigned column = item / (2 * pack);
-    const unsigned lane = item % (2 * pack);
+  for (unsigned item = thread; item < lanes * blockDim.x; item += blockDim.x * blockDim.y) {
+    const unsigned column = item / lanes;
+    const unsigned lane = item % lanes;
     float sum = 0;
     for (unsigned row = 0; row < blockDim.y; ++row) sum += held[lane][(row * blockDim.x) + column];
     const unsigned channel = (((blockIdx.x * blockDim.x) + column) * pack) + (lane % pack);
-    if (channel < grid.channels) partials[(((blockIdx.y * 2) + (lane / pack)) * grid.channels) + channel] = sum;
+    if (channel < grid.channels) partials[(((blockIdx.y * Sums) + (lane / pack)) * grid.channels) + channel] = sum;
   }
 }
 
-/// In a block of (pack, block_size / pack) threads for each pack of channels, adds up what `store_partials` wrote and
-/// calls `finish(channel, first, second)`.
-template <class Finish>
-__device__ __forceinline__ void total_partials(const float* partials, int parts, const ChannelGrid& grid,
-                                               const Finish& finish) {
+/// In a `totalling_block` for each pack of channels, this thread's channel.
+__device__ inline unsigned totalled_channel() { return (blockIdx.x * pack) + threadIdx.x; }
+
+/// Adds up `sums` over the threads of a channel. Returns whether this is the one that has the totals.
+template <int Sums>
+__device__ __forceinline__ bool total(double (&sums)[Sums]) {
   constexpr int rows = block_size / pack;
-  __shared__ double held[2][rows][pack];
-  const unsigned channel = (blockIdx.x * pack) + threadIdx.x;
-  double sums[2] = {};
-#pragma unroll 8
-  for (int part = static_cast<int>(threadIdx.y); part < parts; part += rows) {
-    for (int k = 0; k < 2; ++k) sums[k] += partials[(((part * 2) + k) * grid.channels) + channel];
-  }
-  for (int k = 0; k < 2; ++k) held[k][threadIdx.y][threadIdx.x] = sums[k];
+  __shared__ double held[Sums][rows][pack];
+  for (int k = 0; k < Sums; ++k) held[k][threadIdx.y][threadIdx.x] = sums[k];
   __syncthreads();
-  if (threadIdx.y != 0) return;
+  if (threadIdx.y != 0) return false;
   for (int row = 1; row < rows; ++row) {
-    for (int k = 0; k < 2; ++k) sums[k] += held[k][row][threadIdx.x];
+    for (int k = 0; k < Sums; ++k) sums[k] += held[k][row][threadIdx.x];
   }
-  finish(channel, sums[0], sums[1]);
+  return true;
+}
+
+/// `total` of what `store_partials` wrote.
+template <int Sums>
+__device__ __forceinline__ bool total_partials(double (&sums)[Sums], const float* partials, int parts,
+                                               const ChannelGrid& grid) {
+#pragma unroll 8
+  for (int part = static_cast<int>(threadIdx.y); part < parts; part += block_size / pack) {
+    for (int k = 0; k < Sums; ++k) sums[k] += partials[(((part * Sums) + k) * grid.channels) + totalled_channel()];
+  }
+  return total(sums);
 }
 
 constexpr dim3 totalling_block{pack, block_size / pack};

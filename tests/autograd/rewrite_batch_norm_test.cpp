@@ -39,16 +39,16 @@ MakeStep training(const Network& network, int units, const Shape& shape, ag::Ten
     parts->to(options.device);
     if (options.dtype == ag::float64) parts->to(ag::float64);
     return [=] {
-      const bool is_half = options.dtype == ag::float16 || options.dtype == ag::bfloat16;
-      const ag::AutocastGuard autocast{options.device, {is_half ? *options.dtype : ag::bfloat16, is_half}};
       Tensor x = ag::randn(shape, options).contiguous(ag::MemoryFormat::channels_last).requires_grad_();
       parts->zero_grad();
       const Tensor y = network(*parts, x);
       y.backward(ag::randn_like(y));
-      Tensors results{y, x.grad()};
+      // One vector, since a bias that the next norm removes has a gradient of zero, and so no scale for its rounding.
+      Tensors gradients;
       for (const Tensor& parameter : parts->parameters()) {
-        if (parameter.grad().defined()) results.push_back(parameter.grad());
+        if (parameter.grad().defined()) gradients.push_back(parameter.grad().flatten());
       }
+      Tensors results{y, x.grad(), ag::cat(gradients)};
       for (const auto& [name, buffer] : parts->named_buffers()) results.push_back(buffer);
       return results;
     };
@@ -75,7 +75,10 @@ DEVICE_TEST_CASE("batch norm takes in the adds and ReLUs around it, forward and 
   CHECK(steps_named(trace, "normalise_relu") == 1);
   CHECK(steps_named(trace, "normalise_both_add_relu") == 1);
   CHECK(steps_named(trace, "normalise_add_relu") == 2);
-  CHECK(steps_named(trace, "add_mask_batch_norm_sums") == 2);
+  CHECK(steps_named(trace, "add_mask_batch_norm_sums") == 1);
+  CHECK(steps_named(trace, "twin_batch_norm_sums") == 1);
+  CHECK(steps_named(trace, "twin_batch_norm_gradients") == 1);
+  CHECK(steps_named(trace, "relu_batch_norm_sums") == 1);
   CHECK(steps_named(trace, "batch_norm_gradient_and_output") == 1);
   CHECK(steps_named(trace, "relu") + steps_named(trace, "relu_backward") + steps_named(trace, "normalise") == 0);
   CHECK(count_in(trace, "on the side lane") >= 5);
@@ -123,15 +126,32 @@ DEVICE_TEST_CASE("random networks of batch norms give the same compiled and eage
 
 namespace {
 
-/// relu(norm(x) + z) and its gradients, for a fixed incoming gradient in two parts.
-Tensors normalised_sum(const Tensor& input, const Tensor& residual, const Tensors& incoming, ag::DType wide) {
-  Tensor x = input.detach().requires_grad_();
-  Tensor z = residual.detach().requires_grad_();
-  Tensor weight = ag::linspace(0.5, 2, x.size(1), {wide, x.device()}).requires_grad_();
-  Tensor bias = ag::linspace(-1, 1, x.size(1), {wide, x.device()}).requires_grad_();
-  const Tensor y = relu(batch_norm(x, {}, {}, {.weight = weight, .bias = bias, .training = true}) + z);
-  ((y * incoming[0]).sum() + (y * incoming[1]).sum()).backward();
-  return {y, x.grad(), z.grad(), weight.grad(), bias.grad()};
+using Norm = std::function<Tensor(const Tensor&, double)>;
+
+/// A way to join x and z, and the step of its gradient that it is there to reach.
+struct Join {
+  std::string step;
+  std::function<Tensor(const Norm&, const Tensor&, const Tensor&)> body;
+};
+
+/// The result and all gradients of `join`, for the operands x and z and an incoming gradient in two parts.
+Tensors through(const Join& join, const Tensors& operands, ag::DType wide) {
+  Tensors leaves{operands[0].detach().requires_grad_(), operands[1].detach().requires_grad_()};
+  const Norm norm = [&](const Tensor& x, double scale) {
+    const Tensor ramp = ag::linspace(0.5, 2, x.size(1), {wide, x.device()});
+    leaves.push_back((ramp * scale).requires_grad_());
+    leaves.push_back(((ramp - 1) / 4).requires_grad_());
+    return batch_norm(x, {}, {}, {.weight = leaves.end()[-2], .bias = leaves.back(), .training = true});
+  };
+  Tensors results{join.body(norm, Tensor{leaves[0]}, Tensor{leaves[1]})};
+  ((results[0] * operands[2]).sum() + (results[0] * operands[3]).sum()).backward();
+  for (const Tensor& leaf : leaves) results.push_back(leaf.grad());
+  return results;
+}
+
+/// `error_between` on the GPU, for large tensors.
+double error_on_gpu(const Tensor& actual, const Tensor& expected) {
+  return (actual - expected).abs().max().item<double>() / std::max(expected.abs().max().item<double>(), 1.0);
 }
 
 }  // namespace
@@ -140,30 +160,62 @@ TEST_CASE("the fused kernels match float64 in each type, over many blocks and wi
           "[rewrite][gpu]") {
   NEEDS_GPU();
   const ag::Device gpu = ag::Device::cuda();
+  const std::vector<Join> joins{
+      {"add_mask_batch_norm_sums",
+       [](const Norm& norm, const Tensor& x, const Tensor& z) { return relu(norm(x, 1) + z); }},
+      {"twin_batch_norm_sums",
+       [](const Norm& norm, const Tensor& x, const Tensor& z) { return relu(norm(x, 1) + norm(z, 20)); }},
+      {"relu_batch_norm_sums",
+       [](const Norm& norm, const Tensor& x, const Tensor& z) { return relu(norm(z, 1)) + norm(x, 1); }},
+  };
   // One pack; packs that do not divide a block; more than one tile; more rows than the grid covers at once.
-  for (const Shape& shape : {Shape{5, 8, 1, 1}, Shape{7, 40, 9, 5}, Shape{3, 520, 6, 5}, Shape{37, 64, 56, 56}}) {
+  for (const Shape& shape : {Shape{41, 8, 1, 1}, Shape{7, 40, 9, 5}, Shape{3, 520, 6, 5}, Shape{37, 64, 56, 56}}) {
     for (const auto& [dtype, tolerance] : {std::pair{ag::float32, 2e-5}, {ag::float16, 1e-3}, {ag::bfloat16, 8e-3}}) {
-      CAPTURE(shape, ag::to_string(dtype));
       ag::manual_seed(3);
       const auto draw = [&] {
         return ag::randn(shape, {ag::float32, gpu}).contiguous(ag::MemoryFormat::channels_last);
       };
-      // The residual keeps every sum clear of ReLU's corner, where rounding would decide the gradient.
-      const Tensors narrow{(draw() + 30).to(dtype), (sign(draw()) * 20).to(dtype), draw().to(dtype), draw().to(dtype)};
+      // z keeps every sum clear of ReLU's corner, where rounding would decide the gradient.
+      Tensors narrow{draw() + 30, (sign(draw()) * 20) + draw(), draw(), draw()};
       Tensors wide;
-      for (const Tensor& tensor : narrow) wide.push_back(tensor.to(ag::float64));
-      const Tensors expected = normalised_sum(wide[0], wide[1], {wide[2], wide[3]}, ag::float64);
-
-      auto step =
-          ag::compile([&] { return normalised_sum(narrow[0], narrow[1], {narrow[2], narrow[3]}, ag::float32); });
-      step();
-      const Tensors results = step();
-      CHECK(steps_named(step.trace(), "add_mask_batch_norm_sums") == 1);
-      for (std::size_t k = 0; k < results.size(); ++k) {
-        CAPTURE(k);
-        const double scale = expected[k].abs().max().item<double>();
-        CHECK((results[k] - expected[k]).abs().max().item<double>() <= tolerance * std::max(scale, 1.0));
+      for (Tensor& tensor : narrow) wide.push_back((tensor = tensor.to(dtype)).to(ag::float64));
+      for (const Join& join : joins) {
+        const Tensors expected = through(join, wide, ag::float64);
+        auto step = ag::compile([&] { return through(join, narrow, ag::float32); });
+        step();
+        const Tensors results = step();
+        CHECK(steps_named(step.trace(), join.step) == 1);
+        for (std::size_t k = 0; k < results.size(); ++k) {
+          CAPTURE(shape, ag::to_string(dtype), join.step, k);
+          CHECK(error_on_gpu(results[k], expected[k]) <= tolerance);
+        }
       }
     }
+  }
+}
+
+TEST_CASE("a large convolution sums for its batch norm, also where a channel's mean is far from zero",
+          "[rewrite][gpu]") {
+  NEEDS_GPU();
+  const ag::Device gpu = ag::Device::cuda();
+  for (const ag::DType dtype : {ag::float16, ag::bfloat16}) {
+    // Small whole numbers, so that the convolution is exact. Channel 0 has a mean of 200 and a deviation of 0.5.
+    const Tensor x = ag::randint(2, {96, 56, 56, 64}, {.device = gpu}).to(dtype).permute({0, 3, 1, 2});
+    const Tensor w = (ag::randint(3, {64, 64, 1, 1}, {.device = gpu}) - 1).to(dtype);
+    x.select(1, 0).fill_(1);
+    w.select(0, 0).zero_().narrow(0, 0, 2).copy_(ag::tensor({200, 1}, {.device = gpu}).view({2, 1, 1}));
+    const auto run = [&](const Tensor& images, ag::DType wide) {
+      const Tensors running{ag::zeros({64}, {wide, gpu}), ag::ones({64}, {wide, gpu})};
+      const Tensor y = batch_norm(images, running[0], running[1], {.training = true, .momentum = 1});
+      return Tensors{y, running[0], running[1]};
+    };
+    const Tensors expected = run(conv2d(x, w).to(ag::float64), ag::float64);
+    auto step = ag::compile([&] { return run(conv2d(x, w), ag::float32); });
+    step();
+    const Tensors results = step();
+    CHECK(steps_named(step.trace(), "convolution_statistics") == 1);
+    CHECK(error_on_gpu(results[0], expected[0]) <= (dtype == ag::float16 ? 1e-3 : 8e-3));
+    CHECK(error_on_gpu(results[1], expected[1]) <= 1e-5);
+    CHECK((results[2] / expected[2] - 1).abs().max().item<double>() <= 1e-3);
   }
 }

@@ -5,6 +5,7 @@
 
 #include "autograd/backends.hpp"
 #include "autograd/modes.hpp"
+#include "compile/arguments.hpp"
 #include "compile/passes/passes.hpp"
 #include "compile/program.hpp"
 #include "compile/recorder.hpp"
@@ -21,40 +22,39 @@ bool all_hold(const std::vector<std::function<bool()>>& conditions) {
   return std::ranges::all_of(conditions, [](const auto& holds) { return holds(); });
 }
 
-bool same_signature(const Tensor& a, const Tensor& b) {
-  return a.shape() == b.shape() && a.dtype() == b.dtype() && a.device() == b.device();
-}
-
 }  // namespace
 
 struct TraceCache::Entry {
+  explicit Entry(TensorSpan arguments) : inputs(arguments) {}
+
   Modes thread_modes = modes();
   backends::CudnnSettings cudnn = backends::cudnn;
   backends::CudaSettings cuda = backends::cuda;
-  Tensors inputs;  ///< The trace reads these; each call copies its arguments in.
+  Arguments inputs;
   Tensors results;
   HostEffects effects;
   std::optional<Program> program;
 
   [[nodiscard]] bool serves(TensorSpan arguments) const {
-    return thread_modes == modes() && cudnn == backends::cudnn && cuda == backends::cuda &&
-           std::ranges::equal(inputs, arguments, same_signature) && all_hold(effects.guards);
+    return thread_modes == modes() && cudnn == backends::cudnn && cuda == backends::cuda && inputs.match(arguments) &&
+           all_hold(effects.guards);
   }
 
   Tensors trace(const Function& function, TensorSpan arguments, CompileOptions options) {
-    for (const Tensor& argument : arguments) inputs.push_back(allocate(dense_like(layout_of(argument))));
     Recorder recorder;
-    for (const Tensor& input : inputs) recorder.mark_argument(input);
+    for (const Tensor& input : inputs.stand_ins()) recorder.mark_argument(input);
     {
       // Handles made inside the trace need no guards, so a step that asks for an argument's gradient is traced once.
-      Tensors handles = inputs;
+      Tensors handles = inputs.stand_ins();
       for (Tensor& handle : handles) handle = handle.detach();
       results = function(handles);
     }
     for (Tensor& result : results) result = result.defined() ? result.detach() : result;
     auto [steps, host] = recorder.finish();
     effects = std::move(host);
-    program.emplace(options.rewrite ? rewrite(std::move(steps)) : std::move(steps));
+    if (options.rewrite) steps = rewrite(std::move(steps));
+    inputs.connect(steps);
+    program.emplace(std::move(steps));
     Tensors copies = run(arguments);
     recorder.commit();
     return copies;
@@ -67,12 +67,9 @@ struct TraceCache::Entry {
 
   Tensors run(TensorSpan arguments) {
     const NoGradGuard no_grad;
-    std::vector<std::uint64_t> versions(inputs.size());
-    for (std::size_t i = 0; i < inputs.size(); ++i) versions[i] = storage_of(inputs[i].copy_(arguments[i])).version;
+    inputs.pass_in(arguments);
     program->run();
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (storage_of(inputs[i]).version != versions[i]) arguments[i].copy_(inputs[i]);
-    }
+    inputs.pass_back(arguments);
     Tensors copies;
     for (const Tensor& result : results) copies.push_back(result.defined() ? result.clone() : result);
     return copies;
@@ -101,7 +98,7 @@ Tensors TraceCache::call(const Function& function, TensorSpan arguments) {
   }
 
   if (entries_.size() == most_traces) entries_.pop_back();
-  auto entry = std::make_unique<Entry>();
+  auto entry = std::make_unique<Entry>(arguments);
   Tensors results = entry->trace(function, arguments, options_);
   entries_.insert(entries_.begin(), std::move(entry));
   return results;

@@ -26,8 +26,9 @@ class Names {
   std::string list(const std::vector<Trace::Value>& values) {
     std::vector<std::string> names;
     for (const Trace::Value& value : values) {
+      const Trace::Buffer& buffer = trace_.buffers[value.buffer];
       const std::size_t number = numbers_.try_emplace(value.buffer, numbers_.size()).first->second;
-      names.push_back(fmt::format("{}{} {}[{}]", trace_.buffers[value.buffer].storage ? '@' : '%', number,
+      names.push_back(fmt::format("{}{} {}[{}]", buffer.storage || buffer.is_argument ? '@' : '%', number,
                                   value.layout.dtype, fmt::join(value.layout.shape, ",")));
     }
     // An optimizer's step has hundreds.
@@ -51,6 +52,7 @@ std::string describe(const Program& program) {
   std::string text = fmt::format("{} steps on {}, with an arena of {:.1f} MiB\n", trace.steps.size(), trace.device,
                                  static_cast<double>(program.arena_bytes()) / (1 << 20));
   for (const Trace::Step& step : trace.prologue) text += fmt::format("{} when changed\n", names.line(step));
+  for (const Trace::Step& step : trace.intake) text += fmt::format("{} on the way in\n", names.line(step));
   for (const Trace::Step& step : trace.steps) text += names.line(step) + '\n';
   return text;
 }
@@ -58,6 +60,7 @@ std::string describe(const Program& program) {
 Profile make_profile(const Trace& trace, const std::vector<double>& milliseconds) {
   Names names{trace};
   for (const Trace::Step& step : trace.prologue) names.line(step);
+  for (const Trace::Step& step : trace.intake) names.line(step);
   Profile profile;
   for (std::size_t s = 0; s < trace.steps.size(); ++s) {
     Profile::Step& added = profile.steps.emplace_back(

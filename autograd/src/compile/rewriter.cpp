@@ -189,12 +189,12 @@ void Rewriter::renew(StepId id, std::shared_ptr<const Op> op) {
   redirect(old, fresh, id);
 }
 
-void Rewriter::hoist(StepId id) {
+void Rewriter::hoist(StepId id, std::vector<Step> Trace::* list) {
   for (const Value& value : step(id).outputs) {
     Trace::Buffer& result = trace_.buffers[value.buffer];
     if (result.storage == nullptr) result.storage = allocate(result.bytes, device());
   }
-  trace_.prologue.push_back(step(id));
+  (trace_.*list).push_back(step(id));
   remove(id);
   number();
 }

@@ -8,7 +8,7 @@ namespace autograd::detail {
 namespace {
 
 /// How many main steps may pass before the main lane waits for a step that holds temporaries.
-constexpr std::size_t most_lag = 12;
+constexpr std::size_t most_lag = 8;
 
 /// For each lane, one more than the index of a step on it, or 0 for none.
 using Marks = std::array<std::size_t, lane_count>;

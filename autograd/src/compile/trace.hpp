@@ -20,7 +20,7 @@ struct Trace {
     std::int64_t bytes = 0;
     /// Null for a temporary, which only the steps can see, so a pass may remove it or choose its address.
     std::shared_ptr<Storage> storage;
-    /// Whether each call copies one of its arguments here.
+    /// The arguments are the first buffers, in order.
     bool is_argument = false;
   };
 
@@ -58,6 +58,8 @@ struct Trace {
   /// Steps that run before the others, each only if one of its inputs has been changed from outside since the last
   /// call. All of their buffers have storage.
   std::vector<Step> prologue;
+  /// Steps of one input and one output that read an argument where the caller has it, which spares its copy.
+  std::vector<Step> intake;
   std::vector<Step> steps;
 };
 

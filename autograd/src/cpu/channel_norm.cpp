@@ -72,14 +72,6 @@ void store(void* array, std::int64_t at, const Pack<T>& values) {
 constexpr std::array<int, pack> lane_bits{1, 2, 4, 8, 16, 32, 64, 128};
 
 template <class T>
-Pack<T> masked(Pack<T> values, const std::uint8_t* mask, std::int64_t at) {
-  const int bits = mask != nullptr ? mask[at / pack] : 0xff;
-#pragma omp simd
-  for (int i = 0; i < pack; ++i) values[i] = (bits & lane_bits[i]) != 0 ? values[i] : 0;
-  return values;
-}
-
-template <class T>
 Pack<T> transformed(Pack<T> values, const void* affine, const ChannelGrid& grid, std::int64_t c) {
   const Pack<T> scale = load<T>(affine, c);
   const Pack<T> shift = load<T>(affine, grid.channels + c);
@@ -105,6 +97,56 @@ std::uint8_t rectify(Pack<T>& values) {
     values[i] = values[i] <= 0 ? 0 : values[i];
   }
   return static_cast<std::uint8_t>(bits);
+}
+
+template <class T>
+Pack<T> gated(Pack<T> dy, const kernels::ChannelGate& gate, const void* x, const ChannelGrid& grid, std::int64_t at,
+              std::int64_t c) {
+  if (gate.affine != nullptr) {
+    const Pack<T> y = transformed(load<T>(x, at), gate.affine, grid, c);
+#pragma omp simd
+    for (int i = 0; i < pack; ++i) dy[i] = y[i] <= 0 ? 0 : dy[i];
+  } else if (gate.mask != nullptr) {
+    const int bits = gate.mask[at / pack];
+#pragma omp simd
+    for (int i = 0; i < pack; ++i) dy[i] = (bits & lane_bits[i]) != 0 ? dy[i] : 0;
+  }
+  return dy;
+}
+
+template <class T>
+void sum_gradients(const kernels::ChannelGradientSums& call, const kernels::ChannelGradientSums::Norm& norm) {
+  const auto totals = sum_packs<T>(call.grid, [&](std::int64_t at, std::int64_t c, T* sum, T* dot) {
+    Pack<T> dy = load<T>(call.dy, at);
+    if (call.addend != nullptr) dy = plus(dy, load<T>(call.addend, at));
+    const Pack<T> g = gated(dy, call.gate, norm.x, call.grid, at, c);
+    const Pack<T> x = load<T>(norm.x, at);
+    const Pack<T> mean = load<T>(norm.mean, c);
+#pragma omp simd
+    for (int i = 0; i < pack; ++i) {
+      sum[i] += g[i];
+      dot[i] += g[i] * (x[i] - mean[i]);
+    }
+    if (call.g != nullptr) store(call.g, at, g);
+  });
+  for (std::int64_t c = 0; c < call.grid.channels; ++c) call.finish<T>(norm, c, totals[c][0], totals[c][1]);
+}
+
+template <class T>
+void input_gradient(const kernels::ChannelGradient& call, const kernels::ChannelGradient::Norm& norm) {
+  const T* const of_g = static_cast<const T*>(norm.coefficients);
+  map_packs(call.grid, [&](std::int64_t at, std::int64_t c) {
+    const Pack<T> x = load<T>(norm.x, at);
+    const Pack<T> g = gated(load<T>(call.dy, at), call.gate, norm.x, call.grid, at, c);
+    Pack<T> dx = transformed(x, of_g + call.grid.channels, call.grid, c);
+#pragma omp simd
+    for (int i = 0; i < pack; ++i) dx[i] += g[i] * of_g[c + i];
+    store(norm.dx, at, dx);
+    if (call.y == nullptr) return;
+    Pack<T> y = transformed(x, call.gate.affine, call.grid, c);
+    rectify(y);
+    store(call.y, at, y);
+  });
 }
 
 }  // namespace
@@ -146,38 +188,16 @@ void run(const kernels::ChannelAffine& call) {
 template <>
 void run(const kernels::ChannelGradientSums& call) {
   kernels::dispatch_float(call.grid.type, [&]<class T>(T) {
-    const auto totals = sum_packs<T>(call.grid, [&](std::int64_t at, std::int64_t c, T* sum, T* dot) {
-      const Pack<T> dy = load<T>(call.dy, at);
-      const Pack<T> g = masked(call.addend != nullptr ? plus(dy, load<T>(call.addend, at)) : dy, call.mask, at);
-      const Pack<T> x = load<T>(call.x, at);
-      const Pack<T> mean = load<T>(call.mean, c);
-#pragma omp simd
-      for (int i = 0; i < pack; ++i) {
-        sum[i] += g[i];
-        dot[i] += g[i] * (x[i] - mean[i]);
-      }
-      if (call.g != nullptr) store(call.g, at, g);
-    });
-    for (std::int64_t c = 0; c < call.grid.channels; ++c) call.finish<T>(c, totals[c][0], totals[c][1]);
+    sum_gradients<T>(call, call.norm);
+    if (call.twin.x != nullptr) sum_gradients<T>(call, call.twin);
   });
 }
 
 template <>
 void run(const kernels::ChannelGradient& call) {
   kernels::dispatch_float(call.grid.type, [&]<class T>(T) {
-    const T* const of_g = static_cast<const T*>(call.coefficients);
-    map_packs(call.grid, [&](std::int64_t at, std::int64_t c) {
-      const Pack<T> x = load<T>(call.x, at);
-      const Pack<T> g = masked(load<T>(call.dy, at), call.mask, at);
-      Pack<T> dx = transformed(x, of_g + call.grid.channels, call.grid, c);
-#pragma omp simd
-      for (int i = 0; i < pack; ++i) dx[i] += g[i] * of_g[c + i];
-      store(call.dx, at, dx);
-      if (call.affine == nullptr) return;
-      Pack<T> y = transformed(x, call.affine, call.grid, c);
-      rectify(y);
-      store(call.y, at, y);
-    });
+    input_gradient<T>(call, call.norm);
+    if (call.twin.x != nullptr) input_gradient<T>(call, call.twin);
   });
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/op.hpp"
+#include "kernels/channel_norm.hpp"
 
 namespace autograd::detail {
 
@@ -18,6 +19,8 @@ struct ChannelStatistics final : Op {
   [[nodiscard]] std::string_view name() const override { return "batch_norm_statistics"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan in, TensorSpan out) const override;
+  /// What `run` launches.
+  [[nodiscard]] kernels::ChannelStatistics call(TensorSpan in, TensorSpan out) const;
 };
 
 /// (x, affine, [residual, [its affine]]) -> (y, [mask])
@@ -32,23 +35,28 @@ struct ChannelAffine final : Op {
   void run(TensorSpan in, TensorSpan out) const override;
 };
 
-/// (dy, x, weight, mean, inverse_std, [mask], [addend]) -> (coefficients, dweight, dbias, [g])
+/// (dy, x, weight, mean, inverse_std, [mask], [addend], [a twin's x, weight, mean, inverse_std])
+/// -> (coefficients, dweight, dbias, [g], [the twin's three])
 struct ChannelGradientSums final : Op {
   explicit ChannelGradientSums(std::int64_t values_in_a_channel) : count(values_in_a_channel) {}
   std::int64_t count;
   bool masked = false;
+  bool regates = false;  ///< The forward pass's affine stands in for the mask.
   bool adds = false;
   bool writes_gradient = false;
+  bool has_twin = false;
 
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan in, TensorSpan out) const override;
 };
 
-/// (dy, x, coefficients, [mask], [affine]) -> (dx, [y])
+/// (dy, x, coefficients, [mask], [a twin's x, coefficients]) -> (dx, [y or the twin's dx])
 struct ChannelGradient final : Op {
   bool masked = false;
-  bool repeats_forward = false;
+  bool regates = false;          ///< The forward pass's affine stands in for the mask.
+  bool repeats_forward = false;  ///< Only if it regates.
+  bool has_twin = false;
 
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;

@@ -33,6 +33,10 @@ struct ChannelStatistics {
   void* affine = nullptr;        ///< (2, channels): the scales, then the shifts.
   void* running_mean = nullptr;  ///< Both or neither.
   void* running_var = nullptr;
+  /// Null, or on a GPU (2, parts, channels) floats that add up to the sums of x and of its square. Then x is read only
+  /// for channels whose mean is so far from zero that those have lost the variance.
+  const float* sums = nullptr;
+  std::int64_t parts = 1;
 
   /// Writes the results of channel `c` from the sums of x - origin and of its square. An origin among the values keeps
   /// the variance accurate however far the mean is from zero.
@@ -72,50 +76,64 @@ struct ChannelAffine {
   std::uint8_t* mask = nullptr;  ///< If not null, gets a set bit wherever ReLU's gradient passes.
 };
 
-/// The parameters' gradients from g = mask * (dy + addend), and the coefficients that ChannelGradient needs.
+/// Where the gradient of a ReLU passes: everywhere if both are null.
+struct ChannelGate {
+  const std::uint8_t* mask = nullptr;
+  const void* affine = nullptr;  ///< Where affine(x) is positive, which needs no memory.
+};
+
+/// The parameters' gradients from g = gate * (dy + addend), and the coefficients that ChannelGradient needs.
 struct ChannelGradientSums {
+  struct Norm {
+    const void* x = nullptr;
+    const void* weight = nullptr;
+    const void* mean = nullptr;
+    const void* inverse_std = nullptr;
+    void* coefficients = nullptr;  ///< (3, channels).
+    void* dweight = nullptr;
+    void* dbias = nullptr;
+  };
+
   ChannelGrid grid{};
   /// How many values of each channel the statistics were of. Those beyond `grid.rows` have no gradient.
   std::int64_t count = 0;
   const void* dy = nullptr;
-  const void* addend = nullptr;        ///< Or null.
-  const std::uint8_t* mask = nullptr;  ///< Or null.
-  const void* x = nullptr;
-  const void* weight = nullptr;
-  const void* mean = nullptr;
-  const void* inverse_std = nullptr;
+  const void* addend = nullptr;  ///< Or null.
+  ChannelGate gate{};            ///< By an affine only with no addend and no twin.
+  Norm norm{};
+  Norm twin{};        ///< If its x is not null, a second batch norm that gets the same g.
   void* g = nullptr;  ///< Or null.
-  void* dweight = nullptr;
-  void* dbias = nullptr;
-  void* coefficients = nullptr;  ///< (3, channels).
 
-  /// Writes the results of channel `c` from the sums of g and of g * (x - mean).
+  /// Writes the results of channel `c` of one norm from the sums of g and of g * (x - mean).
   template <class P>
-  KERNELS_PORTABLE void finish(std::int64_t c, double sum, double dot) const {
-    const double inverse = static_cast<const P*>(inverse_std)[c];
-    const double centre = static_cast<const P*>(mean)[c];
-    const double of_g = static_cast<const P*>(weight)[c] * inverse;
+  KERNELS_PORTABLE void finish(const Norm& of, std::int64_t c, double sum, double dot) const {
+    const double inverse = static_cast<const P*>(of.inverse_std)[c];
+    const double centre = static_cast<const P*>(of.mean)[c];
+    const double of_g = static_cast<const P*>(of.weight)[c] * inverse;
     const auto of_x = static_cast<P>(-of_g * inverse * inverse * dot / static_cast<double>(count));
-    static_cast<P*>(dweight)[c] = static_cast<P>(dot * inverse);
-    static_cast<P*>(dbias)[c] = static_cast<P>(sum);
-    P* const k = static_cast<P*>(coefficients) + c;
+    static_cast<P*>(of.dweight)[c] = static_cast<P>(dot * inverse);
+    static_cast<P*>(of.dbias)[c] = static_cast<P>(sum);
+    P* const k = static_cast<P*>(of.coefficients) + c;
     k[0] = static_cast<P>(of_g);
     k[grid.channels] = of_x;
     k[2 * grid.channels] = static_cast<P>((-of_g * sum / static_cast<double>(count)) - (of_x * centre));
   }
 };
 
-/// dx = k0 * mask * dy + k1 * x + k2, for the coefficients k. With `affine` it also writes y = relu(affine(x)) again,
-/// so that the forward pass need not keep it.
+/// dx = k0 * gate * dy + k1 * x + k2, for the coefficients k.
 struct ChannelGradient {
+  struct Norm {
+    const void* x = nullptr;
+    const void* coefficients = nullptr;
+    void* dx = nullptr;
+  };
+
   ChannelGrid grid{};
   const void* dy = nullptr;
-  const std::uint8_t* mask = nullptr;  ///< Or null.
-  const void* x = nullptr;
-  const void* coefficients = nullptr;
-  const void* affine = nullptr;
-  void* dx = nullptr;
-  void* y = nullptr;
+  ChannelGate gate{};  ///< By an affine only with no twin.
+  Norm norm{};
+  Norm twin{};        ///< If its x is not null, a second batch norm.
+  void* y = nullptr;  ///< If not null, gets relu(gate.affine(x)) again, so that the forward pass need not keep it.
 };
 
 void launch(const ChannelStatistics& args, const Queue& queue);

@@ -2,13 +2,11 @@
 #include "compile/passes/patterns.hpp"
 #include "ops/batch_norm.hpp"
 #include "ops/channel_norm.hpp"
-#include "ops/convolution.hpp"
 
 namespace autograd::detail::passes {
 namespace {
 
 using Sums = Match<ChannelGradientSums>;
-using Gradient = Match<ChannelGradient>;
 
 void split(Rewriter& trace, const Match<BatchNormBackward>& norm) {
   const Layout& x = norm.inputs[1].layout;
@@ -74,27 +72,6 @@ void mask_twice(Rewriter& trace, const Sums& sums) {
   });
 }
 
-/// If only the next layer's filter gradient keeps relu(norm(x)) alive, it gets a new one from the step that reads x
-/// for the norm's own gradient. That costs one write, and saves the memory.
-void recompute_output(Rewriter& trace, const Gradient& gradient) {
-  const auto norm = gradient.op.masked ? trace.producer<ChannelAffine>(gradient.inputs[3]) : std::nullopt;
-  if (!norm || norm->op.adds || !same_value(norm->inputs[0], gradient.inputs[1])) return;
-  const Value& y = norm->outputs[0];
-  const std::vector<StepId> readers = trace.readers(y);
-  if (readers.size() != 2 || !trace.is_temporary(y) || trace.writers(y).size() != 1) return;
-  const auto filter = trace.as<Convolution>(readers[1]);
-  if (!filter || filter->op.pass != Convolution::Pass::backward_filter || !same_value(filter->inputs[1], y) ||
-      !trace.delay(filter->id, gradient.id)) {
-    return;
-  }
-  ChannelGradient op = gradient.op;
-  op.repeats_forward = true;
-  trace.replace({gradient.id, filter->id}, [&](Draft& draft) {
-    const Tensor again = draft.apply(op, appended(gradient.inputs, norm->inputs[1]), gradient.outputs)[1];
-    draft.define(filter->outputs[0], apply_one(filter->op, {draft[filter->inputs[0]], again}));
-  });
-}
-
 }  // namespace
 
 void split_batch_norm_backward(Rewriter& trace) {
@@ -105,7 +82,6 @@ void fuse_batch_norm_backward(Rewriter& trace) {
   for (const auto take : {take_relu, take_add, mask_twice}) {
     trace.for_each<ChannelGradientSums>([&](const Sums& sums) { take(trace, sums); });
   }
-  trace.for_each<ChannelGradient>([&](const Gradient& gradient) { recompute_output(trace, gradient); });
 }
 
 }  // namespace autograd::detail::passes

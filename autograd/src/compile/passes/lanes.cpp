@@ -8,7 +8,6 @@
 namespace autograd::detail::passes {
 
 void overlap_filter_gradients(Rewriter& trace) {
-  if (std::getenv("K_NO_LANES")) return;  // KNOB
   const auto is_made_aside = [&](const Value& value) {
     const std::vector<StepId> writers = trace.writers(value);
     return !writers.empty() && trace.step(writers.front()).lane == Lane::side;

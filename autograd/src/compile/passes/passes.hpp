@@ -40,6 +40,15 @@ void pool_before_batch_norms(Rewriter& trace);
 /// of each element.
 void fuse_batch_norm_backward(Rewriter& trace);
 
+/// Does in the same steps the gradients of two batch norms whose results were added.
+void pair_batch_norm_gradients(Rewriter& trace);
+
+/// For a ReLU that follows a batch norm directly, works out its mask and its result again in place of keeping them.
+void recompute_batch_norm_outputs(Rewriter& trace);
+
+/// Has a convolution of half types on a GPU sum its result for the batch norm after it.
+void fuse_convolution_statistics(Rewriter& trace);
+
 /// Moves to the prologue the elementwise steps and re-layouts whose operands the trace never changes.
 
 /// Gives a layer or RMS norm the addition before it and the conversion after it.
@@ -68,6 +77,15 @@ void fuse_cross_entropy(Rewriter& trace);
 /// one writer, so it comes after them.
 void reuse_logits(Rewriter& trace);
 
+/// Does in the same steps the gradients of two batch norms whose results were added.
+void pair_batch_norm_gradients(Rewriter& trace);
+
+/// For a ReLU that follows a batch norm directly, works out its mask and its result again in place of keeping them.
+void recompute_batch_norm_outputs(Rewriter& trace);
+
+/// Has a convolution of half types on a GPU sum its result for the batch norm after it.
+void fuse_convolution_statistics(Rewriter& trace);
+
 /// Moves to the prologue the elementwise steps whose operands the trace never changes.
 void hoist_invariants(Rewriter& trace);
 
@@ -76,6 +94,9 @@ void keep_half_weights(Rewriter& trace);
 
 /// Makes one generated kernel of each chain of elementwise steps, and one of the steps that count.
 void fuse_elementwise(Rewriter& trace);
+
+/// Moves to the intake a conversion that is an argument's only reader.
+void convert_arguments_directly(Rewriter& trace);
 
 /// Puts filter gradients, which only the optimizer waits for, on the side lane.
 void overlap_filter_gradients(Rewriter& trace);

@@ -1,0 +1,38 @@
+#include <cudnnxx/fused/batch_norm.hpp>
+
+#include "gpu/convolution.hpp"
+#include "ops/convolution_statistics.hpp"
+
+namespace autograd::detail::gpu {
+namespace {
+
+template <class T>
+Runner<ConvolutionSumsCall> plan_sums(Context& context, const ConvolutionCall::Problem& problem) {
+  const ConvolutionDescriptors<T, 2> described{problem};
+  const auto graph = cx::fused::forward_statistics(described.convolution, described.input, described.filter);
+  const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, context.policy());
+  if (!planned) return [](const ConvolutionSumsCall& call) { call.then(false); };
+
+  return [&context, plan = *planned](const ConvolutionSumsCall& call) {
+    const std::int64_t channels = call.problem.y.c;
+    plan(context.cudnn(),
+         {.x = span_of<T>(call.x, call.problem.x.count()),
+          .w = span_of<T>(call.w, call.problem.w.count()),
+          .y = span_of<T>(call.y, call.problem.y.count()),
+          .sum = span_of<float>(call.sums, channels),
+          .square_sum = span_of<float>(call.sums + channels, channels)},
+         context.workspace(plan.workspace_size()));
+    call.then(true);
+  };
+}
+
+}  // namespace
+
+template <>
+void run_library(Device device, const ConvolutionSumsCall& call) {
+  const auto plan = call.problem.dtype == float16 ? plan_sums<cx::half> : plan_sums<cx::bfloat16>;
+  Context& context = Context::of(device);
+  context.use([&] { context.run_planned(call, [&] { return plan(context, call.problem); }); });
+}
+
+}  // namespace autograd::detail::gpu
