@@ -148,8 +148,11 @@ std::pair<Timing, Timing> Gpu::time(const Work& ours, const Work& baseline) cons
 double Gpu::copy_rate() const {
   constexpr std::size_t count = 1 << 28;
   Array from = random(CUDNN_DATA_FLOAT, count), to = poisoned(CUDNN_DATA_FLOAT, count);
-  return 2.0 * static_cast<double>(to.bytes.size()) /
-         time([&] { copy(to.data(), from.data(), to.bytes.size(), stream); }).ms;
+  const Work work = [&] { copy(to.data(), from.data(), to.bytes.size(), stream); };
+  // A copy inside a CUDA graph can take a slower route than a plain one.
+  std::vector<double> plain(samples / 3);
+  std::ranges::generate(plain, [&] { return elapsed(work); });
+  return 2.0 * static_cast<double>(to.bytes.size()) / std::min(time(work).ms, Timing::of(plain).ms);
 }
 
 std::pair<Timing, Timing> time_on_host(const Work& ours, const Work& baseline, const Work& settle) {

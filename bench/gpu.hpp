@@ -66,7 +66,8 @@ class Gpu {
   /// The same for two, whose samples alternate so that a drifting clock treats both alike.
   [[nodiscard]] std::pair<Timing, Timing> time(const Work& ours, const Work& baseline) const;
 
-  /// Bytes read plus bytes written in a millisecond of a large device-to-device copy.
+  /// Bytes read plus bytes written in a millisecond of a large device-to-device copy, plain or in a CUDA
+  /// graph, whichever is faster.
   [[nodiscard]] double copy_rate() const;
 
   cx::Stream stream;

@@ -12,13 +12,13 @@ struct Lines {
   std::int64_t outer;
   std::int64_t inner;
 
-  /// A block with up to `along` threads on each line.
-  [[nodiscard]] dim3 block(std::int64_t along) const {
+  /// A block with up to `along` threads on each line, that reaches over at least `across` lines if it can.
+  [[nodiscard]] dim3 block(std::int64_t along, unsigned across = warp_size) const {
     constexpr unsigned deepest = 64;
     const auto lanes = [](std::int64_t wanted, unsigned limit) {
       return std::bit_ceil(static_cast<unsigned>(std::clamp<std::int64_t>(wanted, 1, limit)));
     };
-    const unsigned y = lanes(along, block_size / lanes(inner, warp_size));
+    const unsigned y = lanes(along, block_size / lanes(inner, across));
     const unsigned x = lanes(inner, block_size / y);
     return {x, y, lanes(outer, std::min(deepest, block_size / (x * y)))};
   }

@@ -1,6 +1,7 @@
 // What the CPU and the GPU share, checked on the host.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -59,6 +60,17 @@ TEST_CASE("the GPU's steps of sorting give a stable order for any length") {
     CHECK(std::equal(expected.begin(), expected.end(), runs.begin() + first,
                      [](std::int64_t index, kernels::Argsort::Item item) { return index == item.index; }));
   }
+}
+
+TEST_CASE("the normal distribution function in float is within a rounding of the exact one") {
+  double worst = 0;
+  for (int i = -40'000; i <= 40'000; ++i) {
+    const float x = static_cast<float>(i) / 2048;
+    worst = std::max(worst, std::abs(kernels::normal_cdf(x) - kernels::normal_cdf(double{x})));
+  }
+  CHECK(worst <= std::numeric_limits<float>::epsilon());
+  CHECK(kernels::normal_cdf(-1e30F) == 0);
+  CHECK(kernels::normal_cdf(std::numeric_limits<float>::infinity()) == 1);
 }
 
 TEST_CASE("integer powers are exact") {

@@ -50,14 +50,15 @@ Tensor reduce(Kind kind, const Tensor& input, const Shape& dims, ReduceOptions o
   require(folded[1] > 0 || kind == Kind::sum || kind == Kind::mean, op, "shape {} has no elements to choose from",
           shape);
 
-  Tensor result = apply_one(Reduce{kind, dtype}, {input.permute(order).contiguous().view(folded)});
-  result = result.view(kept_in_order).permute(inverse(order));
-  if (options.keepdim) return result;
+  // Each view costs an op and a node, so the common case of a row-major tensor takes only two.
+  const bool in_order = std::ranges::is_sorted(order);
+  const Tensor result =
+      apply_one(Reduce{kind, dtype}, {(in_order ? input : input.permute(order)).contiguous().view(folded)});
   Shape kept;
   for (std::size_t d = 0; d < shape.size(); ++d) {
-    if (!reduced[d]) kept.push_back(shape[d]);
+    if (!reduced[d] || options.keepdim) kept.push_back(reduced[d] ? 1 : shape[d]);
   }
-  return result.view(kept);
+  return (in_order ? result : result.view(kept_in_order).permute(inverse(order))).view(kept);
 }
 
 Tensor locate(Kind kind, const Tensor& input, std::optional<std::int64_t> dim, ReduceOptions options) {

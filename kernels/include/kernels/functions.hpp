@@ -89,9 +89,19 @@ KERNELS_PORTABLE T logistic(T x) {
   return 1 / (1 + std::exp(-x));
 }
 
+/// In float the tail's logarithm is a minimax polynomial, which is within 1e-7 and falls for ever. With erf, GELU of a
+/// half type would be bound by arithmetic rather than by memory.
 template <class T>
 KERNELS_PORTABLE T normal_cdf(T x) {
-  return T(0.5) + T(0.5) * std::erf(x * T(inverse_sqrt_2));
+  if constexpr (sizeof(T) > sizeof(float)) {
+    return T(0.5) + T(0.5) * std::erf(x * T(inverse_sqrt_2));
+  } else {
+    const T t = x < 0 ? -x : x;
+    const T high = -0.000213477353F + t * (-7.4420539e-05F + t * (1.48133058e-05F + t * -8.59118984e-07F));
+    const T low = -0.797887027F + t * (-0.318278313F + t * (-0.0364660583F + t * (0.00503107952F + t * high)));
+    const T tail = T(0.5) * std::exp(t * low);
+    return x < 0 ? tail : 1 - tail;
+  }
 }
 
 /// (1 + tanh(u)) / 2 for u = sqrt(2 / pi) (x + 0.044715 x^3), as logistic(2 u), which costs less and does not cancel.
