@@ -56,6 +56,7 @@ autograd_sources = files(
   'io/arrays.cpp',
   'io/atomic_file.cpp',
   'io/checkpoint.cpp',
+  'core/view_history.cpp',
   'io/files.cpp',
   'io/parse/cifar10.cpp',
   'io/parse/exif.cpp',

@@ -96,12 +96,19 @@ TEST_CASE("changes in place are differentiated, or refused where the gradient wo
   CHECK(reals(x.grad()) == Reals{2.5, 2.5});
 
   CHECK_REFUSED(x.add_(1), "add_: a leaf that requires grad cannot be changed in place");
-  CHECK_REFUSED(x.view({2}).zero_(), "a view cannot be changed in place");
-  const Tensor y = x * 1;
-  const Tensor earlier = y.narrow(0, 0, 1);
-  CHECK_REFUSED(earlier.mul_(2), "a view cannot be changed in place");
-  y *= 2;
-  CHECK_REFUSED(earlier.sum(), "take the view again");
+  CHECK_REFUSED(x.view({2}).zero_(), "a leaf that requires grad cannot be changed in place");
+  const std::vector<Tensor> halves = (x * 1).chunk(2);
+  halves[0] *= 2;
+  CHECK_REFUSED(halves[1].sum(), "the tensor that both were taken from is gone");
+}
+
+TEST_CASE("a view that was taken before its base got a history follows it", "[backward]") {
+  const Tensor x = leaf({3});
+  const Tensor buffer = ag::zeros({2});
+  const Tensor last = buffer[1];
+  buffer += x * x;
+  last.backward();
+  CHECK(reals(x.grad()) == Reals{6});
 }
 
 DEVICE_TEST_CASE("a graph frees its memory when it is dropped, and as backward passes", "[backward]") {

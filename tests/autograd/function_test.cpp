@@ -78,7 +78,9 @@ DEVICE_TEST_CASE("a user's function gives its own gradient, also inside compile"
     CHECK(reals(compiled(x)) == Reals(3, -value / 2));
   }
   CHECK(w.is_leaf());
-  CHECK_REFUSED(Reverse::apply(w, 1.0).mul_(2), "a view cannot be changed in place");
+  const Reals before = reals(w);
+  CHECK(reals(ag::grad({Reverse::apply(w, 1.0).mul_(2).sum()}, {w})[0]) == Reals(3, -2));
+  CHECK(reals(w) == before);
 }
 
 TEST_CASE("a user's function broadcasts, skips absent tensors and has second derivatives", "[function]") {

@@ -277,7 +277,7 @@ class Tensor {
 
   /// @name Changes in place
   /// Operands are broadcast to this tensor's shape; `copy_` also takes another type or device. While gradients are
-  /// recorded, a leaf that requires them cannot be changed, and neither can a view if it or an operand requires them.
+  /// recorded, a leaf that requires them cannot be changed, itself or through a view.
   /// @{
   // NOLINTBEGIN(*-identifier-naming)
   Tensor copy_(const Tensor& source) const;

@@ -5,6 +5,7 @@
 #include "core/graph.hpp"
 #include "core/modes.hpp"
 #include "core/op.hpp"
+#include "core/view_history.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -14,8 +15,7 @@ Tensor make_output(Result& result, TensorSpan inputs, Recorder* recorder) {
     case Result::Memory::in_place: return inputs[result.input];
     case Result::Memory::view: {
       Tensor view = make_tensor(inputs[result.input].impl()->storage, std::move(result.layout));
-      view.impl()->is_view = true;
-      view.impl()->rewrites_seen = storage_of(view).rewrites;
+      link_view(view, inputs[result.input]);
       return view;
     }
     case Result::Memory::fresh: break;
@@ -33,7 +33,7 @@ Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs) {
     require(input.defined(), name, "a tensor is undefined; it may be a gradient that backward has not yet made");
     require(input.device() == inputs[0].device(), name, "expected all tensors on one device, got {} and {}",
             inputs[0].device(), input.device());
-    if (mode.grad_enabled) require_current_history(name, input);
+    if (mode.grad_enabled) refresh_history(name, input);
     recorder != nullptr ? recorder->watch(input) : require_memory(name, input);
   }
 

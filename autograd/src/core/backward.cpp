@@ -11,6 +11,7 @@
 #include "core/backward_observer.hpp"
 #include "core/graph.hpp"
 #include "core/modes.hpp"
+#include "core/view_history.hpp"
 #include "ops/copy.hpp"
 #include "ops/reduce.hpp"
 
@@ -113,7 +114,6 @@ class Sweep {
 
   void start(std::string_view op, const Tensor& root, const Tensor& gradient) {
     require<Error>(root.requires_grad(), op, "the tensor does not require grad: no leaf that does led to it");
-    require_current_history(op, root);
     if (!gradient.defined()) {
       require(root.numel() == 1, op, "grad can be implicitly created only for scalar outputs, got shape {}",
               root.shape());
@@ -185,6 +185,7 @@ class Sweep {
 }  // namespace detail
 
 void Tensor::backward(const Tensor& gradient, BackwardOptions options) const {
+  detail::refresh_history("backward", *this);
   detail::Sweep sweep{options, nullptr};
   sweep.start("backward", *this, gradient);
   sweep.finish();
@@ -202,6 +203,7 @@ std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<T
     require(inputs[i].requires_grad(), "grad", "input {} does not require grad", i);
   }
 
+  for (const Tensor& output : outputs) detail::refresh_history("grad", output);
   detail::Targets targets{inputs, outputs};
   detail::Sweep sweep{{options.retain_graph, options.create_graph}, &targets};
   for (std::size_t i = 0; i < outputs.size(); ++i) sweep.start("grad", outputs[i], given.empty() ? Tensor{} : given[i]);

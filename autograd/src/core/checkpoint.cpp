@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/view_history.hpp"
 #include "ops/random.hpp"
 
 namespace autograd::detail {
@@ -32,6 +33,7 @@ class Override {
 
 CheckpointFrame::CheckpointFrame(CheckpointScope::Body body, TensorSpan arguments) : body_(std::move(body)) {
   for (const Tensor& argument : arguments) {
+    if (argument.defined() && modes_.grad_enabled) refresh_history("checkpoint", argument);
     arguments_.push_back(argument.defined()
                              ? Argument{{argument.detach(), storage_of(argument).version}, argument.requires_grad()}
                              : Argument{});

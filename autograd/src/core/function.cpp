@@ -8,6 +8,7 @@
 
 #include "autograd/creation.hpp"
 #include "core/graph.hpp"
+#include "core/view_history.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -102,7 +103,9 @@ Tensors FunctionContext::run(const std::shared_ptr<FunctionContext>& context, co
                              const std::function<Tensors()>& forward) {
   Tensors inputs;
   for (const Tensor& argument : arguments) {
-    context->needs_.push_back(is_grad_enabled() && argument.defined() && argument.requires_grad());
+    const bool recorded = is_grad_enabled() && argument.defined();
+    if (recorded) detail::refresh_history("Function", argument);
+    context->needs_.push_back(recorded && argument.requires_grad());
     if (argument.defined()) inputs.push_back(argument);
   }
   Tensors outputs;
@@ -113,13 +116,13 @@ Tensors FunctionContext::run(const std::shared_ptr<FunctionContext>& context, co
   if (std::ranges::count(context->needs_, true) == 0) return outputs;
 
   auto op = std::make_shared<const detail::UserFunction>(context, arguments, outputs);
-  for (const Tensor& input : inputs) detail::require_current_history(op->name(), input);
-  // Each output gets a handle of its own, since `forward` may have returned an argument or a tensor that it keeps.
+  // Each output gets a handle of its own, since `forward` may have returned a tensor that it keeps. One that shares an
+  // argument's memory is copied, or a change in place to either would escape the other's history.
   for (Tensor& output : outputs) {
-    const Tensor returned = std::exchange(output, output.detach());
-    const auto shares_memory = [&](const Tensor& other) { return other.impl()->storage == returned.impl()->storage; };
-    output.impl()->is_view = std::ranges::any_of(inputs, shares_memory);
-    output.impl()->rewrites_seen = detail::storage_of(output).rewrites;
+    const auto shares_memory = [&](const Tensor& other) { return other.impl()->storage == output.impl()->storage; };
+    const Tensor detached = output.detach();
+    const Tensor returned =
+        std::exchange(output, std::ranges::any_of(inputs, shares_memory) ? detached.clone() : detached);
     if (std::ranges::count(inputs, returned.impl(), &Tensor::impl) > 0) continue;
     for (Tensor& saved : context->saved_) {
       if (saved.defined() && saved.impl() == returned.impl()) saved = output;

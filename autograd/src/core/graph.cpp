@@ -114,11 +114,4 @@ Tensors saved_tensors(const std::shared_ptr<Node>& node) {
   return tensors;
 }
 
-void require_current_history(std::string_view op, const Tensor& tensor) {
-  const TensorImpl& impl = *tensor.impl();
-  require<Error>(!impl.is_view || impl.rewrites_seen == impl.storage->rewrites, op,
-                 "this view was taken before its base was changed in place, so its gradient would be wrong; take the "
-                 "view again");
-}
-
 }  // namespace autograd::detail

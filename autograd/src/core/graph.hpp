@@ -60,7 +60,4 @@ void record(std::shared_ptr<const Op> op, TensorSpan inputs, TensorSpan outputs,
 /// What `node` saved, with its history if gradients are being recorded. Throws if it has been freed or changed.
 Tensors saved_tensors(const std::shared_ptr<Node>& node);
 
-/// Throws for a view whose base has been given a new history by a change in place.
-void require_current_history(std::string_view op, const Tensor& tensor);
-
 }  // namespace autograd::detail

@@ -64,7 +64,8 @@ struct TensorImpl {
   Tensor grad{};
 
   bool is_view = false;
-  std::uint64_t rewrites_seen = 0;  ///< The storage's `rewrites` when this view was taken.
+  std::weak_ptr<TensorImpl> base{};  ///< Weak, so that a view keeps no more than the memory alive.
+  std::uint64_t rewrites_seen = 0;   ///< The storage's `rewrites` when this view's history was made.
 };
 
 /// A leaf over `storage`.

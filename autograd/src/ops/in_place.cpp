@@ -5,6 +5,7 @@
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
 #include "autograd/modes.hpp"
+#include "core/view_history.hpp"
 #include "ops/copy.hpp"
 
 namespace autograd {
@@ -52,11 +53,10 @@ void overwrite(std::string_view name, const Tensor& target, Function function, s
 /// and then gives the target that value and its history.
 void overwrite_with_history(std::string_view name, const Tensor& target, Function function,
                             std::vector<Operand> operands) {
-  TensorImpl& impl = *target.impl();
-  require<Error>(!target.is_leaf() || !target.requires_grad(), name,
-                 "a leaf that requires grad cannot be changed in place; use a NoGradGuard");
-  require<Error>(!impl.is_view || impl.storage.use_count() == 1, name,
-                 "a view cannot be changed in place while gradients are recorded; use cat or where, or a NoGradGuard");
+  for (const Tensor& changed : {target, base_of(target)}) {
+    require<Error>(!changed.defined() || !changed.is_leaf() || !changed.requires_grad(), name,
+                   "a leaf that requires grad cannot be changed in place, itself or through a view; use a NoGradGuard");
+  }
 
   // A copy is written as a `where`, so that the old value gets a gradient of zero rather than none.
   if (function == Function::copy) {
@@ -69,31 +69,33 @@ void overwrite_with_history(std::string_view name, const Tensor& target, Functio
   const Tensor value = pointwise(function, operands);
   require_to_hold(name, target, value.dtype());
   const Tensor after = value.to(target.dtype());
-  {
-    const NoGradGuard no_grad;
-    overwrite(name, target, Function::copy, {after});
-  }
-  impl.requires_grad = true;
-  impl.producer = after.impl()->producer;
-  impl.output = after.impl()->output;
-  impl.is_view = false;
-  ++impl.storage->rewrites;
+  take_history(name, target, after);
+  const NoGradGuard no_grad;
+  overwrite(name, target, Function::copy, {after});
 }
 
 }  // namespace
 
+bool records_change(std::string_view op, const Tensor& target, std::span<const Operand> operands) {
+  if (!is_grad_enabled()) return false;
+  const auto is_tracked = [&](const Operand& operand) {
+    if (!operand.tensor().defined()) return false;
+    refresh_history(op, operand.tensor());
+    return operand.tensor().requires_grad();
+  };
+  return is_tracked(target) || is_tracked(base_of(target)) || std::ranges::any_of(operands, is_tracked);
+}
+
 Tensor update(std::string_view op, const Tensor& target, Function function, std::vector<Operand> operands) {
   require(!layout_of(target).is_expanded(), op, "several elements of an expanded tensor share one address; clone it");
-  bool tracked = target.requires_grad();
   for (const Operand& operand : operands) {
     if (operand.scalar()) continue;
     const Shape& shape = operand.tensor().shape();
     require(shape == target.shape() || broadcast(op, target.shape(), shape) == target.shape(), op,
             "expected an operand that broadcasts to {}, got {}", target.shape(), shape);
-    tracked = tracked || operand.tensor().requires_grad();
   }
   const bool loses_gradient = function == Function::copy && !is_floating_point(target.dtype());
-  const bool recorded = is_grad_enabled() && tracked && !loses_gradient;
+  const bool recorded = !loses_gradient && records_change(op, target, operands);
   (recorded ? overwrite_with_history : overwrite)(op, target, function, std::move(operands));
   return target;
 }

@@ -1,7 +1,8 @@
 // The public forms of indexing: their checks, and the way from each to the two ops of index.hpp.
+#include <array>
+
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
-#include "autograd/modes.hpp"
 #include "core/faults.hpp"
 #include "ops/in_place.hpp"
 #include "ops/index.hpp"
@@ -59,7 +60,7 @@ class Writing {
   }
 
   Tensor in_place() const {
-    const bool recorded = is_grad_enabled() && (table_.requires_grad() || slices_.requires_grad());
+    const bool recorded = records_change(op_, table_, std::array{Operand{slices_}});
     const auto overlaps = [&](const Tensor& other) { return other.impl()->storage == table_.impl()->storage; };
     if (recorded || table_.dim() == 0 || !table_.is_contiguous() || partly_reached(indexing_, table_, index_) ||
         overlaps(slices_) || overlaps(index_)) {

@@ -7,6 +7,20 @@ namespace {
 /// Indices that repeat along a row, but not down a column.
 Tensor grid(const Tensor& like) { return ag::tensor({2, 0, 2, 1, 1, 1, 0, 2}, {.device = like.device()}).view({2, 4}); }
 
+Tensor fill_rows(In x) {
+  const Tensor rows = zeros_like(x[0]);
+  for (int i = 0; i < 3; ++i) rows[i].copy_((i == 0 ? x[1] : rows[i - 1].clone()) * x[0][i]);
+  return rows;
+}
+
+Tensor change_through_views(In x) {
+  const Tensor base = x[0] * 1;
+  const Tensor earlier = base.t().slice(0, 1, {}, 2);
+  base.narrow(0, 1, 2).mul_(x[1]);
+  base.select(1, 3).index_add_(0, grid(base)[0], x[1]);
+  return base + earlier.square().sum();
+}
+
 const Cases registered{{
     {"rounding", [](In x) { return x[0] * (x[0].floor() + 2 * x[0].ceil() + 3 * (x[0] * 4).round()); }},
     {"reciprocals", [](In x) { return (x[0].square() + 1).reciprocal() + (x[0].square() + 0.5).rsqrt(); }},
@@ -17,6 +31,8 @@ const Cases registered{{
     {"lerp", [](In x) { return lerp(x[0], x[1], x[2]) + x[0].lerp(x[1], 0.25); }},
     {"masked_fill", [](In x) { return x[0].masked_fill(x[0][0] > 0, 2) + x[0].masked_fill(x[0] < 0, x[1]); }},
     {"more in place", [](In x) { return (x[0] * 1).lerp_(x[1], 0.25).relu_().pow_(2).masked_fill_(x[1] > 0, 3); }},
+    {"rows written in turn", fill_rows},
+    {"changes through views", change_through_views},
     {"clamp_", [](In x) { return (x[0] * 2).clamp_({-1, 1}); }},
 
     {"leaky_relu", [](In x) { return leaky_relu(x[0]) + leaky_relu(x[0], -0.5); }},

@@ -5,6 +5,21 @@ from recording import case, write
 GRID = torch.tensor([[2, 0, 2, 1], [1, 1, 0, 2]])
 
 
+def fill_rows(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    rows = torch.zeros_like(a)
+    for i in range(3):
+        rows[i].copy_((b if i == 0 else rows[i - 1].clone()) * a[i])
+    return rows
+
+
+def change_through_views(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    base = a * 1
+    earlier = base.t()[1::2]
+    base[1:3].mul_(b)
+    base[:, 3].index_add_(0, GRID[0], b)
+    return base + earlier.square().sum()
+
+
 def record_elementwise() -> None:
     case("rounding", lambda a: a * (a.floor() + 2 * a.ceil() + 3 * (a * 4).round()), (8,))
     case("reciprocals", lambda a: (a.square() + 1).reciprocal() + (a.square() + 0.5).rsqrt(), (6,))
@@ -20,6 +35,8 @@ def record_elementwise() -> None:
         (3, 4),
         (4,),
     )
+    case("rows written in turn", fill_rows, (3, 2), (2,))
+    case("changes through views", change_through_views, (3, 4), (4,))
     case("clamp_", lambda a: (a * 2).clamp_(-1, 1), (8,))
 
 
