@@ -128,7 +128,7 @@ def test_the_data_may_move_and_may_not_change():
     assert_refused(train("--resume", "--data", make_data(99)), 1, "for a dataset of 129 examples, and this has 99")
 
 
-def test_a_checkpoint_keeps_the_names_that_version_1_gave_its_metadata():
+def test_a_checkpoint_keeps_the_names_that_version_1_gave_it():
     accuracy(train("--data", make_data(), "--device", "cpu"))
     header, _ = read_safetensors("out/checkpoint.safetensors")
     assert header["__metadata__"] == {
@@ -147,6 +147,7 @@ def test_a_checkpoint_keeps_the_names_that_version_1_gave_its_metadata():
     }
     shapes = {name: entry["shape"] for name, entry in header.items() if name.startswith("metrics/")}
     assert shapes == {"metrics/epochs": [1, 6], "metrics/seconds": [], "metrics/totals": [2]}
+    assert {"optimizer/state.0.momentum_buffer", "optimizer/param_groups.0.lr", "schedule/last_epoch"} < header.keys()
 
 
 if __name__ == "__main__":
