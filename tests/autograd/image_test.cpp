@@ -94,6 +94,9 @@ TEST_CASE("a small file cannot ask for much memory or time", "[files]") {
   CHECK_REFUSED(
       read_bytes("\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x3f\0\0\0\x3f\0\x08\x02\0\0\0\x51\x50\x81\x24\0\0\0\0IDAT"s),
       "bytes cannot hold 16128x16128 pixels");
+  std::string exif = contents(sample_file("exif6.png"));
+  exif[exif.find("eXIf") - 4] = 0x7f;
+  CHECK_REFUSED(read_bytes(exif), "it is cut short");
 
   std::string scans = contents(sample_file("progressive.jpg"));
   const std::size_t last = scans.rfind("\xff\xda");

@@ -3,6 +3,7 @@
 #include <csetjmp>
 #include <new>
 
+#include "io/parse/numbers.hpp"
 #include "io/parse/refusal.hpp"
 #include "io/picture.hpp"
 
@@ -78,7 +79,10 @@ class PngDecoder final : public Decoder, private Handles {
 
   static void supply(png_structp state, png_bytep target, std::size_t count) {
     std::string_view& rest = static_cast<PngDecoder*>(png_get_io_ptr(state))->rest_;
-    if (count > rest.size()) png_error(state, "it is cut short");
+    // libpng allocates the length that an EXIF chunk claims before it reads any of it.
+    const bool starts_chunk = (png_get_io_state(state) & PNG_IO_CHUNK_HDR) != 0;
+    const std::size_t claimed = starts_chunk ? unsigned_from(rest.substr(0, 4), std::endian::big) : 0;
+    if (count + claimed > rest.size()) png_error(state, "it is cut short");
     rest.remove_prefix(rest.copy(reinterpret_cast<char*>(target), count));
   }
 
