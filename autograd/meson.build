@@ -7,6 +7,10 @@ if with_cuda
 else
   autograd_sources += files('src/gpu/absent.cpp')
 endif
+if with_batches
+  autograd_sources = run_command(batcher, 'autograd', autograd_sources, check: true).stdout().strip().split('\n')
+  autograd_cpu_sources = run_command(batcher, 'autograd', autograd_cpu_sources, check: true).stdout().strip().split('\n')
+endif
 
 # What the engine's own files see, and its tests. The headers of kernels/ need no CUDA.
 autograd_includes = include_directories('include', 'src', '../kernels/include')

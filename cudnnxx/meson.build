@@ -61,6 +61,9 @@ cudnnxx_sources = files(
   'src/planner/timer.cpp',
   'src/solvers.cpp',
 )
+if with_batches
+  cudnnxx_sources = run_command(batcher, 'cudnnxx', cudnnxx_sources, check: true).stdout().strip().split('\n')
+endif
 
 # For the library itself and for tests of its insides.
 cudnnxx_private_includes = include_directories('src')

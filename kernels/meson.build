@@ -23,6 +23,9 @@ kernel_sources = files(
   'src/space_to_depth.cu',
   'src/transform_images.cu',
 )
+if with_batches
+  kernel_sources = run_command(batcher, 'kernels', kernel_sources, check: true).stdout().strip().split('\n')
+endif
 kernel_objects = nvcc.process(
   kernel_sources,
   extra_args: ['-I' + meson.current_source_dir() / 'include'],

@@ -16,8 +16,7 @@ programs_common_dep = declare_dependency(
   dependencies: [autograd_dep, cli11_dep],
 )
 
-train_program = executable(
-  'cudnnxx-train',
+train_sources = files(
   'train/curves.cpp',
   'train/data.cpp',
   'train/loop.cpp',
@@ -29,6 +28,13 @@ train_program = executable(
   'train/settings.cpp',
   'train/train.cpp',
   'train/trainer.cpp',
+)
+if with_batches
+  train_sources = run_command(batcher, 'programs', train_sources, check: true).stdout().strip().split('\n')
+endif
+train_program = executable(
+  'cudnnxx-train',
+  train_sources,
   cpp_args: [
     '-DSOURCE_SAMPLE="@0@"'.format(fashion_sample),
     '-DINSTALLED_SAMPLE="@0@"'.format(installed_data / 'fashion-mnist-sample'),

@@ -91,10 +91,10 @@ __global__ void __launch_bounds__(block_size)
   if constexpr (Sums == 3) args.finish<float>(args.twin, totalled_channel(), sums[0], sums[2]);
 }
 
-struct Coefficients {
+struct NormCoefficients {
   Floats of_g, of_x, constant;
 
-  __device__ Coefficients(const ChannelGradient::Norm& norm, const ChannelGrid& grid)
+  __device__ NormCoefficients(const ChannelGradient::Norm& norm, const ChannelGrid& grid)
       : of_g(own(norm.coefficients, grid)),
         of_x(own(norm.coefficients, grid, 1)),
         constant(own(norm.coefficients, grid, 2)) {}
@@ -109,8 +109,8 @@ __global__ void __launch_bounds__(block_size, 2) input_gradient(const ChannelGra
   follow();
   if (own_channel() >= args.grid.channels) return;
   const Gate<With> gate{args.gate, args.grid};
-  const Coefficients norm{args.norm, args.grid};
-  const Coefficients twin{With == Extra::twin ? args.twin : args.norm, args.grid};
+  const NormCoefficients norm{args.norm, args.grid};
+  const NormCoefficients twin{With == Extra::twin ? args.twin : args.norm, args.grid};
   auto* const second = static_cast<T*>(With == Extra::twin ? args.twin.dx : args.y);
   sweep<T, false, With == Extra::twin>(
       args.grid, [&](std::int64_t at) { return incoming<T, With>(args, at); },

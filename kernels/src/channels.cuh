@@ -5,6 +5,7 @@
 
 #include "device.cuh"
 #include "kernels/channel_norm.hpp"
+#include "occupancy.cuh"
 
 namespace kernels::channels {
 
@@ -46,13 +47,8 @@ std::array<dim3, 2> shape_for(Kernel kernel, const ChannelGrid& grid, int most_b
   const std::int64_t tiles = ceil_div(packs, warp_size);
   const auto columns = static_cast<unsigned>(ceil_div(packs, tiles));
   const dim3 block{columns, block_size / columns};
-  int device = 0;
-  int processors = 1;
-  int resident = 1;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device);
-  cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, block_size, 0);
-  const std::int64_t fit = std::max<std::int64_t>(std::min(processors * resident, most_blocks) / tiles, 1);
+  const std::int64_t blocks = std::min<std::int64_t>(resident_blocks(kernel, block), most_blocks);
+  const std::int64_t fit = std::max<std::int64_t>(blocks / tiles, 1);
   // Every block makes the same number of turns.
   const std::int64_t stretches = ceil_div(grid.rows, block.y * depth<T>);
   const std::int64_t parts = ceil_div(stretches, ceil_div(stretches, fit));

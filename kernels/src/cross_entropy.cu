@@ -10,7 +10,7 @@ namespace {
 constexpr int packs_in_flight = 4;
 /// Limits the registers, so that each multiprocessor has 64 KiB of loads in flight.
 template <class T>
-constexpr int resident_blocks = std::is_same_v<T, double> ? 2 : 4;
+constexpr int loss_blocks = std::is_same_v<T, double> ? 2 : 4;
 
 /// Loads the packs at `at`, `at + stride` and so on that start before `end`, and only then calls `body` with each.
 template <class T, class Body>
@@ -76,7 +76,8 @@ struct Sums {
 
 /// One member's part of the elements [first, last): whole aligned packs, and single elements at the two ends.
 template <class T>
-__device__ __forceinline__ Sums<T> scan(const T* logits, std::int64_t first, std::int64_t last, int member, int team) {
+__device__ __forceinline__ Sums<T> scan_logits(const T* logits, std::int64_t first, std::int64_t last, int member,
+                                               int team) {
   constexpr int width = widest<T>;
   const std::int64_t packed_first = std::min(ceil_div(first, width) * width, last);
   const std::int64_t packed_last = std::max(last / width * width, packed_first);
@@ -96,7 +97,7 @@ __device__ __forceinline__ Sums<T> scan(const T* logits, std::int64_t first, std
 
 /// A team takes a row. It is a power of two of threads up to a warp, or the whole block.
 template <class T>
-__global__ void __launch_bounds__(block_size, resident_blocks<T>)
+__global__ void __launch_bounds__(block_size, loss_blocks<T>)
     cross_entropy(const __grid_constant__ CrossEntropy args, int team, IndexFault* fault) {
   using W = Wide<T>;
   constexpr int warps = block_size / warp_size;
@@ -110,8 +111,8 @@ __global__ void __launch_bounds__(block_size, resident_blocks<T>)
     const std::int64_t label = writes ? problem.labels[row] : 0;
     Sums<T> sums;
     if (row < problem.rows && !problem.normalized) {
-      sums =
-          scan(static_cast<const T*>(problem.logits), row * problem.classes, (row + 1) * problem.classes, member, team);
+      sums = scan_logits(static_cast<const T*>(problem.logits), row * problem.classes, (row + 1) * problem.classes,
+                         member, team);
     }
     if (team > 1) sums.share(team < warp_size ? team : warp_size);
     if (team == block_size) {
@@ -165,7 +166,7 @@ __device__ __forceinline__ void differentiate(const CrossEntropyBackward& args, 
 
 /// The logits are one long array here, so that loads are whole and aligned for rows of any length.
 template <class T>
-__global__ void __launch_bounds__(block_size, resident_blocks<T>)
+__global__ void __launch_bounds__(block_size, loss_blocks<T>)
     cross_entropy_backward(const __grid_constant__ CrossEntropyBackward args) {
   constexpr int width = widest<T>;
   constexpr int stride = block_size * width;

@@ -8,7 +8,7 @@
 namespace kernels {
 namespace {
 
-constexpr int width = 8;
+constexpr int logits_width = 8;
 
 /// `__expf` without its three instructions for results below 2^-126, which this kernel has no time for.
 __device__ __forceinline__ float flushed_exp(float x) {
@@ -28,22 +28,22 @@ __global__ void __launch_bounds__(largest_team, 2)
   const std::int64_t first = row * problem.classes;
   const T* const logits = static_cast<const T*>(problem.logits) + first;
   const auto classes = static_cast<int>(problem.classes);
-  const int head = min(static_cast<int>(-first & (width - 1)), classes);
-  const int packs = (classes - head) / width;
+  const int head = min(static_cast<int>(-first & (logits_width - 1)), classes);
+  const int packs = (classes - head) / logits_width;
   const int member = threadIdx.x;
 
   for (int i = member; i < packs; i += largest_team) {
-    __pipeline_memcpy_async(&kept[i], logits + head + (i * width), sizeof(uint4));
+    __pipeline_memcpy_async(&kept[i], logits + head + (i * logits_width), sizeof(uint4));
   }
   __pipeline_commit();
-  const int end_column = member < head ? member : member + (packs * width);
+  const int end_column = member < head ? member : member + (packs * logits_width);
   const auto end = end_column < classes ? load<float, 1>(logits + end_column) : Pack<float, 1>{};
   auto rule = args.backward.row<T>(row, {});
   __pipeline_wait_prior(0);
 
   const auto each = [&](const auto& visit) {
     for (int i = member; i < packs; i += largest_team) {
-      visit(head + (i * width), load<float, width>(reinterpret_cast<const T*>(&kept[i])));
+      visit(head + (i * logits_width), load<float, logits_width>(reinterpret_cast<const T*>(&kept[i])));
     }
     if (end_column < classes) visit(end_column, end);
   };
@@ -104,7 +104,7 @@ std::int64_t shared_memory_limit() {
 void launch(const CrossEntropyStep& args, const Queue& queue) {
   constexpr const char* name = "cross-entropy step";
   const Classification& problem = args.forward.problem;
-  const std::int64_t bytes = problem.classes / width * sizeof(uint4);
+  const std::int64_t bytes = problem.classes / logits_width * sizeof(uint4);
   const std::int64_t limit = shared_memory_limit();
   if (bytes > limit || problem.rows == 0 || problem.rows > INT32_MAX) {
     launch(args.forward, queue);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int warps = 4;
 /// The loads that a warp has in flight, of indices or of slices.
-constexpr int batch = 8;
+constexpr int ids_at_once = 8;
 
 /// Adds slices to one strip of the table. A run of one index, as a frequent token gives, stays in registers.
 template <class T, int Width>
@@ -28,17 +28,17 @@ struct Strip {
 
   __device__ __forceinline__ void add(const std::int64_t* positions, int count) {
     if (column >= args.size) return;
-    for (int first = 0; first < count; first += batch) {
-      Pack<T, Width> slices[batch];
-      std::int64_t rows[batch];
+    for (int first = 0; first < count; first += ids_at_once) {
+      Pack<T, Width> slices[ids_at_once];
+      std::int64_t rows[ids_at_once];
 #pragma unroll
-      for (int k = 0; k < batch; ++k) {
+      for (int k = 0; k < ids_at_once; ++k) {
         const std::int64_t position = positions[min(first + k, count - 1)];
         slices[k] = load<T, Width>(static_cast<const T*>(args.slices) + (position * args.size) + column);
         rows[k] = args.indices[position];
       }
 #pragma unroll
-      for (int k = 0; k < batch; ++k) {
+      for (int k = 0; k < ids_at_once; ++k) {
         if (first + k >= count) break;
         if (rows[k] != row) {
           put_back();
@@ -54,7 +54,7 @@ struct Strip {
 
 template <class T, int Width>
 __global__ void __launch_bounds__(warps* warp_size) embedding_backward(const __grid_constant__ EmbeddingBackward args) {
-  __shared__ std::int64_t lists[warps][(batch + 1) * warp_size];
+  __shared__ std::int64_t lists[warps][(ids_at_once + 1) * warp_size];
   std::int64_t* const waiting = lists[threadIdx.y];
   const unsigned lane = threadIdx.x;
   const std::int64_t owner = (blockIdx.y * warps) + threadIdx.y;
@@ -62,21 +62,21 @@ __global__ void __launch_bounds__(warps* warp_size) embedding_backward(const __g
 
   Strip<T, Width> strip{args, ((std::int64_t{blockIdx.x} * warp_size) + lane) * Width};
   int count = 0;
-  for (std::int64_t first = 0; first < args.count; first += batch * warp_size) {
-    std::int64_t indices[batch];
+  for (std::int64_t first = 0; first < args.count; first += ids_at_once * warp_size) {
+    std::int64_t indices[ids_at_once];
 #pragma unroll
-    for (int k = 0; k < batch; ++k) {
+    for (int k = 0; k < ids_at_once; ++k) {
       const std::int64_t position = first + (k * warp_size) + lane;
       indices[k] = position < args.count ? args.indices[position] : -1;
     }
 #pragma unroll
-    for (int k = 0; k < batch; ++k) {
+    for (int k = 0; k < ids_at_once; ++k) {
       const bool owned = (indices[k] & low_bits) == owner && args.counts(indices[k]);
       const unsigned found = __ballot_sync(~0U, owned);
       if (owned) waiting[count + __popc(found & ((1U << lane) - 1))] = first + (k * warp_size) + lane;
       count += __popc(found);
     }
-    if (count < warp_size && first + (batch * warp_size) < args.count) continue;
+    if (count < warp_size && first + (ids_at_once * warp_size) < args.count) continue;
     __syncwarp();
     strip.add(waiting, count);
     __syncwarp();

@@ -8,9 +8,9 @@
 namespace kernels {
 namespace {
 
-constexpr int width = 8;
+constexpr int pool_width = 8;
 
-/// A thread's place in a (batch, rows, columns, channels / width) grid.
+/// A thread's place in a (batch, rows, columns, channels / pool_width) grid.
 struct Cell {
   std::int64_t image;
   int row;
@@ -21,7 +21,7 @@ struct Cell {
 __device__ Cell cell_of(unsigned item, unsigned rows, unsigned columns, unsigned packs) {
   const unsigned pixel = item / packs;
   const unsigned line = pixel / columns;
-  return {line / rows, static_cast<int>(line % rows), static_cast<int>(pixel % columns), item % packs * width};
+  return {line / rows, static_cast<int>(line % rows), static_cast<int>(pixel % columns), item % packs * pool_width};
 }
 
 __device__ bool inside(int row, int column, unsigned rows, unsigned columns) {
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(block_size) halving_max_pool(const __grid_cons
   const Window& rows = args.shape.windows[1];
   const Window& columns = args.shape.windows[2];
   const std::int64_t channels = args.shape.channels;
-  const Cell at = cell_of(item, rows.output, columns.output, channels / width);
+  const Cell at = cell_of(item, rows.output, columns.output, channels / pool_width);
   const int top = (2 * at.row) - rows.padding;
   const int left = (2 * at.column) - columns.padding;
   const T* const image =
@@ -69,9 +69,9 @@ __global__ void __launch_bounds__(block_size) halving_max_pool(const __grid_cons
   auto flip = repeat<4>(0U);
   auto open = repeat<4>(~0U);
   if (args.scale != nullptr) {
-    const auto scale = load<float, width>(static_cast<const float*>(args.scale) + at.channel);
+    const auto scale = load<float, pool_width>(static_cast<const float*>(args.scale) + at.channel);
 #pragma unroll
-    for (int lane = 0; lane < width; ++lane) {
+    for (int lane = 0; lane < pool_width; ++lane) {
       if (scale.lanes[lane] < 0) flip.lanes[lane / 2] |= 0x8000U << (16 * (lane % 2));
       if (scale.lanes[lane] == 0) open.lanes[lane / 2] &= ~(0xffffU << (16 * (lane % 2)));
     }
@@ -111,9 +111,9 @@ __global__ void __launch_bounds__(block_size)
   const Window& rows = args.shape.windows[1];
   const Window& columns = args.shape.windows[2];
   const std::int64_t channels = args.shape.channels;
-  const Cell at = cell_of(item, cells(rows), cells(columns), channels / width);
+  const Cell at = cell_of(item, cells(rows), cells(columns), channels / pool_width);
 
-  Pack<T, width> dy[span * span]{};
+  Pack<T, pool_width> dy[span * span]{};
   uint2 winners[span * span]{};
 #pragma unroll
   for (int back = 0; back < span * span; ++back) {
@@ -121,12 +121,12 @@ __global__ void __launch_bounds__(block_size)
     const int column = at.column - (back % span);
     if (!inside(row, column, rows.output, columns.output)) continue;
     const std::int64_t from = (((((at.image * rows.output) + row) * columns.output) + column) * channels) + at.channel;
-    dy[back] = *reinterpret_cast<const Pack<T, width>*>(static_cast<const T*>(args.dy) + from);
+    dy[back] = *reinterpret_cast<const Pack<T, pool_width>*>(static_cast<const T*>(args.dy) + from);
     winners[back] = *reinterpret_cast<const uint2*>(static_cast<const std::uint8_t*>(args.winners) + from);
   }
 
   std::int64_t places[4];  // Of the cell's pixels in x and dx; -1 for padding.
-  Pack<T, width> x[4]{};
+  Pack<T, pool_width> x[4]{};
 #pragma unroll
   for (int pixel = 0; pixel < 4; ++pixel) {
     const int row = (2 * at.row) + (pixel / 2) - rows.padding;
@@ -134,20 +134,21 @@ __global__ void __launch_bounds__(block_size)
     const std::int64_t place = (((((at.image * rows.input) + row) * columns.input) + column) * channels) + at.channel;
     places[pixel] = inside(row, column, rows.input, columns.input) ? place : -1;
     if (Normalises && places[pixel] >= 0)
-      x[pixel] = *reinterpret_cast<const Pack<T, width>*>(static_cast<const T*>(args.x) + place);
+      x[pixel] = *reinterpret_cast<const Pack<T, pool_width>*>(static_cast<const T*>(args.x) + place);
   }
-  const auto coefficients = Normalises ? Coefficients<float, width>{args, at.channel} : Coefficients<float, width>{};
+  const auto coefficients =
+      Normalises ? Coefficients<float, pool_width>{args, at.channel} : Coefficients<float, pool_width>{};
 
 #pragma unroll
   for (int pixel = 0; pixel < 4; ++pixel) {
-    auto sum = repeat<width>(0.0F);
+    auto sum = repeat<pool_width>(0.0F);
 #pragma unroll
     for (int back = (span * span) - 1; back >= 0; --back) {
       const int i = (pixel / 2) + (2 * (back / span));
       const int j = (pixel % 2) + (2 * (back % span));
       if (i >= Size || j >= Size) continue;
 #pragma unroll
-      for (int lane = 0; lane < width; ++lane) {
+      for (int lane = 0; lane < pool_width; ++lane) {
         const auto winner =
             static_cast<int>(((lane < 4 ? winners[back].x : winners[back].y) >> (8 * (lane % 4))) & 0xffU);
         if (winner == (i * Size) + j) sum.lanes[lane] += convert<float>(dy[back].lanes[lane]);
@@ -162,7 +163,7 @@ __global__ void __launch_bounds__(block_size)
 template <class Args, class Pick>
 void start_halving(const char* name, const Args& args, std::int64_t pixels, const Queue& queue, const Pick& pick) {
   const Pooling& shape = args.shape;
-  const auto items = static_cast<unsigned>(shape.batch * pixels * (shape.channels / width));
+  const auto items = static_cast<unsigned>(shape.batch * pixels * (shape.channels / pool_width));
   const auto for_type = [&](auto tag) {
     return shape.windows[2].size == 2 ? pick(tag, std::integral_constant<int, 2>{})
                                       : pick(tag, std::integral_constant<int, 3>{});
@@ -180,7 +181,7 @@ bool halves(const Pooling& shape) {
   };
   return (shape.type == Type::float16 || shape.type == Type::bfloat16) && depth == Window{} && steps_by_two(rows) &&
          steps_by_two(columns) && rows.size == columns.size && (rows.size == 2 || rows.size == 3) &&
-         shape.batch * shape.input().count() * (shape.channels / width) <= INT32_MAX;
+         shape.batch * shape.input().count() * (shape.channels / pool_width) <= INT32_MAX;
 }
 
 void launch_halving(const MaxPool& args, const Queue& queue) {

@@ -11,9 +11,9 @@ constexpr std::int64_t per_block = 4 * block_size * widest<T>;
 
 /// As many as fit without spilling registers.
 template <class T>
-constexpr int resident_blocks = Narrow<T>                  ? 4
-                                : std::is_same_v<T, float> ? 5
-                                                           : 3;
+constexpr int update_blocks = Narrow<T>                  ? 4
+                              : std::is_same_v<T, float> ? 5
+                                                         : 3;
 
 struct SettingsList {
   Update::Settings of[batch_capacity];
@@ -71,7 +71,7 @@ __device__ __forceinline__ void update_pack(const Step<Wide<T>>& step, const Upd
 }
 
 template <class T>
-__global__ void __launch_bounds__(block_size, resident_blocks<T>)
+__global__ void __launch_bounds__(block_size, update_blocks<T>)
     update(const __grid_constant__ Batch<Update::Arrays> batch, const Step<Wide<T>>* steps) {
   constexpr int width = widest<T>;
   const auto piece = batch.piece();

@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "occupancy.cuh"
 #include "rows.cuh"
 
 namespace kernels {
@@ -48,18 +49,6 @@ __global__ void __launch_bounds__(sum_columns* sum_strands)
   if (threadIdx.y != 0 || column >= length) return;
   for (int strand = 1; strand < sum_strands; ++strand) sum += strands[strand][threadIdx.x];
   store_at(output, column, Pack<T, 1>{{sum}});
-}
-
-/// How many blocks of `kernel` the current GPU runs at once.
-template <class Kernel>
-std::int64_t resident_blocks(Kernel kernel, dim3 block) {
-  int device = 0;
-  int processors = 0;
-  int each = 0;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device);
-  cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, static_cast<int>(block.x * block.y), 0);
-  return std::max(processors * each, 1);
 }
 
 template <class T, int Width, int Held, Type Residual = Type::float32, Type Branch = Type::float32, class Call>

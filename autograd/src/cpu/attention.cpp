@@ -13,7 +13,7 @@
 namespace autograd::detail::cpu {
 namespace {
 
-using Pass = AttentionCall::Pass;
+using AttentionPass = AttentionCall::Pass;
 
 /// One head of an array as a packed matrix.
 template <class T>
@@ -70,7 +70,7 @@ std::vector<T> weights_of(const AttentionCall& call, const Head<T>& q, const Hea
     for (std::int64_t j = 0; j < seen; ++j) sum += row[j] = std::exp(row[j] - top);
     const auto factor = static_cast<T>(sum == 0 ? 0 : 1 / sum);
     for (std::int64_t j = 0; j < keys; ++j) row[j] = j < seen ? row[j] * factor : 0;
-    if (p.pass == Pass::training) {
+    if (p.pass == AttentionPass::training) {
       static_cast<T*>(call.log_sum_exp)[(((batch * p.q.sizes[1]) + head) * queries) + i] =
           sum == 0 ? top : top + static_cast<T>(std::log(sum));
     }
@@ -110,7 +110,7 @@ void attend(const AttentionCall& call, std::int64_t batch, std::int64_t shared) 
   for (std::int64_t head = shared * group; head < (shared + 1) * group; ++head) {
     const Head<T> q = Head<T>{p, p.q, batch, head}.read(call.q);
     const std::vector<T> weights = weights_of(call, q, k, batch, head);
-    if (p.pass != Pass::backward) {
+    if (p.pass != AttentionPass::backward) {
       Head<T> y{p, p.y, batch, head};
       y.add_product({weights.data(), keys}, v.matrix(), keys);
       y.write(call.y);
@@ -124,7 +124,7 @@ void attend(const AttentionCall& call, std::int64_t batch, std::int64_t shared) 
     dq.add_product({dscores.data(), keys}, k.matrix(), keys);
     dq.write(call.dq);
   }
-  if (p.pass != Pass::backward) return;
+  if (p.pass != AttentionPass::backward) return;
   dk.write(call.dk);
   dv.write(call.dv);
 }

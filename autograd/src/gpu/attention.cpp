@@ -7,7 +7,7 @@
 namespace autograd::detail::gpu {
 namespace {
 
-using Pass = AttentionCall::Pass;
+using AttentionPass = AttentionCall::Pass;
 
 template <class T, cx::AttentionFeatures Features>
 cx::AttentionDescriptor<T, Features> describe_attention(const AttentionCall::Problem& p) {
@@ -66,7 +66,7 @@ Runner<AttentionCall> plan_with(Context& context, const AttentionCall::Problem& 
   // Each engine takes a second to compile, so they are not timed. As in PyTorch, only convolutions are limited.
   const cx::Policy policy{.deterministic = context.policy().deterministic, .cache = context.policy().cache};
   const auto y = [count = p.y.span()](auto* data) { return span_of<T>(data, count); };
-  if (p.pass == Pass::inference) {
+  if (p.pass == AttentionPass::inference) {
     return runner_for(context, cx::try_plan_inference(context.cudnn(), attention, policy), [y](const auto& call) {
       return operands<cx::AttentionInferenceOperands<T, Features>, T, Features>(call, y(call.y));
     });
@@ -77,7 +77,7 @@ Runner<AttentionCall> plan_with(Context& context, const AttentionCall::Problem& 
   const auto saved = [count = p.q.sizes[0] * p.q.sizes[1] * p.q.sizes[2]](const AttentionCall& call) {
     return span_of<float>(call.log_sum_exp, count);
   };
-  if (p.pass == Pass::training) {
+  if (p.pass == AttentionPass::training) {
     return runner_for(context, cx::try_plan_training(context.cudnn(), attention, policy), [=](const auto& call) {
       return operands<cx::AttentionTrainingOperands<T, Features>, T, Features>(call, seed(call), seed(call), y(call.y),
                                                                                saved(call));

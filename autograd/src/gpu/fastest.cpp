@@ -5,17 +5,12 @@
 #include <vector>
 
 #include "autograd/error.hpp"
+#include "gpu/event.hpp"
 
 namespace autograd::detail::gpu {
 namespace {
 
 constexpr const char* action = "timing kernels";
-
-Owned<cudaEvent_t, cudaEventDestroy> make_event() {
-  cudaEvent_t event = nullptr;
-  cx::check(cudaEventCreate(&event), action);
-  return Owned<cudaEvent_t, cudaEventDestroy>{event};
-}
 
 }  // namespace
 
@@ -25,8 +20,8 @@ std::size_t fastest(Context& context, std::size_t count, const std::function<voi
   cx::check(cudaStreamIsCapturing(context.stream(), &capture), action);
   if (capture != cudaStreamCaptureStatusNone) return 0;
 
-  const auto start = make_event();
-  const auto stop = make_event();
+  const auto start = make_event(cudaEventDefault);
+  const auto stop = make_event(cudaEventDefault);
   const auto milliseconds = [&](std::size_t i) {
     // The first launch loads the kernel, and keeps the GPU busy while the timed ones are queued.
     launch(i);

@@ -8,15 +8,15 @@ namespace autograd::detail::gpu {
 namespace {
 
 using cx::fused::Residual;
-using cx::graph::Activation;
 
 void run_unfused(const FusedConvolutionCall& call) { call.unfused(); }
 
 template <class T, Residual R>
 Runner<FusedConvolutionCall> plan_fused(Context& context, const FusedConvolutionCall::Problem& problem) {
   const ConvolutionDescriptors<T, 2> described{problem};
-  const auto graph = cx::fused::bias_activation<R>(described.convolution, described.input, described.filter,
-                                                   problem.relu ? Activation::relu() : Activation::identity());
+  const auto graph =
+      cx::fused::bias_activation<R>(described.convolution, described.input, described.filter,
+                                    problem.relu ? cx::graph::Activation::relu() : cx::graph::Activation::identity());
   const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, context.policy());
   if (!planned) return run_unfused;
 

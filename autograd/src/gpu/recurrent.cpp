@@ -7,11 +7,11 @@
 namespace autograd::detail::gpu {
 namespace {
 
-using Pass = RecurrentCall::Pass;
+using RecurrentPass = RecurrentCall::Pass;
 
 /// Gives a call's pointers their types and lengths.
 template <class T, cx::RnnCell Cell>
-struct Spans {
+struct RecurrentSpans {
   cx::RnnSizes sizes;
   RecurrentCall::Plan plan;
 
@@ -68,18 +68,18 @@ Runner<RecurrentCall> plan(Context& context, const RecurrentCall::Problem& probl
   const cx::HandleView handle = context.cudnn();
   const cx::Policy policy{.deterministic = context.policy().deterministic, .allow_tf32 = context.policy().allow_tf32};
   const cx::RnnWeightLayout layout = rnn.weights(handle);
-  const Spans<T, Cell> as{rnn.sizes(),
-                          {true, static_cast<std::int64_t>(layout.size), weight_offsets(r, layout),
-                           static_cast<std::int64_t>(rnn.reserve_size(handle))}};
+  const RecurrentSpans<T, Cell> as{rnn.sizes(),
+                                   {true, static_cast<std::int64_t>(layout.size), weight_offsets(r, layout),
+                                    static_cast<std::int64_t>(rnn.reserve_size(handle))}};
   using Arrays = RecurrentCall::Arrays;
 
-  if (problem.pass == Pass::inference) {
+  if (problem.pass == RecurrentPass::inference) {
     return runner_for(context, as.plan, cx::plan_inference(handle, rnn, policy), [as](const auto&, const Arrays& v) {
       return cx::RnnInferenceOperands<T, Cell>{as.x(v.x), as.h(v.hx), as.c(v.cx), as.weights(v.weights),
                                                as.y(v.y), as.h(v.hy), as.c(v.cy)};
     });
   }
-  if (problem.pass == Pass::training) {
+  if (problem.pass == RecurrentPass::training) {
     return runner_for(
         context, as.plan, cx::plan_training(handle, rnn, policy), [as](const auto& call, const Arrays& v) {
           return cx::RnnTrainingOperands<T, Cell>{as.x(v.x),   as.h(v.hx), as.c(v.cx), as.weights(v.weights),

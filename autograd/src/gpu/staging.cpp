@@ -1,17 +1,9 @@
 #include "gpu/staging.hpp"
 
-#include "gpu/context.hpp"
+#include "gpu/event.hpp"
 
 namespace autograd::detail::gpu {
 namespace {
-
-using Event = Owned<cudaEvent_t, cudaEventDestroy>;
-
-Event make_event() {
-  cudaEvent_t event = nullptr;
-  cx::check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "making an event");
-  return Event{event};
-}
 
 /// A fresh tensor's block may still be in use by work on the main stream, so the side stream cannot write to it. It
 /// writes to a landing area, and the main stream copies from there at the speed of device memory.

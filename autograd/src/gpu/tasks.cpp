@@ -4,22 +4,14 @@
 
 #include <map>
 
-#include "gpu/context.hpp"
+#include "gpu/event.hpp"
 
 namespace autograd::detail::gpu {
 namespace {
 
-using Event = Owned<cudaEvent_t, cudaEventDestroy>;
-
-Event make_event(unsigned flags) {
-  cudaEvent_t event = nullptr;
-  cx::check(cudaEventCreateWithFlags(&event, flags), "making an event");
-  return Event{event};
-}
-
 /// The end of what `stream` has been given so far.
 Event mark(cudaStream_t stream) {
-  Event event = make_event(cudaEventDisableTiming);
+  Event event = make_event();
   cx::check(cudaEventRecord(event.get(), stream), "recording an event");
   return event;
 }

@@ -5,7 +5,7 @@
 namespace autograd {
 namespace {
 
-using detail::Function;
+using Elementwise = kernels::Function;
 using detail::pointwise;
 
 const Tensor& real(std::string_view op, const Tensor& input) {
@@ -16,22 +16,22 @@ const Tensor& real(std::string_view op, const Tensor& input) {
 }  // namespace
 
 Tensor leaky_relu(const Tensor& input, double negative_slope) {
-  return pointwise(Function::leaky_relu, {real("leaky_relu", input), negative_slope});
+  return pointwise(Elementwise::leaky_relu, {real("leaky_relu", input), negative_slope});
 }
 
-Tensor elu(const Tensor& input, double alpha) { return pointwise(Function::elu, {real("elu", input), alpha}); }
+Tensor elu(const Tensor& input, double alpha) { return pointwise(Elementwise::elu, {real("elu", input), alpha}); }
 
 Tensor gelu(const Tensor& input, GeluOptions options) {
-  return pointwise(options.approximate == Approximate::tanh ? Function::gelu_tanh : Function::gelu,
+  return pointwise(options.approximate == Approximate::tanh ? Elementwise::gelu_tanh : Elementwise::gelu,
                    {real("gelu", input)});
 }
 
-Tensor silu(const Tensor& input) { return pointwise(Function::silu, {real("silu", input)}); }
+Tensor silu(const Tensor& input) { return pointwise(Elementwise::silu, {real("silu", input)}); }
 
 Tensor softplus(const Tensor& input, SoftplusOptions options) {
-  return pointwise(Function::softplus, {real("softplus", input), options.beta, options.threshold});
+  return pointwise(Elementwise::softplus, {real("softplus", input), options.beta, options.threshold});
 }
 
-Tensor logsigmoid(const Tensor& input) { return pointwise(Function::logsigmoid, {real("logsigmoid", input)}); }
+Tensor logsigmoid(const Tensor& input) { return pointwise(Elementwise::logsigmoid, {real("logsigmoid", input)}); }
 
 }  // namespace autograd

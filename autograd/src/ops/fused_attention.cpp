@@ -12,7 +12,7 @@
 namespace autograd::detail {
 namespace {
 
-using Pass = AttentionCall::Pass;
+using AttentionPass = AttentionCall::Pass;
 
 /// A dimension of size 1 gets the stride that it would have if it were packed outside the later ones.
 AttentionCall::Array array_of(const Layout& layout) {
@@ -33,7 +33,7 @@ Layout output_layout(const Layout& q, const Layout& v) {
   return dense({q.shape[0], q.shape[1], q.shape[2], v.shape[3]}, order, q.dtype, q.device);
 }
 
-AttentionCall::Problem problem_of(Pass pass, const AttentionSettings& settings, TensorSpan inputs) {
+AttentionCall::Problem problem_of(AttentionPass pass, const AttentionSettings& settings, TensorSpan inputs) {
   const Layout& q = layout_of(inputs[0]);
   return {.pass = pass,
           .dtype = q.dtype,
@@ -48,7 +48,7 @@ AttentionCall::Problem problem_of(Pass pass, const AttentionSettings& settings, 
           .dropout = settings.dropout};
 }
 
-AttentionCall call_of(Pass pass, const AttentionSettings& settings, TensorSpan inputs) {
+AttentionCall call_of(AttentionPass pass, const AttentionSettings& settings, TensorSpan inputs) {
   Dealer dealer{inputs};
   return {.problem = problem_of(pass, settings, inputs),
           .q = data_of(dealer.next()),
@@ -109,7 +109,7 @@ std::vector<Result> Attention::infer(TensorSpan inputs) const {
 }
 
 void Attention::run(TensorSpan inputs, TensorSpan outputs) const {
-  AttentionCall call = call_of(training ? Pass::training : Pass::inference, settings, inputs);
+  AttentionCall call = call_of(training ? AttentionPass::training : AttentionPass::inference, settings, inputs);
   call.y = data_of(outputs[0]);
   if (training) call.log_sum_exp = data_of(outputs[1]);
   launch(outputs[0].device(), call);
@@ -151,7 +151,7 @@ std::vector<Result> AttentionBackward::infer(TensorSpan inputs) const {
 void AttentionBackward::run(TensorSpan inputs, TensorSpan outputs) const {
   const TensorSpan results = inputs.last(3);
   const Tensors grads = gradients_in(outputs, inputs.first(3));
-  AttentionCall call = call_of(Pass::backward, settings, inputs);
+  AttentionCall call = call_of(AttentionPass::backward, settings, inputs);
   call.y = data_of(results[0]);
   call.log_sum_exp = data_of(results[1]);
   call.dy = data_of(results[2]);
@@ -168,14 +168,16 @@ Tensor try_fused_attention(const Tensor& q, const Tensor& k, const Tensor& v, co
   if (q.device().is_cuda() && !suits_cudnn) return {};
 
   Tensors inputs = present({readable(q), readable(k), readable(v), bias.defined() ? packed(bias) : bias});
-  const auto has = [&](Pass pass) {
+  const auto has = [&](AttentionPass pass) {
     bool supported = false;
     launch(q.device(), AttentionCall{problem_of(pass, settings, inputs), &supported});
     return supported;
   };
   const bool needs_gradient = is_grad_enabled() && std::ranges::any_of(inputs, &Tensor::requires_grad);
   const bool training = needs_gradient || settings.dropout > 0;
-  if ((needs_gradient && !has(Pass::backward)) || !has(training ? Pass::training : Pass::inference)) return {};
+  if ((needs_gradient && !has(AttentionPass::backward)) ||
+      !has(training ? AttentionPass::training : AttentionPass::inference))
+    return {};
 
   if (settings.dropout > 0) inputs.push_back(randint(std::int64_t{1} << 62U, {1}, {.device = q.device()}));
   return apply_one(Attention{settings, training}, inputs);

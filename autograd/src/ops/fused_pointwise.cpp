@@ -9,7 +9,7 @@
 namespace autograd::detail {
 namespace {
 
-std::string name_of(const std::vector<Formula::Node>& nodes) {
+std::string fused_name(const std::vector<Formula::Node>& nodes) {
   constexpr std::size_t most = 6;
   std::vector<std::string> names;
   for (std::size_t i = 0; i < std::min(nodes.size(), most); ++i)
@@ -24,7 +24,7 @@ FusedPointwise::FusedPointwise(std::vector<Formula::Node> nodes, std::vector<Out
     : formula_{std::move(nodes)},
       outputs_(std::move(outputs)),
       read_count_(static_cast<std::ptrdiff_t>(read_count)),
-      name_(name_of(formula_.nodes)) {
+      name_(fused_name(formula_.nodes)) {
   for (const Output& output : outputs_) formula_.outputs.push_back(output.node);
 }
 

@@ -102,49 +102,51 @@ Tensor update(std::string_view op, const Tensor& target, Function function, std:
 
 }  // namespace detail
 
-using detail::Function;
+using Elementwise = kernels::Function;
 using detail::require;
 using detail::update;
 
 // NOLINTBEGIN(*-identifier-naming)
 Tensor Tensor::copy_(const Tensor& source) const {
-  return update("copy_", *this, Function::copy, {source.to(device())});
+  return update("copy_", *this, Elementwise::copy, {source.to(device())});
 }
-Tensor Tensor::fill_(Scalar value) const { return update("fill_", *this, Function::copy, {value}); }
-Tensor Tensor::add_(const Operand& other) const { return update("add_", *this, Function::add, {*this, other}); }
-Tensor Tensor::sub_(const Operand& other) const { return update("sub_", *this, Function::sub, {*this, other}); }
-Tensor Tensor::mul_(const Operand& other) const { return update("mul_", *this, Function::mul, {*this, other}); }
-Tensor Tensor::div_(const Operand& other) const { return update("div_", *this, Function::div, {*this, other}); }
-Tensor Tensor::pow_(const Operand& exponent) const { return update("pow_", *this, Function::pow, {*this, exponent}); }
-Tensor Tensor::relu_() const { return update("relu_", *this, Function::relu, {*this}); }
+Tensor Tensor::fill_(Scalar value) const { return update("fill_", *this, Elementwise::copy, {value}); }
+Tensor Tensor::add_(const Operand& other) const { return update("add_", *this, Elementwise::add, {*this, other}); }
+Tensor Tensor::sub_(const Operand& other) const { return update("sub_", *this, Elementwise::sub, {*this, other}); }
+Tensor Tensor::mul_(const Operand& other) const { return update("mul_", *this, Elementwise::mul, {*this, other}); }
+Tensor Tensor::div_(const Operand& other) const { return update("div_", *this, Elementwise::div, {*this, other}); }
+Tensor Tensor::pow_(const Operand& exponent) const {
+  return update("pow_", *this, Elementwise::pow, {*this, exponent});
+}
+Tensor Tensor::relu_() const { return update("relu_", *this, Elementwise::relu, {*this}); }
 
 Tensor Tensor::clamp_(const ClampOptions& options) const {
   const auto [low, high] = detail::clamp_bounds("clamp_", *this, options);
-  return update("clamp_", *this, Function::clamp, {*this, low, high});
+  return update("clamp_", *this, Elementwise::clamp, {*this, low, high});
 }
 
 Tensor Tensor::lerp_(const Operand& end, const Operand& weight) const {
-  return update("lerp_", *this, Function::lerp, {*this, end, weight});
+  return update("lerp_", *this, Elementwise::lerp, {*this, end, weight});
 }
 
 Tensor Tensor::masked_fill_(const Tensor& mask, const Operand& value) const {
   constexpr std::string_view op = "masked_fill_";
-  return update(op, *this, Function::where, {mask, detail::fill_value(op, *this, mask, value), *this});
+  return update(op, *this, Elementwise::where, {mask, detail::fill_value(op, *this, mask, value), *this});
 }
 
 Tensor Tensor::uniform_(double from, double to) const {
   require(from <= to, "uniform_", "expected from <= to, got {} and {}", from, to);
-  return update("uniform_", *this, Function::copy, {rand(shape(), {dtype(), device()}).mul_(to - from).add_(from)});
+  return update("uniform_", *this, Elementwise::copy, {rand(shape(), {dtype(), device()}).mul_(to - from).add_(from)});
 }
 
 Tensor Tensor::normal_(double mean, double std) const {
   require(std >= 0, "normal_", "expected std >= 0, got {}", std);
-  return update("normal_", *this, Function::copy, {randn(shape(), {dtype(), device()}).mul_(std).add_(mean)});
+  return update("normal_", *this, Elementwise::copy, {randn(shape(), {dtype(), device()}).mul_(std).add_(mean)});
 }
 
 Tensor Tensor::bernoulli_(double p) const {
   require(p >= 0 && p <= 1, "bernoulli_", "expected p in [0, 1], got {}", p);
-  return update("bernoulli_", *this, Function::copy, {rand(shape(), {.device = device()}) < p});
+  return update("bernoulli_", *this, Elementwise::copy, {rand(shape(), {.device = device()}) < p});
 }
 // NOLINTEND(*-identifier-naming)
 

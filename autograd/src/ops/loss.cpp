@@ -53,7 +53,7 @@ Tensor huber(const Tensor& difference, double delta) {
 }
 
 /// Its gradient is not that of the clamped logarithms, which would leave a wholly wrong answer without one.
-struct ClampedBinaryCrossEntropy : Function<ClampedBinaryCrossEntropy> {
+struct ClampedBinaryCrossEntropy : autograd::Function<ClampedBinaryCrossEntropy> {
   static Tensor held(const Tensor& logarithm) { return logarithm.clamp({.min = -100}); }
 
   Tensor forward(const Tensor& x, const Tensor& y) {

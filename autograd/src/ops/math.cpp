@@ -8,7 +8,7 @@
 
 namespace autograd {
 
-using detail::Function;
+using Elementwise = kernels::Function;
 using detail::pointwise;
 using detail::require;
 
@@ -16,7 +16,7 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-Tensor to_whole(Function function, const Tensor& input) {
+Tensor to_whole(Elementwise function, const Tensor& input) {
   return is_floating_point(input.dtype()) ? pointwise(function, {input}) : input.clone();
 }
 
@@ -49,57 +49,57 @@ Operand detail::fill_value(std::string_view op, const Tensor& input, const Tenso
   return value.scalar()->integer();
 }
 
-Tensor operator-(const Tensor& input) { return pointwise(Function::neg, {input}); }
-Tensor abs(const Tensor& input) { return pointwise(Function::abs, {input}); }
-Tensor sign(const Tensor& input) { return pointwise(Function::sign, {input}); }
-Tensor square(const Tensor& input) { return pointwise(Function::square, {input}); }
-Tensor relu(const Tensor& input) { return pointwise(Function::relu, {input}); }
-Tensor reciprocal(const Tensor& input) { return pointwise(Function::reciprocal, {input}); }
-Tensor exp(const Tensor& input) { return pointwise(Function::exp, {input}); }
-Tensor expm1(const Tensor& input) { return pointwise(Function::expm1, {input}); }
-Tensor log(const Tensor& input) { return pointwise(Function::log, {input}); }
-Tensor log1p(const Tensor& input) { return pointwise(Function::log1p, {input}); }
-Tensor sqrt(const Tensor& input) { return pointwise(Function::sqrt, {input}); }
-Tensor rsqrt(const Tensor& input) { return pointwise(Function::rsqrt, {input}); }
-Tensor sin(const Tensor& input) { return pointwise(Function::sin, {input}); }
-Tensor cos(const Tensor& input) { return pointwise(Function::cos, {input}); }
-Tensor tanh(const Tensor& input) { return pointwise(Function::tanh, {input}); }
-Tensor erf(const Tensor& input) { return pointwise(Function::erf, {input}); }
-Tensor sigmoid(const Tensor& input) { return pointwise(Function::sigmoid, {input}); }
-Tensor floor(const Tensor& input) { return to_whole(Function::floor, input); }
-Tensor ceil(const Tensor& input) { return to_whole(Function::ceil, input); }
-Tensor round(const Tensor& input) { return to_whole(Function::round, input); }
+Tensor operator-(const Tensor& input) { return pointwise(Elementwise::neg, {input}); }
+Tensor abs(const Tensor& input) { return pointwise(Elementwise::abs, {input}); }
+Tensor sign(const Tensor& input) { return pointwise(Elementwise::sign, {input}); }
+Tensor square(const Tensor& input) { return pointwise(Elementwise::square, {input}); }
+Tensor relu(const Tensor& input) { return pointwise(Elementwise::relu, {input}); }
+Tensor reciprocal(const Tensor& input) { return pointwise(Elementwise::reciprocal, {input}); }
+Tensor exp(const Tensor& input) { return pointwise(Elementwise::exp, {input}); }
+Tensor expm1(const Tensor& input) { return pointwise(Elementwise::expm1, {input}); }
+Tensor log(const Tensor& input) { return pointwise(Elementwise::log, {input}); }
+Tensor log1p(const Tensor& input) { return pointwise(Elementwise::log1p, {input}); }
+Tensor sqrt(const Tensor& input) { return pointwise(Elementwise::sqrt, {input}); }
+Tensor rsqrt(const Tensor& input) { return pointwise(Elementwise::rsqrt, {input}); }
+Tensor sin(const Tensor& input) { return pointwise(Elementwise::sin, {input}); }
+Tensor cos(const Tensor& input) { return pointwise(Elementwise::cos, {input}); }
+Tensor tanh(const Tensor& input) { return pointwise(Elementwise::tanh, {input}); }
+Tensor erf(const Tensor& input) { return pointwise(Elementwise::erf, {input}); }
+Tensor sigmoid(const Tensor& input) { return pointwise(Elementwise::sigmoid, {input}); }
+Tensor floor(const Tensor& input) { return to_whole(Elementwise::floor, input); }
+Tensor ceil(const Tensor& input) { return to_whole(Elementwise::ceil, input); }
+Tensor round(const Tensor& input) { return to_whole(Elementwise::round, input); }
 
-Tensor operator+(const Operand& a, const Operand& b) { return pointwise(Function::add, {a, b}); }
-Tensor operator-(const Operand& a, const Operand& b) { return pointwise(Function::sub, {a, b}); }
-Tensor operator*(const Operand& a, const Operand& b) { return pointwise(Function::mul, {a, b}); }
-Tensor operator/(const Operand& a, const Operand& b) { return pointwise(Function::div, {a, b}); }
-Tensor floor_divide(const Operand& a, const Operand& b) { return pointwise(Function::floor_divide, {a, b}); }
-Tensor remainder(const Operand& a, const Operand& b) { return pointwise(Function::remainder, {a, b}); }
-Tensor maximum(const Operand& a, const Operand& b) { return pointwise(Function::maximum, {a, b}); }
-Tensor minimum(const Operand& a, const Operand& b) { return pointwise(Function::minimum, {a, b}); }
+Tensor operator+(const Operand& a, const Operand& b) { return pointwise(Elementwise::add, {a, b}); }
+Tensor operator-(const Operand& a, const Operand& b) { return pointwise(Elementwise::sub, {a, b}); }
+Tensor operator*(const Operand& a, const Operand& b) { return pointwise(Elementwise::mul, {a, b}); }
+Tensor operator/(const Operand& a, const Operand& b) { return pointwise(Elementwise::div, {a, b}); }
+Tensor floor_divide(const Operand& a, const Operand& b) { return pointwise(Elementwise::floor_divide, {a, b}); }
+Tensor remainder(const Operand& a, const Operand& b) { return pointwise(Elementwise::remainder, {a, b}); }
+Tensor maximum(const Operand& a, const Operand& b) { return pointwise(Elementwise::maximum, {a, b}); }
+Tensor minimum(const Operand& a, const Operand& b) { return pointwise(Elementwise::minimum, {a, b}); }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
   const bool squares = !base.scalar() && exponent.scalar() && exponent.scalar()->real() == 2;
   if (squares && is_floating_point(base.tensor().dtype())) return square(base.tensor());
-  return pointwise(Function::pow, {base, exponent});
+  return pointwise(Elementwise::pow, {base, exponent});
 }
 
 Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) {
-  return pointwise(Function::lerp, {start, end, weight});
+  return pointwise(Elementwise::lerp, {start, end, weight});
 }
 
-Tensor operator==(const Operand& a, const Operand& b) { return pointwise(Function::eq, {a, b}); }
-Tensor operator!=(const Operand& a, const Operand& b) { return pointwise(Function::ne, {a, b}); }
-Tensor operator<(const Operand& a, const Operand& b) { return pointwise(Function::lt, {a, b}); }
-Tensor operator<=(const Operand& a, const Operand& b) { return pointwise(Function::le, {a, b}); }
-Tensor operator>(const Operand& a, const Operand& b) { return pointwise(Function::gt, {a, b}); }
-Tensor operator>=(const Operand& a, const Operand& b) { return pointwise(Function::ge, {a, b}); }
-Tensor logical_and(const Tensor& a, const Tensor& b) { return pointwise(Function::logical_and, {a, b}); }
-Tensor logical_or(const Tensor& a, const Tensor& b) { return pointwise(Function::logical_or, {a, b}); }
-Tensor logical_xor(const Tensor& a, const Tensor& b) { return pointwise(Function::logical_xor, {a, b}); }
+Tensor operator==(const Operand& a, const Operand& b) { return pointwise(Elementwise::eq, {a, b}); }
+Tensor operator!=(const Operand& a, const Operand& b) { return pointwise(Elementwise::ne, {a, b}); }
+Tensor operator<(const Operand& a, const Operand& b) { return pointwise(Elementwise::lt, {a, b}); }
+Tensor operator<=(const Operand& a, const Operand& b) { return pointwise(Elementwise::le, {a, b}); }
+Tensor operator>(const Operand& a, const Operand& b) { return pointwise(Elementwise::gt, {a, b}); }
+Tensor operator>=(const Operand& a, const Operand& b) { return pointwise(Elementwise::ge, {a, b}); }
+Tensor logical_and(const Tensor& a, const Tensor& b) { return pointwise(Elementwise::logical_and, {a, b}); }
+Tensor logical_or(const Tensor& a, const Tensor& b) { return pointwise(Elementwise::logical_or, {a, b}); }
+Tensor logical_xor(const Tensor& a, const Tensor& b) { return pointwise(Elementwise::logical_xor, {a, b}); }
 Tensor logical_not(const Tensor& input) { return input == false; }
-Tensor isnan(const Tensor& input) { return pointwise(Function::ne, {input, input}); }
+Tensor isnan(const Tensor& input) { return pointwise(Elementwise::ne, {input, input}); }
 Tensor isinf(const Tensor& input) { return abs(input.detach()) == infinity; }
 Tensor isfinite(const Tensor& input) { return abs(input.detach()) < infinity; }
 
@@ -110,16 +110,16 @@ Tensor operator~(const Tensor& input) { return logical_not(as_mask("~", input));
 
 Tensor clamp(const Tensor& input, const ClampOptions& options) {
   const auto [low, high] = detail::clamp_bounds("clamp", input, options);
-  return pointwise(Function::clamp, {input, low, high});
+  return pointwise(Elementwise::clamp, {input, low, high});
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value) {
-  return pointwise(Function::where, {mask, detail::fill_value("masked_fill", input, mask, value), input});
+  return pointwise(Elementwise::where, {mask, detail::fill_value("masked_fill", input, mask, value), input});
 }
 
 Tensor where(const Tensor& condition, const Operand& input, const Operand& other) {
   require(condition.dtype() == boolean, "where", "expected a bool condition, got {}", condition.dtype());
-  return pointwise(Function::where, {condition, input, other});
+  return pointwise(Elementwise::where, {condition, input, other});
 }
 
 bool equal(const Tensor& a, const Tensor& b) { return a.shape() == b.shape() && (a == b).all().item<bool>(); }

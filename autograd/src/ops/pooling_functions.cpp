@@ -17,9 +17,9 @@ using Rule = kernels::Resampling::Rule;
 using List = std::span<const std::int64_t>;
 
 /// The input of a public function, and the windows over it.
-class Request {
+class PoolingRequest {
  public:
-  Request(std::string_view op, const Tensor& input, std::size_t rank)
+  PoolingRequest(std::string_view op, const Tensor& input, std::size_t rank)
       : op_(op), input_(input), rank_(static_cast<std::int64_t>(rank)) {
     if ((input.dim() != rank_ + 1 && input.dim() != rank_ + 2) || !is_floating_point(input.dtype())) {
       fail(op, "expected a floating-point input {}, got {} {}", image_forms(rank), input.dtype(), input.shape());
@@ -50,7 +50,7 @@ class Request {
   }
 
   /// Sets the windows to those that give `outputs` pixels.
-  Request& adapt(List outputs) {
+  PoolingRequest& adapt(List outputs) {
     for (std::int64_t d = 0; d < rank_; ++d) {
       require(is_size(outputs[d]), op_, "expected a positive output size below 2^29, got {}", outputs);
       Window& along = window(d);
@@ -111,7 +111,7 @@ class Request {
 template <std::size_t Rank>
 Tensor max_pool(std::string_view op, const Tensor& input, Sizes<Rank> kernel_size,
                 const MaxPoolOptions<Rank>& options) {
-  Request request{op, input, Rank};
+  PoolingRequest request{op, input, Rank};
   const Sizes<Rank> stride = options.stride.value_or(kernel_size);
   for (std::size_t d = 0; d < Rank; ++d)
     request.slide(d, kernel_size[d], stride[d], options.padding[d], options.dilation[d], options.ceil_mode);
@@ -121,7 +121,7 @@ Tensor max_pool(std::string_view op, const Tensor& input, Sizes<Rank> kernel_siz
 template <std::size_t Rank>
 Tensor avg_pool(std::string_view op, const Tensor& input, Sizes<Rank> kernel_size,
                 const AvgPoolOptions<Rank>& options) {
-  Request request{op, input, Rank};
+  PoolingRequest request{op, input, Rank};
   const Sizes<Rank> stride = options.stride.value_or(kernel_size);
   for (std::size_t d = 0; d < Rank; ++d)
     request.slide(d, kernel_size[d], stride[d], options.padding[d], 1, options.ceil_mode);
@@ -200,27 +200,27 @@ Tensor avg_pool3d(const Tensor& input, Size3 kernel_size, const AvgPool3dOptions
 }
 
 Tensor adaptive_max_pool1d(const Tensor& input, Size1 output_size) {
-  return detail::Request{"adaptive_max_pool1d", input, 1}.adapt(output_size.values).max_pool();
+  return detail::PoolingRequest{"adaptive_max_pool1d", input, 1}.adapt(output_size.values).max_pool();
 }
 
 Tensor adaptive_max_pool2d(const Tensor& input, Size2 output_size) {
-  return detail::Request{"adaptive_max_pool2d", input, 2}.adapt(output_size.values).max_pool();
+  return detail::PoolingRequest{"adaptive_max_pool2d", input, 2}.adapt(output_size.values).max_pool();
 }
 
 Tensor adaptive_max_pool3d(const Tensor& input, Size3 output_size) {
-  return detail::Request{"adaptive_max_pool3d", input, 3}.adapt(output_size.values).max_pool();
+  return detail::PoolingRequest{"adaptive_max_pool3d", input, 3}.adapt(output_size.values).max_pool();
 }
 
 Tensor adaptive_avg_pool1d(const Tensor& input, Size1 output_size) {
-  return detail::Request{"adaptive_avg_pool1d", input, 1}.adapt(output_size.values).adaptive_average();
+  return detail::PoolingRequest{"adaptive_avg_pool1d", input, 1}.adapt(output_size.values).adaptive_average();
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& input, Size2 output_size) {
-  return detail::Request{"adaptive_avg_pool2d", input, 2}.adapt(output_size.values).adaptive_average();
+  return detail::PoolingRequest{"adaptive_avg_pool2d", input, 2}.adapt(output_size.values).adaptive_average();
 }
 
 Tensor adaptive_avg_pool3d(const Tensor& input, Size3 output_size) {
-  return detail::Request{"adaptive_avg_pool3d", input, 3}.adapt(output_size.values).adaptive_average();
+  return detail::PoolingRequest{"adaptive_avg_pool3d", input, 3}.adapt(output_size.values).adaptive_average();
 }
 
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
@@ -229,7 +229,7 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
   const bool is_area = options.mode == InterpolateMode::area;
   const Shape sizes = detail::interpolated_sizes(input, options);
   const DType dtype = is_area ? input.dtype() : detail::widened_by_autocast(input.dtype(), input.device());
-  detail::Request request{"interpolate", input.to(dtype), rank};
+  detail::PoolingRequest request{"interpolate", input.to(dtype), rank};
   request.adapt(sizes);
   if (is_area) return request.adaptive_average();
 

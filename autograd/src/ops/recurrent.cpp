@@ -14,7 +14,7 @@
 namespace autograd::detail {
 namespace {
 
-using Pass = RecurrentCall::Pass;
+using RecurrentPass = RecurrentCall::Pass;
 
 /// One step: the next states, from the gates' shares of the input and of h.
 Tensors advance(Recurrence::Cell cell, const Tensor& from_input, const Tensor& from_hidden, const Tensors& states) {
@@ -99,7 +99,7 @@ std::vector<Result> Recurrent::infer(TensorSpan inputs) const {
 }
 
 void Recurrent::run(TensorSpan inputs, TensorSpan outputs) const {
-  RecurrentCall call{{training ? Pass::training : Pass::inference, inputs[0].dtype(), recurrence}};
+  RecurrentCall call{{training ? RecurrentPass::training : RecurrentPass::inference, inputs[0].dtype(), recurrence}};
   Dealer read{inputs};
   Dealer written{outputs};
   deal(read, recurrence, call.values.x, call.values.hx, call.values.cx);
@@ -159,7 +159,7 @@ std::vector<Result> RecurrentBackward::infer(TensorSpan inputs) const {
 }
 
 void RecurrentBackward::run(TensorSpan inputs, TensorSpan outputs) const {
-  RecurrentCall call{{Pass::backward, inputs[0].dtype(), recurrence}};
+  RecurrentCall call{{RecurrentPass::backward, inputs[0].dtype(), recurrence}};
   Dealer read{inputs};
   Dealer written{outputs};
   deal(read, recurrence, call.values.x, call.values.hx, call.values.cx);
@@ -180,7 +180,7 @@ void RecurrentBackward::run(TensorSpan inputs, TensorSpan outputs) const {
 Tensors recur(const Recurrence& recurrence, const Tensors& inputs) {
   const Tensor& x = inputs[0];
   if (x.device().is_cpu() || x.numel() == 0) return composite(recurrence, inputs);
-  const auto plan_for = [&](Pass pass) {
+  const auto plan_for = [&](RecurrentPass pass) {
     RecurrentCall::Plan plan;
     launch_on_gpu(x.device(), {{pass, x.dtype(), recurrence}, &plan});
     return plan;
@@ -188,8 +188,9 @@ Tensors recur(const Recurrence& recurrence, const Tensors& inputs) {
   Recurrent op;
   op.recurrence = recurrence;
   op.training = is_grad_enabled() && std::ranges::any_of(inputs, &Tensor::requires_grad);
-  op.plan = plan_for(op.training ? Pass::training : Pass::inference);
-  if (!op.plan.supported || (op.training && !plan_for(Pass::backward).supported)) return composite(recurrence, inputs);
+  op.plan = plan_for(op.training ? RecurrentPass::training : RecurrentPass::inference);
+  if (!op.plan.supported || (op.training && !plan_for(RecurrentPass::backward).supported))
+    return composite(recurrence, inputs);
 
   Tensors operands = inputs;
   for (std::size_t i = 0; i <= recurrence.states(); ++i) operands[i] = packed(operands[i]);

@@ -10,7 +10,7 @@ using namespace operations;  // NOLINT(google-build-using-namespace): the vocabu
 
 namespace {
 
-constexpr std::array<Choice<cudnnPoolingMode_t>, 3> modes{{
+constexpr std::array<Choice<cudnnPoolingMode_t>, 3> pooling_modes{{
     {"max pooling", CUDNN_POOLING_MAX},
     {"average pooling", CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING},
     {"average pooling without the padding", CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING},
@@ -43,7 +43,7 @@ Kernel kernel_for(const Pooling& pooling, Pass pass, cudnnPoolingMode_t mode) {
 }  // namespace
 
 void Pooling::validate(Location where) const {
-  entry(modes, mode, where);
+  entry(pooling_modes, mode, where);
   for (std::size_t axis = 0; axis < window.size(); ++axis) {
     require_int("pooling's window", window[axis], 1, where);
     require_int("pooling's stride", stride[axis], 1, where);
@@ -63,12 +63,12 @@ Layout Pooling::output() const {
 }
 
 std::string Pooling::to_string() const {
-  return fmt::format("{} of {}, window {}, stride {}, padding {}", entry(modes, mode).name, input.to_string(), window,
-                     stride, padding);
+  return fmt::format("{} of {}, window {}, stride {}, padding {}", entry(pooling_modes, mode).name, input.to_string(),
+                     window, stride, padding);
 }
 
 SharedPlan Pooling::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend, Location where) const try {
-  std::vector kernels{kernel_for(*this, pass, entry(modes, mode).native)};
+  std::vector kernels{kernel_for(*this, pass, entry(pooling_modes, mode).native)};
   if (mode == PoolingMode::max && pass == Pass::backward) {
     kernels.front().numerics.nondeterministic = true;
     kernels.emplace_back(kernel_for(*this, pass, CUDNN_POOLING_MAX_DETERMINISTIC)).name = "deterministic";
