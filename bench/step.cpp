@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <autograd/backends.hpp>
 #include <autograd/creation.hpp>
+#include <autograd/distributed/data_parallel.hpp>
 #include <autograd/io/safetensors.hpp>
 #include <chrono>
 #include <filesystem>
@@ -30,6 +31,7 @@ struct Arguments {
   bool peer = false;
   bool curve = false;
   bool profile = false;
+  bool distributed = false;
 };
 
 double seconds_of(const std::function<void()>& body) {
@@ -93,6 +95,12 @@ Json follow_curve(const Arguments& a, Workload& workload) {
 
 Json measure(const Arguments& a) {
   Workload workload = make_workload(a.workload, a.dtype == "float16" ? ag::float16 : ag::bfloat16, ag::Device::cuda());
+  std::optional<ag::distributed::ProcessGroup> group;
+  std::optional<ag::distributed::DataParallel> parallel;
+  if (a.distributed) {
+    group.emplace(ag::distributed::ProcessGroupOptions{.backend = ag::distributed::Backend::nccl});
+    parallel.emplace(*workload.model, *group);
+  }
   Json figures = a.curve ? follow_curve(a, workload) : time_steps(a, workload);
   if (a.profile) {
     const ag::Profile profile = workload.step.profile();
@@ -140,6 +148,7 @@ void add_step_command(CLI::App& app) {
   step.add_flag("--heuristics", a->heuristics, "Take cuDNN's first engine for each convolution, and time none");
   step.add_option("--cache", a->cache, "A plan cache to keep the engines' timings in")->type_name("FILE");
   step.add_flag("--profile", a->profile, "Print the rewritten trace and the time of each op to standard error");
+  step.add_flag("--distributed", a->distributed, "Average the gradients through NCCL, in a group of one");
   auto* peer = step.add_flag("--peer", a->peer, "Then time PyTorch: torch.compile, with the step in one CUDA graph");
   step.add_flag("--curve", a->curve, "Time nothing, and compare 50 losses with eager PyTorch's")->excludes(peer);
   step.callback([a] { run(*a); });
