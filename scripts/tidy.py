@@ -19,12 +19,20 @@ KEPT_FLAGS = ("-I", "-isystem", "-D", "-std=", "-fopenmp", "-pthread")
 WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-deprecated-declarations"]
 
 
+def sources_in(unit: Path) -> list[Path]:
+    """The sources that a batch includes, or else the file itself."""
+    if unit.parent.name != "batches":
+        return [unit]
+    return [(unit.parent / line.split('"')[1]).resolve() for line in unit.read_text().splitlines()]
+
+
 def recorded_flags(build: Path) -> dict[Path, list[str]]:
     """The flags that decide how each file of the build is parsed."""
     entries = json.loads((build / "compile_commands.json").read_text())
     return {
-        (build / entry["file"]).resolve(): [w for w in shlex.split(entry["command"]) if w.startswith(KEPT_FLAGS)]
+        source: [w for w in shlex.split(entry["command"]) if w.startswith(KEPT_FLAGS)]
         for entry in entries
+        for source in sources_in((build / entry["file"]).resolve())
     }
 
 

@@ -20,7 +20,7 @@ def main() -> None:
     output.mkdir(parents=True, exist_ok=True)
     for folder, sources in folders.items():
         batch = output / f"batch-{prefix}-{folder.name}{sources[0].suffix}"
-        text = "".join(f'#include "{os.path.relpath(source, output)}"  // NOLINT\n' for source in sources)
+        text = "".join(f'#include "{os.path.relpath(source, output)}"\n' for source in sources)
         if not batch.exists() or batch.read_text() != text:
             batch.write_text(text)
         print(batch)

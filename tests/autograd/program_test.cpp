@@ -39,11 +39,16 @@ TEST_CASE("memory whose address the user holds is read on every call", "[compile
 DEVICE_TEST_CASE("an argument that is only converted is read where it is, whatever its strides and offset",
                  "[compile]") {
   const Tensor values = ag::arange(12, {ag::float32, device});
-  auto step = ag::compile([](const Tensor& x) { return x.narrow(1, 1, 2).to(ag::float64).sum({0}); });
+  int traces = 0;
+  auto step = ag::compile([&](const Tensor& x) {
+    ++traces;
+    return x.narrow(1, 1, 2).to(ag::float64).sum({0});
+  });
   CHECK(reals(step(values.narrow(0, 0, 6).view({2, 3}))) == Reals{5, 7});
   CHECK(count_in(step.trace(), "on the way in") == 1);
   CHECK(reals(step(values.narrow(0, 5, 6).view({2, 3}))) == Reals{15, 17});
   CHECK(reals(step(values.narrow(0, 0, 6).view({3, 2}).t())) == Reals{5, 9});
+  CHECK(traces == 1);
 
   auto returning = ag::compile([](const Tensor& x) { return std::pair{x, x.to(ag::float64).sum()}; });
   returning(values);

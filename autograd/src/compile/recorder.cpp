@@ -52,6 +52,12 @@ void Recorder::add(std::shared_ptr<const Op> op, TensorSpan inputs, TensorSpan o
   trace_.steps.push_back(std::move(step));
 }
 
+void Recorder::mark_argument(const Tensor& tensor) {
+  const std::size_t buffer = value_of(tensor).buffer;
+  trace_.buffers[buffer].is_argument = true;
+  watched_.insert(serial_of(tensor));
+}
+
 void Recorder::watch(const Tensor& tensor) {
   if (!is_older(tensor) || !watched_.insert(serial_of(tensor)).second) return;
   effects_.captures.emplace_back(

@@ -28,7 +28,8 @@ class Recorder {
   Tensor declare(Layout layout);
   void add(std::shared_ptr<const Op> op, TensorSpan inputs, TensorSpan outputs);
 
-  void mark_argument(const Tensor& tensor) { trace_.buffers[value_of(tensor).buffer].is_argument = true; }
+  /// Notes that `tensor` stands for the next argument, and so is not one that the function captured.
+  void mark_argument(const Tensor& tensor);
 
   /// Where `tensor` is in the trace. A storage that the trace has not met becomes a new buffer.
   Trace::Value value_of(const Tensor& tensor);

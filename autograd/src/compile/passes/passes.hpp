@@ -10,46 +10,22 @@ Trace rewrite(Trace trace);
 
 namespace passes {
 
-/// Removes the steps whose results nothing uses.
-void remove_dead_steps(Rewriter& trace);
-
-/// Gives a convolution of fewer than eight input channels, and its filter's gradient, a form that tensor cores take.
-void widen_few_channels(Rewriter& trace);
-/// That pays only for half types on a GPU. Tests set this to check its arithmetic everywhere.
-inline bool widen_on_any_device = false;
-
-/// Makes one step of a convolution, its bias, a batch norm with running statistics, a residual and a ReLU.
-void fold_batch_norms(Rewriter& trace);
-
 /// Gives an elementwise step that overwrites a whole temporary a new one to write, so that later passes see values.
 void undo_changes_in_place(Rewriter& trace);
 
 /// Lets the readers of a copy read the original, if neither changes.
 void remove_copies(Rewriter& trace);
 
-/// Splits a training batch norm into its statistics and one map that takes in the add and the ReLU after it.
-void fuse_batch_norm_forward(Rewriter& trace);
+/// Removes the steps whose results nothing uses.
+void remove_dead_steps(Rewriter& trace);
 
-/// Splits its gradient likewise.
-void split_batch_norm_backward(Rewriter& trace);
+/// Makes one step of a convolution, its bias, a batch norm with running statistics, a residual and a ReLU.
+void fold_batch_norms(Rewriter& trace);
 
-/// Moves a max pooling before the split batch norm and the ReLU that it follows.
-void pool_before_batch_norms(Rewriter& trace);
-
-/// Has the split gradient take in the sum of two gradients and ReLU's gradient, for which the forward map saves a bit
-/// of each element.
-void fuse_batch_norm_backward(Rewriter& trace);
-
-/// Does in the same steps the gradients of two batch norms whose results were added.
-void pair_batch_norm_gradients(Rewriter& trace);
-
-/// For a ReLU that follows a batch norm directly, works out its mask and its result again in place of keeping them.
-void recompute_batch_norm_outputs(Rewriter& trace);
-
-/// Has a convolution of half types on a GPU sum its result for the batch norm after it.
-void fuse_convolution_statistics(Rewriter& trace);
-
-/// Moves to the prologue the elementwise steps and re-layouts whose operands the trace never changes.
+/// Gives a convolution of fewer than eight input channels, and its filter's gradient, a form that tensor cores take.
+void widen_few_channels(Rewriter& trace);
+/// That pays only for half types on a GPU. Tests set this to check its arithmetic everywhere.
+inline bool widen_on_any_device = false;
 
 /// Gives a layer or RMS norm the addition before it and the conversion after it.
 void fuse_row_norms(Rewriter& trace);
@@ -73,9 +49,18 @@ void accumulate_embedding_gradients(Rewriter& trace);
 /// Makes one op of a cross-entropy over many classes and its gradient, so that the logits are read once.
 void fuse_cross_entropy(Rewriter& trace);
 
-/// Has the gradient of a cross-entropy overwrite logits that nothing reads afterwards. Patterns take a buffer to have
-/// one writer, so it comes after them.
-void reuse_logits(Rewriter& trace);
+/// Splits a training batch norm into its statistics and one map that takes in the add and the ReLU after it.
+void fuse_batch_norm_forward(Rewriter& trace);
+
+/// Splits a batch norm's gradient likewise.
+void split_batch_norm_backward(Rewriter& trace);
+
+/// Moves a max pooling before the split batch norm and the ReLU that it follows.
+void pool_before_batch_norms(Rewriter& trace);
+
+/// Has the split gradient take in the sum of two gradients and ReLU's gradient, for which the forward map saves a bit
+/// of each element.
+void fuse_batch_norm_backward(Rewriter& trace);
 
 /// Does in the same steps the gradients of two batch norms whose results were added.
 void pair_batch_norm_gradients(Rewriter& trace);
@@ -86,7 +71,7 @@ void recompute_batch_norm_outputs(Rewriter& trace);
 /// Has a convolution of half types on a GPU sum its result for the batch norm after it.
 void fuse_convolution_statistics(Rewriter& trace);
 
-/// Moves to the prologue the elementwise steps whose operands the trace never changes.
+/// Moves to the prologue the elementwise steps and re-layouts whose operands the trace never changes.
 void hoist_invariants(Rewriter& trace);
 
 /// Has the optimizer write the half-precision copies of the weights, whose conversions move to the prologue.
@@ -94,6 +79,10 @@ void keep_half_weights(Rewriter& trace);
 
 /// Makes one generated kernel of each chain of elementwise steps, and one of the steps that count.
 void fuse_elementwise(Rewriter& trace);
+
+/// Has the gradient of a cross-entropy overwrite logits that nothing reads afterwards. Patterns take a buffer to have
+/// one writer, so it comes after them.
+void reuse_logits(Rewriter& trace);
 
 /// Moves to the intake a conversion that is an argument's only reader.
 void convert_arguments_directly(Rewriter& trace);
