@@ -142,6 +142,15 @@ class TeamRow {
     }
   }
 
+  /// Only rows of a half type need it: they take as long to compute as wider ones, with half as many bytes in flight.
+  __device__ __forceinline__ void read_ahead(const RowInput& input) const {
+    if constexpr (Width == 8) {
+      constexpr std::int64_t distance = 1 << 21;
+      if (start_ + distance + call_.rows.length > call_.rows.count * call_.rows.length) return;
+      each([&](Position at) { prefetch(static_cast<const Half*>(input.data) + start_ + distance + at.column); });
+    }
+  }
+
   template <class F>
   __device__ __forceinline__ auto keep(const F& f) const {
     if constexpr (Held == 0) {

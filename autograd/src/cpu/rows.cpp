@@ -48,6 +48,8 @@ class Row {
     return {values};
   }
 
+  void read_ahead(const kernels::RowInput& /*input*/) const {}
+
   Elements<T> shared(const void* vector, T absent) {
     if (vector != nullptr) return {static_cast<const T*>(vector)};
     T* const values = scratch();

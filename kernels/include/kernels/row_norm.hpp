@@ -33,6 +33,7 @@ struct RowNorm {
   KERNELS_ROW_CODE void compute(Row& row) const {
     const auto first = row.read(x);
     const auto second = row.read(addend);
+    row.read_ahead(x);
     const auto value = row.keep([&](auto at) { return first(at) + second(at); });
     row.write(total, value);
 

@@ -2,6 +2,7 @@
 // for a `Row` that each device supplies:
 //
 //   row.read(input)              the row's elements, or zeros if the input is absent
+//   row.read_ahead(input)        a hint to start loading a later row
 //   row.shared(vector, absent)   one value for each column, the same in every row
 //   row.entry(table, width)      the row's own `width` values in a table with as many for each row
 //   row.keep(f)                  f, worked out once where there is room
