@@ -15,7 +15,7 @@
 namespace autograd::models {
 namespace {
 
-const GPT2Config& checked(const GPT2Config& config) {
+GPT2Config checked(const GPT2Config& config) {
   if (config.n_layer <= 0 || config.n_head <= 0 || config.n_embd % config.n_head != 0) {
     throw InvalidArgument(fmt::format("GPT2: expected layers, and heads that divide n_embd {}, got {} and {}",
                                       config.n_embd, config.n_layer, config.n_head));
