@@ -1,6 +1,6 @@
 // On half types the general kernels spend longer on indices and comparisons than on memory. Here the window is
 // unrolled, so that all of a thread's loads are in flight together, and each thread has eight channels.
-#include <cstring>
+#include <bit>
 
 #include "device.cuh"
 #include "max_pool.cuh"
@@ -32,10 +32,9 @@ __device__ bool inside(int row, int column, unsigned rows, unsigned columns) {
 template <class T>
 __device__ __forceinline__ unsigned beats(unsigned challenger, unsigned best) {
   using Pair = std::conditional_t<std::is_same_v<T, Half>, __half2, __nv_bfloat162>;
-  Pair a;
-  Pair b;
-  memcpy(&a, &challenger, sizeof a);
-  memcpy(&b, &best, sizeof b);
+  using Raw = std::conditional_t<std::is_same_v<T, Half>, __half2_raw, __nv_bfloat162_raw>;
+  const Pair a = std::bit_cast<Raw>(challenger);
+  const Pair b = std::bit_cast<Raw>(best);
   return __hgt2_mask(a, b) | __hneu2_mask(a, a);
 }
 

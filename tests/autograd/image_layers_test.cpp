@@ -60,10 +60,10 @@ DEVICE_TEST_CASE("a 3-D convolution of many tiles equals a sum of 2-D ones", "[i
   ag::manual_seed(1);
   const Tensor x = ag::randn({3, 8, 6, 17, 15}, {ag::float64, device, true});
   const Tensor w = ag::randn({16, 8, 2, 3, 3}, {ag::float64, device, true});
-  std::vector<Tensor> planes;
+  std::vector<Tensor> planes(5);
   for (std::int64_t k = 0; k < 5; ++k) {
-    planes.push_back(conv2d(x.select(2, k), w.select(2, 0), {.padding = 1}) +
-                     conv2d(x.select(2, k + 1), w.select(2, 1), {.padding = 1}));
+    planes[k] = conv2d(x.select(2, k), w.select(2, 0), {.padding = 1}) +
+                conv2d(x.select(2, k + 1), w.select(2, 1), {.padding = 1});
   }
   const Tensor expected = ag::stack(planes, 2);
   const Tensor actual = conv3d(x, w, {.padding = {0, 1, 1}});

@@ -1,4 +1,3 @@
-#include "autograd/functional/batch_norm.hpp"
 #include "ops/batch_norm.hpp"
 
 #include "autograd/creation.hpp"
