@@ -180,6 +180,45 @@ __global__ void __launch_bounds__(block_size) by_packs(const __grid_constant__ P
   }
 }
 
+/// A small problem of floats side by side. Its cost is the launch, which grows with the arguments and the code.
+struct Flat {
+  Function function;
+  int count;
+  const float* inputs[Pointwise::max_arity];
+  float constants[Pointwise::max_arity];
+  float* output;
+};
+
+template <int Arity>
+__global__ void __launch_bounds__(block_size) flat(const Flat args) {
+  const int i = static_cast<int>((blockIdx.x * block_size) + threadIdx.x);
+  if (i >= args.count) return;
+  Pack<float, 1> x[Pointwise::max_arity] = {};
+#pragma unroll
+  for (int k = 0; k < Arity; ++k) x[k].lanes[0] = args.inputs[k] != nullptr ? args.inputs[k][i] : args.constants[k];
+  compute<Arity>(args.function, x);
+  args.output[i] = x[0].lanes[0];
+}
+
+bool is_flat(const Pointwise& args) {
+  const auto fits = [&](const auto& operand) {
+    return operand.data == nullptr ||
+           (operand.type == Type::float32 && (operand.strides[0] == 1 || args.sizes[0] == 1));
+  };
+  return args.rank == 1 && fits(args.output) && std::all_of(args.inputs.begin(), args.inputs.end(), fits);
+}
+
+void launch_flat(const Pointwise& args, const Queue& queue) {
+  Flat problem{args.function, static_cast<int>(args.sizes[0]), {}, {}, static_cast<float*>(args.output.data)};
+  for (int k = 0; k < Pointwise::max_arity; ++k) {
+    problem.inputs[k] = static_cast<const float*>(args.inputs[k].data);
+    problem.constants[k] = args.inputs[k].constant<float>();
+  }
+  constexpr std::array by_arity{flat<1>, flat<2>, flat<3>};
+  const FunctionInfo function = info(args.function);
+  start(function.name, by_arity[function.arity - 1], blocks_for(problem.count), block_size, queue, problem);
+}
+
 template <class T>
 void launch_by_elements(const Pointwise& args, const Queue& queue) {
   constexpr std::array by_arity{by_elements<T, 1>, by_elements<T, 2>, by_elements<T, 3>};
@@ -248,7 +287,9 @@ void launch(const Pointwise& args, const Queue& queue) {
     return is_exact_in_float(args) ? launch(in_float(args), queue) : launch_by_elements<std::int64_t>(args, queue);
   }
   // A small problem gains nothing from packs, and its tail would cost a second launch.
-  if (args.count() < 4096 || !vectorises(args)) return launch_by_elements<float>(args, queue);
+  const bool is_small = args.count() < 4096;
+  if (is_small && is_flat(args)) return launch_flat(args, queue);
+  if (is_small || !vectorises(args)) return launch_by_elements<float>(args, queue);
   constexpr std::array by_arity{launch_by_packs<1>, launch_by_packs<2>, launch_by_packs<3>};
   by_arity[info(args.function).arity - 1](args, queue);
   if (args.rank == 1) launch_by_elements<float>(tail_of(args), queue);
