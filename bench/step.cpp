@@ -27,7 +27,7 @@ struct Arguments {
   std::string dtype;
   std::string cache;
   bool json = false;
-  bool heuristics = false;
+  bool benchmark = false;
   bool peer = false;
   bool curve = false;
   bool profile = false;
@@ -114,7 +114,7 @@ void run(Arguments a) {
   if (!ag::cuda::is_available()) throw std::runtime_error{"step needs a GPU: " + ag::cuda::why_unavailable()};
   if (a.curve && a.workload == "infer") throw std::runtime_error{"--curve needs a workload that trains"};
   if (a.dtype.empty()) a.dtype = a.workload == "infer" ? "float16" : "bfloat16";
-  ag::backends::cudnn = {.benchmark = !a.heuristics, .cache_file = a.cache};
+  ag::backends::cudnn = {.benchmark = a.benchmark, .cache_file = a.cache};
   ag::manual_seed(0);
 
   Json result{{"workload", a.workload}, {"dtype", a.dtype}, {"gpu", ag::cuda::get_device_name()}};
@@ -145,8 +145,8 @@ void add_step_command(CLI::App& app) {
                       .description(""))
       ->check(CLI::IsMember({"float16", "bfloat16"}));
   step.add_flag("--json", a->json, "Print one JSON object");
-  step.add_flag("--heuristics", a->heuristics, "Take cuDNN's first engine for each convolution, and time none");
-  step.add_option("--cache", a->cache, "A plan cache to keep the engines' timings in")->type_name("FILE");
+  step.add_flag("--benchmark", a->benchmark, "Choose cuDNN's and cuBLASLt's engines by timing them");
+  step.add_option("--cache", a->cache, "A plan cache to keep those timings in")->type_name("FILE");
   step.add_flag("--profile", a->profile, "Print the rewritten trace and the time of each op to standard error");
   step.add_flag("--distributed", a->distributed, "Average the gradients through NCCL, in a group of one");
   auto* peer = step.add_flag("--peer", a->peer, "Then time PyTorch: torch.compile, with the step in one CUDA graph");

@@ -6,8 +6,8 @@
 namespace autograd::detail::gpu {
 namespace {
 
-template <class T>
 Runner<ConvolutionSumsCall> plan_sums(Context& context, const ConvolutionCall::Problem& problem) {
+  using T = cx::half;
   const ConvolutionDescriptors<T, 2> described{problem};
   const auto graph = cx::fused::forward_statistics(described.convolution, described.input, described.filter);
   const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, context.policy());
@@ -30,9 +30,8 @@ Runner<ConvolutionSumsCall> plan_sums(Context& context, const ConvolutionCall::P
 
 template <>
 void run_library(Device device, const ConvolutionSumsCall& call) {
-  const auto plan = call.problem.dtype == float16 ? plan_sums<cx::half> : plan_sums<cx::bfloat16>;
   Context& context = Context::of(device);
-  context.use([&] { context.run_planned(call, [&] { return plan(context, call.problem); }); });
+  context.use([&] { context.run_planned(call, [&] { return plan_sums(context, call.problem); }); });
 }
 
 }  // namespace autograd::detail::gpu

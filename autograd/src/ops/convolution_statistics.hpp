@@ -7,7 +7,7 @@
 
 namespace autograd::detail {
 
-/// A forward convolution of 2-D half-type images on a GPU, and the statistics of its result.
+/// A forward convolution of 2-D float16 images on a GPU, and the statistics of its result.
 /// (x, w, weight, bias, [running_mean, running_var]) -> (y, affine, mean, inverse_std, [running_mean, running_var],
 /// sums)
 struct ConvolutionStatistics final : Op {

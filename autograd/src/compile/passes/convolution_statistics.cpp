@@ -6,15 +6,15 @@ namespace autograd::detail::passes {
 
 void fuse_convolution_statistics(Rewriter& trace) {
   // A smaller result is summed from the L2 cache in about the time that the fused engine adds.
-  const std::int64_t least_bytes = std::int64_t{std::getenv("K_STATS") ? std::atoi(std::getenv("K_STATS")) : 32}
-                                   << 20;  // KNOB
+  constexpr std::int64_t least_bytes = 32 << 20;
   if (!trace.device().is_cuda()) return;
   trace.for_each<ChannelStatistics>([&](const Match<ChannelStatistics>& statistics) {
     const Value& images = statistics.inputs[0];
     const auto convolution = trace.producer<Convolution>(images);
     if (!convolution || convolution->op.pass != Convolution::Pass::forward) return;
     const Value& y = convolution->outputs[0];
-    if (!is_half(y.layout.dtype) || y.layout.shape.size() != 4 || y.bytes() < least_bytes ||
+    // cuDNN's engines for bfloat16 take three times as long as the convolution alone.
+    if (y.layout.dtype != float16 || y.layout.shape.size() != 4 || y.bytes() < least_bytes ||
         y.bytes() != images.bytes() || y.layout.shape[1] % images.layout.shape[1] != 0) {
       return;
     }

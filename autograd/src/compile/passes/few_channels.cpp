@@ -2,8 +2,6 @@
 // the block of pixels that the filter steps over is moved into channels, and a few neighbouring outputs of a row are
 // taken as one pixel, which leaves their memory as it is. A 7x7 filter with stride 2 from 3 to 64 channels becomes a
 // 4x2 one with stride 1 from 48 to 256, whose filters are four shifted copies of the original ones.
-#include <cstdlib>
-
 #include "autograd/math.hpp"
 #include "compile/passes/passes.hpp"
 #include "compile/passes/uncopied.hpp"
@@ -20,9 +18,6 @@ using kernels::ceil_div;
 using Pass = Convolution::Pass;
 
 constexpr int pack = kernels::SpaceToDepth::pack;
-int knob(const char* name, int otherwise) {
-  return std::getenv(name) ? std::atoi(std::getenv(name)) : otherwise;
-}  // KNOB
 
 bool has_few_channels(const Sliding& sliding, const Layout& x) {
   return x.shape.size() == 4 && x.shape[1] < pack && sliding.groups == 1 && x.numel() > 0 &&
@@ -33,13 +28,14 @@ bool has_few_channels(const Sliding& sliding, const Layout& x) {
 struct Widened {
   Widened(const Sliding& before, const Layout& x, const Shape& w, const Shape& y) : sliding(before) {
     constexpr std::int64_t enough_channels = 64;
+    constexpr std::int64_t most_together = 4;
     Shape image_shape = x.shape;
     Shape filter_shape = w;
     for (std::size_t d = 0; d < 2; ++d) {
       const std::int64_t stride = before.stride[1 + d];
       if (stride > w[2 + d] || before.dilation[1 + d] != 1) continue;
       if (d == 1) {
-        together = knob("K_STEM_P", 4);
+        together = most_together;
         while (together > 1 && (y[3] % together != 0 || w[1] * image.block[0] * stride * together > enough_channels))
           together /= 2;
         filter.shift = static_cast<int>(stride);
@@ -52,9 +48,8 @@ struct Widened {
       filter_shape[2 + d] = ceil_div(w[2 + d] + block - stride, block);
       image_shape[2 + d] = (y[2 + d] / together) + filter_shape[2 + d] - 1;
     }
-    const int multiple = knob("K_STEM_MULTIPLE", pack);
     filter_shape[0] *= together;
-    image_shape[1] = filter_shape[1] = ceil_div(w[1] * image.block[0] * image.block[1], multiple) * multiple;
+    image_shape[1] = filter_shape[1] = ceil_div(w[1] * image.block[0] * image.block[1], pack) * pack;
     image.result = dense(std::move(image_shape), x.dtype, x.device, MemoryFormat::channels_last);
     filter.result = dense(std::move(filter_shape), x.dtype, x.device, MemoryFormat::channels_last);
     output = {y[0], y[1] * together, y[2], y[3] / together};

@@ -68,7 +68,7 @@ void pair_batch_norm_gradients(Rewriter& trace);
 /// For a ReLU that follows a batch norm directly, works out its mask and its result again in place of keeping them.
 void recompute_batch_norm_outputs(Rewriter& trace);
 
-/// Has a convolution of half types on a GPU sum its result for the batch norm after it.
+/// Has a large float16 convolution on a GPU sum its result for the batch norm after it.
 void fuse_convolution_statistics(Rewriter& trace);
 
 /// Moves to the prologue the elementwise steps and re-layouts whose operands the trace never changes.
