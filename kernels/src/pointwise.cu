@@ -1,5 +1,5 @@
 // The function and the operands' types are chosen inside the kernel. Every thread takes the same branch, once for
-// eight elements, and twelve kernels serve what would otherwise need thousands.
+// eight elements, and a few kernels serve what would otherwise need thousands.
 #include "device.cuh"
 #include "kernels/pointwise.hpp"
 

@@ -95,6 +95,16 @@ DEVICE_TEST_CASE("a batch norm whose output is needed as it is keeps it", "[rewr
   CHECK(steps_named(trace, "normalise") == 2);
 }
 
+DEVICE_TEST_CASE("a norm's result that only filter gradients keep alive is made again for them", "[rewrite]") {
+  const auto network = [](Parts& parts, const Tensor& x) {
+    const Tensor y = max_pool2d(relu(parts.unit(0, x)), 2);
+    return parts.unit(1, y) + parts.unit(2, y);
+  };
+  const auto trace =
+      trace_if_equal_to_eager(training(network, 3, {4, 8, 6, 6}, exact_on(device)), tolerance_on(device));
+  CHECK(steps_named(trace, "normalise_relu") == 2);
+}
+
 DEVICE_TEST_CASE("a batch norm of channels that fill no whole pack stays one op", "[rewrite]") {
   const auto trace =
       trace_if_equal_to_eager(training(residual_blocks, 5, {3, 6, 5, 7}, exact_on(device)), tolerance_on(device));
@@ -106,6 +116,7 @@ DEVICE_TEST_CASE("random networks of batch norms give the same compiled and eage
     CAPTURE(seed);
     const auto network = [seed](Parts& parts, const Tensor& x) {
       std::mt19937 engine{seed};
+      parts.train();
       Tensors values{parts.unit(0, x)};
       const auto pick = [&] {
         return values[values.size() - 1 - (engine() % std::min<std::size_t>(values.size(), 3))];
@@ -115,6 +126,7 @@ DEVICE_TEST_CASE("random networks of batch norms give the same compiled and eage
         Tensor y = choice % 4 == 0 ? pick() : parts.unit(static_cast<int>(engine() % 6), values.back());
         if (choice % 3 == 0) y = y + pick();
         if (choice % 5 < 3) y = relu(y);
+        if (choice % 11 == 0) parts.norms[engine() % 6].eval();
         if (choice % 7 == 0) y = max_pool2d(y, 3, {.stride = 1, .padding = 1});
         values.push_back(y);
       }

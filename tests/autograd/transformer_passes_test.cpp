@@ -1,24 +1,16 @@
 // Each rewrite of a transformer's step is made where it should be, and gives the eager results.
 #include <functional>
+#include <random>
 
-#include "helpers.hpp"
+#include "rewrites.hpp"
 
 namespace {
-
-using Tensors = std::vector<Tensor>;
 
 constexpr ag::GeluOptions tanh_form{.approximate = ag::Approximate::tanh};
 constexpr double bfloat16_tolerance = 0x1p-6;
 
 Tensor leaf(const Shape& shape, ag::Device device, ag::DType dtype = ag::float32) {
   return (ag::randn(shape, {dtype, device}) * (shape.size() == 2 ? 0.2 : 1)).requires_grad_();
-}
-
-std::int64_t count_of(const std::string& trace, const std::string& op) {
-  const std::string call = "= " + op + "(";
-  std::int64_t count = 0;
-  for (std::size_t at = trace.find(call); at != std::string::npos; at = trace.find(call, at + 1)) ++count;
-  return count;
 }
 
 /// Checks a replay of `function` and its gradients against eager ones, and returns the rewritten trace.
@@ -57,8 +49,8 @@ DEVICE_TEST_CASE("a norm takes the residual, the conversions and the bias gradie
     return ag::cat({linear(normal, x[4]).to(ag::float32), sum.square() * 0.01}, 2);
   });
   INFO(trace);
-  CHECK(count_of(trace, centered ? "add_layer_norm" : "add_rms_norm") == 1);
-  CHECK(count_of(trace, "sum") == 0);
+  CHECK(steps_named(trace, centered ? "add_layer_norm" : "add_rms_norm") == 1);
+  CHECK(steps_named(trace, "sum") == 0);
 }
 
 DEVICE_TEST_CASE("a norm after the residual takes it in every type, unless it is broadcast", "[passes][norm]") {
@@ -70,8 +62,8 @@ DEVICE_TEST_CASE("a norm after the residual takes it in every type, unless it is
     const Tensor shifted = y + x[2];
     return layer_norm(shifted, 40) * layer_norm((y + x[0]).transpose(0, 1), 40).transpose(0, 1) + shifted;
   });
-  CHECK(count_of(trace, "add_layer_norm") == 1);
-  CHECK(count_of(trace, "layer_norm") == 2);
+  CHECK(steps_named(trace, "add_layer_norm") == 1);
+  CHECK(steps_named(trace, "layer_norm") == 2);
 }
 
 DEVICE_TEST_CASE("a product takes the GELU after it, and GELU's gradient", "[passes][gelu]") {
@@ -89,10 +81,10 @@ DEVICE_TEST_CASE("a product takes the GELU after it, and GELU's gradient", "[pas
   const std::string training = check_compiled(x, tolerance, network);
   const std::string inference = check_compiled({}, tolerance, [&] { return network().detach(); });
   ag::backends::cudnn.benchmark = false;
-  CHECK(count_of(training, "matmul_gelu") == 1);
-  CHECK(count_of(training, "matmul_gelu_backward") == 1);
-  CHECK(count_of(training, "sum") == 0);
-  CHECK(count_of(inference, "matmul_gelu") == 1);
+  CHECK(steps_named(training, "matmul_gelu") == 1);
+  CHECK(steps_named(training, "matmul_gelu_backward") == 1);
+  CHECK(steps_named(training, "sum") == 0);
+  CHECK(steps_named(inference, "matmul_gelu") == 1);
 }
 
 DEVICE_TEST_CASE("the gradients of a linear layer are written as float32", "[passes][linear]") {
@@ -121,15 +113,15 @@ DEVICE_TEST_CASE("attention writes the gradient of a packed projection with no c
     return scaled_dot_product_attention(parts[in_order ? 0 : 1], parts[in_order ? 1 : 0], parts[2],
                                         {.is_causal = true});
   });
-  CHECK(count_of(trace, "cat") == (in_order ? 0 : 1));
+  CHECK(steps_named(trace, "cat") == (in_order ? 0 : 1));
 }
 
 DEVICE_TEST_CASE("a tied embedding adds its gradient in place", "[passes][embedding]") {
   const Tensors x{leaf({13, 8}, device)};
   const Tensor ids = ag::randint(13, {40}, {.device = device});
   const std::string trace = check_compiled(x, 1e-5, [&] { return linear(embedding(ids, x[0]), x[0]); });
-  CHECK(count_of(trace, "embedding_backward") == 1);
-  CHECK(count_of(trace, "add") == 0);
+  CHECK(steps_named(trace, "embedding_backward") == 1);
+  CHECK(steps_named(trace, "add") == 0);
 }
 
 DEVICE_TEST_CASE("cross-entropy over many classes and its gradient are one op", "[passes][loss]") {
@@ -147,9 +139,9 @@ DEVICE_TEST_CASE("cross-entropy over many classes and its gradient are one op", 
                          {.reduction = reduction, .label_smoothing = classes == 4099 ? 0.1 : 0});
   };
   const double tolerance = dtype == ag::float16 ? 0x1p-10 : 0x1p-7;
-  CHECK(count_of(check_compiled(x, tolerance, loss), "cross_entropy_with_gradient") == 1);
+  CHECK(steps_named(check_compiled(x, tolerance, loss), "cross_entropy_with_gradient") == 1);
   // Here the incoming gradient needs the loss.
-  CHECK(count_of(check_compiled(x, tolerance, [&] { return loss().square(); }), "cross_entropy_with_gradient") == 0);
+  CHECK(steps_named(check_compiled(x, tolerance, [&] { return loss().square(); }), "cross_entropy_with_gradient") == 0);
 
   auto step = ag::compile([&] { loss().sum().backward(); });
   labels[1].fill_(classes);
@@ -194,10 +186,49 @@ DEVICE_TEST_CASE("every block of GPT-2 is rewritten", "[passes][gpt2]") {
     return model(ids);
   });
   INFO(trace);
-  CHECK(count_of(trace, "add_layer_norm") == 4);
-  CHECK(count_of(trace, "matmul_gelu") == 2);
-  CHECK(count_of(trace, "matmul_gelu_backward") == 2);
-  CHECK(count_of(trace, "cat") == 0);
+  CHECK(steps_named(trace, "add_layer_norm") == 4);
+  CHECK(steps_named(trace, "matmul_gelu") == 2);
+  CHECK(steps_named(trace, "matmul_gelu_backward") == 2);
+  CHECK(steps_named(trace, "cat") == 0);
   // Those that are left give the gradients of the positions and of the attention's input bias.
-  CHECK(count_of(trace, "sum") == 3);
+  CHECK(steps_named(trace, "sum") == 3);
+}
+
+DEVICE_TEST_CASE("random graphs of a transformer's parts give the eager results", "[passes]") {
+  constexpr std::int64_t width = 16;
+  for (unsigned seed = 0; seed < (device.is_cpu() ? 80 : 4); ++seed) {
+    CAPTURE(seed);
+    ag::manual_seed(seed);
+    // Only half types reach the fused products, and only float64 shows a small mistake.
+    const bool is_half = seed % 2 == 0;
+    const auto make = [&](const Shape& shape) { return leaf(shape, device, is_half ? ag::float32 : ag::float64); };
+    const Tensors x{make({11, width}), make({width, width}), make({width}), make({3 * width, width}), make({width})};
+    const Tensor ids = ag::randint(11, {2, 8}, {.device = device});
+    check_compiled(x, is_half ? 4 * bfloat16_tolerance : 1e-11, [&] {
+      const ag::AutocastGuard autocast{device, {.dtype = ag::bfloat16}};
+      const auto attend = [&](const Tensor& input) {
+        Tensors parts = linear(input, x[3]).split(width, 2);
+        for (Tensor& part : parts) part = part.view({2, 8, 2, width / 2}).transpose(1, 2);
+        const Tensor heads = scaled_dot_product_attention(parts[0], parts[1], parts[2], {.is_causal = true});
+        return heads.transpose(1, 2).reshape({2, 8, width});
+      };
+      std::mt19937 engine{seed};
+      Tensors values{linear(embedding(ids, x[0]), x[1], x[2]) + x[4] + x[3].sum({0})};
+      const auto pick = [&] {
+        return values[values.size() - 1 - (engine() % std::min<std::size_t>(values.size(), 3))];
+      };
+      for (int i = 0; i < 6; ++i) {
+        const Tensor a = values.back();
+        switch (engine() % 6) {
+          case 0: values.push_back(layer_norm(a + pick(), width, {x[4], x[2]})); break;
+          case 1: values.push_back(rms_norm(pick(), width, {x[4]}) + a); break;
+          case 2: values.push_back(linear(gelu(linear(a, x[1], x[2]), tanh_form), x[1])); break;
+          case 3: values.push_back(pick() + linear(a, x[1], x[4])); break;
+          case 4: values.push_back(a + attend(pick())); break;
+          default: values.push_back(gelu(a, tanh_form)); break;
+        }
+      }
+      return linear(values.back(), x[0]);
+    });
+  }
 }
