@@ -34,9 +34,8 @@ if with_autograd
   openmp_dep = dependency('openmp')
 endif
 
-# `run_command(batcher, ...)` turns a list of sources into one file for each of their folders.
 python = find_program('python3')
-batcher = [python, files('toolchain/batch.py'), meson.current_build_dir() / 'batches']
+batcher = [python, files('toolchain/batch.py'), '@OUTPUT@']
 with_batches = get_option('batches')
 
 subdir('toolchain')

@@ -8,8 +8,16 @@ else
   autograd_sources += files('src/gpu/absent.cpp')
 endif
 if with_batches
-  autograd_sources = run_command(batcher, 'autograd', autograd_sources, check: true).stdout().strip().split('\n')
-  autograd_cpu_sources = run_command(batcher, 'autograd', autograd_cpu_sources, check: true).stdout().strip().split('\n')
+  folders = {}
+  foreach source : autograd_sources
+    folder = fs.name(fs.parent(source))
+    folders += {folder: folders.get(folder, []) + source}
+  endforeach
+  autograd_sources = []
+  foreach folder, sources : folders
+    autograd_sources += configure_file(output: 'batch-@0@.cpp'.format(folder), command: [batcher, sources])
+  endforeach
+  autograd_cpu_sources = configure_file(output: 'batch-cpu.cpp', command: [batcher, autograd_cpu_sources])
 endif
 
 # What the engine's own files see, and its tests. The headers of kernels/ need no CUDA.

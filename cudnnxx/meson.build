@@ -62,7 +62,15 @@ cudnnxx_sources = files(
   'src/solvers.cpp',
 )
 if with_batches
-  cudnnxx_sources = run_command(batcher, 'cudnnxx', cudnnxx_sources, check: true).stdout().strip().split('\n')
+  folders = {}
+  foreach source : cudnnxx_sources
+    folder = fs.name(fs.parent(source))
+    folders += {folder: folders.get(folder, []) + source}
+  endforeach
+  cudnnxx_sources = []
+  foreach folder, sources : folders
+    cudnnxx_sources += configure_file(output: 'batch-@0@.cpp'.format(folder), command: [batcher, sources])
+  endforeach
 endif
 
 # For the library itself and for tests of its insides.

@@ -24,7 +24,7 @@ kernel_sources = files(
   'src/transform_images.cu',
 )
 if with_batches
-  kernel_sources = run_command(batcher, 'kernels', kernel_sources, check: true).stdout().strip().split('\n')
+  kernel_sources = configure_file(output: 'batch-kernels.cu', command: [batcher, kernel_sources])
 endif
 kernel_objects = nvcc.process(
   kernel_sources,

@@ -21,7 +21,7 @@ WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-depreca
 
 def sources_in(unit: Path) -> list[Path]:
     """The sources that a batch includes, or else the file itself."""
-    if unit.parent.name != "batches":
+    if not unit.name.startswith("batch-"):
         return [unit]
     return [(unit.parent / line.split('"')[1]).resolve() for line in unit.read_text().splitlines()]
 

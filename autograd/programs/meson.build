@@ -30,7 +30,7 @@ train_sources = files(
   'train/trainer.cpp',
 )
 if with_batches
-  train_sources = run_command(batcher, 'programs', train_sources, check: true).stdout().strip().split('\n')
+  train_sources = configure_file(output: 'batch-train.cpp', command: [batcher, train_sources])
 endif
 train_program = executable(
   'cudnnxx-train',
