@@ -141,11 +141,7 @@ void launch_sums(const ChannelGradientSums& args, const Queue& queue) {
               partials, static_cast<int>(grid.y));
 }
 
-}  // namespace
-}  // namespace channels
-
-void launch(const ChannelGradientSums& args, const Queue& queue) {
-  using namespace channels;
+void start_pass(const ChannelGradientSums& args, const Queue& queue) {
   dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
     if (args.twin.x != nullptr) return launch_sums<T, Extra::twin>(args, queue);
     if (args.gate.affine != nullptr) return launch_sums<T, Extra::regate>(args, queue);
@@ -153,8 +149,7 @@ void launch(const ChannelGradientSums& args, const Queue& queue) {
   });
 }
 
-void launch(const ChannelGradient& args, const Queue& queue) {
-  using namespace channels;
+void start_pass(const ChannelGradient& args, const Queue& queue) {
   dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
     auto kernel = args.gate.affine != nullptr ? input_gradient<T, Extra::regate> : input_gradient<T, Extra::nothing>;
     if (args.twin.x != nullptr) kernel = input_gradient<T, Extra::twin>;
@@ -162,5 +157,11 @@ void launch(const ChannelGradient& args, const Queue& queue) {
     start_early("channel gradient", kernel, grid, block, queue, args);
   });
 }
+
+}  // namespace
+}  // namespace channels
+
+void launch(const ChannelGradientSums& args, const Queue& queue) { channels::start_pass(args, queue); }
+void launch(const ChannelGradient& args, const Queue& queue) { channels::start_pass(args, queue); }
 
 }  // namespace kernels

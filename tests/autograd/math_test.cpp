@@ -18,7 +18,8 @@ void check_elements(const Tensor& actual, const Tensor& expected) {
     const bool close = std::isfinite(b[i]) && std::abs(a[i] - b[i]) <= (1e-6 * std::abs(b[i])) + 1e-36;
     if (!close && a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i]))) wrong.push_back(i);
   }
-  CHECK(wrong == Integers{});
+  CAPTURE(wrong);
+  CHECK(wrong.empty());
 }
 
 }  // namespace

@@ -137,6 +137,7 @@ bool Rewriter::replace(const std::vector<StepId>& old, const std::function<void(
   if (!place || loses_a_value(old, added)) return false;
 
   std::vector<StepId> ids;
+  ids.reserve(added.size());
   for (Step& step : added) ids.push_back(add_step(std::move(step)));
   order_.insert(order_.begin() + static_cast<std::ptrdiff_t>(*place), ids.begin(), ids.end());
   for (const StepId id : old) remove(id);

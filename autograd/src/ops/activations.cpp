@@ -8,7 +8,7 @@ namespace {
 using Elementwise = kernels::Function;
 using detail::pointwise;
 
-const Tensor& real(std::string_view op, const Tensor& input) {
+Tensor real(std::string_view op, const Tensor& input) {
   detail::require(is_floating_point(input.dtype()), op, "expected a floating-point tensor, got {}", input.dtype());
   return input;
 }

@@ -20,7 +20,7 @@ Tensor to_whole(Elementwise function, const Tensor& input) {
   return is_floating_point(input.dtype()) ? pointwise(function, {input}) : input.clone();
 }
 
-const Tensor& as_mask(std::string_view op, const Tensor& tensor) {
+Tensor as_mask(std::string_view op, const Tensor& tensor) {
   require(tensor.dtype() == boolean, op, "expected a bool mask, got {}", tensor.dtype());
   return tensor;
 }

@@ -5,12 +5,13 @@
 namespace autograd::detail::passes {
 
 void remove_dead_steps(Rewriter& trace) {
-  const std::vector<StepId> steps = trace.steps();
-  for (auto id = steps.rbegin(); id != steps.rend(); ++id) {
+  std::vector<StepId> steps = trace.steps();
+  std::ranges::reverse(steps);
+  for (const StepId id : steps) {
     const auto is_unused = [&](const Value& value) {
       return trace.is_temporary(value) && trace.readers(value).empty();
     };
-    if (std::ranges::all_of(trace.step(*id).outputs, is_unused)) trace.replace({*id}, [](Draft&) {});
+    if (std::ranges::all_of(trace.step(id).outputs, is_unused)) trace.replace({id}, [](Draft&) {});
   }
 }
 
