@@ -87,15 +87,18 @@ Pack<T> plus(Pack<T> values, const Pack<T>& others) {
   return values;
 }
 
-/// Applies ReLU, and returns the mask's byte.
 template <class T>
-std::uint8_t rectify(Pack<T>& values) {
+Pack<T> rectified(Pack<T> values) {
+#pragma omp simd
+  for (int i = 0; i < pack; ++i) values[i] = values[i] <= 0 ? 0 : values[i];
+  return values;
+}
+
+/// Where ReLU's gradient passes. A branch on each sign would be mispredicted half the time.
+template <class T>
+std::uint8_t mask_of(const Pack<T>& values) {
   int bits = 0;
-#pragma omp simd reduction(| : bits)
-  for (int i = 0; i < pack; ++i) {
-    bits |= values[i] <= 0 ? 0 : lane_bits[i];
-    values[i] = values[i] <= 0 ? 0 : values[i];
-  }
+  for (int i = 0; i < pack; ++i) bits |= static_cast<int>(!(values[i] <= 0)) << i;
   return static_cast<std::uint8_t>(bits);
 }
 
@@ -143,9 +146,7 @@ void input_gradient(const kernels::ChannelGradient& call, const kernels::Channel
     for (int i = 0; i < pack; ++i) dx[i] += g[i] * of_g[c + i];
     store(norm.dx, at, dx);
     if (call.y == nullptr) return;
-    Pack<T> y = transformed(x, call.gate.affine, call.grid, c);
-    rectify(y);
-    store(call.y, at, y);
+    store(call.y, at, rectified(transformed(x, call.gate.affine, call.grid, c)));
   });
 }
 
@@ -178,9 +179,8 @@ void run(const kernels::ChannelAffine& call) {
         const Pack<T> z = load<T>(call.residual, at);
         y = plus(y, call.residual_affine != nullptr ? transformed(z, call.residual_affine, call.grid, c) : z);
       }
-      const std::uint8_t bits = call.relu ? rectify(y) : 0xff;
-      if (call.mask != nullptr) call.mask[at / pack] = bits;
-      store(call.y, at, y);
+      if (call.mask != nullptr) call.mask[at / pack] = call.relu ? mask_of(y) : 0xff;
+      store(call.y, at, call.relu ? rectified(y) : y);
     });
   });
 }
