@@ -35,7 +35,7 @@ std::pair<Tensor, Tensor> make_parameters(const Geometry& geometry, bool has_bia
   require(groups > 0 && in % groups == 0 && out % groups == 0, layer,
           "expected groups that divide {} and {} channels, got {}", in, out, groups);
   Shape shape = transposed ? Shape{in, out / groups} : Shape{out, in / groups};
-  shape.insert(shape.end(), kernel_size.begin(), kernel_size.end());
+  for (const std::int64_t size : kernel_size) shape.push_back(size);
   const Tensor filters = empty(shape).contiguous(MemoryFormat::channels_last);
   const std::int64_t fan_in = filters.numel() / shape[0];
   return {detail::default_init(filters, fan_in), has_bias ? detail::default_init(empty({out}), fan_in) : Tensor{}};
