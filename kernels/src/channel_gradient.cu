@@ -141,7 +141,12 @@ void launch_sums(const ChannelGradientSums& args, const Queue& queue) {
               partials, static_cast<int>(grid.y));
 }
 
-void start_pass(const ChannelGradientSums& args, const Queue& queue) {
+}  // namespace
+}  // namespace channels
+
+void launch(const ChannelGradientSums& args, const Queue& queue) {
+  // NOLINTNEXTLINE(google-build-using-namespace)
+  using namespace channels;
   dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
     if (args.twin.x != nullptr) return launch_sums<T, Extra::twin>(args, queue);
     if (args.gate.affine != nullptr) return launch_sums<T, Extra::regate>(args, queue);
@@ -149,7 +154,9 @@ void start_pass(const ChannelGradientSums& args, const Queue& queue) {
   });
 }
 
-void start_pass(const ChannelGradient& args, const Queue& queue) {
+void launch(const ChannelGradient& args, const Queue& queue) {
+  // NOLINTNEXTLINE(google-build-using-namespace)
+  using namespace channels;
   dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
     auto kernel = args.gate.affine != nullptr ? input_gradient<T, Extra::regate> : input_gradient<T, Extra::nothing>;
     if (args.twin.x != nullptr) kernel = input_gradient<T, Extra::twin>;
@@ -157,11 +164,5 @@ void start_pass(const ChannelGradient& args, const Queue& queue) {
     start_early("channel gradient", kernel, grid, block, queue, args);
   });
 }
-
-}  // namespace
-}  // namespace channels
-
-void launch(const ChannelGradientSums& args, const Queue& queue) { channels::start_pass(args, queue); }
-void launch(const ChannelGradient& args, const Queue& queue) { channels::start_pass(args, queue); }
 
 }  // namespace kernels

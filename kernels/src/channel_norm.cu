@@ -95,7 +95,12 @@ __global__ void __launch_bounds__(block_size) normalise(const ChannelAffine args
       });
 }
 
-void start_pass(const ChannelStatistics& args, const Queue& queue) {
+}  // namespace
+}  // namespace channels
+
+void launch(const ChannelStatistics& args, const Queue& queue) {
+  // NOLINTNEXTLINE(google-build-using-namespace)
+  using namespace channels;
   dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
     const dim3 packs = args.grid.channels / pack;
     if (args.sums != nullptr)
@@ -108,18 +113,14 @@ void start_pass(const ChannelStatistics& args, const Queue& queue) {
   });
 }
 
-void start_pass(const ChannelAffine& args, const Queue& queue) {
+void launch(const ChannelAffine& args, const Queue& queue) {
+  // NOLINTNEXTLINE(google-build-using-namespace)
+  using namespace channels;
   dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
     const auto kernel = args.residual != nullptr ? normalise<T, true> : normalise<T, false>;
     const auto [grid, block] = shape_for<T>(kernel, args.grid);
     start_early("channel affine", kernel, grid, block, queue, args);
   });
 }
-
-}  // namespace
-}  // namespace channels
-
-void launch(const ChannelStatistics& args, const Queue& queue) { channels::start_pass(args, queue); }
-void launch(const ChannelAffine& args, const Queue& queue) { channels::start_pass(args, queue); }
 
 }  // namespace kernels

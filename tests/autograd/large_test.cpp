@@ -23,7 +23,7 @@ TEST_CASE("every elementwise function agrees with the CPU in packs and in the ta
     CAPTURE(info.name, to_string(dtype));
     const auto result_on = [&](ag::Device device) {
       std::vector<ag::Operand> operands;
-      operands.reserve(info.arity);
+      // NOLINTNEXTLINE(performance-inefficient-vector-operation)
       for (int k = 0; k < info.arity; ++k) operands.emplace_back(here[k].to(device).clone());
       return ag::detail::pointwise(function, operands);
     };

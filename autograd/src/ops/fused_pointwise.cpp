@@ -30,10 +30,9 @@ FusedPointwise::FusedPointwise(std::vector<Formula::Node> nodes, std::vector<Out
 
 std::vector<Result> FusedPointwise::infer(TensorSpan /*inputs*/) const {
   std::vector<Result> results;
-  results.reserve(outputs_.size());
   std::size_t target = read_count_;
   for (const Output& output : outputs_)
-    results.push_back(output.fresh ? Result{*output.fresh} : Result::in_place(target++));
+    results.push_back(output.fresh ? Result{*output.fresh} : Result::in_place(target++));  // NOLINT(*-vector-operation)
   return results;
 }
 
@@ -45,21 +44,21 @@ void FusedPointwise::run(TensorSpan inputs, TensorSpan outputs) const {
 
   // Walk the first output in memory order, and merge neighbouring dimensions that every operand walks evenly.
   const Layout& lead = layout_of(outputs[0]);
-  Shape order = lead.order();
-  std::ranges::reverse(order);
+  const Shape order = lead.order();
   Shape sizes;
-  for (const std::int64_t d : order) {
-    if (lead.shape[d] == 1) continue;
+  // NOLINTNEXTLINE(modernize-loop-convert)
+  for (auto d = order.rbegin(); d != order.rend(); ++d) {
+    if (lead.shape[*d] == 1) continue;
     bool merges = !sizes.empty();
     for (std::size_t k = 0; merges && k < arrays.size(); ++k) {
-      merges = layout_of(tensors[k]).strides[d] == arrays[k].strides.back() * sizes.back();
+      merges = layout_of(tensors[k]).strides[*d] == arrays[k].strides.back() * sizes.back();
     }
     if (merges) {
-      sizes.back() *= lead.shape[d];
+      sizes.back() *= lead.shape[*d];
       continue;
     }
-    sizes.push_back(lead.shape[d]);
-    for (std::size_t k = 0; k < arrays.size(); ++k) arrays[k].strides.push_back(layout_of(tensors[k]).strides[d]);
+    sizes.push_back(lead.shape[*d]);
+    for (std::size_t k = 0; k < arrays.size(); ++k) arrays[k].strides.push_back(layout_of(tensors[k]).strides[*d]);
   }
   if (sizes.empty()) {
     sizes = {1};
