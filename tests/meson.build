@@ -17,6 +17,7 @@ python_test = {'protocol': 'tap', 'timeout': 900, 'env': {'PYTHONPATH': meson.cu
 
 test('scripts', python, args: files('scripts/run_test.py'), kwargs: python_test)
 subdir('consumers')
+subdir('docs')
 if with_cuda
   subdir('cudnnxx')
   subdir('compile_fail')
