@@ -2,18 +2,18 @@ project(
   'cudnnxx',
   'cpp',
   version: '0.1.0',
+  license: 'Apache-2.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false', 'default_library=static'],
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false', 'pkgconfig.relocatable=true'],
 )
 
 cpp = meson.get_compiler('cpp')
 fs = import('fs')
-pkgconfig = import('pkgconfig')
 
 # Option structs are made for designated initialisers that leave most fields out.
 add_project_arguments('-Wno-missing-field-initializers', '-Wshadow=local', '-Wnon-virtual-dtor', language: 'cpp')
 
-with_autograd = get_option('autograd')
+with_autograd = get_option('autograd').allowed()
 with_programs = get_option('programs') and not meson.is_subproject()
 with_tests = get_option('tests') and with_programs
 
@@ -40,6 +40,24 @@ with_batches = get_option('batches')
 
 subdir('toolchain')
 
+# What is installed finds the rest of the project wherever the prefix is moved to, and CUDA where it was at build time.
+prefix = get_option('prefix')
+libdir = prefix / get_option('libdir')
+relative_path = [python, '-c', 'import os, sys; print(os.path.relpath(*sys.argv[1:]), end="")']
+bindir_to_libdir = run_command(relative_path, libdir, prefix / get_option('bindir'), check: true).stdout()
+installed_program = {'install': true, 'install_rpath': ':'.join('$ORIGIN' / bindir_to_libdir, cuda_rpath)}
+# Releases keep programs compiling, but not their binaries loading, so the minor version is part of the name.
+soversion = '@0@.@1@'.format(meson.project_version().split('.')[0], meson.project_version().split('.')[1])
+installed_library = {
+  'install': true,
+  'install_rpath': ':'.join('$ORIGIN', cuda_rpath),
+  'version': meson.project_version(),
+  'soversion': soversion,
+  # Calls within a library then cost what they do in a static one.
+  'link_args': '-Wl,-Bsymbolic-functions',
+}
+add_project_arguments(cpp.get_supported_arguments('-fno-semantic-interposition'), language: 'cpp')
+
 if with_cuda
   subdir('cudnnxx')
 endif
@@ -49,6 +67,7 @@ if with_autograd
   endif
   subdir('autograd')
 endif
+subdir('toolchain/package')
 if with_cuda and with_programs
   subdir('bench')
 endif

@@ -61,12 +61,11 @@ autograd_library = library(
     autograd_picture_formats.extract_all_objects(recursive: false),
     autograd_transports.extract_all_objects(recursive: false),
   ],
-  # Not through autograd_internal_dep, whose flags would reach users by way of pkg-config.
+  # Not through autograd_internal_dep, whose flags would reach users of a static build by way of pkg-config.
   include_directories: autograd_includes,
   cpp_args: autograd_args,
   dependencies: autograd_private_deps,
-  version: meson.project_version(),
-  install: true,
+  kwargs: installed_library,
 )
 autograd_dep = declare_dependency(
   include_directories: 'include',
@@ -76,12 +75,6 @@ autograd_dep = declare_dependency(
 meson.override_dependency('cudnnxx-autograd', autograd_dep)
 
 install_subdir('include/autograd', install_dir: get_option('includedir'))
-pkgconfig.generate(
-  autograd_library,
-  name: 'cudnnxx-autograd',
-  description: 'Tensors, gradients and training on the CPU and on cuDNN, with PyTorch\'s names and results',
-  libraries: fmt_dep,
-)
 
 if with_programs
   subdir('programs')

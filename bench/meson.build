@@ -43,5 +43,5 @@ cudnnxx_bench = executable(
   'raw_convolution.cpp',
   'report.cpp',
   dependencies: [bench_layers_dep, cudnnxx_dep, cli11_dep, json_dep, engine_suites_dep],
-  install: true,
+  kwargs: installed_program,
 )

@@ -82,8 +82,7 @@ cudnnxx_lib = library(
   cudnnxx_sources,
   include_directories: ['include', cudnnxx_private_includes],
   dependencies: [cudnn_dep, fmt_dep, threads_dep, dl_dep],
-  version: meson.project_version(),
-  install: true,
+  kwargs: installed_library,
 )
 cudnnxx_dep = declare_dependency(
   link_with: cudnnxx_lib,
@@ -93,12 +92,6 @@ cudnnxx_dep = declare_dependency(
 meson.override_dependency('cudnnxx', cudnnxx_dep)
 
 install_subdir('include/cudnnxx', install_dir: get_option('includedir'))
-pkgconfig.generate(
-  cudnnxx_lib,
-  description: 'Typed RAII cuDNN for C++20',
-  libraries: [cudnn_dep, fmt_dep],
-  extra_cflags: cuda_include_args,
-)
 
 if with_programs
   cudnnxx_info = executable(
@@ -106,7 +99,7 @@ if with_programs
     'programs/info.cpp',
     cpp_args: '-DCUDNNXX_VERSION="@0@"'.format(meson.project_version()),
     dependencies: cudnnxx_dep,
-    install: true,
+    kwargs: installed_program,
   )
   foreach name : ['attention', 'convolution', 'fused_block', 'host_program']
     executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "cudnnxx" / "tidy"
+CLANG_TIDY = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy-19"
 KEPT_FLAGS = ("-I", "-isystem", "-D", "-std=", "-fopenmp", "-pthread")
 # Clang takes the std::stable_sort of g++ 12 for a use of a deprecated function. g++ itself reports the real ones.
 WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-deprecated-declarations"]
@@ -45,7 +47,7 @@ def flags_for(source: Path, recorded: dict[Path, list[str]]) -> list[str]:
 
 
 def cuda_flags(flags: list[str]) -> list[str]:
-    """What clang 19 needs to parse CUDA 13, which is newer than it is."""
+    """What clang needs to parse CUDA 13, which is newer than it is."""
     toolkit = next(Path(w.removeprefix("-isystem")).parent for w in flags if is_toolkit_include(w))
     return [
         *("-x", "cuda", "--cuda-host-only", "--cuda-gpu-arch=sm_90", "-nocudalib"),
@@ -65,6 +67,7 @@ def fingerprint(source: Path, flags: list[str], build: Path) -> str:
     )
     included = [build / name for name in shlex.split(listing.stdout.replace("\\\n", " "))[1:]]
     digest = hashlib.sha256(" ".join(w for w in flags if w.startswith("-D")).replace(str(ROOT), "").encode())
+    digest.update(CLANG_TIDY.encode())
     for path in [source, *included, ROOT / ".clang-tidy", ROOT / "tests/.clang-tidy"]:
         if path.exists():
             digest.update(path.read_bytes())
@@ -76,7 +79,7 @@ def check(source: Path, flags: list[str], build: Path) -> bool:
     if stamp.exists():
         return True
     language = cuda_flags(flags) if source.suffix == ".cu" else []
-    command = ["clang-tidy-19", "--quiet", str(source), "--", *language, *flags, *WARNINGS]
+    command = [CLANG_TIDY, "--quiet", str(source), "--", *language, *flags, *WARNINGS]
     result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         stamp.touch()

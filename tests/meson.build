@@ -15,7 +15,10 @@ test_support_dep = declare_dependency(
 catch_test = {'protocol': 'tap', 'timeout': 900, 'args': ['--tap']}
 python_test = {'protocol': 'tap', 'timeout': 900, 'env': {'PYTHONPATH': meson.current_source_dir() / 'support'}}
 
-test('scripts', python, args: files('scripts/run_test.py'), kwargs: python_test)
+# The suite `tools` tests the scripts, the installation and what compiles, so a sanitizer has nothing to find in it.
+foreach name : ['locate', 'run']
+  test(name, python, args: files('scripts' / name + '_test.py'), suite: 'tools', kwargs: python_test)
+endforeach
 subdir('consumers')
 subdir('docs')
 if with_cuda

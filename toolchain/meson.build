@@ -1,47 +1,64 @@
-# Finds the CUDA Toolkit and cuDNN. Defines with_cuda and, if that is true, cudart_dep, cublaslt_dep, nvrtc_dep,
-# cudnn_dep and the generator nvcc. Meson's own CUDA language is not used: in Meson 1.0 it knows neither C++20 nor CUDA 13.
+# Finds the CUDA Toolkit and cuDNN. Defines with_cuda and, if that is true, cudart_dep and cudnn_dep; for autograd also
+# cublaslt_dep, nvrtc_dep and the generator nvcc. Meson's own CUDA language is not used: in Meson 1.0 it knows neither
+# C++20 nor CUDA 13.
 
-nvcc_program = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
-with_cuda = nvcc_program.found()
-if not with_cuda
+with_cuda = false
+cuda_rpath = []
+# Naming a folder asks for CUDA too, and without autograd there would be nothing left to build.
+cuda_required = get_option('cuda').enabled() or get_option('toolkit_root') + get_option('cudnn_root') != '' or not with_autograd
+if get_option('cuda').disabled()
+  assert(with_autograd, '-Dcuda=disabled with -Dautograd=disabled leaves nothing to build')
   subdir_done()
 endif
 
-cuda_root = fs.parent(fs.parent(run_command('realpath', nvcc_program.full_path(), check: true).stdout().strip()))
-cuda_include_args = []
-cuda_library_dirs = []
-foreach root : [get_option('cudnn_root'), cuda_root]
-  if root not in ['', '/usr']
-    cuda_include_args += '-isystem' + root / 'include'
-    cuda_library_dirs += [root / 'lib64', root / 'lib']
-  endif
-endforeach
-
-cudnn_library = cpp.find_library('cudnn', dirs: cuda_library_dirs, required: false)
-if not cudnn_library.found()
-  # Python's nvidia-cudnn package has no unversioned link.
-  foreach dir : cuda_library_dirs
-    if fs.exists(dir / 'libcudnn.so.9') and not cudnn_library.found()
-      cudnn_library = declare_dependency(link_args: ['-L' + dir, '-l:libcudnn.so.9', '-Wl,-rpath,' + dir])
-    endif
-  endforeach
-endif
-with_cuda = cudnn_library.found() and cpp.has_header('cudnn_graph.h', args: cuda_include_args)
-if not with_cuda
-  get_option('cuda').require(false, error_message: 'cuDNN 9 was not found: install it, or set -Dcudnn_root')
-  subdir_done()
-endif
-
-cudart_dep = declare_dependency(
-  compile_args: cuda_include_args,
-  dependencies: cpp.find_library('cudart', dirs: cuda_library_dirs),
+nvcc_candidates = get_option('toolkit_root') == '' ? ['nvcc', '/usr/local/cuda/bin/nvcc'] : [get_option('toolkit_root') / 'bin/nvcc']
+nvcc_program = find_program(nvcc_candidates, required: false)
+located = run_command(
+  python, files('locate.py'),
+  '--cuda-root', get_option('toolkit_root'),
+  '--cudnn-root', get_option('cudnn_root'),
+  '--nvcc', nvcc_program.found() ? nvcc_program.full_path() : '',
+  check: false,
 )
-cudnn_dep = declare_dependency(dependencies: [cudnn_library, cudart_dep])
+missing = located.returncode() == 0 ? '' : (located.stdout() + located.stderr()).strip()
+if missing == '' and with_autograd and not nvcc_program.found()
+  missing = 'nvcc was not found, and autograd\'s GPU kernels need it. cudnnxx alone does not: set -Dautograd=disabled.'
+endif
+if missing != ''
+  if cuda_required
+    error(missing)
+  endif
+  message(missing)
+  subdir_done()
+endif
+with_cuda = true
+
+cuda = {}
+foreach line : located.stdout().strip().split('\n')
+  name = line.split('=')[0]
+  cuda += {name: line.replace(name + '=', '')}
+endforeach
+cuda_include_args = []
+foreach folder : cuda['include_folders'] == '' ? [] : cuda['include_folders'].split(':')
+  cuda_include_args += '-isystem' + folder
+endforeach
+cuda_rpath = cuda['library_folders'] == '' ? [] : cuda['library_folders'].split(':')
+summary({'CUDA runtime': cuda['cuda_libraries'], 'cuDNN': cuda['cudnn_libraries']})
+
+# By their full names, since NVIDIA's wheels have no others. LD_LIBRARY_PATH still wins over the recorded folders.
+cudart_library = cuda['cuda_libraries'] / 'libcudart.so.13'
+cudnn_library = cuda['cudnn_libraries'] / 'libcudnn.so.9'
+cuda_link_args = ['-Wl,--enable-new-dtags']
+foreach folder : cuda_rpath
+  cuda_link_args += '-Wl,-rpath,' + folder
+endforeach
+cudart_dep = declare_dependency(compile_args: cuda_include_args, link_args: [cudart_library] + cuda_link_args)
+cudnn_dep = declare_dependency(link_args: cudnn_library, dependencies: cudart_dep)
 if not with_autograd
   subdir_done()
 endif
-cublaslt_dep = declare_dependency(dependencies: [cpp.find_library('cublasLt', dirs: cuda_library_dirs), cudart_dep])
-nvrtc_dep = cpp.find_library('nvrtc', dirs: cuda_library_dirs)
+cublaslt_dep = declare_dependency(dependencies: [cpp.find_library('cublasLt', dirs: cuda['cuda_libraries']), cudart_dep])
+nvrtc_dep = cpp.find_library('nvrtc', dirs: cuda['cuda_libraries'])
 
 cuda_archs = get_option('gpu_arch')
 nvidia_smi = find_program('nvidia-smi', required: false)

@@ -41,7 +41,7 @@ train_program = executable(
   ],
   dependencies: programs_common_dep,
   override_options: program_options,
-  install: true,
+  kwargs: installed_program,
 )
 
 predict_program = executable(
@@ -49,5 +49,5 @@ predict_program = executable(
   'predict/main.cpp',
   dependencies: programs_common_dep,
   override_options: program_options,
-  install: true,
+  kwargs: installed_program,
 )

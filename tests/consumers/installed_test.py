@@ -1,65 +1,97 @@
-"""Installs the project, and builds its examples against the installed copy with pkg-config alone.
+"""Installs the project, moves the installed copy, and builds the README's programs against it.
 
-Usage: installed_test.py SOURCE_DIR BUILD_DIR PREFIX COMPILER...
+Usage: installed_test.py BUILD_DIR COMPILER...
 """
 
+import json
 import os
 import shlex
-import subprocess
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import tap
+from consumer import ROOT, check_convolution, check_train_step, output, run, start_project
 
-SOURCE, BUILD, PREFIX = (Path(argument) for argument in sys.argv[1:4])
-COMPILER = sys.argv[4:]
+BUILD, COMPILER = Path(sys.argv[1]), sys.argv[2:]
+OPTIONS = {o["name"]: o["value"] for o in json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())}
+VERSION = json.loads((BUILD / "meson-info/intro-projectinfo.json").read_text())["version"]
 STAGE = tempfile.TemporaryDirectory()
-INSTALLED = Path(STAGE.name, *PREFIX.parts[1:])
+PREFIX = Path(STAGE.name, *Path(OPTIONS["prefix"]).parts[1:])
+LIBDIR = PREFIX / OPTIONS["libdir"]
+SHARED = OPTIONS["default_library"] != "static"
+WITH_CUDA, WITH_AUTOGRAD = (BUILD / "cudnnxx").exists(), (BUILD / "autograd").exists()
+# Each library's program, with its pkg-config name and its check.
+CONSUMERS = [("convolution", "cudnnxx", check_convolution)] * WITH_CUDA
+CONSUMERS += [("train_step", "cudnnxx-autograd", check_train_step)] * WITH_AUTOGRAD
 
 
-def output(*command, **variables):
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+def in_front(name, folder):
+    return {name: f"{folder}:{os.environ.get(name, '')}"}
 
 
-def build(example, package):
-    """Builds the example, and gives the environment that finds a shared library too."""
-    description = next(INSTALLED.rglob(f"{package}.pc"))
-    search = f"{description.parent}:{os.environ.get('PKG_CONFIG_PATH', '')}"
-    flags = output("pkg-config", "--cflags", "--libs", package, PKG_CONFIG_PATH=search)
-    output(*COMPILER, "-std=c++20", SOURCE / example, *shlex.split(flags), "-o", "program")
-    return {"LD_LIBRARY_PATH": f"{description.parent.parent}:{os.environ.get('LD_LIBRARY_PATH', '')}"}
-
-
-def test_the_project_installs():
+def test_the_project_installs_and_its_programs_start():
     output("meson", "install", "--no-rebuild", "-C", BUILD, "--destdir", STAGE.name)
-    descriptions = list(INSTALLED.rglob("*.pc"))
-    assert descriptions and any((INSTALLED / "bin").glob("cudnnxx-*"))
-    for description in descriptions:
-        description.write_text(description.read_text().replace(f"prefix={PREFIX}\n", f"prefix={INSTALLED}\n", 1))
+    expected = ["bench", "info"] * WITH_CUDA + ["predict", "train"] * WITH_AUTOGRAD
+    assert sorted(path.name for path in (PREFIX / "bin").iterdir()) == [f"cudnnxx-{name}" for name in expected]
+    for program in (PREFIX / "bin").iterdir():
+        assert output(program, "--help")
+        assert str(BUILD) not in output("ldd", program)
 
 
-if (BUILD / "autograd").exists():
+def test_pkg_config_builds_the_programs():
+    start_project()
+    for name, package, check in CONSUMERS:
+        flags = output("pkg-config", "--cflags", "--libs", package, **in_front("PKG_CONFIG_PATH", LIBDIR / "pkgconfig"))
+        assert str(ROOT) not in flags
+        output(*COMPILER, "-std=c++20", f"{name}.cpp", *shlex.split(flags), "-o", name)
+        check(f"./{name}", **in_front("LD_LIBRARY_PATH", LIBDIR))
 
-    def test_a_program_trains_with_the_installed_engine():
-        environment = build("autograd/examples/train_step.cpp", "cudnnxx-autograd")
-        assert output("./program", **environment).count("loss ") == 20
+
+def configure_with_cmake():
+    if not shutil.which("cmake"):
+        raise tap.Skip("no cmake")
+    return run("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={PREFIX}", CXX=shlex.join(COMPILER))
 
 
-if (BUILD / "cudnnxx").exists():
+if SHARED:
 
-    def test_a_program_builds_with_cudnnxx_alone():
-        build("cudnnxx/examples/convolution.cpp", "cudnnxx")
-        libraries = output("readelf", "-d", "program")
-        assert "cudnn" in libraries and "blas" not in libraries and "libcuda.so" not in libraries
+    def test_the_libraries_have_versioned_names():
+        for _, package, _ in CONSUMERS:
+            assert (LIBDIR / f"lib{package}.so").resolve().name == f"lib{package}.so.{VERSION}"
+            name = f"lib{package}.so.{VERSION.rpartition('.')[0]}"
+            assert f"soname: [{name}]" in output("readelf", "-d", LIBDIR / name)
+
+    def test_cmake_builds_the_programs():
+        start_project("cmake")
+        result = configure_with_cmake()
+        assert result.returncode == 0, result.stderr
+        output("cmake", "--build", "build")
+        for name, _, check in CONSUMERS:
+            check(f"build/{name}")
+
+    def test_cmake_refuses_a_newer_version_and_an_unknown_component():
+        for request, reason in ("99", f"version: {VERSION}"), ("COMPONENTS kernels", "component kernels"):
+            lines = (
+                "cmake_minimum_required(VERSION 3.20)",
+                "project(p CXX)",
+                f"find_package(cudnnxx {request} REQUIRED)",
+            )
+            Path("CMakeLists.txt").write_text("\n".join(lines))
+            result = configure_with_cmake()
+            assert result.returncode != 0 and reason in " ".join(result.stderr.split()), result.stderr
+
+
+if WITH_CUDA:
 
     def test_every_example_of_cudnnxx_runs():
         if "every GPU ran" not in output(BUILD / "cudnnxx/cudnnxx-info"):
             raise tap.NoGpu
-        for example in (SOURCE / "cudnnxx/examples").glob("*.cpp"):
-            assert output(BUILD / f"cudnnxx/example-{example.stem}"), example
+        examples = [path for path in (BUILD / "cudnnxx").glob("example-*") if path.is_file()]
+        assert len(examples) >= len(list((ROOT / "cudnnxx/examples").glob("*.cpp")))
+        for example in examples:
+            assert output(example), example
 
 
 if __name__ == "__main__":

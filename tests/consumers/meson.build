@@ -1,6 +1,7 @@
 test(
   'installed',
   python,
-  args: [files('installed_test.py'), meson.project_source_root(), meson.project_build_root(), get_option('prefix'), cpp.cmd_array()],
+  args: [files('installed_test.py'), meson.project_build_root(), cpp.cmd_array()],
+  suite: 'tools',
   kwargs: python_test,
 )

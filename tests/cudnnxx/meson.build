@@ -8,7 +8,7 @@ cudnnxx_test_dep = declare_dependency(
     'support/reference_attention.cpp',
     'support/reference_batch_norm.cpp',
     'support/reference_convolution.cpp',
-    cpp_args: '-DCUDA_DRIVER_STUB="@0@"'.format(cuda_root / 'lib64/stubs/libcuda.so'),
+    cpp_args: '-DCUDA_DRIVER_STUB="@0@"'.format(cuda['cuda_libraries'] / 'stubs/libcuda.so'),
     dependencies: cudnnxx_test_deps,
   ),
   include_directories: 'support',

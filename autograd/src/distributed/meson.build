@@ -10,7 +10,7 @@ get_option('mpi').require(mpi_dep.found(), error_message: 'pkg-config found neit
 
 nccl_dep = dependency('', required: false)
 if with_cuda and get_option('nccl').allowed() and cpp.has_header('nccl.h', args: cuda_include_args)
-  nccl_dep = cpp.find_library('nccl', dirs: cuda_library_dirs, required: false)
+  nccl_dep = cpp.find_library('nccl', dirs: cuda['cuda_libraries'], required: false)
 endif
 get_option('nccl').require(nccl_dep.found(), error_message: 'NCCL was not found beside CUDA or in the system')
 
