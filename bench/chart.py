@@ -5,9 +5,18 @@ Usage: ./run bench tradeoff --json | python3 bench/chart.py docs/workspace.svg
 
 import json
 import sys
+from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+
+OURS, THEIRS = "#1f6fb4", "#777777"
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Text stays text, and the same figures give the same file."""
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "cudnnxx"}):
+        figure.savefig(path, metadata={"Date": None})
 
 
 def main() -> int:
@@ -24,16 +33,14 @@ def main() -> int:
 
     figure = Figure(figsize=(7, 3.6), layout="tight")
     axes = figure.subplots()
-    axes.plot(limits, [row["baseline_ms"] for row in rows], "s--", color="#777777", label="best classic algorithm")
-    axes.plot(limits, [row["ms"] for row in rows], "o-", color="#1f6fb4", label="cudnnxx, micro-batched")
+    axes.plot(limits, [row["baseline_ms"] for row in rows], "s--", color=THEIRS, label="best classic algorithm")
+    axes.plot(limits, [row["ms"] for row in rows], "o-", color=OURS, label="cudnnxx, micro-batched")
     axes.set_xscale("log", base=2)
     axes.set_xticks(limits, [str(limit) for limit in limits])
     axes.set(title=layer, xlabel="workspace limit (MiB)", ylabel="time (ms)", ylim=(0, None))
     axes.grid(alpha=0.3)
     axes.legend()
-    # Text stays text, and the same figures give the same file.
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "cudnnxx"}):
-        figure.savefig(sys.argv[1], metadata={"Date": None})
+    save(figure, Path(sys.argv[1]))
     return 0
 
 
