@@ -15,16 +15,26 @@ add_project_arguments('-Wno-missing-field-initializers', '-Wshadow=local', '-Wno
 
 with_autograd = get_option('autograd').allowed()
 with_programs = get_option('programs') and not meson.is_subproject()
-with_tests = get_option('tests') and with_programs
 
 fmt_dep = dependency('fmt', version: '>=9')
 threads_dep = dependency('threads')
-if with_programs
-  cli11_dep = dependency('CLI11', include_type: 'system')
-endif
+
+# cudnnxx alone needs no other library: without these it leaves out the benchmarks or the tests.
+optional_alone = {'required': with_autograd, 'include_type': 'system'}
 if with_autograd or with_programs
-  json_dep = dependency('nlohmann_json', include_type: 'system')
+  json_dep = dependency('nlohmann_json', kwargs: optional_alone)
 endif
+with_bench = false
+with_tests = false
+if with_programs
+  cli11_dep = dependency('CLI11', kwargs: optional_alone)
+  with_bench = cli11_dep.found() and json_dep.found()
+  if with_bench and get_option('tests')
+    catch2_dep = dependency('catch2', kwargs: optional_alone)
+    with_tests = catch2_dep.found()
+  endif
+endif
+
 if with_autograd
   zlib_dep = dependency('zlib')
   # Versions 6 and later are the original libjpeg's, which cannot decode part of a picture.
@@ -68,7 +78,7 @@ if with_autograd
   subdir('autograd')
 endif
 subdir('toolchain/package')
-if with_cuda and with_programs
+if with_cuda and with_bench
   subdir('bench')
 endif
 if with_tests

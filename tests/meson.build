@@ -1,5 +1,5 @@
 # Every Catch2 program links this and is registered with `kwargs: catch_test`.
-test_support_deps = [dependency('catch2', include_type: 'system'), fmt_dep] + (with_cuda ? [cudart_dep] : [])
+test_support_deps = [catch2_dep, fmt_dep] + (with_cuda ? [cudart_dep] : [])
 test_support_dep = declare_dependency(
   include_directories: '.',
   dependencies: test_support_deps,

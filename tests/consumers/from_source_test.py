@@ -54,7 +54,10 @@ def test_cudnnxx_alone_needs_no_nvcc_and_no_library_but_fmt():
     shutil.copy(Path(output("pkg-config", "--variable=pcfiledir", "fmt").strip(), "fmt.pc"), "pkgconfig")
 
     options = "autograd=disabled", f"toolkit_root={wheels / 'cu13'}", f"cudnn_root={wheels / 'cudnn'}"
-    build_as_a_wrap(*(f"-Dcudnnxx:{option}" for option in options), PKG_CONFIG_LIBDIR=str(Path("pkgconfig").absolute()))
+    bare = {"PKG_CONFIG_LIBDIR": str(Path("pkgconfig").absolute()), "CMAKE": "false"}
+    output("meson", "setup", *(f"-D{option}" for option in options), "alone", ROOT, **bare)
+    assert "cudnnxx-bench" not in Path("alone/build.ninja").read_text()
+    build_as_a_wrap(*(f"-Dcudnnxx:{option}" for option in options), **bare)
     assert "bin/nvcc" not in Path("build/build.ninja").read_text() and not Path("build/train_step").exists()
     assert str(wheels / "cudnn/lib/libcudnn.so.9") in output("ldd", "build/convolution", LD_LIBRARY_PATH="")
     check_convolution("build/convolution")

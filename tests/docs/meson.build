@@ -10,6 +10,7 @@ test(
   python,
   args: [files('blocks_test.py'), '--libraries=' + ','.join(docs_libraries), '--', cpp.cmd_array(), docs_args,
          with_cuda ? cuda_include_args : []],
+  suite: 'tools',
   kwargs: python_test,
 )
-test('docs-links', python, args: files('links_test.py'), kwargs: python_test)
+test('docs-links', python, args: files('links_test.py'), suite: 'tools', kwargs: python_test)
