@@ -1,6 +1,7 @@
 #include <cudnnxx/buffer.hpp>
 
 #include "errors.hpp"
+#include "release.hpp"
 
 namespace cudnnxx::detail {
 
@@ -10,14 +11,7 @@ void check_subspan(std::size_t offset, std::size_t count, std::size_t size, Loca
 }
 
 void StreamOrderedFree::operator()(void* data) const noexcept {
-  // DeviceGuard can throw, and at exit the driver may be gone already.
-  int current = 0;
-  if (cudaGetDevice(&current) == cudaSuccess) {
-    const int own = stream.device().index();
-    if (own != current) cudaSetDevice(own);
-    cudaFreeAsync(data, stream.native());
-    if (own != current) cudaSetDevice(current);
-  }
+  release_on(stream.device(), [&] { cudaFreeAsync(data, stream.native()); });
 }
 
 Allocation allocate(std::size_t count, std::size_t element_size, StreamView stream, Location where) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include <cudnnxx/error.hpp>
 
 namespace cudnnxx::detail {
@@ -19,6 +21,13 @@ void require(bool condition, Location where, fmt::format_string<const Args&...> 
   if (!condition) [[unlikely]] {
     throw InvalidArgument{fmt::format(message, args...), where};
   }
+}
+
+/// The value's entry in a table that is in the order of its enum. Throws `InvalidArgument` if it has none.
+template <class Entry, std::size_t N, class Enum>
+const Entry& entry(const std::array<Entry, N>& table, Enum value, Location where = Location::current()) {
+  require(static_cast<std::size_t>(value) < N, where, "{} is not a value of its enum", static_cast<int>(value));
+  return table[static_cast<std::size_t>(value)];
 }
 
 }  // namespace cudnnxx::detail

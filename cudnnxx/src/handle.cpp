@@ -1,9 +1,12 @@
 // Devices, streams and handles.
 
+#include <mutex>
+
 #include <cudnnxx/handle.hpp>
 
 #include "errors.hpp"
 #include "installation.hpp"
+#include "release.hpp"
 
 namespace cudnnxx {
 
@@ -50,9 +53,16 @@ StreamView HandleView::stream(Location where) const {
   return device_ ? StreamView{stream, *device_} : StreamView{stream};
 }
 
-Handle::Handle(StreamView stream, Location where) : device_{stream.device(where)} {
+void detail::HandleDestroyer::operator()(cudnnHandle_t handle) const noexcept {
+  release_on(device, [&] { cudnnDestroy(handle); });
+}
+
+Handle::Handle(StreamView stream, Location where) : handle_{nullptr, {stream.device(where)}} {
   detail::require_installation(where);
-  const DeviceGuard guard{device_, where};
+  const DeviceGuard guard{device(), where};
+  // cuDNN recommends that the first handle of a process be made before any other is begun.
+  static std::mutex creation;
+  const std::scoped_lock lock{creation};
   cudnnHandle_t handle = nullptr;
   check(cudnnCreate(&handle), "creating a cuDNN handle", where);
   handle_.reset(handle);
@@ -60,10 +70,10 @@ Handle::Handle(StreamView stream, Location where) : device_{stream.device(where)
 }
 
 void Handle::set_stream(StreamView stream, Location where) {
-  const Device device = stream.device(where);
-  detail::require(device == device_, where, "the handle is of GPU {}, but the stream is of GPU {}", device_.index(),
-                  device.index());
-  const DeviceGuard guard{device_, where};
+  const Device given = stream.device(where);
+  detail::require(given == device(), where, "the handle is of GPU {}, but the stream is of GPU {}", device().index(),
+                  given.index());
+  const DeviceGuard guard{given, where};
   check(cudnnSetStream(native(), stream.native()), "setting a handle's stream", where);
 }
 

@@ -8,6 +8,11 @@
 
 namespace cudnnxx::detail {
 
+/// The type that arithmetic on this data is done in.
+[[nodiscard]] constexpr cudnnDataType_t compute_type(cudnnDataType_t data) noexcept {
+  return data == CUDNN_DATA_DOUBLE ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+}
+
 /// A packed layout for memory that the library owns, and so knows to be aligned.
 [[nodiscard]] Layout packed(cudnnDataType_t type, Order order, const std::vector<std::int64_t>& dims,
                             Alignment alignment = Alignment{});

@@ -31,7 +31,8 @@ std::vector<std::size_t> pareto_front(std::span<const Cost> costs, Location wher
   for (const Cost& cost : costs) validate(cost, where);
   std::vector<std::size_t> order(costs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](std::size_t i) { return std::tuple{costs[i].workspace, costs[i].milliseconds, i}; });
+  std::ranges::sort(order, {},
+                    [&](std::size_t i) { return std::tuple{costs[i].workspace_size, costs[i].milliseconds, i}; });
   std::vector<std::size_t> front;
   for (const std::size_t i : order) {
     if (front.empty() || costs[i].milliseconds < costs[front.back()].milliseconds) front.push_back(i);
@@ -48,7 +49,7 @@ std::optional<Division> fastest_division(std::int64_t batch, std::span<const Sli
   time[0] = 0;
   for (std::size_t i = 0; i < options.size(); ++i) {
     const auto& [size, cost] = options[i];
-    if (cost.workspace > workspace_limit) continue;
+    if (cost.workspace_size > workspace_limit) continue;
     for (std::int64_t n = size; n <= batch; ++n) {
       if (time[n - size] + cost.milliseconds < time[n]) {
         time[n] = time[n - size] + cost.milliseconds;
@@ -61,7 +62,7 @@ std::optional<Division> fastest_division(std::int64_t batch, std::span<const Sli
   Division division{.counts = std::vector<std::int64_t>(options.size()), .cost = {.milliseconds = time[batch]}};
   for (std::int64_t n = batch; n > 0; n -= options[last[n]].size) {
     ++division.counts[last[n]];
-    division.cost.workspace = std::max(division.cost.workspace, options[last[n]].cost.workspace);
+    division.cost.workspace_size = std::max(division.cost.workspace_size, options[last[n]].cost.workspace_size);
   }
   return division;
 }
@@ -73,8 +74,8 @@ std::vector<Division> pareto_divisions(std::int64_t batch, std::span<const Slice
   while (std::optional<Division> division = fastest_division(batch, options, limit, where)) {
     if (!front.empty() && division->cost.milliseconds <= front.back().cost.milliseconds) front.pop_back();
     front.push_back(std::move(*division));
-    if (front.back().cost.workspace == 0) break;
-    limit = front.back().cost.workspace - 1;
+    if (front.back().cost.workspace_size == 0) break;
+    limit = front.back().cost.workspace_size - 1;
   }
   std::ranges::reverse(front);
   return front;
@@ -94,8 +95,9 @@ std::optional<std::vector<std::size_t>> share_workspace(std::span<const std::vec
     std::vector<Link> extended_links;
     for (const std::size_t choice : pareto_front(set, where)) {
       const Cost& cost = set[choice];
-      for (std::size_t i = 0; i < totals.size() && cost.workspace <= budget - totals[i].workspace; ++i) {
-        extended.push_back({totals[i].milliseconds + cost.milliseconds, totals[i].workspace + cost.workspace});
+      for (std::size_t i = 0; i < totals.size() && cost.workspace_size <= budget - totals[i].workspace_size; ++i) {
+        extended.push_back(
+            {totals[i].milliseconds + cost.milliseconds, totals[i].workspace_size + cost.workspace_size});
         extended_links.push_back({i, choice});
       }
     }

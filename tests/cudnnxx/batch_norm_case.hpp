@@ -107,7 +107,7 @@ struct BatchNormCase {
     CHECK(error(y, blended(forward(old_mean, old_variance), dy, blend.alpha, blend.beta)) <= tolerance);
   }
 
-  void check(const cx::BatchNormBackwardPlan<T, Fusion>& plan, cx::GradientBlend<T> blend = {}) const {
+  void check(const cx::BatchNormBackwardPlan<T, Fusion>& plan, cx::BatchNormBackwardBlend<T> blend = {}) const {
     INFO(fmt::format("backward {} by {}", norm, plan));
     const Moments m = moments(x, scale.dims, options.epsilon);
     const HostTensor y = forward(m.mean, m.variance);
@@ -146,7 +146,7 @@ struct BatchNormCase {
     }
   }
 
-  void check_all_passes(const cx::Policy& policy = {}, cx::GradientBlend<T> blend = {}) const {
+  void check_all_passes(const cx::Policy& policy = {}, cx::BatchNormBackwardBlend<T> blend = {}) const {
     check(cx::plan_training(gpu().handle, norm, policy, blend.data), blend.data);
     check(cx::plan_inference(gpu().handle, norm, policy, blend.data), blend.data);
     check(cx::plan_backward(gpu().handle, norm, policy, blend), blend);

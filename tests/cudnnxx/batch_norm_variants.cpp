@@ -32,7 +32,7 @@ void check_every_engine(const auto& problem) {
 TEMPLATE_TEST_CASE("batch norm fuses ReLU and add + ReLU, and blends", "[gpu][batch_norm_fusion]", half, bfloat16,
                    float, double) {
   NEEDS_GPU();
-  const cx::GradientBlend<TestType> blend{.data = {0.5, 2}, .parameters = {3, -1}};
+  const cx::BatchNormBackwardBlend<TestType> blend{.data = {0.5, 2}, .parameters = {3, -1}};
   case_of<TestType, cx::NHWC, Fusion::relu>({6, 16, 5, 5}).check_all_passes();
   case_of<TestType, cx::NHWC, Fusion::add_relu>({6, 16, 5, 5}).check_all_passes();
   case_of<TestType, cx::NHWC, Fusion::add_relu>({6, 16, 5, 5}).check_all_passes({}, blend);

@@ -156,8 +156,8 @@ TEST_CASE("batch norm derives its parameter descriptor") {
 
 TEST_CASE("batch norm keeps a valid epsilon and refuses any other") {
   const cx::TensorDescriptor<float, cx::NCHW> x{{8, 3, 4, 5}};
-  CHECK(cx::BatchNormDescriptor{x, {.epsilon = 0}}.epsilon() == 0);
-  CHECK(cx::BatchNormDescriptor{x, {.epsilon = 1e-6}}.epsilon() == 1e-6);
+  CHECK(cx::BatchNormDescriptor{x, {.epsilon = 0}}.options().epsilon == 0);
+  CHECK(cx::BatchNormDescriptor{x, {.epsilon = 1e-6}}.options().epsilon == 1e-6);
   const double bad = GENERATE(-1e-9, std::nan(""), std::numeric_limits<double>::infinity());
   CHECK_THROWS_WITH((cx::BatchNormDescriptor{x, {.epsilon = bad}}), ContainsSubstring("epsilon must be finite"));
 }

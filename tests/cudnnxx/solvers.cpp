@@ -25,7 +25,7 @@ double brute_division(std::int64_t batch, const std::vector<cx::SliceOption>& op
                       std::size_t from = 0) {
   double best = batch == 0 ? 0 : impossible;
   for (std::size_t i = from; i < options.size(); ++i) {
-    if (options[i].size <= batch && options[i].cost.workspace <= limit) {
+    if (options[i].size <= batch && options[i].cost.workspace_size <= limit) {
       best = std::min(best, options[i].cost.milliseconds + brute_division(batch - options[i].size, options, limit, i));
     }
   }
@@ -36,8 +36,8 @@ double brute_knapsack(std::span<const std::vector<cx::Cost>> sets, std::size_t b
   if (sets.empty()) return 0;
   double best = impossible;
   for (const cx::Cost& cost : sets.front()) {
-    if (cost.workspace <= budget)
-      best = std::min(best, cost.milliseconds + brute_knapsack(sets.subspan(1), budget - cost.workspace));
+    if (cost.workspace_size <= budget)
+      best = std::min(best, cost.milliseconds + brute_knapsack(sets.subspan(1), budget - cost.workspace_size));
   }
   return best;
 }
@@ -48,7 +48,7 @@ bool adds_up(const cx::Division& division, const std::vector<cx::SliceOption>& o
   for (std::size_t i = 0; i < options.size(); ++i) {
     batch -= division.counts[i] * options[i].size;
     cost.milliseconds += static_cast<double>(division.counts[i]) * options[i].cost.milliseconds;
-    if (division.counts[i] > 0) cost.workspace = std::max(cost.workspace, options[i].cost.workspace);
+    if (division.counts[i] > 0) cost.workspace_size = std::max(cost.workspace_size, options[i].cost.workspace_size);
   }
   return batch == 0 && cost == division.cost;
 }
@@ -67,7 +67,7 @@ TEST_CASE("the fastest division and the front of divisions match brute force") {
       const double expected = brute_division(batch, options, limit);
       const auto division = cx::fastest_division(batch, options, limit);
       REQUIRE((division ? division->cost.milliseconds : impossible) == expected);
-      REQUIRE((!division || (adds_up(*division, options, batch) && division->cost.workspace <= limit)));
+      REQUIRE((!division || (adds_up(*division, options, batch) && division->cost.workspace_size <= limit)));
       if (expected < (expected_front.empty() ? impossible : expected_front.back().milliseconds)) {
         expected_front.push_back({expected, limit});
       }
@@ -96,10 +96,10 @@ TEST_CASE("sharing a budget matches brute force") {
     cx::Cost total{choices ? 0 : impossible, 0};
     for (std::size_t i = 0; choices && i < sets.size(); ++i) {
       total.milliseconds += sets[i].at(choices->at(i)).milliseconds;
-      total.workspace += sets[i].at(choices->at(i)).workspace;
+      total.workspace_size += sets[i].at(choices->at(i)).workspace_size;
     }
     REQUIRE(total.milliseconds == brute_knapsack(sets, budget));
-    REQUIRE(total.workspace <= budget);
+    REQUIRE(total.workspace_size <= budget);
   }
 }
 

@@ -40,12 +40,14 @@ class DeviceBuffer {
   DeviceBuffer(std::size_t size, StreamView stream, Location where = Location::current())
       : memory_{detail::allocate(size, sizeof(T), stream, where)} {}
 
+  /// `size` elements whose bytes are all 0.
   [[nodiscard]] static DeviceBuffer zeros(std::size_t size, StreamView stream, Location where = Location::current()) {
     DeviceBuffer buffer{size, stream, where};
     detail::fill_zero(buffer.data(), buffer.size_bytes(), stream, where);
     return buffer;
   }
 
+  /// A copy of `values`; see `copy_from_host`.
   [[nodiscard]] static DeviceBuffer from_host(std::span<const T> values, StreamView stream,
                                               Location where = Location::current()) {
     DeviceBuffer buffer{values.size(), stream, where};
@@ -58,7 +60,7 @@ class DeviceBuffer {
     detail::copy(data(), size(), values.data(), values.size(), sizeof(T), stream(), where);
   }
 
-  /// Waits for the stream.
+  /// A copy of every element. Waits for the stream.
   [[nodiscard]] std::vector<T> to_host(Location where = Location::current()) const {
     std::vector<T> values(size());
     detail::copy(values.data(), values.size(), data(), size(), sizeof(T), stream(), where);
@@ -73,6 +75,7 @@ class DeviceBuffer {
   [[nodiscard]] bool empty() const noexcept { return size() == 0; }
   [[nodiscard]] StreamView stream() const noexcept { return memory_.get_deleter().stream; }
 
+  /// All of the buffer. A named buffer also converts to this by itself.
   [[nodiscard]] DeviceSpan<T> span() noexcept { return DeviceSpan<T>{data(), size()}; }
   [[nodiscard]] DeviceSpan<const T> span() const noexcept { return DeviceSpan<const T>{data(), size()}; }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// All of cudnnxx.
+/// \file
+/// All of cudnnxx. Whatever is in a `detail` namespace or folder is not part of the API, and can change in any release.
 
 #include <cudnnxx/attention/plan.hpp>
 #include <cudnnxx/batch_norm/plan.hpp>

@@ -10,8 +10,12 @@
 
 namespace cudnnxx {
 
+/// CUDA's own 16-bit float.
 using half = __half;
+/// CUDA's own bfloat16.
 using bfloat16 = __nv_bfloat16;
+
+namespace detail {
 
 /// cuDNN's name for an element type, in `value`. Types that cuDNN does not know have no such member.
 template <class T>
@@ -28,16 +32,21 @@ template <> struct DataTypeOf<std::int32_t> { static constexpr cudnnDataType_t v
 template <> struct DataTypeOf<std::int64_t> { static constexpr cudnnDataType_t value = CUDNN_DATA_INT64; };
 // clang-format on
 
+}  // namespace detail
+
 /// A type that a tensor can hold.
 template <class T>
-concept Element = requires { DataTypeOf<T>::value; };
+concept Element = requires { detail::DataTypeOf<T>::value; };
 
+/// cuDNN's name for an element type, for raw calls.
 template <Element T>
-inline constexpr cudnnDataType_t data_type_of = DataTypeOf<T>::value;
+inline constexpr cudnnDataType_t data_type_of = detail::DataTypeOf<T>::value;
 
+/// Either 16-bit floating type.
 template <class T>
 concept HalfPrecision = std::same_as<T, half> || std::same_as<T, bfloat16>;
 
+/// half, bfloat16, float or double.
 template <class T>
 concept Floating = HalfPrecision<T> || std::same_as<T, float> || std::same_as<T, double>;
 

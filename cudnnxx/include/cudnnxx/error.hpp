@@ -24,6 +24,7 @@ class Error : public std::runtime_error {
   [[nodiscard]] cudnnStatus_t status() const noexcept { return status_; }
   /// `cudaSuccess` unless a CUDA call failed.
   [[nodiscard]] cudaError_t cuda_status() const noexcept { return cuda_status_; }
+  /// The call that failed, in your code.
   [[nodiscard]] Location where() const noexcept { return where_; }
 
  private:
@@ -68,6 +69,7 @@ inline void check(cudnnStatus_t status, std::string_view action, Location where 
   }
 }
 
+/// The same for a call of the CUDA runtime.
 inline void check(cudaError_t status, std::string_view action, Location where = Location::current()) {
   if (status != cudaSuccess) [[unlikely]] {
     detail::raise(status, action, where);

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <cudnnxx/classic/native.hpp>
 #include <cudnnxx/detail/layout.hpp>
+#include <cudnnxx/detail/native.hpp>
 #include <cudnnxx/detail/printable.hpp>
 #include <cudnnxx/element.hpp>
 
 namespace cudnnxx {
 
-/// The element type, format and shape of a convolution's weights. Needs no GPU. The constructor throws
+/// The element type, format and shape of a convolution's weights. Move-only. Needs no GPU. The constructor throws
 /// `InvalidArgument` for a dimension below 1.
 template <class T, class F>
 class FilterDescriptor {
@@ -19,13 +19,17 @@ class FilterDescriptor {
   using FormatType = F;
   static constexpr int rank = F::rank;
 
+  /// `alignment` is what every pointer to such a filter will be a multiple of.
   explicit FilterDescriptor(const FilterShape<rank>& shape, Alignment alignment = Alignment{},
                             Location where = Location::current())
-      : layout_{DataTypeOf<T>::value, F::order, shape.dims(), alignment, where},
+      : layout_{detail::DataTypeOf<T>::value, F::order, shape.dims(), alignment, where},
         native_{detail::make_native_filter(layout_, where)} {}
 
+  /// The dimensions by name.
   [[nodiscard]] FilterShape<rank> shape() const { return detail::shape_from<FilterShape>(dims()); }
+  /// In the order K, C, then space, whatever the format.
   [[nodiscard]] Dims<rank> dims() const { return detail::to_dims<rank>(layout_.dims()); }
+  /// In elements, and in the order of `dims()`.
   [[nodiscard]] Dims<rank> strides() const { return detail::to_dims<rank>(layout_.strides()); }
   [[nodiscard]] Alignment alignment() const noexcept { return layout_.alignment(); }
 

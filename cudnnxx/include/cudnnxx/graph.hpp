@@ -1,6 +1,7 @@
 #pragma once
 
-// The graph builder and all of its operations.
+/// \file
+/// The graph builder and all of its operations.
 
 #include <cudnnxx/graph/batch_norm.hpp>
 #include <cudnnxx/graph/builder.hpp>

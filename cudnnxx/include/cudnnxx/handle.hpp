@@ -1,10 +1,20 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include <cudnnxx/stream.hpp>
 
 namespace cudnnxx {
+
+namespace detail {
+
+struct HandleDestroyer {
+  Device device;
+  void operator()(cudnnHandle_t handle) const noexcept;
+};
+
+}  // namespace detail
 
 /// A borrowed cuDNN handle. Making one calls nothing, and it never destroys the handle or changes its stream.
 /// A handle serves one thread at a time.
@@ -22,6 +32,7 @@ class HandleView {
   /// The stream that the handle's work goes to at this moment.
   [[nodiscard]] StreamView stream(Location where = Location::current()) const;
 
+  /// The device that was given, else the current one.
   [[nodiscard]] Device device(Location where = Location::current()) const {
     return device_ ? *device_ : Device::current(where);
   }
@@ -32,7 +43,8 @@ class HandleView {
   std::optional<Device> device_;
 };
 
-/// Owns a cuDNN handle. Making one takes milliseconds, so keep one for each thread and device.
+/// Owns a cuDNN handle. Making one takes milliseconds, and destroying one waits for its GPU, so keep one for each
+/// thread and device.
 class Handle {
  public:
   /// On the stream's device, with its work going to that stream. Throws if cuDNN's installation is broken.
@@ -40,18 +52,19 @@ class Handle {
 
   /// Sends later work to another stream of the same device.
   void set_stream(StreamView stream, Location where = Location::current());
+  /// The stream that the handle's work goes to at this moment.
   [[nodiscard]] StreamView stream(Location where = Location::current()) const { return view().stream(where); }
 
-  [[nodiscard]] Device device() const noexcept { return device_; }
+  [[nodiscard]] Device device() const noexcept { return handle_.get_deleter().device; }
   [[nodiscard]] cudnnHandle_t native() const noexcept { return handle_.get(); }
-  [[nodiscard]] HandleView view() const noexcept { return {native(), device_}; }
+  [[nodiscard]] HandleView view() const noexcept { return {native(), device()}; }
 
+  /// Only a named handle converts, since the view of a temporary would dangle.
   operator HandleView() const& noexcept { return view(); }
   operator HandleView() const&& = delete;
 
  private:
-  detail::Owner<cudnnHandle_t, cudnnDestroy> handle_;
-  Device device_;
+  std::unique_ptr<cudnnContext, detail::HandleDestroyer> handle_;
 };
 
 }  // namespace cudnnxx

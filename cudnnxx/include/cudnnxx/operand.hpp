@@ -68,6 +68,7 @@ class Operand {
     }
   }
 
+  /// The memory that was given.
   [[nodiscard]] DeviceSpan<T> span() const noexcept { return span_; }
   operator detail::Memory() const noexcept {
     return {const_cast<std::remove_const_t<T>*>(span_.data()), span_.size(), true};

@@ -29,6 +29,7 @@ struct Slice {
 ///
 /// Running checks the operands, throws `InvalidArgument` before it touches the GPU, and then only enqueues work on
 /// the handle's stream: it does not allocate device memory, synchronise or search, so a CUDA graph can capture it.
+/// Keep the plan for as long as its work may be running or such a graph replayed: it may own the kernels.
 class Plan {
  public:
   explicit Plan(detail::SharedPlan state) noexcept : state_{std::move(state)} {}
@@ -40,11 +41,13 @@ class Plan {
   [[nodiscard]] std::size_t workspace_size() const noexcept;
   /// What was chosen, such as "eng62:k2=3,k14=1". `Policy::exclude` takes these names, or those of `slices()`.
   [[nodiscard]] const std::string& engine() const noexcept;
+  /// What the engine does that bears on its results.
   [[nodiscard]] Numerics numerics() const noexcept;
   /// How long a run took, if a timed search chose the plan.
   [[nodiscard]] std::optional<double> milliseconds() const noexcept;
   /// How the batch is divided. Empty if it is not.
   [[nodiscard]] std::span<const Slice> slices() const noexcept;
+  /// The GPU that it was made for.
   [[nodiscard]] Device device() const noexcept;
 
   using PrintedByCudnnxx = void;

@@ -14,6 +14,7 @@ namespace detail {
 class CacheState;
 }
 
+/// How much a `PlanCache` keeps, and where.
 struct PlanCacheOptions {
   /// How many plans, and how many problems' timings, are kept. The least recently used go first.
   std::size_t capacity = 4096;
@@ -27,6 +28,7 @@ struct PlanCacheOptions {
 /// `Policy::cache`. Threads can share a cache, and processes can share its file.
 class PlanCache {
  public:
+  /// What the cache has done since it was made, and what it holds.
   struct Statistics {
     std::size_t hits = 0;      ///< plans handed out again
     std::size_t misses = 0;    ///< plans built

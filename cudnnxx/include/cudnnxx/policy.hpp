@@ -18,10 +18,15 @@ enum class Search {
 };
 
 /// The sizes that a convolution's batch may be sliced into, so that a faster engine fits the workspace limit.
-enum class MicroBatch { undivided, powers_of_two, all };
+enum class MicroBatch {
+  undivided,      ///< no slices, unless the batch is too large for cuDNN
+  powers_of_two,  ///< one search for each power of two below the batch
+  all,            ///< one search for every size below the batch
+};
 
 /// What a plan may do to be fast. By default float means float, and half types accumulate in float.
 struct Policy {
+  /// The `workspace_limit` that limits nothing.
   static constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 
   /// In bytes. An engine that wants more than the GPU has free is passed over too.
@@ -35,6 +40,7 @@ struct Policy {
   bool allow_tf32 = false;
   /// FFT and Winograd spread one value's rounding error over its neighbours.
   bool allow_fft = true;
+  /// See `allow_fft`.
   bool allow_winograd = true;
   /// Winograd with larger tiles, which loses more precision. Needs `allow_winograd` too.
   bool allow_winograd_nonfused = false;

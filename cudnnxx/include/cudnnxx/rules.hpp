@@ -1,7 +1,8 @@
 #pragma once
 
-// Which element types and formats each operation takes. Each operation checks these with a static_assert, so the
-// first line of the compiler's error names the rule.
+/// \file
+/// Which element types and formats each operation takes. Each operation checks these with a static_assert, so the
+/// first line of the compiler's error names the rule.
 
 #include <cudnnxx/element.hpp>
 #include <cudnnxx/format.hpp>
@@ -12,11 +13,7 @@ namespace cudnnxx::rules {
 template <class F>
 concept Images = Format<F> && F::rank >= 3 && F::rank <= 5;
 
-/// Convolution:   data       computes in
-///                half       float, or half
-///                bfloat16   float
-///                float      float
-///                double     double
+/// What a convolution computes in: double for double data, else float. half data may also compute in half.
 template <class Data, class Compute>
 concept ConvolutionTypes = (Floating<Data> && std::same_as<Compute, Scalar<Data>>) ||
                            (std::same_as<Data, half> && std::same_as<Compute, half>);
@@ -29,6 +26,7 @@ concept ConvolutionFormats =
 /// Attention: a half type, computed in float, with any strides over batch, heads, length and head size.
 template <class Data>
 concept AttentionType = HalfPrecision<Data>;
+/// The format of each of an attention's tensors.
 template <class F>
 concept AttentionFormat = std::same_as<F, Strided<4>>;
 
@@ -36,10 +34,13 @@ concept AttentionFormat = std::same_as<F, Strided<4>>;
 template <class Data>
 concept BatchNormType = Floating<Data>;
 
+/// What the forward passes of some families take.
 template <class T>
 concept FloatingOrInt8 = Floating<T> || std::same_as<T, std::int8_t>;
 
-// The other families compute in `Scalar<Data>`. Their gradients take floating types only.
+/// \name The other families
+/// They compute in `Scalar<Data>`. Their gradients take floating types only.
+/// \{
 // clang-format off
 template <class Data, class F> concept Activation   = Floating<Data> && Format<F>;
 template <class Data, class F> concept Softmax      = Floating<Data> && Format<F>;
@@ -57,5 +58,6 @@ template <class Data>          concept AffineGrid   = Floating<Data>;
 template <class Data>          concept Rnn          = Floating<Data>;
 template <class Data>          concept CtcLoss      = std::same_as<Data, float> || std::same_as<Data, double>;
 // clang-format on
+/// \}
 
 }  // namespace cudnnxx::rules

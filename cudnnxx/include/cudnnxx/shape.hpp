@@ -36,6 +36,7 @@ struct Dims : std::array<std::int64_t, N> {
   }
   constexpr Dims(const std::array<std::int64_t, N>& values) : std::array<std::int64_t, N>{values} {}
 
+  /// N times the same value.
   static constexpr Dims filled(std::int64_t value) {
     std::array<std::int64_t, N> values{};
     values.fill(value);

@@ -1,6 +1,8 @@
 #pragma once
 
-// The arithmetic of micro-batching, after Oyama et al., arXiv:1804.04806. These are pure functions and need no GPU.
+/// \file
+/// The arithmetic of micro-batching, after Oyama et al., arXiv:1804.04806. These are pure functions and need no GPU.
+/// All throw `InvalidArgument` for a size below 1, and for a time that is negative or not finite.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,7 +17,7 @@ namespace cudnnxx {
 /// What one way to run something takes.
 struct Cost {
   double milliseconds = 0;
-  std::size_t workspace = 0;
+  std::size_t workspace_size = 0;  ///< in bytes
 
   bool operator==(const Cost&) const = default;
 };
@@ -31,8 +33,6 @@ struct Division {
   std::vector<std::int64_t> counts;  ///< how often each option is used
   Cost cost;
 };
-
-// All of these throw InvalidArgument for a size below 1, and for a time that is negative or not finite.
 
 /// The indices of the costs that no other matches or beats in both time and workspace, by rising workspace.
 [[nodiscard]] std::vector<std::size_t> pareto_front(std::span<const Cost> costs, Location where = Location::current());

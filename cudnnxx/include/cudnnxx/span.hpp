@@ -31,8 +31,10 @@ class DeviceSpan {
   using element_type = T;
 
   constexpr DeviceSpan() noexcept = default;
+  /// Over anybody's device pointer. `size` counts elements.
   constexpr explicit DeviceSpan(T* data, std::size_t size) noexcept : data_{data}, size_{size} {}
 
+  /// Adds const.
   template <class U>
     requires std::same_as<const U, T> && (!std::is_const_v<U>)
   constexpr DeviceSpan(DeviceSpan<U> other) noexcept : DeviceSpan{other.data(), other.size()} {}
@@ -47,6 +49,7 @@ class DeviceSpan {
     detail::check_subspan(offset, count, size_, where);
     return DeviceSpan{data_ + offset, count};
   }
+  /// From `offset` to the end.
   [[nodiscard]] DeviceSpan subspan(std::size_t offset, Location where = Location::current()) const {
     return subspan(offset, offset < size_ ? size_ - offset : 0, where);
   }

@@ -22,6 +22,7 @@ class StreamView {
   /// Waits for the work on the stream, and throws if any of it failed.
   void synchronize(Location where = Location::current()) const;
 
+  /// The device that was given, else the current one.
   [[nodiscard]] Device device(Location where = Location::current()) const {
     return device_ ? *device_ : Device::current(where);
   }
@@ -37,14 +38,17 @@ class Stream {
  public:
   /// On the current device.
   Stream(Location where = Location::current()) : Stream{Device::current(where), where} {}
+  /// On `device`, which need not be current.
   explicit Stream(Device device, Location where = Location::current());
 
+  /// Waits for the work on the stream, and throws if any of it failed.
   void synchronize(Location where = Location::current()) const { view().synchronize(where); }
 
   [[nodiscard]] Device device() const noexcept { return device_; }
   [[nodiscard]] cudaStream_t native() const noexcept { return stream_.get(); }
   [[nodiscard]] StreamView view() const noexcept { return {native(), device_}; }
 
+  /// Only a named stream converts, since the view of a temporary would dangle.
   operator StreamView() const& noexcept { return view(); }
   operator StreamView() const&& = delete;
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <cudnnxx/classic/native.hpp>
 #include <cudnnxx/detail/layout.hpp>
+#include <cudnnxx/detail/native.hpp>
 #include <cudnnxx/detail/printable.hpp>
 #include <cudnnxx/element.hpp>
 
 namespace cudnnxx {
 
-/// The element type, format and shape of a tensor, but not its memory. Needs no GPU. Constructors throw
+/// The element type, format and shape of a tensor, but not its memory. Move-only. Needs no GPU. Constructors throw
 /// `InvalidArgument` for a dimension or stride below 1, and for a byte count that overflows.
 template <class T, class F>
 class TensorDescriptor {
@@ -19,20 +19,25 @@ class TensorDescriptor {
   using FormatType = F;
   static constexpr int rank = F::rank;
 
+  /// Packed. `alignment` is what every pointer to such a tensor will be a multiple of.
   explicit TensorDescriptor(const TensorShape<rank>& shape, Alignment alignment = Alignment{},
                             Location where = Location::current())
     requires PackedFormat<F>
-      : TensorDescriptor{detail::Layout{DataTypeOf<T>::value, F::order, shape.dims(), alignment, where}, where} {}
+      : TensorDescriptor{detail::Layout{detail::DataTypeOf<T>::value, F::order, shape.dims(), alignment, where},
+                         where} {}
 
   /// Strides count elements.
   TensorDescriptor(const Dims<rank>& dims, const Dims<rank>& strides, Alignment alignment = Alignment{},
                    Location where = Location::current())
-      : TensorDescriptor{detail::Layout{DataTypeOf<T>::value, dims, strides, alignment, where}, where} {
+      : TensorDescriptor{detail::Layout{detail::DataTypeOf<T>::value, dims, strides, alignment, where}, where} {
     static_assert(!PackedFormat<F>, "cudnnxx: only a Strided format takes strides");
   }
 
+  /// The dimensions by name, for ranks 3 to 5.
   [[nodiscard]] TensorShape<rank> shape() const { return detail::shape_from<TensorShape>(dims()); }
+  /// In the order N, C, then space, whatever the format.
   [[nodiscard]] Dims<rank> dims() const { return detail::to_dims<rank>(layout_.dims()); }
+  /// In elements, and in the order of `dims()`.
   [[nodiscard]] Dims<rank> strides() const { return detail::to_dims<rank>(layout_.strides()); }
   [[nodiscard]] Alignment alignment() const noexcept { return layout_.alignment(); }
 

@@ -14,6 +14,7 @@ static_assert(CUDNN_MAJOR == 9, "cudnnxx needs cuDNN 9");
 
 namespace cudnnxx {
 
+/// A version of cuDNN or CUDA. It compares in order, and prints as "9.19.0".
 struct Version {
   int major = 0;
   int minor = 0;

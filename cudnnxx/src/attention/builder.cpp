@@ -89,14 +89,7 @@ Value Builder::mask(const Value& x, const Value& keep) {
 Value Builder::matmul(const Value& a, const Value& b, const Extents& extents, const MaybeValue& to) {
   const Dims<4> dims{a.layout.dim(0), a.layout.dim(1), a.layout.dim(2), b.layout.dim(3)};
   Value c = to ? *to : intermediate(CUDNN_DATA_FLOAT, dims);
-  Descriptor operation{CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, "a matrix product"};
-  operation
-      .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, Descriptor{CUDNN_BACKEND_MATMUL_DESCRIPTOR, "a matrix product"}
-                                                 .set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_DATA_FLOAT)
-                                                 .finalize())
-      .set(CUDNN_ATTR_OPERATION_MATMUL_ADESC, a.tensor)
-      .set(CUDNN_ATTR_OPERATION_MATMUL_BDESC, b.tensor)
-      .set(CUDNN_ATTR_OPERATION_MATMUL_CDESC, c.tensor);
+  Descriptor operation = backend::matmul(CUDNN_DATA_FLOAT, a.tensor, b.tensor, c.tensor);
   if (extents.m) operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, extents.m->tensor);
   if (extents.n) operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, extents.n->tensor);
   if (extents.k) operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, extents.k->tensor);
@@ -105,15 +98,7 @@ Value Builder::matmul(const Value& a, const Value& b, const Extents& extents, co
 }
 
 Value Builder::reduce(cudnnReduceTensorOp_t op, const Value& x, const Value& to) {
-  graph_.add(Descriptor{CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR, "a reduction"}
-                 .set(CUDNN_ATTR_OPERATION_REDUCTION_DESC,
-                      Descriptor{CUDNN_BACKEND_REDUCTION_DESCRIPTOR, "a reduction"}
-                          .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_DATA_FLOAT)
-                          .set_raw(CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE, 1, &op)
-                          .finalize())
-                 .set(CUDNN_ATTR_OPERATION_REDUCTION_XDESC, x.tensor)
-                 .set(CUDNN_ATTR_OPERATION_REDUCTION_YDESC, to.tensor)
-                 .finalize());
+  graph_.add(backend::reduction(op, x.tensor, to.tensor));
   return to;
 }
 

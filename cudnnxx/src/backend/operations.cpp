@@ -83,4 +83,24 @@ Descriptor pointwise_backward(Descriptor function, const Descriptor& dy, const D
       .finalize();
 }
 
+Descriptor matmul(cudnnDataType_t compute, const Descriptor& a, const Descriptor& b, const Descriptor& c) {
+  Descriptor types{CUDNN_BACKEND_MATMUL_DESCRIPTOR, "a matrix product's types"};
+  return Descriptor{CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, "a matrix product"}
+      .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, types.set(CUDNN_ATTR_MATMUL_COMP_TYPE, compute).finalize())
+      .set(CUDNN_ATTR_OPERATION_MATMUL_ADESC, a)
+      .set(CUDNN_ATTR_OPERATION_MATMUL_BDESC, b)
+      .set(CUDNN_ATTR_OPERATION_MATMUL_CDESC, c);
+}
+
+Descriptor reduction(ReductionOperator op, const Descriptor& x, const Descriptor& y) {
+  Descriptor parameters{CUDNN_BACKEND_REDUCTION_DESCRIPTOR, "a reduction's operator"};
+  parameters.set_raw(CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE, 1, &op)
+      .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_DATA_FLOAT);
+  return Descriptor{CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR, "a reduction"}
+      .set(CUDNN_ATTR_OPERATION_REDUCTION_DESC, parameters.finalize())
+      .set(CUDNN_ATTR_OPERATION_REDUCTION_XDESC, x)
+      .set(CUDNN_ATTR_OPERATION_REDUCTION_YDESC, y)
+      .finalize();
+}
+
 }  // namespace cudnnxx::detail::backend

@@ -24,4 +24,13 @@ namespace cudnnxx::detail::backend {
 [[nodiscard]] Descriptor pointwise_backward(Descriptor function, const Descriptor& dy, const Descriptor& x,
                                             const Descriptor& dx);
 
+/// c = a b. It is not finalised, so the extents of each product in a batch can still be set.
+[[nodiscard]] Descriptor matmul(cudnnDataType_t compute, const Descriptor& a, const Descriptor& b, const Descriptor& c);
+
+/// A `cudnnReduceTensorOp_t`: the backend takes that type, though its name is deprecated.
+using ReductionOperator = decltype(CUDNN_REDUCE_TENSOR_ADD);
+
+/// Reduces x in float over the dimensions in which y is 1.
+[[nodiscard]] Descriptor reduction(ReductionOperator op, const Descriptor& x, const Descriptor& y);
+
 }  // namespace cudnnxx::detail::backend

@@ -132,7 +132,7 @@ Layout BatchNorm::parameters(Location where) const {
   std::vector dims = dims_of(data);
   dims[0] = 1;
   if (options.mode != BatchNormMode::per_activation) std::fill(dims.begin() + 2, dims.end(), 1);
-  const cudnnDataType_t type = data.type() == CUDNN_DATA_DOUBLE ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+  const cudnnDataType_t type = compute_type(data.type());
   return packed(type, data.order() == Order::strided ? Order::channels_first : data.order(), dims,
                 Alignment{std::max(data.alignment().bytes, size_of(type))});
 }
@@ -140,8 +140,8 @@ Layout BatchNorm::parameters(Location where) const {
 std::string BatchNorm::to_string() const {
   constexpr std::array modes{"spatial", "spatial-persistent", "per-activation"};
   constexpr std::array fusions{"", " + ReLU", " + add + ReLU"};
-  return fmt::format("{} batch norm{} of {}, epsilon {}", modes.at(static_cast<std::size_t>(options.mode)),
-                     fusions.at(static_cast<std::size_t>(fusion)), data.to_string(), options.epsilon);
+  return fmt::format("{} batch norm{} of {}, epsilon {}", entry(modes, options.mode), entry(fusions, fusion),
+                     data.to_string(), options.epsilon);
 }
 
 void check_averaging_factor(double factor, Location where) {

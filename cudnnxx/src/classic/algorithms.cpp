@@ -60,7 +60,7 @@ ClassicResults collect(bool timed, List list) {
   check(list(static_cast<int>(found.size()), &count, found.data()), "listing the classic algorithms");
   ClassicResults results;
   for (const Performance& p : std::span{found}.first(count)) {
-    ClassicOutcome outcome{.status = p.status, .deterministic = p.determinism == CUDNN_DETERMINISTIC};
+    classic::Outcome outcome{.status = p.status, .deterministic = p.determinism == CUDNN_DETERMINISTIC};
     if (timed && p.status == CUDNN_STATUS_SUCCESS) outcome.milliseconds = p.time;
     results.push_back({{p.algo, p.mathType}, outcome});
   }

@@ -2,7 +2,7 @@
 
 // What every classic call needs.
 
-#include <cudnnxx/classic/native.hpp>
+#include <cudnnxx/detail/native.hpp>
 #include <cudnnxx/element.hpp>
 
 namespace cudnnxx::detail {

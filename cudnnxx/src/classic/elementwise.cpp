@@ -67,9 +67,23 @@ Layout aligned_like(const Layout& layout) {
   return {layout.type(), layout.dims(), strides, Alignment{}, Location::current()};
 }
 
+/// Blends into an aligned copy of `to`. A copy of `from` in the type of `to` would round and clamp before the blend.
+SharedExecutable blend_into_copy(const Layout& from, const Layout& to, Blending blend) {
+  const Layout copy{to.type(), to.dims(), to.strides(), Alignment{}, Location::current()};
+  auto sequence = std::make_shared<Sequence>();
+  const Ref temporary = sequence->temporary(copy.size_bytes());
+  sequence->add(transform(to, copy), {{.slot = 1}, temporary});
+  sequence->add(transform(from, copy, blend), {{.slot = 0}, temporary});
+  sequence->add(transform(copy, to), {temporary, {.slot = 1}});
+  return sequence;
+}
+
 }  // namespace
 
 SharedExecutable transform(const Layout& from, const Layout& to, Blending blend) {
+  if (from.type() != to.type() && to.alignment() != Alignment{} && blend != Blending{}) {
+    return blend_into_copy(from, to, blend);
+  }
   const bool from_aligned = from.alignment() == Alignment{};
   if ((from_aligned && to.alignment() == Alignment{}) || axis_order(from) == axis_order(to)) {
     return std::make_shared<Transform>(from, to, blend);

@@ -6,7 +6,7 @@
 
 namespace cudnnxx::detail {
 
-/// Operands: from, to. Converts the layout and the type, and blends.
+/// Operands: from, to. Converts the layout, blends, and then rounds to the type of `to`.
 [[nodiscard]] SharedExecutable transform(const Layout& from, const Layout& to, Blending blend = {});
 
 /// Operand: y, in place.

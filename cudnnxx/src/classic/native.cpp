@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include <cudnnxx/classic/native.hpp>
+#include <cudnnxx/detail/native.hpp>
 
 #include "convolution/shapes.hpp"
 #include "errors.hpp"

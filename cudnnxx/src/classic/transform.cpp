@@ -7,7 +7,6 @@
 #include "classic/arguments.hpp"
 #include "classic/elementwise.hpp"
 #include "operations/operation.hpp"
-#include "operations/realign.hpp"
 #include "planner/planner.hpp"
 #include "planner/rehearsal.hpp"
 #include "planner/sequence.hpp"
@@ -65,16 +64,13 @@ SharedPlan plan_transform(HandleView handle, const Layout& x, const Layout& y, c
           x.dims(), y.dims());
   const cudnnDataType_t wide = compute_type(y.type());
   const std::vector slots = unary_slots(Pass::forward, x, y);
-  const bool realigns = needs_realigning(x.type(), y, blend);
-  const Layout to = realigns ? fully_aligned(y) : y;
   const auto candidates = [&](const Target& target, Search) {
     std::vector<Candidate> all;
     const auto add = [&](const char* name, std::function<SharedExecutable()> build) {
-      const Candidate candidate{.name = name, .build = std::move(build)};
-      all.push_back(rehearsed(realigns ? realigned(candidate, slots, 1) : candidate, target, slots));
+      all.push_back(rehearsed({.name = name, .build = std::move(build)}, target, slots));
     };
-    if (compute_type(x.type()) == wide) add("cudnn:direct", [=] { return transform(x, to, blend); });
-    if (x.type() != y.type() && x.type() != wide) add("cudnn:converted", [=] { return through(wide, x, to, blend); });
+    if (compute_type(x.type()) == wide) add("cudnn:direct", [=] { return transform(x, y, blend); });
+    if (x.type() != y.type() && x.type() != wide) add("cudnn:converted", [=] { return through(wide, x, y, blend); });
     return all;
   };
   const std::string description =

@@ -15,8 +15,7 @@ namespace cudnnxx::detail {
 namespace {
 
 Layout accumulator_for(const Layout& filter) {
-  return packed(filter.type() == CUDNN_DATA_DOUBLE ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT, filter.order(),
-                dims_of(filter));
+  return packed(compute_type(filter.type()), filter.order(), dims_of(filter));
 }
 
 std::size_t sample_bytes(const Layout& layout) { return layout.strides()[0] * size_of(layout.type()); }

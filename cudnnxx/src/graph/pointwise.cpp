@@ -139,7 +139,7 @@ using Describe = std::function<Descriptor(const Site&)>;
 Node forward_node(std::string name, std::size_t arity, Describe function) {
   return {std::move(name), [arity, function = std::move(function)](Site& site) {
             std::vector<Descriptor> inputs;
-            // NOLINTNEXTLINE(performance-inefficient-vector-operation)
+            inputs.reserve(arity);
             for (std::size_t i = 0; i < arity; ++i) inputs.push_back(site.input(i));
             return backend::pointwise(function(site), inputs, site.result(0));
           }};

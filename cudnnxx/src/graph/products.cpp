@@ -74,14 +74,9 @@ Edge matmul(cudnnDataType_t compute, const Edge& a, const Edge& b, Location wher
   const Layout by_rows{compute, Order::channels_first, dims, Alignment{}, where};
 
   const auto lower = [compute](Site& site) {
-    return Descriptor{CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, "a matrix product"}
-        .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, Descriptor{CUDNN_BACKEND_MATMUL_DESCRIPTOR, "a matrix product's types"}
-                                                   .set(CUDNN_ATTR_MATMUL_COMP_TYPE, compute)
-                                                   .finalize())
-        .set(CUDNN_ATTR_OPERATION_MATMUL_ADESC, site.input(0))
-        .set(CUDNN_ATTR_OPERATION_MATMUL_BDESC, site.input(1))
-        .set(CUDNN_ATTR_OPERATION_MATMUL_CDESC, site.result(0))
-        .finalize();
+    const Descriptor first = site.input(0);
+    const Descriptor second = site.input(1);
+    return backend::matmul(compute, first, second, site.result(0)).finalize();
   };
   return add_node({"matmul", lower, Axes::fixed, true}, {a, b},
                   {Layout{compute, dims, by_rows.strides(), Alignment{}, where}}, where)[0];

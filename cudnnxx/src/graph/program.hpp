@@ -11,6 +11,7 @@
 #include <cudnnxx/graph/builder.hpp>
 
 #include "backend/graph.hpp"
+#include "errors.hpp"
 
 namespace cudnnxx::detail::builder {
 
@@ -113,14 +114,6 @@ Edge copy(cudnnDataType_t type, const Edge& x, Location where);
 /// Throws `InvalidArgument`, naming the operation and its argument, unless the dimensions are those expected.
 void require_dims(std::string_view operation, std::string_view argument, const Edge& value, Ints expected,
                   Location where);
-
-/// The entry of a table for an enum's value. Throws `InvalidArgument` for a value that the enum does not have.
-template <class Table, class Enum>
-const auto& entry(const Table& table, Enum value, Location where) {
-  const auto index = static_cast<std::size_t>(value);
-  if (index >= table.size()) throw InvalidArgument{"an enum has a value that is none of its enumerators", where};
-  return table[index];
-}
 
 /// What the planner takes. Throws `InvalidArgument` if the program has no output, or work that reaches none.
 [[nodiscard]] Problem problem_of(const Program& program, Location where = Location::current());

@@ -4,6 +4,7 @@
 
 #include <cudnnxx/graph/reduction.hpp>
 
+#include "backend/operations.hpp"
 #include "errors.hpp"
 #include "graph/program.hpp"
 #include "layouts.hpp"
@@ -14,8 +15,7 @@ namespace {
 
 struct Operator {
   std::string_view name;
-  /// A `cudnnReduceTensorOp_t`: the backend takes that type, though its name is deprecated.
-  decltype(CUDNN_REDUCE_TENSOR_ADD) mode;
+  backend::ReductionOperator mode;
 };
 
 /// By `Reduction`.
@@ -23,7 +23,7 @@ constexpr std::array<Operator, 4> operators{{
     {"sum", CUDNN_REDUCE_TENSOR_ADD},
     {"min", CUDNN_REDUCE_TENSOR_MIN},
     {"max", CUDNN_REDUCE_TENSOR_MAX},
-    {"max_abs", CUDNN_REDUCE_TENSOR_AMAX},
+    {"abs_max", CUDNN_REDUCE_TENSOR_AMAX},
 }};
 
 }  // namespace
@@ -39,15 +39,8 @@ Edge reduce(graph::Reduction reduction, const Edge& x, std::span<const int> axes
     dims[axis] = 1;
   }
   const auto lower = [mode = chosen.mode](Site& site) {
-    return Descriptor{CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR, "a reduction"}
-        .set(CUDNN_ATTR_OPERATION_REDUCTION_DESC,
-             Descriptor{CUDNN_BACKEND_REDUCTION_DESCRIPTOR, "a reduction's operator"}
-                 .set_raw(CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE, 1, &mode)
-                 .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_DATA_FLOAT)
-                 .finalize())
-        .set(CUDNN_ATTR_OPERATION_REDUCTION_XDESC, site.input(0))
-        .set(CUDNN_ATTR_OPERATION_REDUCTION_YDESC, site.result(0))
-        .finalize();
+    const Descriptor from = site.input(0);
+    return backend::reduction(mode, from, site.result(0));
   };
   return add_node({fmt::format("reduce<{}>", chosen.name), lower, Axes::reduced}, {x},
                   {like(input, CUDNN_DATA_FLOAT, dims, where)}, where)[0];

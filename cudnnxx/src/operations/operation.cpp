@@ -4,7 +4,6 @@
 
 #include "classic/arguments.hpp"
 #include "classic/elementwise.hpp"
-#include "operations/realign.hpp"
 #include "planner/planner.hpp"
 #include "planner/rehearsal.hpp"
 
@@ -66,7 +65,6 @@ std::optional<Candidate> routed(const Target& target, const Operation& operation
   bool repacks = false;
   std::vector<Layout> layouts;
   std::vector<Staging> stagings;
-  std::vector<std::size_t> to_realign;
   for (const Slot& slot : operation.slots) {
     const Layout& given = slot.layout;
     Layout& taken = layouts.emplace_back(given);
@@ -80,9 +78,7 @@ std::optional<Candidate> routed(const Target& target, const Operation& operation
     }
     const Use use = slot.use == Use::read ? Use::read : Use::write;
     if (route != Route::direct || (use == Use::write && copy_blends)) {
-      const bool realigns = use == Use::write && needs_realigning(taken.type(), given, operation.blend);
-      if (realigns) to_realign.push_back(layouts.size() - 1);
-      stagings.push_back({layouts.size() - 1, realigns ? fully_aligned(given) : given, taken, use, operation.blend});
+      stagings.push_back({layouts.size() - 1, given, taken, use, operation.blend});
     }
   }
   if (route == Route::packed && !repacks) return std::nullopt;
@@ -94,9 +90,7 @@ std::optional<Candidate> routed(const Target& target, const Operation& operation
                          return std::make_shared<Call>(target.handle, operation, kernel, layouts,
                                                        kernel_blends ? operation.blend : Blending{});
                        }};
-  Candidate whole = staged(call, layouts.size(), std::move(stagings));
-  for (const std::size_t slot : to_realign) whole = realigned(std::move(whole), operation.slots, slot);
-  return rehearsed(std::move(whole), target, operation.slots);
+  return rehearsed(staged(call, layouts.size(), std::move(stagings)), target, operation.slots);
 }
 
 }  // namespace

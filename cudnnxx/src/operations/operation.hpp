@@ -88,11 +88,6 @@ struct Operation {
   return fmt::format("{} {}", pass == Pass::forward ? "forward" : "backward", operation);
 }
 
-/// The type that arithmetic on this data is done in.
-[[nodiscard]] constexpr cudnnDataType_t compute_type(cudnnDataType_t data) noexcept {
-  return data == CUDNN_DATA_DOUBLE ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
-}
-
 /// Throws `InvalidArgument` unless the value is from `least` to the most that an int holds.
 void require_int(std::string_view name, std::int64_t value, std::int64_t least, Location where);
 
@@ -113,12 +108,5 @@ struct Choice {
   std::string_view name;
   Native native;
 };
-
-/// The value's entry in a table that is in the order of its enum. Throws `InvalidArgument` if it has none.
-template <class Entry, std::size_t N, class Enum>
-const Entry& entry(const std::array<Entry, N>& table, Enum value, Location where = Location::current()) {
-  require(static_cast<std::size_t>(value) < N, where, "{} is not a value of its enum", static_cast<int>(value));
-  return table[static_cast<std::size_t>(value)];
-}
 
 }  // namespace cudnnxx::detail::operations

@@ -7,7 +7,7 @@
 
 namespace cudnnxx::detail {
 
-/// A map that drops its least recently used entry when it is full. Iterates from the least recent.
+/// A map that drops its least recently used entry when it is full.
 template <class Value>
 class Lru {
  public:
@@ -35,8 +35,6 @@ class Lru {
   }
 
   [[nodiscard]] std::size_t size() const noexcept { return entries_.size(); }
-  [[nodiscard]] auto begin() const noexcept { return entries_.begin(); }
-  [[nodiscard]] auto end() const noexcept { return entries_.end(); }
 
  private:
   using Entries = std::list<std::pair<const std::string, Value>>;

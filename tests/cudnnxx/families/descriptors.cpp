@@ -28,7 +28,7 @@ std::string refusal(const std::function<void()>& action) {
 
 TEST_CASE("each family infers its output") {
   CHECK(cx::PoolingDescriptor{image(), {.window = {2, 3}}}.output() == Image{{2, 6, 4, 2}});
-  CHECK(cx::PoolingDescriptor{image(), {.window = {3, 3}, .stride = {{2, 1}}, .padding = {1, 0}}}.output() ==
+  CHECK(cx::PoolingDescriptor{image(), {.window = {3, 3}, .stride = {2, 1}, .padding = {1, 0}}}.output() ==
         Image{{2, 6, 5, 6}});
   CHECK(cx::ReductionDescriptor{image(), {.axes = {3, 0}}}.output() == Image{{1, 6, 9, 1}});
   CHECK(cx::ReductionDescriptor{image()}.output() == Image{{1, 1, 1, 1}});
@@ -68,6 +68,19 @@ TEST_CASE("a description shows every option") {
         "dropout 0.5, projected to 4, clipped at 9, no input matrix, no bias, persistent");
 }
 
+TEST_CASE("a descriptor gives its options back") {
+  CHECK(cx::ActivationDescriptor{image(), {.coefficient = 2}}.options().coefficient == 2);
+  CHECK(cx::SoftmaxDescriptor{image(), {.axis = 2}}.options().axis == 2);
+  CHECK(cx::LrnDescriptor{image(), {.size = 3}}.options().size == 3);
+  CHECK(cx::PoolingDescriptor{image(), {.window = {2, 3}}}.options().stride == cx::Dims<2>{2, 3});
+  CHECK(cx::DropoutDescriptor{image(), {.probability = 0.25}}.options().probability == 0.25);
+  CHECK(cx::ReductionDescriptor{image(), {.axes = {1}}}.options().axes == std::vector{1});
+  CHECK(cx::CtcLossDescriptor<float>{{9, 2, 5, 3}}.options().classes == 5);
+  CHECK(Lstm{{5, 2, 6}, {.hidden_size = 7}}.options().hidden_size == 7);
+  CHECK(cx::TransposedConvolutionDescriptor<float>{{.groups = 2}}.options().groups == 2);
+  CHECK(cx::TransposedConvolutionDescriptor<float>{}.options().stride == cx::Dims<2>{1, 1});
+}
+
 TEST_CASE("an option out of range is refused by name") {
   const double nan = std::nan("");
   CHECK_REFUSED("clipped ReLU must be finite and positive",
@@ -79,7 +92,7 @@ TEST_CASE("an option out of range is refused by name") {
   CHECK_REFUSED("size must be from 1 to 16", cx::LrnDescriptor{image(), {.size = 17}});
   CHECK_REFUSED("beta must be finite and at least 0.01", cx::LrnDescriptor{image(), {.beta = 0}});
   CHECK_REFUSED("k must be finite", cx::LrnDescriptor{image(), {.k = nan}});
-  CHECK_REFUSED("stride must be from 1", cx::PoolingDescriptor{image(), {.window = {2, 2}, .stride = {{0, 1}}}});
+  CHECK_REFUSED("stride must be from 1", cx::PoolingDescriptor{image(), {.window = {2, 2}, .stride = {0, 1}}});
   CHECK_REFUSED("smaller than the window", cx::PoolingDescriptor{image(), {.window = {2, 2}, .padding = {0, 2}}});
   CHECK_REFUSED("larger than the input", cx::PoolingDescriptor{image(), {.window = {2, 9}}});
   for (const double probability : {-0.1, 1 - 1e-12, nan})

@@ -81,14 +81,14 @@ TEMPLATE_TEST_CASE("pooling matches its definition", "[gpu][pooling]", FLOATING_
   using enum cx::PoolingMode;
   for (const auto mode : {max, average, average_excluding_padding}) {
     for_each_layout<TestType>([&](const auto& input) {
-      check_pooling(input, {.mode = mode, .window = {3, 2}, .stride = {{2, 1}}, .padding = {1, 0}});
+      check_pooling(input, {.mode = mode, .window = {3, 2}, .stride = {2, 1}, .padding = {1, 0}});
       check_pooling(input, {.mode = mode, .window = {2, 3}, .padding = {0, 2}});
     });
     check_pooling(cx::TensorDescriptor<TestType, cx::NHWC>{{2, 8, 4, 5}}, {.mode = mode, .window = {2, 2}});
     check_pooling(cx::TensorDescriptor<TestType, cx::NHWC>{{2, 1, 4, 5}}, {.mode = mode, .window = {4, 5}});
     check_pooling(cx::TensorDescriptor<TestType, cx::NWC>{{2, 3, 9}},
-                  {.mode = mode, .window = {3}, .stride = {{2}}, .padding = {1}});
-    const cx::PoolingOptions<3> volume{.mode = mode, .window = {2, 3, 2}, .stride = {{1, 2, 2}}, .padding = {1, 1, 0}};
+                  {.mode = mode, .window = {3}, .stride = {2}, .padding = {1}});
+    const cx::PoolingOptions<3> volume{.mode = mode, .window = {2, 3, 2}, .stride = {1, 2, 2}, .padding = {1, 1, 0}};
     check_pooling(cx::TensorDescriptor<TestType, cx::NCDHW>{{2, 2, 3, 4, 5}}, volume);
     check_pooling(cx::TensorDescriptor<TestType, cx::NDHWC>{{2, 2, 3, 4, 5}}, volume);
   }

@@ -100,7 +100,7 @@ TEST_CASE_METHOD(Fixture, "operations refuse parameters out of range") {
   CHECK_REFUSED(reduce(cg::Reduction::sum, x, {}), "no axis is given");
   CHECK_REFUSED(reduce(cg::Reduction::sum, x, {-1}), "has no axis -1");
   CHECK_REFUSED(reduce(cg::Reduction::sum, x, {1, 1}), "axis 1 is given twice");
-  CHECK_REFUSED(pointwise(static_cast<cg::Unary>(99), x), "none of its enumerators");
+  CHECK_REFUSED(pointwise(static_cast<cg::Unary>(99), x), "99 is not a value of its enum");
   CHECK_REFUSED(activate(cg::Activation::clamp(2, 1), x), "the lower bound is above the upper");
   CHECK_REFUSED(activate(cg::Activation::elu(NAN), x), "must be finite");
   CHECK_REFUSED(activate(cg::Activation::softplus(0), x), "beta cannot be 0");

@@ -249,7 +249,7 @@ TEST_CASE("every reduction", "[gpu]") {
        std::vector<Case>{{R::sum, 0, std::plus{}},
                          {R::min, INFINITY, [](double least, double x) { return std::min(least, x); }},
                          {R::max, -INFINITY, [](double most, double x) { return std::max(most, x); }},
-                         {R::max_abs, 0, [](double most, double x) { return std::max(most, std::abs(x)); }}}) {
+                         {R::abs_max, 0, [](double most, double x) { return std::max(most, std::abs(x)); }}}) {
     cg::Graph<F> g;
     g.output<&F::y>(reduce(c.reduction, g.input<&F::a>(Images{shape}), {0, 2, 3}));
     Trial t{g};

@@ -23,6 +23,7 @@ struct AttentionFeatures {
   bool dropout = false;        ///< `seed` and `offset` decide which weights are dropped
 };
 
+/// The parts of an attention that need no operand.
 struct AttentionOptions {
   Causal causal = Causal::none;
   /// Multiplies the scores. By default 1 / sqrt(the queries' head size).
@@ -74,6 +75,7 @@ class AttentionDescriptor {
   static_assert(Features.bias || !Features.bias_gradient, "cudnnxx: the bias_gradient feature needs the bias feature");
 
  public:
+  /// Without the bias feature.
   template <class Q, class QF, class K, class KF, class V, class VF>
   AttentionDescriptor(const TensorDescriptor<Q, QF>& q, const TensorDescriptor<K, KF>& k,
                       const TensorDescriptor<V, VF>& v, const AttentionOptions& options = {},
@@ -89,6 +91,7 @@ class AttentionDescriptor {
     erased_.validate(where);
   }
 
+  /// With the bias feature; `attention_bias` makes the usual descriptor for it.
   template <class Q, class QF, class K, class KF, class V, class VF, class B, class BF>
   AttentionDescriptor(const TensorDescriptor<Q, QF>& q, const TensorDescriptor<K, KF>& k,
                       const TensorDescriptor<V, VF>& v, const TensorDescriptor<B, BF>& bias,

@@ -1,18 +1,19 @@
 #pragma once
 
+/// \file
+/// In all three passes, an operand that is written must not overlap another, though the parts of a PackedQkv may
+/// interleave. Everything is in device memory, so a captured run sees new lengths and a new seed at each replay.
+///
+/// `q_lengths` and `kv_lengths` have a value for each sequence of the batch, from 0 to the length of q and of k. No
+/// check on the host can see them. The padding of each input must be finite; that of y and the gradients is zeroed.
+/// `seed` and `offset` are one value each, and no pass changes them.
+
 #include <cstdint>
 
 #include <cudnnxx/attention/descriptor.hpp>
 #include <cudnnxx/operand.hpp>
 
 namespace cudnnxx {
-
-// In all three passes, an operand that is written must not overlap another, though the parts of a PackedQkv may
-// interleave. Everything is in device memory, so a captured run sees new lengths and a new seed at each replay.
-//
-// `q_lengths` and `kv_lengths` have a value for each sequence of the batch, from 0 to the length of q and of k. No
-// check on the host can see them. The padding of each input must be finite; that of y and the gradients is zeroed.
-// `seed` and `offset` are one value each, and no pass changes them.
 
 /// Nothing is dropped in inference.
 template <class T, AttentionFeatures Features = AttentionFeatures{}>
@@ -26,6 +27,7 @@ struct AttentionInferenceOperands {
   Out<T> y;
 };
 
+/// The same, with dropout, and with what the backward pass needs.
 template <class T, AttentionFeatures Features = AttentionFeatures{}>
 struct AttentionTrainingOperands {
   In<T> q;

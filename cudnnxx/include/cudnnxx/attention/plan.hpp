@@ -32,6 +32,7 @@ class AttentionInferencePlan : public Plan {
   using Plan::Plan;
   using Operands = AttentionInferenceOperands<T, Features>;
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& o, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
     const std::array<detail::Memory, 7> operands{o.q, o.k, o.v, o.bias, o.q_lengths, o.kv_lengths, o.y};
@@ -46,6 +47,7 @@ class AttentionTrainingPlan : public Plan {
   using Plan::Plan;
   using Operands = AttentionTrainingOperands<T, Features>;
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& o, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
     const std::array<detail::Memory, 10> operands{o.q,          o.k, o.v,    o.bias,   o.q_lengths,
@@ -61,6 +63,7 @@ class AttentionBackwardPlan : public Plan {
   using Plan::Plan;
   using Operands = AttentionBackwardOperands<T, Features>;
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& o, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
     const std::array<detail::Memory, 15> operands{o.q,          o.k,  o.v,    o.bias,   o.q_lengths,
@@ -70,10 +73,7 @@ class AttentionBackwardPlan : public Plan {
   }
 };
 
-// Planning compiles a kernel, which takes about a second. Each `plan_` function throws `NotSupported`, with the
-// reason, if no engine fits; its `try_plan_` twin then gives nothing. Backward supports less than the other passes, so
-// plan it before relying on training.
-
+/// Compiles a kernel, which takes about a second. Throws `NotSupported`, with the reason, if no engine fits.
 template <class T, AttentionFeatures Features>
 [[nodiscard]] AttentionInferencePlan<T, Features> plan_inference(HandleView handle,
                                                                  const AttentionDescriptor<T, Features>& attention,
@@ -83,6 +83,7 @@ template <class T, AttentionFeatures Features>
                                                                     detail::Access::erased(attention), policy, where)};
 }
 
+/// See `plan_inference`. Backward supports less than the other passes, so plan it before relying on this.
 template <class T, AttentionFeatures Features>
 [[nodiscard]] AttentionTrainingPlan<T, Features> plan_training(HandleView handle,
                                                                const AttentionDescriptor<T, Features>& attention,
@@ -92,6 +93,7 @@ template <class T, AttentionFeatures Features>
                                                                    detail::Access::erased(attention), policy, where)};
 }
 
+/// See `plan_inference`.
 template <class T, AttentionFeatures Features>
 [[nodiscard]] AttentionBackwardPlan<T, Features> plan_backward(HandleView handle,
                                                                const AttentionDescriptor<T, Features>& attention,
@@ -101,6 +103,7 @@ template <class T, AttentionFeatures Features>
                                                                    detail::Access::erased(attention), policy, where)};
 }
 
+/// Nothing where `plan_inference` would throw `NotSupported`.
 template <class T, AttentionFeatures Features>
 [[nodiscard]] std::optional<AttentionInferencePlan<T, Features>> try_plan_inference(
     HandleView handle, const AttentionDescriptor<T, Features>& attention, const Policy& policy = {},
@@ -109,6 +112,7 @@ template <class T, AttentionFeatures Features>
       handle, detail::AttentionPass::inference, detail::Access::erased(attention), policy, where));
 }
 
+/// Nothing where `plan_training` would throw `NotSupported`.
 template <class T, AttentionFeatures Features>
 [[nodiscard]] std::optional<AttentionTrainingPlan<T, Features>> try_plan_training(
     HandleView handle, const AttentionDescriptor<T, Features>& attention, const Policy& policy = {},
@@ -117,6 +121,7 @@ template <class T, AttentionFeatures Features>
       handle, detail::AttentionPass::training, detail::Access::erased(attention), policy, where));
 }
 
+/// Nothing where `plan_backward` would throw `NotSupported`.
 template <class T, AttentionFeatures Features>
 [[nodiscard]] std::optional<AttentionBackwardPlan<T, Features>> try_plan_backward(
     HandleView handle, const AttentionDescriptor<T, Features>& attention, const Policy& policy = {},

@@ -1,6 +1,8 @@
 #pragma once
 
-// The usual layouts of attention's tensors. Any other strides go to TensorDescriptor's own constructor.
+/// \file
+/// The usual layouts of attention's tensors. Any other strides go to TensorDescriptor's own constructor. Each function
+/// throws `InvalidArgument` for a dimension below 1, and for a byte count that overflows.
 
 #include <cudnnxx/tensor.hpp>
 
@@ -11,7 +13,8 @@ namespace cudnnxx {
 template <class T>
 using AttentionTensor = TensorDescriptor<T, Strided<4>>;
 
-/// `batch` sequences of `length` tokens, each token with `heads` vectors of `head_size` values.
+/// `batch` sequences of `length` tokens, each token with `heads` vectors of `head_size` values. Name it as
+/// `HeadsShape<>`: it is a template only so that leaving out a field does not compile.
 template <int Rank = 4>
 struct HeadsShape {
   std::int64_t batch = detail::required_dimension<Rank>();
@@ -54,8 +57,6 @@ namespace detail {
 [[nodiscard]] std::array<Layout, 2> packed_qkv(cudnnDataType_t type, Ints dims, std::int64_t kv_heads, Location where);
 
 }  // namespace detail
-
-// Each of these throws `InvalidArgument` for a dimension below 1, and for a byte count that overflows.
 
 /// Packed as batch, heads, length, head size (BHSD).
 template <class T>

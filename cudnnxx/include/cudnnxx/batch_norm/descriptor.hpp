@@ -5,6 +5,7 @@
 
 namespace cudnnxx {
 
+/// Which values share a mean and a variance.
 enum class BatchNormMode {
   /// One mean and variance for each channel, by the fastest kernel that is accurate for any data.
   spatial,
@@ -21,6 +22,7 @@ enum class BatchNormFusion {
   add_relu,  ///< y = max(norm(x) + z, 0)
 };
 
+/// What all three passes of a batch norm must agree on.
 struct BatchNormOptions {
   BatchNormMode mode = BatchNormMode::spatial;
   /// Added to the variance, unchanged: 0 stays 0.
@@ -66,8 +68,7 @@ class BatchNormDescriptor {
   /// The scale, the bias, their gradients and every statistic: one value for each channel, or in per-activation mode
   /// for each element of a sample. They are aligned as the data is, to their own element at least.
   [[nodiscard]] const Parameters& parameters() const noexcept { return parameters_; }
-  [[nodiscard]] BatchNormMode mode() const noexcept { return erased_.options.mode; }
-  [[nodiscard]] double epsilon() const noexcept { return erased_.options.epsilon; }
+  [[nodiscard]] const BatchNormOptions& options() const noexcept { return erased_.options; }
 
   using PrintedByCudnnxx = void;
   [[nodiscard]] std::string to_string() const { return erased_.to_string(); }

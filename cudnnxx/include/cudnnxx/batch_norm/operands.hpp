@@ -27,8 +27,7 @@ struct SavedStatistics {
   return 1 / (1 + static_cast<double>(batches));
 }
 
-// In all three passes, an operand that is written must not overlap another.
-
+/// Only `add_relu` has `z`. In all three passes, an operand that is written must not overlap another.
 template <class T, BatchNormFusion Fusion = BatchNormFusion::none>
 struct BatchNormTrainingOperands {
   In<T> x;
@@ -43,6 +42,7 @@ struct BatchNormTrainingOperands {
   double averaging_factor = 0.1;
 };
 
+/// Only `add_relu` has `z`. The running statistics are only read.
 template <class T, BatchNormFusion Fusion = BatchNormFusion::none>
 struct BatchNormInferenceOperands {
   In<T> x;

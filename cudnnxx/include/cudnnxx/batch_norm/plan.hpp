@@ -31,6 +31,7 @@ class BatchNormTrainingPlan : public Plan {
   using Plan::Plan;
   using Operands = BatchNormTrainingOperands<T, Fusion>;
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& o, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
     using Running = RunningStatistics<Scalar<T>>;
@@ -58,6 +59,7 @@ class BatchNormInferencePlan : public Plan {
   using Plan::Plan;
   using Operands = BatchNormInferenceOperands<T, Fusion>;
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& o, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
     const std::array<detail::Memory, 7> operands{o.x, o.z, o.y, o.scale, o.bias, o.running.mean, o.running.variance};
@@ -65,12 +67,14 @@ class BatchNormInferencePlan : public Plan {
   }
 };
 
+/// Gives the gradients of the training pass.
 template <class T, BatchNormFusion Fusion = BatchNormFusion::none>
 class BatchNormBackwardPlan : public Plan {
  public:
   using Plan::Plan;
   using Operands = BatchNormBackwardOperands<T, Fusion>;
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& o, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
     using Saved = SavedStatistics<const Scalar<T>>;
@@ -91,7 +95,7 @@ class BatchNormBackwardPlan : public Plan {
 
 /// How the backward pass's results are blended: `data` for dx and dz, `parameters` for dscale and dbias.
 template <class T>
-struct GradientBlend {
+struct BatchNormBackwardBlend {
   Blend<T> data;
   Blend<T> parameters;
 };
@@ -123,7 +127,7 @@ template <class T, class F, BatchNormFusion Fusion>
 [[nodiscard]] BatchNormBackwardPlan<T, Fusion> plan_backward(HandleView handle,
                                                              const BatchNormDescriptor<T, F, Fusion>& norm,
                                                              const Policy& policy = {},
-                                                             std::type_identity_t<GradientBlend<T>> blend = {},
+                                                             std::type_identity_t<BatchNormBackwardBlend<T>> blend = {},
                                                              Location where = Location::current()) {
   return BatchNormBackwardPlan<T, Fusion>{detail::plan_batch_norm_backward(handle, detail::Access::erased(norm), policy,
                                                                            blend.data, blend.parameters, where)};

@@ -1,7 +1,8 @@
 #pragma once
 
-// cuDNN's classic convolution API, typed, for code that is built around its algorithms. cuDNN 9 deprecates it, and
-// plans are at least as fast.
+/// \file
+/// cuDNN's classic convolution API, typed, for code that is built around its algorithms. cuDNN 9 deprecates it, and
+/// plans are at least as fast.
 
 #include <memory>
 #include <optional>
@@ -13,17 +14,10 @@
 
 namespace cudnnxx {
 
-namespace detail {
+namespace classic {
 
-class ClassicConvolution;
-
-struct ClassicAlgorithm {
-  int id;
-  cudnnMathType_t math;
-};
-
-/// The part of a result that is the same in every direction.
-struct ClassicOutcome {
+/// What cuDNN reports of one algorithm for one problem.
+struct Outcome {
   /// Whether cuDNN can run the algorithm for this problem. The other fields hold only on success.
   cudnnStatus_t status = CUDNN_STATUS_SUCCESS;
   std::size_t workspace_size = 0;
@@ -33,7 +27,18 @@ struct ClassicOutcome {
   std::optional<double> milliseconds;
 };
 
-using ClassicResults = std::vector<std::pair<ClassicAlgorithm, ClassicOutcome>>;
+}  // namespace classic
+
+namespace detail {
+
+class ClassicConvolution;
+
+struct ClassicAlgorithm {
+  int id;
+  cudnnMathType_t math;
+};
+
+using ClassicResults = std::vector<std::pair<ClassicAlgorithm, classic::Outcome>>;
 
 std::shared_ptr<const ClassicConvolution> make_classic(const ConvolutionProblem& problem, Location where);
 std::string classic_name(Direction direction, ClassicAlgorithm algorithm);
@@ -69,9 +74,9 @@ struct Algorithm {
   [[nodiscard]] std::string to_string() const { return detail::classic_name(D, {id, math}); }
 };
 
-/// An algorithm with its `status`, `workspace_size`, `deterministic`, `numerics` and `milliseconds`.
+/// An algorithm with what cuDNN reports of it.
 template <Direction D>
-struct Result : detail::ClassicOutcome {
+struct Result : Outcome {
   Algorithm<D> algorithm;
 };
 
@@ -90,6 +95,7 @@ class Convolution {
     static_assert(std::same_as<X, T>, "cudnnxx: the input's element type must be the convolution's");
   }
 
+  /// The same with the output that `convolution.output` gives.
   template <class Compute, int N, class X, class XF, class W, class WF>
   Convolution(const ConvolutionDescriptor<Compute, N>& convolution, const TensorDescriptor<X, XF>& input,
               const FilterDescriptor<W, WF>& filter, Location where = Location::current())
@@ -137,10 +143,13 @@ class Convolution {
   std::shared_ptr<const detail::ClassicConvolution> state_;
 };
 
+/// y from x and w.
 template <class T>
 using Forward = Convolution<Direction::forward, T>;
+/// dx from dy and w.
 template <class T>
 using BackwardData = Convolution<Direction::backward_data, T>;
+/// dw from x and dy.
 template <class T>
 using BackwardFilter = Convolution<Direction::backward_filter, T>;
 

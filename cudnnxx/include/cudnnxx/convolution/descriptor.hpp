@@ -8,6 +8,7 @@
 
 namespace cudnnxx {
 
+/// Whether the filter is flipped.
 enum class ConvolutionMode {
   cross_correlation,  ///< what deep learning calls convolution
   convolution,        ///< with the filter flipped
@@ -18,9 +19,11 @@ template <int SpatialRank>
 struct ConvolutionOptions {
   /// Zeros before each dimension, and after it too unless `padding_end` is given.
   Dims<SpatialRank> padding = Dims<SpatialRank>::filled(0);
+  /// Being optional, it takes two pairs of braces: `.padding_end = {{0, 1}}`.
   std::optional<Dims<SpatialRank>> padding_end;
   Dims<SpatialRank> stride = Dims<SpatialRank>::filled(1);
   Dims<SpatialRank> dilation = Dims<SpatialRank>::filled(1);
+  /// The channels are divided into this many groups, and a filter's `c` counts those of one.
   std::int64_t groups = 1;
   ConvolutionMode mode = ConvolutionMode::cross_correlation;
 };
@@ -85,7 +88,7 @@ class ConvolutionDescriptor {
   /// Throws `InvalidArgument` for negative padding, and for a stride, dilation or group count below 1.
   explicit ConvolutionDescriptor(const Options& options, Location where = Location::current())
       : options_{options},
-        erased_{detail::erase(DataTypeOf<Compute>::value, options, where)},
+        erased_{detail::erase(detail::DataTypeOf<Compute>::value, options, where)},
         native_{detail::make_native_convolution(erased_, CUDNN_FMA_MATH, where)} {}
 
   /// The output for this input and filter, packed in the filter's format. Throws `InvalidArgument` if their

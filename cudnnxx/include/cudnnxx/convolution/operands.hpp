@@ -14,6 +14,7 @@ enum class Direction { forward, backward_data, backward_filter };
 template <Direction D, class T>
 struct ConvolutionOperands;
 
+/// y from x and w.
 template <class T>
 struct ConvolutionOperands<Direction::forward, T> {
   In<T> x;
@@ -21,6 +22,7 @@ struct ConvolutionOperands<Direction::forward, T> {
   Out<T> y;
 };
 
+/// dx from dy and w.
 template <class T>
 struct ConvolutionOperands<Direction::backward_data, T> {
   In<T> dy;
@@ -28,6 +30,7 @@ struct ConvolutionOperands<Direction::backward_data, T> {
   Out<T> dx;
 };
 
+/// dw from x and dy.
 template <class T>
 struct ConvolutionOperands<Direction::backward_filter, T> {
   In<T> x;

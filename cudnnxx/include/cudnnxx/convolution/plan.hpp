@@ -15,16 +15,20 @@ class ConvolutionPlan : public Plan {
   using Plan::Plan;
   using Operands = ConvolutionOperands<D, T>;
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
     run(handle, detail::erase(operands), workspace, where);
   }
 };
 
+/// What `plan_forward` gives for a convolution.
 template <class T>
 using ForwardPlan = ConvolutionPlan<Direction::forward, T>;
+/// What `plan_backward_data` gives.
 template <class T>
 using BackwardDataPlan = ConvolutionPlan<Direction::backward_data, T>;
+/// What `plan_backward_filter` gives.
 template <class T>
 using BackwardFilterPlan = ConvolutionPlan<Direction::backward_filter, T>;
 
@@ -47,6 +51,7 @@ template <Direction D, class Compute, int N, class X, class XF, class W, class W
   return ConvolutionPlan<D, X>{detail::plan_convolution(handle, problem, policy, where)};
 }
 
+/// The same with the output that `convolution.output` gives.
 template <Direction D, class Compute, int N, class X, class XF, class W, class WF>
 [[nodiscard]] ConvolutionPlan<D, X> plan_convolution(HandleView handle,
                                                      const ConvolutionDescriptor<Compute, N>& convolution,

@@ -4,7 +4,7 @@
 
 namespace cudnnxx {
 
-/// Those of the convolution that is transposed, which goes from this one's output to its input.
+/// The options of the convolution that is transposed, which goes from this one's output to its input.
 template <int SpatialRank>
 struct TransposedConvolutionOptions {
   /// Elements cut from the start of each dimension of the output, and from its end too unless `padding_end` is given.
@@ -43,9 +43,13 @@ class TransposedConvolutionDescriptor {
  public:
   using Options = TransposedConvolutionOptions<SpatialRank>;
 
+  /// No padding, stride 1.
+  TransposedConvolutionDescriptor() : TransposedConvolutionDescriptor(Options{}) {}
+
   /// Throws `InvalidArgument` as `ConvolutionDescriptor` does, and for output padding out of its range.
   explicit TransposedConvolutionDescriptor(const Options& o, Location where = Location::current())
-      : erased_{detail::erase<SpatialRank>(DataTypeOf<Compute>::value,
+      : options_{o},
+        erased_{detail::erase<SpatialRank>(detail::DataTypeOf<Compute>::value,
                                            {o.padding, o.padding_end, o.stride, o.dilation, o.groups, o.mode}, where),
                 {o.output_padding.begin(), o.output_padding.end()}} {
     erased_.validate(where);
@@ -62,12 +66,15 @@ class TransposedConvolutionDescriptor {
         erased_.output(detail::layout_of(input), detail::layout_of(filter), where), where);
   }
 
+  [[nodiscard]] const Options& options() const noexcept { return options_; }
+
   using PrintedByCudnnxx = void;
   [[nodiscard]] std::string to_string() const { return erased_.to_string(); }
 
  private:
   friend struct detail::Access;
 
+  Options options_;
   detail::TransposedConvolution erased_;
 };
 
@@ -78,6 +85,7 @@ class TransposedConvolutionPlan : public Plan {
   using Plan::Plan;
   using Operands = ConvolutionOperands<D, T>;
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
     const auto [input, filter, output] = detail::erase(operands);

@@ -82,6 +82,12 @@ struct Access {
     return descriptor.erased_;
   }
 
+  /// A set of named operands as a list, in the order of the operation's slots.
+  template <class Operands>
+  static auto memory(const Operands& operands) {
+    return operands.erased();
+  }
+
   template <class Descriptor>
   static Descriptor make(const Layout& layout, Location where) {
     return Descriptor(layout, where);

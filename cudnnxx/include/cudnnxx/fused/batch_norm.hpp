@@ -1,8 +1,9 @@
 #pragma once
 
-// Convolutions that take over the work of the batch norm and ReLU between them, so that the normalised tensor is
-// never in memory. Each function gives a graph for `plan_graph`, takes the descriptors of the forward convolution,
-// and throws InvalidArgument if their shapes disagree. Every parameter and statistic has one value for each channel.
+/// \file
+/// Convolutions that take over the work of the batch norm and ReLU between them, so that the normalised tensor is
+/// never in memory. Each function gives a graph for `plan_graph`, takes the descriptors of the forward convolution,
+/// and throws InvalidArgument if their shapes disagree. Every parameter and statistic has one value for each channel.
 
 #include <cudnnxx/fused/convolution.hpp>
 #include <cudnnxx/graph/batch_norm.hpp>
@@ -36,6 +37,7 @@ void output_with_statistics(graph::Graph<O>& g, const graph::Value<float, F>& y,
 
 namespace fused {
 
+/// What `forward_statistics` runs on.
 template <class T>
 struct ForwardStatisticsOperands {
   In<T> x;
@@ -59,6 +61,7 @@ template <class Compute, int N, class T, class XF, class W, class F>
   return g;
 }
 
+/// What `normalized_forward_statistics` runs on. `scale` and `bias` are the folded ones.
 template <class T>
 struct NormalizedForwardStatisticsOperands {
   In<T> x;
@@ -85,6 +88,7 @@ template <class Compute, int N, class T, class XF, class W, class F>
   return g;
 }
 
+/// What `normalized_backward_filter` runs on. `scale` and `bias` are the folded ones.
 template <class T>
 struct NormalizedBackwardFilterOperands {
   In<T> x;
@@ -159,6 +163,7 @@ template <class Compute, int N, class T, class XF, class W, class F>
   return g;
 }
 
+/// What `finalize` runs on.
 template <class T>
 struct FinalizeOperands {
   In<float> sum;

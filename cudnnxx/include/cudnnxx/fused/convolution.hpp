@@ -1,7 +1,8 @@
 #pragma once
 
-// A convolution with its bias, residual and activation. Each function gives a graph for `plan_graph`, and throws
-// InvalidArgument if the shapes disagree.
+/// \file
+/// A convolution with its bias, residual and activation. Each function gives a graph for `plan_graph`, and throws
+/// InvalidArgument if the shapes disagree.
 
 #include <cudnnxx/graph/builder.hpp>
 #include <cudnnxx/graph/pointwise.hpp>

@@ -1,12 +1,14 @@
 #pragma once
 
-// Batch norm, whole and in the parts that fuse with convolutions. Every parameter and statistic has one value for
-// each channel. norm.hpp gives the formula.
+/// \file
+/// Batch norm, whole and in the parts that fuse with convolutions. Every parameter and statistic has one value for
+/// each channel. norm.hpp gives the formula.
 
 #include <cudnnxx/graph/norm.hpp>
 
 namespace cudnnxx::graph {
 
+/// A batch norm's parameters and, if they are to be updated, its running statistics.
 template <class F>
 struct BatchNormArguments {
   Argument<F, float> scale;
@@ -24,6 +26,7 @@ template <class T, class F>
   return b::normalized<F>(b::Norm::batch, b::edge_of(x), given, b::running_of(given.running), where);
 }
 
+/// The gradients of `batch_norm`.
 template <class T, class F>
 [[nodiscard]] NormGradients<F> batch_norm_backward(const Value<T, F>& x,
                                                    const std::type_identity_t<NormBackwardArguments<F, float>>& given,
@@ -33,6 +36,7 @@ template <class T, class F>
   return b::gradients<F>(b::Norm::batch, b::edge_of(x), given, where);
 }
 
+/// A batch norm's parameters, and the statistics to normalise by.
 template <class F>
 struct BatchNormInferenceArguments {
   Argument<F, float> scale;

@@ -217,7 +217,8 @@ class Graph {
   detail::builder::Builder erased_;
 };
 
-/// A graph, ready to run. It does not refer to the graph. An operand that is written must not overlap another.
+/// A graph, ready to run, which reports what any `Plan` does. It does not refer to the graph. An operand that is
+/// written must not overlap another.
 template <class O>
 class GraphPlan : public detail::builder::BoundPlan {
  public:
@@ -225,6 +226,7 @@ class GraphPlan : public detail::builder::BoundPlan {
 
   GraphPlan(const detail::SharedPlan& state, const Graph<O>& graph) : BoundPlan{state, detail::Access::erased(graph)} {}
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
     read_and_run(handle, &operands, workspace, where);

@@ -1,6 +1,7 @@
 #pragma once
 
-// The functions that a graph can apply to each element.
+/// \file
+/// The functions that a graph can apply to each element.
 
 #include <cudnn.h>
 
@@ -23,8 +24,10 @@ struct Activation {
 
 namespace graph {
 
+/// The functions of one value that `pointwise` takes.
 enum class Unary { abs, ceil, cos, erf, exp, floor, log, negate, reciprocal, rsqrt, sin, sqrt, tan };
 
+/// The functions of two values, a and b, that `pointwise` takes.
 enum class Binary {
   add,
   add_square,  ///< a + b * b
@@ -38,6 +41,7 @@ enum class Binary {
   subtract,
 };
 
+/// What `compare` asks.
 enum class Comparison { equal, not_equal, less, less_equal, greater, greater_equal };
 
 /// An activation function with its parameters. These must be finite, which is checked where it is applied.

@@ -1,8 +1,9 @@
 #pragma once
 
-// Normalisations: y = (x - mean) * inv_std * scale + bias, where inv_std is 1 / sqrt(variance + epsilon). Parameters
-// and statistics have the rank of x, with 1 in the dimensions along which they are the same. An epsilon that is
-// negative or not finite throws InvalidArgument.
+/// \file
+/// Normalisations: y = (x - mean) * inv_std * scale + bias, where inv_std is 1 / sqrt(variance + epsilon). Parameters
+/// and statistics have the rank of x, with 1 in the dimensions along which they are the same. An epsilon that is
+/// negative or not finite throws InvalidArgument.
 
 #include <optional>
 
@@ -50,7 +51,7 @@ inline const Running* running_of(const std::optional<graph::Running>& running) n
 
 namespace graph {
 
-/// The statistics are those that the backward pass takes. They need not be used.
+/// What a norm gives. The statistics are those that the backward pass takes. They need not be used.
 template <class F>
 struct Normalized {
   Value<float, F> y;
@@ -58,13 +59,14 @@ struct Normalized {
   Value<float, F> inv_std;
 };
 
+/// What `rms_norm` gives.
 template <class F>
 struct RmsNormalized {
   Value<float, F> y;
   Value<float, F> inv_std;
 };
 
-/// `dscale` and `dbias` need not be used.
+/// What a norm's backward pass gives. `dscale` and `dbias` need not be used.
 template <class F>
 struct NormGradients {
   Value<float, F> dx;
@@ -72,8 +74,7 @@ struct NormGradients {
   Value<float, F> dbias;
 };
 
-// In the arguments, P is the parameters' element type: float, or void where any floating type will do.
-
+/// A norm's parameters. P is their element type: float, or void where any floating type will do.
 template <class F, class P = void>
 struct NormArguments {
   Argument<F, P> scale;
@@ -81,6 +82,7 @@ struct NormArguments {
   double epsilon = 1e-5;
 };
 
+/// The parameters of `rms_norm`.
 template <class F>
 struct RmsNormArguments {
   Argument<F> scale;
@@ -88,6 +90,7 @@ struct RmsNormArguments {
   double epsilon = 1e-5;
 };
 
+/// The output's gradient, with the forward pass's scale and statistics. P is as in `NormArguments`.
 template <class F, class P = void>
 struct NormBackwardArguments {
   Argument<F> dy;
@@ -96,6 +99,7 @@ struct NormBackwardArguments {
   Argument<F, float> inv_std;
 };
 
+/// The same for `rms_norm_backward`, which has no mean.
 template <class F>
 struct RmsNormBackwardArguments {
   Argument<F> dy;
@@ -149,6 +153,7 @@ template <class T, class F>
   return b::normalized<F>(b::Norm::layer, b::edge_of(x), given, nullptr, where);
 }
 
+/// The gradients of `layer_norm`.
 template <class T, class F>
 [[nodiscard]] NormGradients<F> layer_norm_backward(const Value<T, F>& x,
                                                    const std::type_identity_t<NormBackwardArguments<F>>& given,
@@ -173,6 +178,7 @@ template <class T, class F>
   return {Value<float, F>{results[0]}, Value<float, F>{results[2]}};
 }
 
+/// The gradients of `rms_norm`.
 template <class T, class F>
 [[nodiscard]] NormGradients<F> rms_norm_backward(const Value<T, F>& x,
                                                  const std::type_identity_t<RmsNormBackwardArguments<F>>& given,
@@ -192,6 +198,7 @@ template <class T, class F>
   return b::normalized<F>(b::Norm::instance, b::edge_of(x), given, nullptr, where);
 }
 
+/// The gradients of `instance_norm`.
 template <class T, class F>
 [[nodiscard]] NormGradients<F> instance_norm_backward(
     const Value<T, F>& x, const std::type_identity_t<NormBackwardArguments<F, float>>& given,

@@ -1,7 +1,8 @@
 #pragma once
 
-// Operations on each element. They compute in float. Where two values meet, each dimension must be equal or 1 in
-// one of them, which is then repeated; a number is repeated in every dimension.
+/// \file
+/// Operations on each element. They compute in float. Where two values meet, each dimension must be equal or 1 in
+/// one of them, which is then repeated; a number is repeated in every dimension.
 
 #include <cudnnxx/graph/value.hpp>
 
@@ -85,6 +86,7 @@ template <class X, class Y>
   return b::result_of<bool, X, Y>(b::compare(comparison, b::edge_of(x), b::edge_of(y), where));
 }
 
+/// Where both bool values hold.
 template <class T, class F, class U, class G>
 [[nodiscard]] auto logical_and(const Value<T, F>& x, const Value<U, G>& y, Location where = Location::current()) {
   namespace b = detail::builder;
@@ -92,6 +94,7 @@ template <class T, class F, class U, class G>
   return Value<bool, b::Common<F, G>>{b::logical_and(b::edge_of(x), b::edge_of(y), where)};
 }
 
+/// Where either bool value holds.
 template <class T, class F, class U, class G>
 [[nodiscard]] auto logical_or(const Value<T, F>& x, const Value<U, G>& y, Location where = Location::current()) {
   namespace b = detail::builder;
@@ -99,6 +102,7 @@ template <class T, class F, class U, class G>
   return Value<bool, b::Common<F, G>>{b::logical_or(b::edge_of(x), b::edge_of(y), where)};
 }
 
+/// Where a bool value does not hold.
 template <class T, class F>
 [[nodiscard]] Value<bool, F> logical_not(const Value<T, F>& x, Location where = Location::current()) {
   namespace b = detail::builder;
@@ -138,20 +142,22 @@ template <class T, class F>
       b::activate(detail::Access::erased(activation), b::edge_of(x), where));
 }
 
+/// max(x, 0), as a float value.
 template <class T, class F>
 [[nodiscard]] auto relu(const Value<T, F>& x, Location where = Location::current()) {
   return activate(Activation::relu(), x, where);
 }
 
+/// The gradient at the activation's output, named so that it cannot be taken for x.
 template <class F>
-struct ActivationGradient {
+struct ActivationBackwardArguments {
   Argument<F> dy;
 };
 
 /// The gradient at the activation's input x, which has the shape of `dy`.
 template <class T, class F>
 [[nodiscard]] auto activate_backward(const Activation& activation, const Value<T, F>& x,
-                                     const std::type_identity_t<ActivationGradient<F>>& given,
+                                     const std::type_identity_t<ActivationBackwardArguments<F>>& given,
                                      Location where = Location::current()) {
   namespace b = detail::builder;
   return b::result_of<float, Value<T, F>, Number>(

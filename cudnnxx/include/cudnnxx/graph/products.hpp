@@ -1,6 +1,7 @@
 #pragma once
 
-// Convolutions and matrix products. Their results are in the type that the sums are kept in.
+/// \file
+/// Convolutions and matrix products. Their results are in the type that the sums are kept in.
 
 #include <cudnnxx/convolution/operands.hpp>
 #include <cudnnxx/graph/value.hpp>

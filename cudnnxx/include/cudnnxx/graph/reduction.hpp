@@ -9,7 +9,8 @@ namespace cudnnxx {
 
 namespace graph {
 
-enum class Reduction { sum, min, max, max_abs };
+/// What `reduce` keeps. `abs_max` is the largest magnitude.
+enum class Reduction { sum, min, max, abs_max };
 
 /// One value for each channel, over the batch and all of space.
 template <class F>

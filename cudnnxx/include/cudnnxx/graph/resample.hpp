@@ -1,6 +1,7 @@
 #pragma once
 
-// Pooling and upsampling.
+/// \file
+/// Pooling and upsampling.
 
 #include <optional>
 
@@ -24,6 +25,7 @@ struct Window {
 /// Whether padding counts, as zeros, towards an average.
 enum class Average { include_padding, exclude_padding };
 
+/// What `max_pool` gives.
 template <class F>
 struct MaxPooled {
   Value<float, F> y;

@@ -64,9 +64,13 @@ class Number {
 
 /// A tensor of a `Graph`, with elements of type T (or `bool`) in format F. It has memory only if it is an input or
 /// an output. An operation on values adds itself to their graph, and throws `InvalidArgument` if their shapes
-/// disagree or they belong to different graphs.
+/// disagree or they belong to different graphs. The operators + - * / are short for `pointwise`, and take another
+/// value or a number.
 template <class T, class F>
 class Value {
+  using Left = detail::builder::Located<Value>;
+  using LeftNumber = detail::builder::Located<Number>;
+
  public:
   using ElementType = T;
   using FormatType = F;
@@ -74,14 +78,11 @@ class Value {
 
   explicit Value(const detail::builder::Edge& edge) noexcept : erased_{edge} {}
 
+  /// The shape that was given or inferred, in the order N, C, then space.
   [[nodiscard]] Dims<rank> dims() const { return detail::to_dims<rank>(erased_.layout().dims()); }
   /// For a result, those that it has as an output unless it is given others.
   [[nodiscard]] Dims<rank> strides() const { return detail::to_dims<rank>(erased_.layout().strides()); }
 
-  using Left = detail::builder::Located<Value>;
-  using LeftNumber = detail::builder::Located<Number>;
-
-  // Short for `pointwise`. The other operand is a value or a number.
   friend auto operator+(const Left& a, const auto& b) { return pointwise(Binary::add, a.value, b, a.where); }
   friend auto operator-(const Left& a, const auto& b) { return pointwise(Binary::subtract, a.value, b, a.where); }
   friend auto operator*(const Left& a, const auto& b) { return pointwise(Binary::multiply, a.value, b, a.where); }

@@ -4,7 +4,7 @@
 
 namespace cudnnxx {
 
-/// With c for the coefficient.
+/// The function, with c for `ActivationOptions::coefficient`.
 enum class ActivationMode {
   relu,          ///< max(x, 0)
   clipped_relu,  ///< min(max(x, 0), c)
@@ -14,6 +14,7 @@ enum class ActivationMode {
   swish,  ///< x * sigmoid(c * x)
 };
 
+/// The function and, for clipped ReLU, ELU and swish, its coefficient.
 struct ActivationOptions {
   ActivationMode mode = ActivationMode::relu;
   double coefficient = 1;
@@ -41,13 +42,15 @@ class ActivationDescriptor : public detail::Described<detail::Activation> {
  public:
   using ElementType = T;
   using ForwardOperands = UnaryOperands<T>;
-  using BackwardOperands = UnaryGradientOperands<T>;
+  using BackwardOperands = UnaryBackwardOperands<T>;
 
   /// `data` describes x, y and their gradients. Throws `InvalidArgument` for a coefficient that is not finite, or
   /// for clipped ReLU and ELU not positive.
   explicit ActivationDescriptor(const TensorDescriptor<T, F>& data, const ActivationOptions& options = {},
                                 Location where = Location::current())
       : Described{{detail::layout_of(data), options}, where} {}
+
+  [[nodiscard]] const ActivationOptions& options() const noexcept { return erased().options; }
 };
 
 }  // namespace cudnnxx

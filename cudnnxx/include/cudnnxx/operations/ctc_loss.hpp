@@ -4,7 +4,7 @@
 
 namespace cudnnxx {
 
-/// None has a default: 0 is refused.
+/// The sizes of a batch. None has a default: 0 is refused.
 struct CtcLossOptions {
   std::int64_t steps = 0;
   std::int64_t batch = 0;
@@ -30,6 +30,8 @@ struct CtcLossOperands {
   /// The gradient of the losses' sum; 0 past a sample's steps.
   std::optional<Out<T>> dx;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 6> erased() const {
     return {x, labels, label_lengths, input_lengths, loss, detail::memory_of(dx)};
   }
@@ -64,7 +66,9 @@ class CtcLossDescriptor : public detail::Described<detail::CtcLoss> {
  public:
   /// Throws `InvalidArgument` for a size below 1, or fewer than 2 classes.
   explicit CtcLossDescriptor(const CtcLossOptions& options, Location where = Location::current())
-      : Described{{DataTypeOf<T>::value, options}, where} {}
+      : Described{{detail::DataTypeOf<T>::value, options}, where} {}
+
+  [[nodiscard]] const CtcLossOptions& options() const noexcept { return erased().options; }
 
   /// Throws `InvalidArgument`, naming the sample, for a label or a length out of range. Call it before uploading
   /// them: on the GPU such a value makes cuDNN read out of bounds.

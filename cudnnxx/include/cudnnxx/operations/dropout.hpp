@@ -15,12 +15,13 @@ void seed_dropout_state(HandleView handle, DeviceSpan<std::byte> state, std::uin
 [[nodiscard]] DeviceBuffer<std::byte> make_dropout_state(HandleView handle, std::uint64_t seed,
                                                          Location where = Location::current());
 
+/// How much is dropped.
 struct DropoutOptions {
   /// That an element becomes 0: at least 0, and below 1. The others are divided by `1 - probability`.
   double probability = 0.5;
 };
 
-/// `y` may be `x`.
+/// The forward pass of dropout. `y` may be `x`.
 template <class T>
 struct DropoutOperands {
   In<T> x;
@@ -30,12 +31,14 @@ struct DropoutOperands {
   /// A seeded state. Each run advances it, a replayed one too.
   Out<std::byte> state;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 4> erased() const { return {x, y, mask, state}; }
 };
 
-/// `dx` may be `dy`.
+/// The backward pass of dropout. `dx` may be `dy`.
 template <class T>
-struct DropoutGradientOperands {
+struct DropoutBackwardOperands {
   In<T> dy;
   Out<T> dx;
   /// As the forward pass of the same descriptor wrote it.
@@ -43,6 +46,8 @@ struct DropoutGradientOperands {
   /// cuDNN asks for it here too, but does not advance it.
   In<std::byte> state;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 4> erased() const { return {dy, dx, mask, state}; }
 };
 
@@ -69,14 +74,16 @@ class DropoutDescriptor : public detail::Described<detail::Dropout> {
  public:
   using ElementType = T;
   using ForwardOperands = DropoutOperands<T>;
-  using BackwardOperands = DropoutGradientOperands<T>;
+  using BackwardOperands = DropoutBackwardOperands<T>;
 
   /// `data` describes x, y and their gradients. Throws `InvalidArgument` for a probability out of its range.
   explicit DropoutDescriptor(const TensorDescriptor<T, F>& data, const DropoutOptions& options = {},
                              Location where = Location::current())
       : Described{{detail::layout_of(data), options}, where} {}
 
-  /// In bytes.
+  [[nodiscard]] const DropoutOptions& options() const noexcept { return erased().options; }
+
+  /// How many bytes the mask takes.
   [[nodiscard]] std::size_t mask_size(Location where = Location::current()) const { return erased().mask_size(where); }
 };
 

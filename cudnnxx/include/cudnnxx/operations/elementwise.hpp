@@ -1,17 +1,19 @@
 #pragma once
 
-// Arithmetic on whole tensors. An int8 result is rounded to the nearest value that int8 has.
+/// \file
+/// Arithmetic on whole tensors. An int8 result is rounded to the nearest value that int8 has.
 
 #include <cudnnxx/operations/plan.hpp>
 
 namespace cudnnxx {
 
+/// What `plan_unary` applies.
 enum class UnaryOp {
   sqrt,
   complement,  ///< 1 - x
 };
 
-/// NaN propagates through all of them.
+/// What `plan_binary` applies. NaN propagates through all of them.
 enum class BinaryOp { add, multiply, min, max };
 
 /// `op(a_scale * a, b_scale * b)`, so a `b_scale` of -1 subtracts.
@@ -21,13 +23,15 @@ struct BinaryOptions {
   double b_scale = 1;
 };
 
-/// `y` may be `a`, or `b` if that has the same descriptor.
+/// y = op(a, b). `y` may be `a`, or `b` if that has the same descriptor.
 template <class T>
 struct BinaryOperands {
   In<T> a;
   In<T> b;
   Out<T> y;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 3> erased() const { return {a, b, y}; }
 };
 
@@ -48,6 +52,8 @@ struct InPlaceOperands {
   Out<T> y;
   Scalar<T> value = detail::required_value<Scalar<T>>();
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 2> erased() const {
     return {y, detail::Memory{const_cast<Scalar<T>*>(&value), 1, true}};
   }
@@ -97,7 +103,7 @@ template <class A, class AF, class B, class BF>
 }
 
 /// y += x, as for a bias. Each dimension of `x` is that of `y`, or 1 to repeat it; anything else throws
-/// `InvalidArgument`.
+/// `InvalidArgument`. A `blend` that you give must name its beta too, or y is overwritten.
 template <class X, class XF, class Y, class YF>
 [[nodiscard]] PlanFor<UnaryOperands<Y>> plan_add(HandleView handle, const TensorDescriptor<X, XF>& x,
                                                  const TensorDescriptor<Y, YF>& y, const Policy& policy = {},

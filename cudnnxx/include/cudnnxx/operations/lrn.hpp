@@ -37,12 +37,14 @@ class LrnDescriptor : public detail::Described<detail::Lrn> {
  public:
   using ElementType = T;
   using ForwardOperands = UnaryOperands<T>;
-  using BackwardOperands = UnaryGradientOperands<T>;
+  using BackwardOperands = UnaryBackwardOperands<T>;
 
   /// `data` describes x, y and their gradients. Throws `InvalidArgument` for an option out of its range.
   explicit LrnDescriptor(const TensorDescriptor<T, F>& data, const LrnOptions& options = {},
                          Location where = Location::current())
       : Described{{detail::layout_of(data), options}, where} {}
+
+  [[nodiscard]] const LrnOptions& options() const noexcept { return erased().options; }
 };
 
 }  // namespace cudnnxx

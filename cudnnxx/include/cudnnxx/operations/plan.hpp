@@ -1,6 +1,7 @@
 #pragma once
 
-// What the families in this folder share: one plan template, the common sets of operands, and the two verbs.
+/// \file
+/// What the families in this folder share: one plan template, the common sets of operands, and the two verbs.
 
 #include <array>
 #include <optional>
@@ -42,21 +43,20 @@ inline Memory memory_of(NoOperand) noexcept { return {}; }
 
 }  // namespace detail
 
-/// A plan that runs on this set of named operands.
+/// A plan that runs on this set of named operands, such as `PlanFor<UnaryOperands<float>>`. Unless the operands or
+/// their descriptor say otherwise, one that is written must not overlap another.
 template <class NamedOperands>
 class PlanFor : public Plan {
  public:
   using Plan::Plan;
   using Operands = NamedOperands;
 
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
-    run(handle, operands.erased(), workspace, where);
+    run(handle, detail::Access::memory(operands), workspace, where);
   }
 };
-
-// Unless a family says otherwise, an operand that is written must not overlap another. In every set, `erased()` is
-// how the operands reach the compiled core.
 
 /// y = f(x).
 template <class X, class Y = X>
@@ -64,17 +64,21 @@ struct UnaryOperands {
   In<X> x;
   Out<Y> y;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 2> erased() const { return {x, y}; }
 };
 
 /// dx for y = f(x). `y` is what the forward pass gave, unblended.
 template <class T>
-struct UnaryGradientOperands {
+struct UnaryBackwardOperands {
   In<T> x;
   In<T> y;
   In<T> dy;
   Out<T> dx;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 4> erased() const { return {x, y, dy, dx}; }
 };
 

@@ -4,6 +4,7 @@
 
 namespace cudnnxx {
 
+/// What is taken of each window.
 enum class PoolingMode {
   max,                        ///< NaN propagates, and among equal inputs one gets the gradient
   average,                    ///< padding counts as zeros
@@ -15,8 +16,7 @@ template <int SpatialRank>
 struct PoolingOptions {
   PoolingMode mode = PoolingMode::max;
   Dims<SpatialRank> window = Dims<SpatialRank>::filled(detail::required_dimension<SpatialRank>());
-  /// The window, unless given.
-  std::optional<Dims<SpatialRank>> stride;
+  Dims<SpatialRank> stride = window;
   /// On both sides, and smaller than the window.
   Dims<SpatialRank> padding = Dims<SpatialRank>::filled(0);
 };
@@ -31,8 +31,7 @@ struct Pooling {
   template <int N>
   static Pooling of(const Layout& input, const PoolingOptions<N>& options) {
     const auto list = [](const Dims<N>& dims) { return std::vector<std::int64_t>(dims.begin(), dims.end()); };
-    return {input, options.mode, list(options.window), list(options.stride.value_or(options.window)),
-            list(options.padding)};
+    return {input, options.mode, list(options.window), list(options.stride), list(options.padding)};
   }
 
   [[nodiscard]] Layout output() const;
@@ -54,17 +53,22 @@ class PoolingDescriptor : public detail::Described<detail::Pooling> {
   using ElementType = T;
   using Options = PoolingOptions<F::rank - 2>;
   using ForwardOperands = UnaryOperands<T>;
-  using BackwardOperands = UnaryGradientOperands<T>;
+  using BackwardOperands = UnaryBackwardOperands<T>;
 
   /// `input` describes x and dx. Throws `InvalidArgument` for a window or stride below 1, for padding that is
   /// negative or as large as the window, and for a window larger than the padded input.
   PoolingDescriptor(const TensorDescriptor<T, F>& input, const Options& options, Location where = Location::current())
-      : Described{detail::Pooling::of(detail::layout_of(input), options), where} {}
+      : Described{detail::Pooling::of(detail::layout_of(input), options), where}, options_{options} {}
+
+  [[nodiscard]] const Options& options() const noexcept { return options_; }
 
   /// Describes y and dy. Windows that would pass the padding are left out.
   [[nodiscard]] TensorDescriptor<T, Packed<F>> output(Location where = Location::current()) const {
     return detail::Access::make<TensorDescriptor<T, Packed<F>>>(erased().output(), where);
   }
+
+ private:
+  Options options_;
 };
 
 template <class T, class F>

@@ -4,7 +4,7 @@
 
 namespace cudnnxx {
 
-/// NaN propagates through all of them.
+/// How values are reduced to one. NaN propagates through all of them.
 enum class ReductionOp {
   sum,
   mean,
@@ -17,12 +17,14 @@ enum class ReductionOp {
   norm2,    ///< the root of the sum of squares
 };
 
+/// How to reduce, and over what.
 struct ReductionOptions {
   ReductionOp op = ReductionOp::sum;
   /// Counted in the order N, C, then space, whatever the format. None means all.
   std::vector<int> axes;
 };
 
+/// What `plan_reduce_with_indices` runs on.
 template <class T>
 struct IndexedReductionOperands {
   In<T> x;
@@ -30,15 +32,20 @@ struct IndexedReductionOperands {
   /// Where each result was found, counted row-major over the reduced axes. In y's shape, but row-major in any format.
   Out<std::int32_t> indices;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 3> erased() const { return {x, y, indices}; }
 };
 
+/// What `plan_backward_bias` runs on.
 template <class T>
-struct BiasGradientOperands {
+struct BackwardBiasOperands {
   In<T> dy;
   /// One value for each channel.
   Out<T> dbias;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 2> erased() const { return {dy, dbias}; }
 };
 
@@ -71,13 +78,15 @@ class ReductionDescriptor : public detail::Described<detail::Reduction> {
                                Location where = Location::current())
       : Described{{detail::layout_of(input), options}, where} {}
 
+  [[nodiscard]] const ReductionOptions& options() const noexcept { return erased().options; }
+
   /// The input's shape with 1 for each reduced axis, without gaps; row-major if the format is strided.
   [[nodiscard]] TensorDescriptor<T, F> output(Location where = Location::current()) const {
     return detail::Access::make<TensorDescriptor<T, F>>(erased().output(), where);
   }
 };
 
-/// `blend` applies to y.
+/// y = op(x) over the axes. `blend` applies to y.
 template <class T, class F>
 [[nodiscard]] PlanFor<UnaryOperands<T>> plan_reduce(HandleView handle, const ReductionDescriptor<T, F>& reduction,
                                                     const Policy& policy = {},
@@ -86,7 +95,8 @@ template <class T, class F>
   return PlanFor<UnaryOperands<T>>{detail::Access::erased(reduction).plan(handle, policy, blend, where)};
 }
 
-/// Throws `InvalidArgument` unless the operation is `min`, `max` or `abs_max`.
+/// The same, and where each result was found. Throws `InvalidArgument` unless the operation is `min`, `max` or
+/// `abs_max`.
 template <class T, class F>
 [[nodiscard]] PlanFor<IndexedReductionOperands<T>> plan_reduce_with_indices(HandleView handle,
                                                                             const ReductionDescriptor<T, F>& reduction,
@@ -98,14 +108,14 @@ template <class T, class F>
 
 /// The gradient of a bias that was added to each channel of `output`: dy summed over every other axis.
 template <class T, class F>
-[[nodiscard]] PlanFor<BiasGradientOperands<T>> plan_backward_bias(HandleView handle,
+[[nodiscard]] PlanFor<BackwardBiasOperands<T>> plan_backward_bias(HandleView handle,
                                                                   const TensorDescriptor<T, F>& output,
                                                                   const Policy& policy = {},
                                                                   std::type_identity_t<Blend<T>> blend = {},
                                                                   Location where = Location::current()) {
   static_assert(rules::BiasGradient<T, F>,
                 "cudnnxx: a bias gradient takes half, bfloat16, float or double data of rank 3, 4 or 5");
-  return PlanFor<BiasGradientOperands<T>>{
+  return PlanFor<BackwardBiasOperands<T>>{
       detail::plan_bias_gradient(handle, detail::layout_of(output), policy, blend, where)};
 }
 

@@ -4,8 +4,8 @@
 
 namespace cudnnxx {
 
-// A state or a state's gradient that is read counts as zeros if it is left out; one that is written is then skipped.
-
+/// Only an LSTM has `cx` and `cy`. In every pass, a state or a state's gradient that is read counts as zeros if it is
+/// left out; one that is written is then skipped.
 template <class T, RnnCell Cell>
 struct RnnInferenceOperands {
   In<T> x;
@@ -16,12 +16,15 @@ struct RnnInferenceOperands {
   std::optional<Out<T>> hy;
   OperandIf<Cell == RnnCell::lstm, std::optional<Out<T>>> cy;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 7> erased() const {
     using detail::memory_of;
     return {x, memory_of(hx), memory_of(cx), weights, y, memory_of(hy), memory_of(cy)};
   }
 };
 
+/// Those of inference, and what training keeps and draws.
 template <class T, RnnCell Cell>
 struct RnnTrainingOperands {
   In<T> x;
@@ -36,6 +39,8 @@ struct RnnTrainingOperands {
   /// From `make_dropout_state`. A run with dropout throws `InvalidArgument` without it.
   std::optional<Out<std::byte>> dropout_state;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 9> erased() const {
     using detail::memory_of;
     return {x,       memory_of(hx),           memory_of(cx), weights, y, memory_of(hy), memory_of(cy),
@@ -63,6 +68,8 @@ struct RnnBackwardOperands {
   /// Needed if training needed it, but not advanced.
   std::optional<In<std::byte>> dropout_state;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 14> erased() const {
     using detail::memory_of;
     return {x,

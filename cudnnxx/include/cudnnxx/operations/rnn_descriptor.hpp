@@ -31,6 +31,7 @@ struct Sequences {
   std::vector<std::int32_t> lengths;
 };
 
+/// The layers of an RNN, mostly as PyTorch names them.
 struct RnnOptions {
   /// Has no default: 0 is refused.
   std::int64_t hidden_size = 0;
@@ -105,10 +106,14 @@ class RnnDescriptor : public detail::Described<detail::Rnn> {
  public:
   /// Throws `InvalidArgument` for a size or a length out of range, and for an option that the cell does not have.
   RnnDescriptor(const Sequences& input, const RnnOptions& options, Location where = Location::current())
-      : Described{{DataTypeOf<T>::value, Cell, input, options}, where} {}
+      : Described{{detail::DataTypeOf<T>::value, Cell, input, options}, where} {}
 
+  [[nodiscard]] const RnnOptions& options() const noexcept { return erased().options; }
+
+  /// How many elements each operand has.
   [[nodiscard]] RnnSizes sizes() const { return erased().sizes(); }
 
+  /// The size of the weights' one buffer, and where each matrix and bias is in it.
   [[nodiscard]] RnnWeightLayout weights(HandleView handle, Location where = Location::current()) const {
     return erased().weights(handle, where);
   }

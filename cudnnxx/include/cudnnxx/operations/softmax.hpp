@@ -4,12 +4,14 @@
 
 namespace cudnnxx {
 
+/// Which softmax.
 enum class SoftmaxMode {
   accurate,  ///< subtracts the largest input first
   fast,      ///< may skip that, and so overflow on large inputs
   log,       ///< the logarithm of the accurate one
 };
 
+/// Which softmax, and over which axes.
 struct SoftmaxOptions {
   SoftmaxMode mode = SoftmaxMode::accurate;
   /// The axis that sums to 1, counted in the order N, C, then space, whatever the format.
@@ -20,11 +22,13 @@ struct SoftmaxOptions {
 
 /// `y` is what the forward pass gave, unblended.
 template <class T>
-struct SoftmaxGradientOperands {
+struct SoftmaxBackwardOperands {
   In<T> y;
   In<T> dy;
   Out<T> dx;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 3> erased() const { return {y, dy, dx}; }
 };
 
@@ -50,12 +54,14 @@ class SoftmaxDescriptor : public detail::Described<detail::Softmax> {
  public:
   using ElementType = T;
   using ForwardOperands = UnaryOperands<T>;
-  using BackwardOperands = SoftmaxGradientOperands<T>;
+  using BackwardOperands = SoftmaxBackwardOperands<T>;
 
   /// `data` describes x, y and their gradients. Throws `InvalidArgument` for an axis that it does not have.
   explicit SoftmaxDescriptor(const TensorDescriptor<T, F>& data, const SoftmaxOptions& options = {},
                              Location where = Location::current())
       : Described{{detail::layout_of(data), options}, where} {}
+
+  [[nodiscard]] const SoftmaxOptions& options() const noexcept { return erased().options; }
 };
 
 }  // namespace cudnnxx

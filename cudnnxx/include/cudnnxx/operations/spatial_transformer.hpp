@@ -1,7 +1,8 @@
 #pragma once
 
-// A spatial transformer is an affine grid followed by a grid sampler. A grid is [n, h, w, 2], row-major: for each
-// output pixel an x and a y, where -1 and 1 are the centres of the input's first and last pixels.
+/// \file
+/// A spatial transformer is an affine grid followed by a grid sampler. A grid is [n, h, w, 2], row-major: for each
+/// output pixel an x and a y, where -1 and 1 are the centres of the input's first and last pixels.
 
 #include <cudnnxx/operations/plan.hpp>
 
@@ -14,40 +15,52 @@ struct GridShape {
   std::int64_t w;
 };
 
+/// The grids, from their matrices.
 template <class T>
 struct AffineGridOperands {
   /// [n, 2, 3], row-major: the matrices that take an output pixel's (x, y, 1) to its place in the input.
   In<T> theta;
   Out<T> grid;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 2> erased() const { return {theta, grid}; }
 };
 
+/// The matrices' gradient, from that of the grids.
 template <class T>
-struct AffineGridGradientOperands {
+struct AffineGridBackwardOperands {
   In<T> dgrid;
   Out<T> dtheta;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 2> erased() const { return {dgrid, dtheta}; }
 };
 
+/// y, sampled from x at the points of the grid.
 template <class T>
 struct GridSamplerOperands {
   In<T> x;
   In<T> grid;
   Out<T> y;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 3> erased() const { return {x, grid, y}; }
 };
 
+/// The gradients of x and of the grid.
 template <class T>
-struct GridSamplerGradientOperands {
+struct GridSamplerBackwardOperands {
   In<T> x;
   In<T> grid;
   In<T> dy;
   Out<T> dx;
   Out<T> dgrid;
 
+ private:
+  friend struct detail::Access;
   [[nodiscard]] std::array<detail::Memory, 5> erased() const { return {x, grid, dy, dx, dgrid}; }
 };
 
@@ -84,11 +97,11 @@ class AffineGridDescriptor : public detail::Described<detail::AffineGrid> {
  public:
   using ElementType = T;
   using ForwardOperands = AffineGridOperands<T>;
-  using BackwardOperands = AffineGridGradientOperands<T>;
+  using BackwardOperands = AffineGridBackwardOperands<T>;
 
   /// Throws `InvalidArgument` for an empty batch, and for a side below 2, which cannot reach from -1 to 1.
   explicit AffineGridDescriptor(const GridShape& shape, Location where = Location::current())
-      : Described{{DataTypeOf<T>::value, shape}, where} {}
+      : Described{{detail::DataTypeOf<T>::value, shape}, where} {}
 };
 
 /// Bilinear samples of 2-D images at the points of a grid, with zeros outside them. The backward pass is not
@@ -101,7 +114,7 @@ class GridSamplerDescriptor : public detail::Described<detail::GridSampler> {
  public:
   using ElementType = T;
   using ForwardOperands = GridSamplerOperands<T>;
-  using BackwardOperands = GridSamplerGradientOperands<T>;
+  using BackwardOperands = GridSamplerBackwardOperands<T>;
 
   /// `input` describes x and dx. Throws `InvalidArgument` unless there is one grid for each of its samples.
   GridSamplerDescriptor(const TensorDescriptor<T, F>& input, const GridShape& shape,
