@@ -71,7 +71,9 @@ struct Algorithm {
 
   using PrintedByCudnnxx = void;
   /// Such as "classic:fft_tiling:fma". `Policy::exclude` takes these names.
-  [[nodiscard]] std::string to_string() const { return detail::classic_name(D, {id, math}); }
+  [[nodiscard]] std::string to_string() const {
+    return detail::classic_name(D, detail::ClassicAlgorithm{static_cast<int>(id), math});
+  }
 };
 
 /// An algorithm with what cuDNN reports of it.
@@ -121,17 +123,20 @@ class Convolution {
   /// Throws `NotSupported` if cuDNN cannot run the algorithm for this problem.
   [[nodiscard]] std::size_t workspace_size(HandleView handle, Algorithm<D> algorithm,
                                            Location where = Location::current()) const {
-    return detail::classic_workspace_size(*state_, handle, {algorithm.id, algorithm.math}, where);
+    return detail::classic_workspace_size(*state_, handle, erase(algorithm), where);
   }
 
   /// Runs the algorithm under its math type, after the same checks as a plan makes.
   void operator()(HandleView handle, Algorithm<D> algorithm, const Operands& operands, DeviceSpan<std::byte> workspace,
                   Blend<T> blend = {}, Location where = Location::current()) const {
-    detail::classic_run(*state_, handle, {algorithm.id, algorithm.math}, detail::erase(operands), workspace, blend,
-                        where);
+    detail::classic_run(*state_, handle, erase(algorithm), detail::erase(operands), workspace, blend, where);
   }
 
  private:
+  static detail::ClassicAlgorithm erase(Algorithm<D> algorithm) {
+    return detail::ClassicAlgorithm{static_cast<int>(algorithm.id), algorithm.math};
+  }
+
   static std::vector<Result<D>> typed(const detail::ClassicResults& erased) {
     std::vector<Result<D>> results;
     for (const auto& [algorithm, outcome] : erased) {

@@ -83,10 +83,23 @@ class Value {
   /// For a result, those that it has as an output unless it is given others.
   [[nodiscard]] Dims<rank> strides() const { return detail::to_dims<rank>(erased_.layout().strides()); }
 
-  friend auto operator+(const Left& a, const auto& b) { return pointwise(Binary::add, a.value, b, a.where); }
-  friend auto operator-(const Left& a, const auto& b) { return pointwise(Binary::subtract, a.value, b, a.where); }
-  friend auto operator*(const Left& a, const auto& b) { return pointwise(Binary::multiply, a.value, b, a.where); }
-  friend auto operator/(const Left& a, const auto& b) { return pointwise(Binary::divide, a.value, b, a.where); }
+  // Not `const auto&`: nvcc loses the friends that follow such a one.
+  template <class Right>
+  friend auto operator+(const Left& a, const Right& b) {
+    return pointwise(Binary::add, a.value, b, a.where);
+  }
+  template <class Right>
+  friend auto operator-(const Left& a, const Right& b) {
+    return pointwise(Binary::subtract, a.value, b, a.where);
+  }
+  template <class Right>
+  friend auto operator*(const Left& a, const Right& b) {
+    return pointwise(Binary::multiply, a.value, b, a.where);
+  }
+  template <class Right>
+  friend auto operator/(const Left& a, const Right& b) {
+    return pointwise(Binary::divide, a.value, b, a.where);
+  }
   friend auto operator+(const LeftNumber& a, const Value& b) { return pointwise(Binary::add, a.value, b, a.where); }
   friend auto operator-(const LeftNumber& a, const Value& b) {
     return pointwise(Binary::subtract, a.value, b, a.where);
