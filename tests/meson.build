@@ -34,3 +34,4 @@ if with_autograd
   subdir('published')
   subdir('distributed')
 endif
+subdir('hazards')

@@ -29,7 +29,7 @@ TEST_CASE("the block cache reuses blocks, and frees them before it gives up", "[
   CHECK(live.empty());
 }
 
-DEVICE_TEST_CASE("an impossible allocation throws with its size, and work goes on", "[memory]") {
+DEVICE_TEST_CASE("an impossible allocation throws with its size, and work goes on", "[memory][api_errors]") {
   CHECK_THROWS_AS(ag::empty({1LL << 58}, {.device = device}), ag::OutOfMemory);
   CHECK(ag::ones({3}, {.device = device}).sum().item<int>() == 3);
 }
@@ -48,7 +48,7 @@ TEST_CASE("the plan map drops the least recently used plan, which its holders ke
   CHECK(*held == 2);
 }
 
-TEST_CASE("the GPU's cache is counted, and emptied when memory runs short", "[memory][gpu]") {
+TEST_CASE("the GPU's cache is counted, and emptied when memory runs short", "[memory][gpu][api_errors]") {
   NEEDS_GPU();
   const ag::TensorOptions bytes{ag::uint8, ag::Device::cuda()};
   const std::int64_t before = ag::cuda::memory_allocated();

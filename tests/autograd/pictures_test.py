@@ -30,6 +30,12 @@ def best_classes(result):
     return [json.loads(line)["top"][0]["class"] for line in result.stdout.splitlines()]
 
 
+def probabilities(result):
+    assert result.returncode == 0, result.stderr
+    answers = map(json.loads, result.stdout.splitlines())
+    return {(answer["file"], entry["class"]): entry["probability"] for answer in answers for entry in answer["top"]}
+
+
 def with_metadata(source, target, metadata):
     header, data = read_safetensors(source)
     text = json.dumps(header | {"__metadata__": metadata}).encode()
@@ -120,6 +126,14 @@ def test_on_a_gpu_a_resnet_learns_a_folder():
     result = train("--data", make_pictures("data", 36), *flags)
     assert accuracy(result, "validation") == 100
     assert best_classes(predict("--weights", WEIGHTS, "--json", "data/red/0.PNG")) == ["red"]
+
+    # More than one batch, of mixed colours too, of which the network is not sure.
+    mixed = [write_png(Path(f"new/{i}.png"), (5 * i, 3 * min(i, 40 - i), 200 - 5 * i)) for i in range(35)]
+    on_cpu, on_gpu = (
+        probabilities(predict("--weights", WEIGHTS, "--json", *mixed, device=device)) for device in ("cpu", "cuda")
+    )
+    assert len(on_cpu) == 35 * 3 and on_gpu.keys() == on_cpu.keys()
+    assert all(abs(on_gpu[key] - on_cpu[key]) < 1e-3 for key in on_cpu), (on_cpu, on_gpu)
 
 
 def test_class_names_and_weights_come_as_people_have_them():

@@ -165,7 +165,7 @@ TEST_CASE("vectorised averages and interpolations equal the CPU's", "[pooling][g
   }
 }
 
-TEST_CASE("pooling is right up to the last of more than 2^31 elements", "[pooling][gpu][large]") {
+TEST_CASE("pooling is right up to the last of more than 2^31 elements", "[pooling][gpu][huge]") {
   NEEDS_GPU();
   ag::manual_seed(6);
   const Tensor image = ag::randn({1, 64, 32, 32}, {ag::bfloat16, ag::Device::cuda()});

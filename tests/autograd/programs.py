@@ -24,8 +24,8 @@ def train(*flags: str | Path, **variables: str) -> Result:
     return result
 
 
-def predict(*flags: str | Path) -> Result:
-    return subprocess.run([PREDICT, "--device", "cpu", *flags], capture_output=True, text=True, check=False)
+def predict(*flags: str | Path, device: str = "cpu") -> Result:
+    return subprocess.run([PREDICT, "--device", device, *flags], capture_output=True, text=True, check=False)
 
 
 def accuracy(result: Result, split: str = "test") -> float:

@@ -148,6 +148,7 @@ def test_bad_data_is_named() -> None:
         (IMAGES, idx((129, 8, 8), bytes(129 * 64)), "but the test images are 8x10"),
         (IMAGES, b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (IMAGES, b"<!DOCTYPE html>", "HTML page"),
+        (IMAGES, b"PK\3\4....archive/data.pkl", "PyTorch pickle"),
         (LABELS, idx((5,), bytes(5)), "129 train images but 5 labels"),
     ]:
         (make_data() / name).write_bytes(contents)

@@ -121,7 +121,7 @@ DEVICE_TEST_CASE("autocast gives PyTorch's types", "[rows][autocast]") {
   CHECK(embedding(ag::tensor({1}, {.device = device}), wide[0]).dtype() == ag::float32);
 }
 
-TEST_CASE("row kernels and dropout reach past 2^31 elements", "[rows][gpu]") {
+TEST_CASE("row kernels and dropout reach past 2^31 elements", "[rows][gpu][huge]") {
   NEEDS_GPU();
   const ag::NoGradGuard no_grad;
   const Tensor x = ag::zeros({(1 << 21) + 1, 1024}, {ag::bfloat16, ag::Device::cuda()});

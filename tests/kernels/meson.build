@@ -7,5 +7,6 @@ test(
     dependencies: [kernels_dep, test_support_dep],
     override_options: 'optimization=0',
   ),
+  suite: 'kernels',
   kwargs: catch_test,
 )

@@ -1,5 +1,8 @@
 // The main function of every Catch2 program. With --tap as the first argument it prints one TAP line for each test
 // case, which is how Meson tells a skipped case from a passed one, and Catch2's own report goes to standard error.
+//
+// With CUDNNXX_LEAK_CHECK set, it destroys the CUDA context at the very end, which is when compute-sanitizer counts
+// what is still allocated.
 
 #if __has_include(<catch2/catch_session.hpp>)
 #include <catch2/catch_session.hpp>
@@ -17,6 +20,7 @@ using ListenerBase = Catch::TestEventListenerBase;
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 
@@ -24,6 +28,7 @@ using ListenerBase = Catch::TestEventListenerBase;
 #include <cuda_runtime_api.h>
 #endif
 
+#include "support/note.hpp"
 #include "support/test.hpp"
 
 namespace {
@@ -61,6 +66,13 @@ class CaseListener : public ListenerBase {
   std::string name_;
 };
 
+/// Exit handlers run in reverse, so this one comes after the tests' static objects and before CUDA's own shutdown.
+void reset_gpu_at_exit() {
+#if TESTS_WITH_CUDA
+  if (cudaFree(nullptr) == cudaSuccess) std::atexit([] { cudaDeviceReset(); });
+#endif
+}
+
 }  // namespace
 
 CATCH_REGISTER_LISTENER(CaseListener)
@@ -76,6 +88,8 @@ bool testing::has_gpu() {
 
 void testing::skip(const std::string& reason) { skip_reason = reason; }
 
+void testing::note(const std::string& text) { fmt::print(tap != nullptr ? tap : stdout, "# {}\n", text); }
+
 int main(int argc, char** argv) {
   if (argc > 1 && std::string_view{argv[1]} == "--tap") {
     tap = fdopen(dup(STDOUT_FILENO), "w");
@@ -84,6 +98,7 @@ int main(int argc, char** argv) {
     --argc;
     ++argv;
   }
+  if (std::getenv("CUDNNXX_LEAK_CHECK") != nullptr) reset_gpu_at_exit();
   const int status = Catch::Session{}.run(argc, argv);
   if (tap != nullptr) fmt::print(tap, "1..{}\n", cases);
   if (skipped > 0) fmt::print("{} of the {} test cases above were skipped, not passed\n", skipped, cases);

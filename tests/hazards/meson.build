@@ -1,0 +1,46 @@
+# docs/hazards.md says which test guards against what. Those that belong to no one topic are here.
+test('table', python, args: files('table_test.py'), suite: 'hazards', kwargs: python_test)
+test('sanitize-gpu', python, args: files('sanitize_test.py'), suite: 'hazards', kwargs: python_test)
+
+if with_cuda
+  program = executable('test-hazards-cudnnxx', 'wrapper_exit.cpp', 'wrapper_threads.cpp', kwargs: cudnnxx_test_program)
+  foreach topic : ['exit', 'threads']
+    arguments = ['--tap', '-#', '[#wrapper_@0@]'.format(topic)]
+    test('cudnnxx-' + topic, program, suite: 'hazards', kwargs: catch_test + {'args': arguments})
+  endforeach
+  test('two-gpus', executable('test-two-gpus', 'two_gpus.cpp', kwargs: cudnnxx_test_program), suite: 'hazards', kwargs: catch_test)
+
+  # The loader starts an auditor before any sanitizer's run-time library.
+  auditor = shared_module('hiding-auditor', 'hiding_auditor.cpp', cpp_args: '-fno-sanitize=all', link_args: '-fno-sanitize=all')
+  test('installation', python, args: [files('installation_test.py'), cudnnxx_info, auditor], suite: 'hazards', kwargs: python_test)
+endif
+
+if with_autograd
+  program = executable(
+    'test-hazards-autograd',
+    'engine_huge.cpp',
+    'engine_process.cpp',
+    objects: autograd_tests.extract_objects('helpers.cpp'),
+    include_directories: '../autograd',
+    dependencies: [autograd_dep, autograd_internal_dep, test_support_dep, threads_dep],
+    override_options: 'optimization=0',
+  )
+  foreach topic : ['exit', 'steps']
+    test(
+      'autograd-' + topic,
+      program,
+      suite: 'hazards',
+      env: {'OMP_NUM_THREADS': '1'},
+      kwargs: catch_test + {'args': ['--tap', '[@0@]'.format(topic)]},
+    )
+  endforeach
+  # One measures the GPU's free memory, and the others take up to 40 GB of it.
+  test(
+    'autograd-alone',
+    program,
+    suite: 'hazards',
+    is_parallel: false,
+    priority: -1,
+    kwargs: catch_test + {'args': ['--tap', '[alone],[huge]']},
+  )
+endif

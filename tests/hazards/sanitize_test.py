@@ -1,0 +1,106 @@
+"""Tests scripts/sanitize-gpu, with stand-ins for compute-sanitizer and for a test program."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import tap
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = r"""
+case "$*" in
+  *'[#none]'*) ;;
+  *--list-test-names-only*) printf 'one, of two\ntwo\n'; exit 2 ;;
+  *'[leaks]') printf "$LEAKS"; exit 99 ;;
+  *'[gpu]~[huge]~[api_errors]') printf "$TAP" ;;
+  *) echo 'ok 1 alone' ;;
+esac"""
+SANITIZER = r"""
+echo "$* caching=$AUTOGRAD_NO_MEMORY_CACHING leaks=$CUDNNXX_LEAK_CHECK" >> calls
+tool=$2
+while [ "$1" != ./program ]; do shift; done
+"$@" || exit
+sleep "$SLEEP"
+if [ "$tool" = memcheck ]; then printf "$MEMCHECK"; else printf "$RACECHECK"; fi
+exit "$STATUS"
+"""
+CLEAN = {
+    "TAP": "ok 1 one\nok 2 two\n1..2\n",
+    "LEAKS": "========= Leaked 12,345 bytes at 0x7f\n",
+    "MEMCHECK": "========= LEAK SUMMARY: 0 bytes leaked in 0 allocations\n========= ERROR SUMMARY: 0 errors\n",
+    "RACECHECK": "========= RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)\n",
+    "SLEEP": "0",
+    "STATUS": "0",
+}
+TESTS = [
+    ("cudnnxx", "search", True),
+    ("cudnnxx", "none", True),
+    ("cudnnxx", "large", False),
+    ("distributed", "alone", True),
+    ("autograd", "gradients", True),
+    ("hazards", "autograd-exit", True),
+]
+
+
+def sanitize(*flags, **changes):
+    for name, body in ("program", PROGRAM), ("sanitizer", SANITIZER):
+        Path(name).write_text(f"#!/bin/sh{body}\n")
+        Path(name).chmod(0o755)
+    Path("meson-info").mkdir(exist_ok=True)
+    common = {"env": CLEAN | changes}
+    tests = [
+        common
+        | {"suite": [f"p:{suite}"], "name": name, "is_parallel": shares, "cmd": ["./program", "--tap", f"[#{name}]"]}
+        for suite, name, shares in TESTS
+    ]
+    Path("meson-info/intro-tests.json").write_text(json.dumps(tests))
+    command = [ROOT / "scripts/sanitize-gpu", "logs", "--build", ".", "--sanitizer", "./sanitizer", *flags]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_a_clean_run_passes_with_a_line_and_a_log_for_each_process():
+    result = sanitize()
+    assert result.returncode == 0, result
+    both = ["autograd-gradients.1", "autograd-gradients.2", "hazards-autograd-exit"]
+    names = {f"memcheck-{name}" for name in [*both, "cudnnxx-search", "control"]} | {f"racecheck-{n}" for n in both}
+    assert set(re.findall(r"^(\S+) +\d cases +\d+\.\d s  ok$", result.stdout, re.M)) == names
+    assert {log.stem for log in Path("logs").iterdir()} == names
+    calls = Path("calls").read_text()
+    assert len(set(re.findall(r"--port (\d+)", calls))) == len(names)
+    assert re.search(r"memcheck --leak-check full .*one\\, of two caching=1 leaks=1$", calls, re.M), calls
+    assert re.search(r"racecheck --kernel-name .* caching= leaks=$", calls, re.M), calls
+
+
+def test_every_kind_of_trouble_fails_and_is_named():
+    for flags, changes, text in [
+        ([], {"MEMCHECK": "========= ERROR SUMMARY: 3 errors\n"}, "ERROR SUMMARY: 3 errors"),
+        ([], {"MEMCHECK": CLEAN["MEMCHECK"].replace("0 bytes", "8 bytes")}, "8 bytes leaked"),
+        ([], {"RACECHECK": "========= RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)\n"}, "1 hazard"),
+        ([], {"MEMCHECK": ""}, "gave no summary"),
+        ([], {"STATUS": "139"}, "exit status 139"),
+        ([], {"TAP": "ok 1 one\nnot ok 2 two\n"}, "only 1 passed"),
+        ([], {"TAP": "ok 1 one # SKIP no GPU\nok 2 two # SKIP no GPU\n"}, "only 0 passed"),
+        ([], {"LEAKS": ""}, "missed a tensor that was lost on purpose"),
+        (["--only", "search", "--timeout", "0.1"], {"SLEEP": "600"}, "timed out"),
+        (["--deadline", "0"], {}, "not started"),
+        (["--only", "absent"], {}, "0 of 0 processes"),
+        (["--sanitizer", "./absent"], {}, "found no ./absent"),
+        (["--build", "absent"], {}, "./run build"),
+    ]:
+        result = sanitize(*flags, **changes)
+        assert result.returncode == 1 and text in result.stdout + result.stderr, (text, result)
+
+
+def test_the_filter_of_racecheck_takes_in_every_kernel():
+    for source in ROOT.glob("kernels/src/*.cu*"):
+        text = source.read_text()
+        inside = re.search(r"^namespace kernels\b.*^}  // namespace kernels", text, re.M | re.S)
+        assert inside and inside[0].count("__global__") == text.count("__global__"), source
+    generators = "".join(source.read_text() for source in ROOT.glob("autograd/src/gpu/*.cpp"))
+    assert re.findall(r"__global__ .*void (\w+)", generators) == ["formula"]
+
+
+if __name__ == "__main__":
+    sys.exit(tap.run(globals()))
