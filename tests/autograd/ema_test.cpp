@@ -47,6 +47,7 @@ DEVICE_TEST_CASE("the average of twenty steps is PyTorch's, also when it is resu
   original.swap();
   CHECK(error_between(ag::cat(model.weights), pytorch().at("optimizer/average")) < 1e-14);
   CHECK_REFUSED(step(), "EMA: the model holds the averages");
+  CHECK_REFUSED(original.state_dict(), "EMA: the model holds the averages");
   original.swap();
   CHECK(reals(ag::cat(model.weights)) == trained);
 }

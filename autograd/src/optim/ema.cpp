@@ -59,13 +59,13 @@ void EMA::swap() {
 }
 
 StateDict EMA::state_dict() const {
+  require_unswapped();
   StateDict state{{"n_averaged", steps_.select(0, 0)}};
   for (const Entry& entry : entries_) state.insert_or_assign("module." + entry.name, entry.average);
   return state;
 }
 
 void EMA::load_state_dict(const StateDict& state) {
-  require_unswapped();
   detail::restore("average", state_dict(), state);
   steps_.copy_(steps_.select(0, 0));
 }

@@ -7,6 +7,7 @@
 
 namespace autograd::optim {
 
+/// The options of EMA.
 struct EMAOptions {
   double decay = 0.999;
   bool use_buffers = false;  ///< Whether to average the floating-point buffers too.
@@ -22,7 +23,7 @@ class EMA {
   void update();
 
   /// Puts the averages into the model, to evaluate it or save it. A second call puts the model's own values
-  /// back, bit for bit; `update` throws until then.
+  /// back, bit for bit; the other members throw until then, so that no checkpoint loses those.
   void swap();
 
   /// "n_averaged", and each average as "module.KEY". They share this object's memory.
