@@ -73,7 +73,7 @@ int main() {
   const ag::Device device = ag::default_device();
   Regressor model{2};
   model.to(device);
-  fmt::print("{}\n\n", nn::summary(model, {.depth = 2}));
+  fmt::print("{}\n", nn::summary(model, {.depth = 2}));
 
   ag::optim::AdamW optimizer{model.parameters(), {.lr = 1e-2}};
   ag::optim::LinearLR warm_up{optimizer, {.start_factor = 0.1, .total_iters = 20}};

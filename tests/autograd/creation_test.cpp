@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <type_traits>
 
 #include "helpers.hpp"
 
@@ -110,4 +111,18 @@ DEVICE_TEST_CASE("multinomial draws in proportion to the weights", "[creation]")
     CHECK_REFUSED(integers(multinomial(bad, 1)), "multinomial: expected weights that are finite and not negative");
   }
   CHECK_REFUSED(multinomial(weights, 6), "multinomial: cannot draw 6 of 5 classes without replacement");
+}
+
+DEVICE_TEST_CASE("a number makes a 0-D tensor, and rows make a matrix", "[creation]") {
+  CHECK((ag::tensor(2.5).shape().empty() && ag::tensor(2.5).dtype() == ag::float32));
+  CHECK(ag::tensor(2).dtype() == ag::int64);
+  CHECK(ag::tensor({2}).shape() == Shape{1});
+  CHECK(ag::tensor({{1}, {2}}).shape() == Shape{2, 1});
+  CHECK(ag::tensor({{true, false}}).dtype() == ag::boolean);
+  const Tensor matrix = ag::tensor({{0.1, 2.0, 3.0}, {4.0, 5.0, 6.0}}, {ag::float64, device, true});
+  CHECK(fmt::format("{}", matrix.shape()) == "[2, 3]");
+  CHECK(reals(matrix) == Reals{0.1, 2, 3, 4, 5, 6});
+  CHECK((matrix.is_leaf() && matrix.requires_grad() && matrix.device() == device));
+  CHECK_REFUSED(ag::tensor({{1, 2}, {3}}), "tensor: expected rows of one length, got 2 and 1");
+  static_assert(!std::is_assignable_v<decltype(matrix[0]), Tensor>, "x[0] = y would change nothing");
 }

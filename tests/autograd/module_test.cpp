@@ -2,6 +2,7 @@
 #include <autograd/nn/module_list.hpp>
 #include <autograd/nn/summary.hpp>
 #include <cmath>
+#include <utility>
 
 #include "helpers.hpp"
 
@@ -91,6 +92,39 @@ TEST_CASE("a copy shares the tensors and has a mode of its own", "[module]") {
   CHECK_REFUSED(model.at<nn::Linear>(0), "layer 0 is not of the type asked for");
 }
 
+TEST_CASE("the layers of a Sequential can be called one by one, and replaced", "[module]") {
+  const auto make = []() -> nn::Sequential { return {nn::ReLU6{}, nn::Linear{4, 4}, nn::Unflatten{0, {2, 2}}}; };
+  nn::Sequential model = make();
+  model[1] = nn::Identity{};
+  CHECK(model.parameters().empty());
+  Tensor x = ag::tensor({-1.0, 2.0, 6.0, 9.0});
+  for (const nn::AnyLayer& layer : std::as_const(model)) x = layer(x);
+  CHECK(equal(x, ag::tensor({{0.0, 2.0}, {6.0, 6.0}})));
+  CHECK_REFUSED(model[3], "index 3 is out of range for 3 layers");
+}
+
+TEST_CASE("a batch norm loads from a state that lacks its count of batches", "[module]") {
+  nn::Sequential model{nn::BatchNorm1d{2}};
+  model(ag::randn({3, 2}));
+  ag::StateDict state = nn::Sequential{nn::BatchNorm1d{2}}.state_dict();
+  CHECK(state.erase("0.num_batches_tracked"));
+  CHECK(model.load_state_dict(state).missing_keys.empty());
+  CHECK(reals(model.at<nn::BatchNorm1d>(0).running_var) == Reals{1, 1});
+  CHECK(model.at<nn::BatchNorm1d>(0).num_batches_tracked.item<int>() == 1);
+}
+
+DEVICE_TEST_CASE("the hard activations have no gradient at their corners, and keep a NaN", "[module]") {
+  const auto slopes = [&](const nn::AnyLayer& layer, const Reals& at) {
+    const Tensor x = ag::tensor(at, {.device = device, .requires_grad = true});
+    CHECK(layer(ag::full({}, NAN, {.device = device})).isnan().item<bool>());
+    return reals(ag::grad({layer(x).sum()}, {x})[0]);
+  };
+  CHECK(slopes(nn::ReLU6{}, {0, 1, 6}) == Reals{0, 1, 0});
+  CHECK(slopes(nn::Hardtanh{}, {-1, 0, 1}) == Reals{0, 1, 0});
+  CHECK(slopes(nn::Hardswish{}, {-3, 0, 3}) == Reals{0, 0.5, 1});
+  CHECK_REFUSED(hardtanh(ag::ones({}), 2, 1), "hardtanh: expected min_val <= max_val, got 2 and 1");
+}
+
 DEVICE_TEST_CASE("moving a module moves its gradients, and earlier handles follow", "[module]") {
   nn::Conv2d conv{2, 3, 2};
   const Tensor handle = conv.parameters()[0];
@@ -165,7 +199,7 @@ TEST_CASE("a frozen module gets no gradient, and the summary counts it apart", "
         "0        Linear      weight [600, 2], bias [600]       1,800\n"
         "1        Sequential                                    1,202\n"
         "2        Tied        gain []                               7\n"
-        "1,209 trainable and 1,800 frozen parameters; 0.01 MiB with the buffers");
+        "1,209 trainable and 1,800 frozen parameters; 0.01 MiB with the buffers\n");
   CHECK_THAT(summary(model), ContainsSubstring("1.1       Linear      weight [2, 600], bias [2]"));
 }
 

@@ -1,4 +1,5 @@
-// All of autograd: tensors, gradients, layers, optimizers, compiled steps and files.
+/// @file
+/// All of autograd: tensors, gradients, layers, optimizers, compiled steps, data, files and distributed training.
 #pragma once
 
 #include "autograd/backends.hpp"

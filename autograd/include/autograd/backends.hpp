@@ -1,5 +1,6 @@
-// Settings for the whole process, as in torch.backends. Change them only while no other thread runs an operation. A
-// change applies from the next operation, and makes a compiled step trace again.
+/// @file
+/// Settings for the whole process, as in torch.backends. Change them only while no other thread runs an operation. A
+/// change applies from the next operation, and makes a compiled step trace again.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +9,7 @@
 
 namespace autograd::backends {
 
+/// The settings of convolutions, attention and recurrent layers on a GPU.
 struct CudnnSettings {
   /// Time cuDNN's engines for each new convolution, rather than trust its heuristics.
   bool benchmark = false;
@@ -23,7 +25,9 @@ struct CudnnSettings {
   friend bool operator==(const CudnnSettings&, const CudnnSettings&) = default;
 };
 
+/// The other settings of a GPU.
 struct CudaSettings {
+  /// The settings of matrix products.
   struct Matmul {
     /// Let float32 matrix products round their inputs to TF32.
     bool allow_tf32 = false;
@@ -35,7 +39,7 @@ struct CudaSettings {
   friend bool operator==(const CudaSettings&, const CudaSettings&) = default;
 };
 
-inline CudnnSettings cudnn;
-inline CudaSettings cuda;
+inline CudnnSettings cudnn;  ///< As in `backends::cudnn.benchmark = true`.
+inline CudaSettings cuda;    ///< As in `backends::cuda.matmul.allow_tf32 = true`.
 
 }  // namespace autograd::backends

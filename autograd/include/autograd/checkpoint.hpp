@@ -2,33 +2,14 @@
 
 #include <concepts>
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
 
+#include "autograd/detail/checkpoint_scope.hpp"
 #include "autograd/tensor.hpp"
 
 namespace autograd {
-namespace detail {
-
-class CheckpointFrame;
-
-/// While it lasts, recorded operations save nothing, and rely on `body` to repeat them.
-class [[nodiscard]] CheckpointScope {
- public:
-  using Body = std::function<void(const std::vector<Tensor>&)>;
-
-  CheckpointScope(Body body, const std::vector<Tensor>& arguments);
-  ~CheckpointScope();
-  CheckpointScope(const CheckpointScope&) = delete;
-  CheckpointScope& operator=(const CheckpointScope&) = delete;
-
- private:
-  std::shared_ptr<CheckpointFrame> checkpoint_;
-};
-
-}  // namespace detail
 
 /// `function(arguments...)`, without keeping what its operations save for their gradients: the backward pass runs it
 /// again, with the same random numbers and autocast, as torch.utils.checkpoint does. `function`, which may be a module,

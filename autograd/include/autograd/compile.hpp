@@ -7,15 +7,16 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "autograd/detail/tensor_lists.hpp"
 #include "autograd/tensor.hpp"
 
 namespace autograd {
 
+/// The options of `compile`.
 struct CompileOptions {
   /// Fuse and reorder the ops. Without it, a step launches the kernels of the eager one, and gives the same bits.
   bool rewrite = true;
@@ -23,6 +24,7 @@ struct CompileOptions {
 
 /// Where the time of one compiled step goes.
 struct Profile {
+  /// One op of the rewritten trace.
   struct Step {
     std::string op;
     std::string line;  ///< As `Compiled::trace` prints it.
@@ -57,39 +59,13 @@ class TraceCache {
   std::vector<std::unique_ptr<Entry>> entries_;
 };
 
-template <class Result>
-std::vector<Tensor> to_list(Result result) {
-  if constexpr (std::same_as<Result, Tensor>) {
-    return {std::move(result)};
-  } else if constexpr (std::same_as<Result, std::vector<Tensor>>) {
-    return result;
-  } else {
-    static_assert(
-        requires { std::tuple_size<Result>::value; },
-        "a compiled function returns nothing, a Tensor, or a vector, array, pair or tuple of Tensors");
-    return std::apply([](auto&... tensors) { return std::vector<Tensor>{std::move(tensors)...}; }, result);
-  }
-}
-
-template <class Result>
-Result from_list(std::vector<Tensor>&& list) {
-  if constexpr (std::same_as<Result, Tensor>) {
-    return std::move(list.front());
-  } else if constexpr (std::same_as<Result, std::vector<Tensor>>) {
-    return std::move(list);
-  } else if constexpr (!std::is_void_v<Result>) {
-    return [&]<std::size_t... I>(std::index_sequence<I...>) {
-      return Result{std::move(list[I])...};
-    }(std::make_index_sequence<std::tuple_size_v<Result>>{});
-  }
-}
-
 }  // namespace detail
 
 /// What `compile` returns. It can be moved, and called by one thread at a time.
 template <class Function>
 class Compiled {
  public:
+  /// As `compile`.
   explicit Compiled(Function function, CompileOptions options = {})
       : function_(std::move(function)), traces_(options) {}
 

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 
@@ -15,8 +17,13 @@ class Device {
 
   /// Reads "cpu", "cuda" or "cuda:N". Throws InvalidArgument for anything else.
   explicit Device(std::string_view name);
+  /// The same for a literal, which converts by itself, as in `x.to("cuda")`.
+  template <std::size_t Length>
+  Device(const char (&name)[Length]) : Device(std::string_view{name}) {}
 
+  /// The CPU.
   [[nodiscard]] static constexpr Device cpu() noexcept { return {}; }
+  /// The GPU of that number. Throws InvalidArgument for a negative one.
   [[nodiscard]] static Device cuda(int index = 0);
 
   [[nodiscard]] constexpr bool is_cpu() const noexcept { return index_ < 0; }
@@ -33,6 +40,8 @@ class Device {
 
 /// "cpu" or "cuda:N".
 [[nodiscard]] std::string to_string(Device device);
+/// Writes `to_string(device)`, as fmt does.
+std::ostream& operator<<(std::ostream& stream, Device device);
 
 /// The first GPU if there is one, else the CPU.
 [[nodiscard]] Device default_device();
@@ -62,6 +71,8 @@ void synchronize(Device device = Device::cuda());
 
 /// The most that `memory_allocated` has been since the start, or since `reset_peak_memory_stats`.
 [[nodiscard]] std::int64_t max_memory_allocated(Device device = Device::cuda());
+
+/// Starts `max_memory_allocated` again from the present `memory_allocated`.
 void reset_peak_memory_stats(Device device = Device::cuda());
 
 /// Gives the cached memory of every GPU back to the driver.

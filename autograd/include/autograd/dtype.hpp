@@ -4,6 +4,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <iosfwd>
 #include <string_view>
 #include <type_traits>
 
@@ -23,6 +24,8 @@ using enum DType;
 
 /// PyTorch's name for the type, such as "float32" or "bool".
 [[nodiscard]] std::string_view to_string(DType dtype) noexcept;
+/// Writes `to_string(dtype)`, as fmt does.
+std::ostream& operator<<(std::ostream& stream, DType dtype);
 
 /// The smallest type that holds both, by PyTorch's rules.
 [[nodiscard]] DType promote_types(DType a, DType b) noexcept;

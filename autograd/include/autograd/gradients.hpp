@@ -1,4 +1,5 @@
-// The functions of torch.autograd.
+/// @file
+/// The functions of torch.autograd.
 #pragma once
 
 #include <functional>
@@ -9,6 +10,7 @@
 
 namespace autograd {
 
+/// The options of `grad`.
 struct GradOptions {
   /// The gradient of each output. One that is left out or undefined is 1, for an output of one element.
   std::vector<Tensor> grad_outputs{};
@@ -22,6 +24,7 @@ struct GradOptions {
 [[nodiscard]] std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                                        const GradOptions& options = {});
 
+/// The options of `gradcheck` and `gradgradcheck`.
 struct GradcheckOptions {
   double eps = 1e-6;  ///< The step of the central differences.
   double atol = 1e-5;
@@ -29,6 +32,7 @@ struct GradcheckOptions {
   bool raise_exception = true;  ///< Throw an Error that names the first wrong derivative, rather than return false.
 };
 
+/// What `gradcheck` checks: a function of tensors with one result.
 using CheckedFunction = std::function<Tensor(const std::vector<Tensor>&)>;
 
 /// Whether every derivative of `function`, for each input that requires grad, matches finite differences. Those inputs

@@ -1,5 +1,6 @@
-// Elementwise functions broadcast their operands and promote their types as PyTorch does. At least one operand is a
-// tensor, and all tensors are on one device.
+/// @file
+/// Elementwise functions broadcast their operands and promote their types as PyTorch does. At least one operand is a
+/// tensor, and all tensors are on one device.
 #pragma once
 
 #include <cstdint>
@@ -24,6 +25,7 @@ namespace autograd {
 [[nodiscard]] Tensor maximum(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor minimum(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor clamp(const Tensor& input, const ClampOptions& options);
+[[nodiscard]] inline Tensor clamp(const Tensor& input, Scalar min, Scalar max) { return clamp(input, {min, max}); }
 [[nodiscard]] Tensor abs(const Tensor& input);
 [[nodiscard]] Tensor sign(const Tensor& input);
 [[nodiscard]] Tensor floor(const Tensor& input);
@@ -88,6 +90,7 @@ namespace autograd {
 /// Whether two tensors have the same shape and equal elements. Waits for the GPU.
 [[nodiscard]] bool equal(const Tensor& a, const Tensor& b);
 
+/// The options of `isclose` and `allclose`.
 struct AllcloseOptions {
   double rtol = 1e-5;
   double atol = 1e-8;
@@ -110,8 +113,10 @@ struct AllcloseOptions {
 /// Joins tensors of one shape along a new dimension.
 [[nodiscard]] Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
 
+/// What `pad` adds: a value, the mirror image without the edge, the edge, or the opposite end.
 enum class PadMode : std::uint8_t { constant, reflect, replicate, circular };
 
+/// The options of `pad`.
 struct PadOptions {
   PadMode mode = PadMode::constant;
   Scalar value = 0;  ///< For `constant`.
@@ -121,6 +126,7 @@ struct PadOptions {
 /// so on. A negative number removes elements.
 [[nodiscard]] Tensor pad(const Tensor& input, const Shape& padding, const PadOptions& options = {});
 
+/// The options of `searchsorted`.
 struct SearchsortedOptions {
   bool right = false;  ///< Count equal elements too.
 };

@@ -1,4 +1,5 @@
-// Modes belong to a thread, and last as long as the guard that sets them.
+/// @file
+/// Modes belong to a thread, and last as long as the guard that sets them.
 #pragma once
 
 #include <optional>
@@ -51,6 +52,7 @@ class [[nodiscard]] DetectAnomalyGuard {
   bool previous_;
 };
 
+/// The options of AutocastGuard.
 struct AutocastOptions {
   std::optional<DType> dtype{};  ///< float16 or bfloat16; by default float16 for GPUs and bfloat16 for the CPU.
   bool enabled = true;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdint>
 #include <initializer_list>
@@ -22,7 +23,7 @@ namespace detail {
 struct TensorImpl;
 }
 
-/// One size, stride or dimension number for each dimension.
+/// One size, stride or dimension number for each dimension. It prints through fmt.
 using Shape = std::vector<std::int64_t>;
 
 /// One dimension, as in `1`, or several, as in `{2, 3}`. Negative numbers count from the end.
@@ -33,6 +34,7 @@ class Dims {
   Dims(std::initializer_list<std::int64_t> dims) : list_(dims) {}
   Dims(Shape dims) : list_(std::move(dims)) {}
 
+  /// The numbers as they were given; empty for all dimensions.
   [[nodiscard]] const Shape& list() const noexcept { return list_; }
 
  private:
@@ -45,36 +47,43 @@ enum class MemoryFormat : std::uint8_t {
   channels_last,  ///< Row-major with dimension 1 moved to the end.
 };
 
+/// The options of most reductions.
 struct ReduceOptions {
   bool keepdim = false;  ///< Leave the reduced dimensions in the result, with size 1.
 };
 
+/// The options of `var` and `std`.
 struct VarOptions {
   double correction = 1;  ///< Taken from the count that divides the sum of squares.
   bool keepdim = false;
 };
 
+/// The options of `norm`.
 struct NormOptions {
   double p = 2;  ///< Positive, or infinity.
   Dims dim{};
   bool keepdim = false;
 };
 
+/// The options of `sort` and `argsort`.
 struct SortOptions {
   std::int64_t dim = -1;
   bool descending = false;
 };
 
+/// The options of `topk`.
 struct TopkOptions {
   std::int64_t dim = -1;
   bool largest = true;
 };
 
+/// The options of Tensor::backward.
 struct BackwardOptions {
   std::optional<bool> retain_graph{};  ///< Keep the saved tensors for another pass; by default, as `create_graph`.
   bool create_graph = false;           ///< Record the pass, so that the gradients can be differentiated.
 };
 
+/// The bounds of `clamp`; at least one is needed.
 struct ClampOptions {
   std::optional<Scalar> min{};
   std::optional<Scalar> max{};
@@ -86,6 +95,19 @@ class Tensor {
  public:
   /// An undefined tensor, PyTorch's None. Every member but `defined` throws for it.
   Tensor() noexcept = default;
+  Tensor(const Tensor&) noexcept = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+
+  /// @name Assignment
+  /// It makes a handle refer to another tensor, as in Python, and changes no elements.
+  /// @{
+  Tensor& operator=(const Tensor&) & noexcept = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  Tensor& operator=(const Tensor&) && = delete;  ///< For `x[i] = y`, write `x[i].copy_(y)`.
+  /// @}
+
+  /// Whether it refers to a tensor.
   [[nodiscard]] bool defined() const noexcept { return impl_ != nullptr; }
 
   /// @name What it is
@@ -98,6 +120,7 @@ class Tensor {
   [[nodiscard]] std::int64_t numel() const;
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] Device device() const;
+  [[nodiscard]] bool is_cuda() const { return device().is_cuda(); }
   [[nodiscard]] bool is_contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
   /// @}
 
@@ -140,6 +163,7 @@ class Tensor {
   /// Adds to the `grad` of each leaf that this depends on, and frees the graph. `gradient` has this tensor's shape, and
   /// may be left out if that has one element.
   void backward(const Tensor& gradient = {}, BackwardOptions options = {}) const;
+  /// The same, for a tensor of one element.
   void backward(BackwardOptions options) const { backward({}, options); }
   /// The same memory, with no history.
   [[nodiscard]] Tensor detach() const;
@@ -152,6 +176,8 @@ class Tensor {
   [[nodiscard]] Tensor to(Device device) const;
   [[nodiscard]] Tensor to(Device device, DType dtype) const { return to(device).to(dtype); }
   [[nodiscard]] Tensor cpu() const { return to(Device::cpu()); }
+  /// On the first GPU, unless it is on one already.
+  [[nodiscard]] Tensor cuda() const { return is_cuda() ? *this : to(Device::cuda()); }
   [[nodiscard]] Tensor contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
   [[nodiscard]] Tensor clone() const;
   [[nodiscard]] Tensor flip(const Dims& dims) const;
@@ -194,6 +220,9 @@ class Tensor {
   [[nodiscard]] Tensor movedim(std::int64_t source, std::int64_t destination) const;
   [[nodiscard]] Tensor t() const;
   [[nodiscard]] Tensor expand(Shape shape) const;
+  [[nodiscard]] Tensor reshape_as(const Tensor& other) const { return reshape(other.shape()); }
+  [[nodiscard]] Tensor view_as(const Tensor& other) const { return view(other.shape()); }
+  [[nodiscard]] Tensor expand_as(const Tensor& other) const { return expand(other.shape()); }
   [[nodiscard]] Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
   /// Python's `start:end:step` along `dim`, for a positive step. Bounds past either end are clipped.
   [[nodiscard]] Tensor slice(std::int64_t dim, std::int64_t start = 0, std::optional<std::int64_t> end = {},
@@ -270,6 +299,7 @@ class Tensor {
   [[nodiscard]] Tensor logical_not() const;
   [[nodiscard]] Tensor pow(const Operand& exponent) const;
   [[nodiscard]] Tensor clamp(const ClampOptions& options) const;
+  [[nodiscard]] Tensor clamp(Scalar min, Scalar max) const { return clamp({min, max}); }
   [[nodiscard]] Tensor lerp(const Operand& end, const Operand& weight) const;
   [[nodiscard]] Tensor masked_fill(const Tensor& mask, const Operand& value) const;
   [[nodiscard]] Tensor matmul(const Tensor& other) const;
@@ -290,6 +320,7 @@ class Tensor {
   Tensor pow_(const Operand& exponent) const;
   Tensor relu_() const;
   Tensor clamp_(const ClampOptions& options) const;
+  Tensor clamp_(Scalar min, Scalar max) const { return clamp_({min, max}); }
   Tensor lerp_(const Operand& end, const Operand& weight) const;
   Tensor masked_fill_(const Tensor& mask, const Operand& value) const;
   Tensor index_add_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
@@ -306,7 +337,7 @@ class Tensor {
   Tensor operator/=(const Operand& other) const { return div_(other); }
   /// @}
 
-  /// For the engine's own use.
+  /// For the engine alone; no release promises to keep it.
   explicit Tensor(std::shared_ptr<detail::TensorImpl> impl) noexcept : impl_(std::move(impl)) {}
   [[nodiscard]] const std::shared_ptr<detail::TensorImpl>& impl() const;
 
@@ -343,6 +374,7 @@ class Operand {
 
 /// The values as PyTorch prints them; of more than 1000, only the edges. Waits for the GPU; throws inside `compile`.
 [[nodiscard]] std::string to_string(const Tensor& tensor);
+/// Writes `to_string(tensor)`, as fmt does.
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace autograd

@@ -107,7 +107,11 @@ StateDict Module::state_dict() const {
 }
 
 IncompatibleKeys Module::load_state_dict(const StateDict& state, LoadOptions options) {
-  return detail::restore("module", Walk{*this}.saved, state, options);
+  StateDict own;
+  for (const auto& [name, tensor] : Walk{*this}.saved) {
+    if (state.contains(name) || !name.ends_with("num_batches_tracked")) own.insert_or_assign(name, tensor);
+  }
+  return detail::restore("module", own, state, options);
 }
 
 void Module::apply(const std::function<void(Module&)>& function) {
@@ -126,6 +130,11 @@ void Module::to(DType dtype) {
   detail::require(is_floating_point(dtype), "to", "expected a floating-point type for a module, got {}", dtype);
   rebind(Walk{*this}.tensors(),
          [&](const Tensor& tensor) { return is_floating_point(tensor.dtype()) ? tensor.to(dtype) : tensor; });
+}
+
+void Module::to(Device device, DType dtype) {
+  to(dtype);
+  to(device);
 }
 
 void Module::train(bool mode) {

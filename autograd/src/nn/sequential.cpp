@@ -4,20 +4,22 @@
 
 namespace autograd::nn {
 
-using detail::require;
-
 Tensor Sequential::operator()(const Tensor& input) const {
   Tensor x = input;
-  for (const Slot& slot : slots_) x = slot.call(slot.layer, x);
+  for (const AnyLayer& layer : layers_) x = layer(x);
   return x;
 }
 
 void Sequential::members(Members& visit) {
-  for (std::size_t i = 0; i < size(); ++i) visit.module(std::to_string(i), at(i));
+  for (std::size_t i = 0; i < size(); ++i) visit.module(std::to_string(i), layers_[i].module());
 }
 
-void Sequential::refuse(std::size_t index) const {
-  require(index < size(), "Sequential", "index {} is out of range for {} layers", index, size());
+std::size_t Sequential::checked(std::size_t index) const {
+  detail::require(index < size(), "Sequential", "index {} is out of range for {} layers", index, size());
+  return index;
+}
+
+void Sequential::refuse_type(std::size_t index) {
   detail::fail("Sequential", "layer {} is not of the type asked for", index);
 }
 

@@ -67,7 +67,7 @@ std::string summary(const Module& model, SummaryOptions options) {
     bytes += parameter.numel() * element_size(parameter.dtype());
   }
   for (const auto& [name, buffer] : model.named_buffers()) bytes += buffer.numel() * element_size(buffer.dtype());
-  return fmt::format("{}{} trainable and {} frozen parameters; {:.2f} MiB with the buffers", tabulate(rows),
+  return fmt::format("{}{} trainable and {} frozen parameters; {:.2f} MiB with the buffers\n", tabulate(rows),
                      with_commas(trainable), with_commas(frozen), static_cast<double>(bytes) / (1 << 20));
 }
 

@@ -56,8 +56,7 @@ ModuleList<Layer> replicate(std::string_view name, const Layer& model, std::int6
   ModuleList<Layer> layers;
   for (std::int64_t i = 0; i < count; ++i) {
     Layer layer = make(model.linear1.weight.size(1));
-    layer.to(model.linear1.weight.dtype());
-    layer.to(model.linear1.weight.device());
+    layer.to(model.linear1.weight.device(), model.linear1.weight.dtype());
     layer.load_state_dict(model.state_dict());
     layers.append(std::move(layer));
   }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "autograd/math.hpp"
+#include "core/layout.hpp"
 #include "core/modes.hpp"
 #include "ops/copy.hpp"
 #include "ops/optional.hpp"
@@ -48,6 +49,13 @@ Tensor normalize_last(std::string_view name, bool centered, const Tensor& input,
                                            parameter(name, "bias", options.bias, input, sizes)}));
 }
 
+/// `input` over its norm, in the compute type.
+Tensor unit_length(std::string_view name, const Tensor& input, NormalizeOptions options) {
+  require(is_floating_point(input.dtype()), name, "expected a floating-point input, got {}", input.dtype());
+  const Tensor x = input.to(compute_type(input.dtype()));
+  return x / x.norm({options.p, wrap_dim(name, options.dim, x.dim()), true}).clamp({.min = options.eps});
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -55,7 +63,7 @@ Tensor layer_norm(const Tensor& input, const Dims& normalized_shape, const Layer
   return detail::normalize_last("layer_norm", true, input, normalized_shape.list(), options);
 }
 
-Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const RMSNormOptions& options) {
+Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const RmsNormOptions& options) {
   const double epsilon =
       input.dtype() == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
   return detail::normalize_last("rms_norm", false, input, normalized_shape.list(),
@@ -82,6 +90,21 @@ Tensor group_norm(const Tensor& input, std::int64_t num_groups, const GroupNormO
   if (weight.defined()) y = y * weight.view(per_channel);
   if (bias.defined()) y = y + bias.view(per_channel);
   return y.to(result_type);
+}
+
+Tensor normalize(const Tensor& input, NormalizeOptions options) {
+  return detail::unit_length("normalize", input, options)
+      .to(detail::widened_by_autocast(input.dtype(), input.device()));
+}
+
+Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, CosineSimilarityOptions options) {
+  constexpr std::string_view name = "cosine_similarity";
+  const Shape shape = detail::broadcast(name, x1.shape(), x2.shape());
+  const auto unit = [&](const Tensor& x) {
+    return detail::unit_length(name, x.expand(shape), {.dim = options.dim, .eps = options.eps});
+  };
+  const DType dtype = detail::widened_by_autocast(promote_types(x1.dtype(), x2.dtype()), x1.device());
+  return (unit(x1) * unit(x2)).sum(options.dim).to(dtype);
 }
 
 }  // namespace autograd

@@ -48,6 +48,10 @@ def record_activations() -> None:
     case("silu", lambda a: F.silu(a * 2), (8,))
     case("softplus", lambda a: F.softplus(a) + F.softplus(a, 2, 1), (8,))
     case("logsigmoid", lambda a: F.logsigmoid(a * 4), (8,))
+    case("relu6 hardtanh", lambda a: F.relu6(a * 6) + F.hardtanh(a, -0.25, 0.5), (16,))
+    # The gradient of F.hardsigmoid has its 1/6 in float32, even for float64.
+    case("hardsigmoid hardswish", lambda a: F.relu6(a * 4 + 3) / 6 + F.hardswish(a * 4), (16,))
+    case("mish", lambda a: F.mish(a * 2), (8,))
 
 
 def record_reductions() -> None:
@@ -60,6 +64,8 @@ def record_reductions() -> None:
     case("cumsum", lambda a: a.cumsum(1) * a.cumsum(-1), (2, 3, 4))
     case("sort", lambda a: a.sort(stable=True).values + 2 * a.sort(dim=0, descending=True, stable=True).values, (3, 4))
     case("topk", lambda a: a.topk(2).values * a.topk(1, 0, False).values[:, :2], (3, 5))
+    case("normalize", lambda a: F.normalize(a) + F.normalize(a, 1, 0, 2), (3, 4))
+    case("cosine_similarity", lambda a, b: F.cosine_similarity(a, b, -1), (2, 3, 4), (3, 4))
 
 
 def record_rearrangements() -> None:

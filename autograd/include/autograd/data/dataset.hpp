@@ -24,6 +24,7 @@ class Dataset {
   Dataset& operator=(const Dataset&) = default;
   virtual ~Dataset() = default;
 
+  /// The number of examples.
   [[nodiscard]] virtual std::int64_t size() const = 0;
 
   /// Example `index`, for 0 <= index < size(). A loader calls this from several threads at once. Base every random

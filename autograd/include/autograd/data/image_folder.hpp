@@ -19,6 +19,7 @@ struct RandomResizedCrop {
   double max_ratio = 4.0 / 3;
 };
 
+/// The options of ImageFolder.
 struct ImageFolderOptions {
   ImageReadMode mode = ImageReadMode::rgb;
   ImageSize size = 224;

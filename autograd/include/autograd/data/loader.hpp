@@ -11,6 +11,7 @@
 
 namespace autograd::data {
 
+/// The options of DataLoader.
 struct DataLoaderOptions {
   std::int64_t batch_size = 1;  ///< Of all ranks together.
   bool shuffle = false;

@@ -13,6 +13,7 @@ class Reducer;
 
 namespace distributed {
 
+/// The options of DataParallel.
 struct DataParallelOptions {
   double bucket_cap_mb = 25;  ///< Gradients travel in buckets of about this many MiB.
 };
@@ -43,6 +44,7 @@ class [[nodiscard]] DataParallel {
   DataParallel(const DataParallel&) = delete;
   DataParallel& operator=(const DataParallel&) = delete;
 
+  /// A guard that stops the averaging.
   NoSyncGuard no_sync() const { return NoSyncGuard{*this}; }
 
   /// This rank's loss, given those of its examples, for ranks whose numbers of examples may differ or be 0. Its average

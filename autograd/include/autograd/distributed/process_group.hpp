@@ -14,8 +14,9 @@ class Communicator;
 
 namespace distributed {
 
-/// Whether this build can join several processes, and whether it can carry GPU tensors without the host.
+/// Whether this build can join several processes.
 [[nodiscard]] bool is_mpi_available() noexcept;
+/// Whether it can carry GPU tensors between them without the host.
 [[nodiscard]] bool is_nccl_available() noexcept;
 
 /// What carries GPU tensors. MPI always carries those of the CPU.
@@ -27,6 +28,7 @@ enum class Backend : std::uint8_t {
 /// `avg` is for floating-point types. For booleans, `sum` and `max` are "or", and `product` and `min` are "and".
 enum class ReduceOp : std::uint8_t { sum, avg, product, min, max };
 
+/// The options of ProcessGroup.
 struct ProcessGroupOptions {
   /// By default the GPU of this process's local rank, counted round the GPUs that it sees, or the CPU if it sees none.
   std::optional<Device> device{};
@@ -46,11 +48,15 @@ class ProcessGroup {
  public:
   explicit ProcessGroup(const ProcessGroupOptions& options = {});
 
+  /// This process's number, from 0.
   [[nodiscard]] int rank() const;
+  /// The number of processes.
   [[nodiscard]] int size() const;
   /// The rank among the processes of this machine.
   [[nodiscard]] int local_rank() const;
+  /// The device that this rank works on.
   [[nodiscard]] Device device() const;
+  /// What carries its GPU tensors.
   [[nodiscard]] Backend backend() const;
 
   /// Replaces `tensor`, on every rank, by the combination of all ranks' tensors.
@@ -62,7 +68,7 @@ class ProcessGroup {
   /// Waits until every rank has come here and its GPU is idle. Throws inside `compile`.
   void barrier() const;
 
-  /// For the engine's own use.
+  /// For the engine alone; no release promises to keep it.
   [[nodiscard]] const std::shared_ptr<detail::Communicator>& impl() const noexcept { return communicator_; }
 
  private:

@@ -6,6 +6,7 @@
 
 namespace autograd {
 
+/// The options of `scaled_dot_product_attention`.
 struct AttentionOptions {
   /// Broadcasts to (..., L, S). A boolean mask is true where a query may look; a real one is added to the scores.
   Tensor attn_mask{};

@@ -4,6 +4,7 @@
 
 namespace autograd {
 
+/// The options of `batch_norm`.
 struct BatchNormOptions {
   Tensor weight{};  ///< (C)
   Tensor bias{};    ///< (C)

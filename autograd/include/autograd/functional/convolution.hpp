@@ -1,5 +1,6 @@
-// An input is (N, C, ...) or (C, ...), with one to three spatial dimensions in any order in memory. Results are
-// channels-last in memory.
+/// @file
+/// An input is (N, C, ...) or (C, ...), with one to three spatial dimensions in any order in memory. Results are
+/// channels-last in memory.
 #pragma once
 
 #include <cstddef>
@@ -26,6 +27,7 @@ struct Padding : Sizes<Rank> {
   bool same = false;
 };
 
+/// The options of a convolution.
 template <std::size_t Rank>
 struct ConvOptions {
   Tensor bias{};  ///< (K)
@@ -35,9 +37,9 @@ struct ConvOptions {
   std::int64_t groups = 1;
 };
 
-using Conv1dOptions = ConvOptions<1>;
-using Conv2dOptions = ConvOptions<2>;
-using Conv3dOptions = ConvOptions<3>;
+using Conv1dOptions = ConvOptions<1>;  ///< For `conv1d`.
+using Conv2dOptions = ConvOptions<2>;  ///< For `conv2d`.
+using Conv3dOptions = ConvOptions<3>;  ///< For `conv3d`.
 
 /// @name Convolution
 /// Cross-correlates `input` with `weight` (K, C / groups, ...), to give K channels.
@@ -47,6 +49,7 @@ using Conv3dOptions = ConvOptions<3>;
 [[nodiscard]] Tensor conv3d(const Tensor& input, const Tensor& weight, const Conv3dOptions& options = {});
 /// @}
 
+/// The options of a transposed convolution.
 template <std::size_t Rank>
 struct ConvTransposeOptions {
   Tensor bias{};  ///< (K)
@@ -57,9 +60,9 @@ struct ConvTransposeOptions {
   Sizes<Rank> dilation = 1;
 };
 
-using ConvTranspose1dOptions = ConvTransposeOptions<1>;
-using ConvTranspose2dOptions = ConvTransposeOptions<2>;
-using ConvTranspose3dOptions = ConvTransposeOptions<3>;
+using ConvTranspose1dOptions = ConvTransposeOptions<1>;  ///< For `conv_transpose1d`.
+using ConvTranspose2dOptions = ConvTransposeOptions<2>;  ///< For `conv_transpose2d`.
+using ConvTranspose3dOptions = ConvTransposeOptions<3>;  ///< For `conv_transpose3d`.
 
 /// @name Transposed convolution
 /// The gradient of a convolution with respect to its input. `weight` is (C, K / groups, ...), and gives K channels.

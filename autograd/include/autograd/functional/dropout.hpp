@@ -4,6 +4,7 @@
 
 namespace autograd {
 
+/// The options of `dropout` and `dropout2d`.
 struct DropoutOptions {
   double p = 0.5;
   bool training = true;

@@ -1,6 +1,7 @@
-// The losses of torch.nn.functional. They compute in float32 or float64, and give the input's type or, under autocast,
-// float32. A label or a length out of range throws InvalidArgument: at once on the CPU, and at the next read or
-// `synchronize` on the GPU.
+/// @file
+/// The losses of torch.nn.functional. They compute in float32 or float64, and give the input's type or, under autocast,
+/// float32. A label or a length out of range throws InvalidArgument: at once on the CPU, and at the next read or
+/// `synchronize` on the GPU.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +13,7 @@ namespace autograd {
 /// How a loss combines its elements. `batchmean`, the sum over the size of dimension 0, is for `kl_div` alone.
 enum class Reduction : std::uint8_t { none, mean, sum, batchmean };
 
+/// The options of `cross_entropy`.
 struct CrossEntropyOptions {
   Tensor weight{};  ///< (C). It gets no gradient.
   std::int64_t ignore_index = -100;
@@ -24,6 +26,7 @@ struct CrossEntropyOptions {
 /// shape.
 [[nodiscard]] Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options = {});
 
+/// The options of `nll_loss`.
 struct NllLossOptions {
   Tensor weight{};
   std::int64_t ignore_index = -100;
@@ -33,6 +36,7 @@ struct NllLossOptions {
 /// `cross_entropy` with labels, for an input that is already log-probabilities.
 [[nodiscard]] Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options = {});
 
+/// The options of `mse_loss` and `l1_loss`.
 struct LossOptions {
   Reduction reduction = Reduction::mean;
 };
@@ -43,6 +47,7 @@ struct LossOptions {
 /// The absolute difference.
 [[nodiscard]] Tensor l1_loss(const Tensor& input, const Tensor& target, LossOptions options = {});
 
+/// The options of `huber_loss`.
 struct HuberLossOptions {
   Reduction reduction = Reduction::mean;
   double delta = 1;
@@ -51,6 +56,7 @@ struct HuberLossOptions {
 /// Half the squared difference up to `delta`, and from there a line of slope `delta`.
 [[nodiscard]] Tensor huber_loss(const Tensor& input, const Tensor& target, HuberLossOptions options = {});
 
+/// The options of `smooth_l1_loss`.
 struct SmoothL1LossOptions {
   Reduction reduction = Reduction::mean;
   double beta = 1;
@@ -59,6 +65,7 @@ struct SmoothL1LossOptions {
 /// `huber_loss` with `beta` for `delta`, over `beta`; `l1_loss` if that is 0.
 [[nodiscard]] Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, SmoothL1LossOptions options = {});
 
+/// The options of `binary_cross_entropy`.
 struct BinaryCrossEntropyOptions {
   Tensor weight{};  ///< Broadcast to the input's shape.
   Reduction reduction = Reduction::mean;
@@ -68,6 +75,7 @@ struct BinaryCrossEntropyOptions {
 [[nodiscard]] Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                                           const BinaryCrossEntropyOptions& options = {});
 
+/// The options of `binary_cross_entropy_with_logits`.
 struct BinaryCrossEntropyWithLogitsOptions {
   Tensor weight{};
   Reduction reduction = Reduction::mean;
@@ -78,6 +86,7 @@ struct BinaryCrossEntropyWithLogitsOptions {
 [[nodiscard]] Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                                       const BinaryCrossEntropyWithLogitsOptions& options = {});
 
+/// The options of `kl_div`.
 struct KlDivOptions {
   Reduction reduction = Reduction::mean;  ///< `batchmean` gives the divergence of a batch of distributions.
   bool log_target = false;
@@ -86,6 +95,7 @@ struct KlDivOptions {
 /// target * (log(target) - input), for log-probabilities `input`; 0 where the target is 0.
 [[nodiscard]] Tensor kl_div(const Tensor& input, const Tensor& target, KlDivOptions options = {});
 
+/// The options of `ctc_loss`.
 struct CtcLossOptions {
   std::int64_t blank = 0;
   Reduction reduction = Reduction::mean;  ///< The mean is of each loss over its target's length.

@@ -1,5 +1,6 @@
-// An input is floating-point and (N, C, ...) or (C, ...), with one to three spatial dimensions in any order in memory.
-// Results are channels-last in memory.
+/// @file
+/// An input is floating-point and (N, C, ...) or (C, ...), with one to three spatial dimensions in any order in memory.
+/// Results are channels-last in memory.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +12,7 @@
 
 namespace autograd {
 
+/// The options of max pooling.
 template <std::size_t Rank>
 struct MaxPoolOptions {
   OptionalSizes<Rank> stride{};  ///< The kernel size by default.
@@ -19,9 +21,9 @@ struct MaxPoolOptions {
   bool ceil_mode = false;  ///< Keep a last window that runs over the end.
 };
 
-using MaxPool1dOptions = MaxPoolOptions<1>;
-using MaxPool2dOptions = MaxPoolOptions<2>;
-using MaxPool3dOptions = MaxPoolOptions<3>;
+using MaxPool1dOptions = MaxPoolOptions<1>;  ///< For `max_pool1d`.
+using MaxPool2dOptions = MaxPoolOptions<2>;  ///< For `max_pool2d`.
+using MaxPool3dOptions = MaxPoolOptions<3>;  ///< For `max_pool3d`.
 
 /// @name Max pooling
 /// The maximum of each window. NaN propagates, and of equal values the first gets the gradient.
@@ -31,6 +33,7 @@ using MaxPool3dOptions = MaxPoolOptions<3>;
 [[nodiscard]] Tensor max_pool3d(const Tensor& input, Size3 kernel_size, const MaxPool3dOptions& options = {});
 /// @}
 
+/// The options of average pooling.
 template <std::size_t Rank>
 struct AvgPoolOptions {
   OptionalSizes<Rank> stride{};  ///< The kernel size by default.
@@ -40,9 +43,9 @@ struct AvgPoolOptions {
   std::optional<std::int64_t> divisor_override{};
 };
 
-using AvgPool1dOptions = AvgPoolOptions<1>;
-using AvgPool2dOptions = AvgPoolOptions<2>;
-using AvgPool3dOptions = AvgPoolOptions<3>;
+using AvgPool1dOptions = AvgPoolOptions<1>;  ///< For `avg_pool1d`.
+using AvgPool2dOptions = AvgPoolOptions<2>;  ///< For `avg_pool2d`.
+using AvgPool3dOptions = AvgPoolOptions<3>;  ///< For `avg_pool3d`.
 
 /// @name Average pooling
 /// The mean of each window.

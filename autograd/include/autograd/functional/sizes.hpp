@@ -4,7 +4,10 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
+#include <utility>
+#include <vector>
 
 namespace autograd {
 
@@ -21,9 +24,9 @@ struct Sizes {
   std::array<std::int64_t, Rank> values{};
 };
 
-using Size1 = Sizes<1>;
-using Size2 = Sizes<2>;
-using Size3 = Sizes<3>;
+using Size1 = Sizes<1>;  ///< A length.
+using Size2 = Sizes<2>;  ///< A height and a width.
+using Size3 = Sizes<3>;  ///< A depth, a height and a width.
 
 /// Sizes that may be left out. Unlike a `std::optional`, it can be given as `{3, 5}`.
 template <std::size_t Rank>
@@ -39,6 +42,23 @@ class OptionalSizes {
 
  private:
   std::optional<Sizes<Rank>> sizes_;
+};
+
+/// As OptionalSizes, for a rank that is known only at run time.
+template <class T>
+class PerDimension {
+ public:
+  PerDimension() = default;
+  PerDimension(T all) : values_{all} {}
+  PerDimension(std::initializer_list<T> each) : values_(each) {}
+  PerDimension(std::vector<T> each) : values_(std::move(each)) {}
+
+  /// How many were given.
+  [[nodiscard]] std::size_t count() const noexcept { return values_.size(); }
+  [[nodiscard]] T operator[](std::size_t dim) const { return values_.at(count() == 1 ? 0 : dim); }
+
+ private:
+  std::vector<T> values_;
 };
 
 }  // namespace autograd

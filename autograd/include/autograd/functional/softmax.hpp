@@ -7,6 +7,7 @@
 
 namespace autograd {
 
+/// The options of `softmax` and `log_softmax`.
 struct SoftmaxOptions {
   /// The type that the input is converted to first. By default its own, or float32 under a GPU's autocast.
   std::optional<DType> dtype{};

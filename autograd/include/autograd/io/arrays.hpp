@@ -1,5 +1,6 @@
-// Files that hold one array. Integer types that tensors lack are widened: 8 and 16 bits to int32, uint32 to int64.
-// Each function throws FileError, which says what is wrong with the file.
+/// @file
+/// Files that hold one array. Integer types that tensors lack are widened: 8 and 16 bits to int32, uint32 to int64.
+/// Each function throws FileError, which says what is wrong with the file.
 #pragma once
 
 #include <filesystem>

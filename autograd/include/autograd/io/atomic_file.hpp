@@ -9,12 +9,14 @@ namespace autograd {
 /// Every failure throws FileError.
 class AtomicFile {
  public:
+  /// Opens an empty file beside `path`.
   explicit AtomicFile(std::filesystem::path path);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   /// Discards what was not committed.
   ~AtomicFile();
 
+  /// Adds `bytes` at the end.
   void write(std::string_view bytes);
   /// Flushes the file to the disk and gives it its name.
   void commit();

@@ -25,7 +25,7 @@ class Checkpoint {
   /// The version of the format that `save` writes. Every earlier one can be read.
   static constexpr int version = 1;
 
-  /// The random state of the CPU is kept, and of `device` if that is a GPU.
+  /// `device` is the run's. Its random state is kept, and the CPU's.
   explicit Checkpoint(Device device = {});
 
   /// Adds an object, which must outlive this. Throws InvalidArgument if `name` is empty, is taken or has a slash.

@@ -1,4 +1,5 @@
-// Pictures are uint8 tensors of shape (C, H, W), as in torchvision.io.
+/// @file
+/// Pictures are uint8 tensors of shape (C, H, W), as in torchvision.io.
 #pragma once
 
 #include <cstdint>
@@ -10,13 +11,16 @@
 
 namespace autograd {
 
+/// The kinds of picture file.
 enum class ImageFormat : std::uint8_t { jpeg, png };
 
 /// Whether this build has the format's library: libjpeg-turbo, or libpng. `write_png` needs neither.
 [[nodiscard]] bool is_supported(ImageFormat format) noexcept;
 
+/// The channels that a picture is converted to: three, or one.
 enum class ImageReadMode : std::uint8_t { rgb, gray };
 
+/// The options of `read_image`.
 struct ReadImageOptions {
   ImageReadMode mode = ImageReadMode::rgb;
   /// If given, the picture is scaled to cover `size / crop_fraction`, and `size` is cut from its centre: torchvision's

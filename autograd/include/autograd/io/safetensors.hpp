@@ -21,6 +21,7 @@ void save(const StateDict& tensors, const std::filesystem::path& path, const Met
 /// Throws FileError, which says what is wrong with the file.
 [[nodiscard]] StateDict load(const std::filesystem::path& path);
 
+/// All that a safetensors file holds.
 struct TensorFile {
   StateDict tensors;
   Metadata metadata;

@@ -1,4 +1,5 @@
-// GPT-2 with the parameter names and layouts of Hugging Face's GPT2Model, and the tied output layer on top.
+/// @file
+/// GPT-2 with the parameter names and layouts of Hugging Face's GPT2Model, and the tied output layer on top.
 #pragma once
 
 #include <cstdint>

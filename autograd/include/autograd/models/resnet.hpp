@@ -10,6 +10,7 @@
 
 namespace autograd::models {
 
+/// The options of ResNet, and of `resnet18` and its like.
 struct ResNetOptions {
   std::int64_t num_classes = 1000;
   bool zero_init_residual = false;    ///< Start each block as the identity, with its last batch norm's weight at 0.
@@ -20,6 +21,7 @@ struct ResNetOptions {
 /// torchvision's ResNet, with its keys and initialisation, so its weights load as they are.
 class ResNet : public nn::Module {
  public:
+  /// `basic` has two 3x3 convolutions; `bottleneck` has one, between two 1x1 ones.
   enum class Block : std::uint8_t { basic, bottleneck };
 
   /// `layers` is the number of blocks in each stage.

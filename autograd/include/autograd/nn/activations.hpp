@@ -1,4 +1,5 @@
-// The elementwise activations as layers. Each applies the function of its name.
+/// @file
+/// The elementwise activations as layers.
 #pragma once
 
 #include "autograd/functional/activations.hpp"
@@ -6,11 +7,42 @@
 
 namespace autograd::nn {
 
+/// `relu` as a layer.
 class ReLU : public Module {
  public:
   Tensor operator()(const Tensor& input) const { return input.relu(); }
 };
 
+/// `relu6` as a layer.
+class ReLU6 : public Module {
+ public:
+  Tensor operator()(const Tensor& input) const { return relu6(input); }
+};
+
+/// `hardtanh` as a layer.
+class Hardtanh : public Module {
+ public:
+  explicit Hardtanh(double min_val = -1, double max_val = 1) : min_val_(min_val), max_val_(max_val) {}
+  Tensor operator()(const Tensor& input) const { return hardtanh(input, min_val_, max_val_); }
+
+ private:
+  double min_val_;
+  double max_val_;
+};
+
+/// `hardsigmoid` as a layer.
+class Hardsigmoid : public Module {
+ public:
+  Tensor operator()(const Tensor& input) const { return hardsigmoid(input); }
+};
+
+/// `hardswish` as a layer.
+class Hardswish : public Module {
+ public:
+  Tensor operator()(const Tensor& input) const { return hardswish(input); }
+};
+
+/// `leaky_relu` as a layer.
 class LeakyReLU : public Module {
  public:
   explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
@@ -20,6 +52,7 @@ class LeakyReLU : public Module {
   double negative_slope_;
 };
 
+/// `elu` as a layer.
 class ELU : public Module {
  public:
   explicit ELU(double alpha = 1) : alpha_(alpha) {}
@@ -29,6 +62,7 @@ class ELU : public Module {
   double alpha_;
 };
 
+/// `gelu` as a layer.
 class GELU : public Module {
  public:
   GELU() = default;
@@ -39,11 +73,13 @@ class GELU : public Module {
   GeluOptions options_;
 };
 
+/// `silu` as a layer.
 class SiLU : public Module {
  public:
   Tensor operator()(const Tensor& input) const { return silu(input); }
 };
 
+/// `softplus` as a layer.
 class Softplus : public Module {
  public:
   Softplus() = default;
@@ -54,11 +90,25 @@ class Softplus : public Module {
   SoftplusOptions options_;
 };
 
+/// `mish` as a layer.
+class Mish : public Module {
+ public:
+  Tensor operator()(const Tensor& input) const { return mish(input); }
+};
+
+/// `logsigmoid` as a layer.
+class LogSigmoid : public Module {
+ public:
+  Tensor operator()(const Tensor& input) const { return logsigmoid(input); }
+};
+
+/// `sigmoid` as a layer.
 class Sigmoid : public Module {
  public:
   Tensor operator()(const Tensor& input) const { return input.sigmoid(); }
 };
 
+/// `tanh` as a layer.
 class Tanh : public Module {
  public:
   Tensor operator()(const Tensor& input) const { return input.tanh(); }

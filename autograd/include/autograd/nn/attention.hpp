@@ -9,6 +9,7 @@
 
 namespace autograd::nn {
 
+/// The options of MultiheadAttention.
 struct MultiheadAttentionOptions {
   double dropout = 0;
   bool bias = true;

@@ -9,6 +9,7 @@
 
 namespace autograd::nn {
 
+/// The options of BatchNormNd.
 struct BatchNormOptions {
   double eps = 1e-5;
   std::optional<double> momentum = 0.1;  ///< `std::nullopt` gives the plain average over all batches.
@@ -37,12 +38,17 @@ class BatchNormNd : public Module {
   BatchNormOptions options_;
 };
 
+/// BatchNormNd for inputs (N, C, L).
 struct BatchNorm1d : BatchNormNd<1> {
   using BatchNormNd::BatchNormNd;
 };
+
+/// BatchNormNd for inputs (N, C, H, W).
 struct BatchNorm2d : BatchNormNd<2> {
   using BatchNormNd::BatchNormNd;
 };
+
+/// BatchNormNd for inputs (N, C, D, H, W).
 struct BatchNorm3d : BatchNormNd<3> {
   using BatchNormNd::BatchNormNd;
 };

@@ -11,6 +11,7 @@ namespace autograd::nn {
 /// What a convolution sees beyond the edges of its input.
 enum class PaddingMode : std::uint8_t { zeros, reflect, replicate, circular };
 
+/// The options of a convolution layer.
 template <std::size_t Rank>
 struct ConvOptions {
   Sizes<Rank> stride = 1;
@@ -39,16 +40,22 @@ class ConvNd : public Module {
   ConvOptions<Rank> options_;
 };
 
+/// ConvNd for inputs (N, C, L).
 struct Conv1d : ConvNd<1> {
   using ConvNd::ConvNd;
 };
+
+/// ConvNd for inputs (N, C, H, W).
 struct Conv2d : ConvNd<2> {
   using ConvNd::ConvNd;
 };
+
+/// ConvNd for inputs (N, C, D, H, W).
 struct Conv3d : ConvNd<3> {
   using ConvNd::ConvNd;
 };
 
+/// The options of a transposed convolution layer.
 template <std::size_t Rank>
 struct ConvTransposeOptions {
   Sizes<Rank> stride = 1;
@@ -77,12 +84,17 @@ class ConvTransposeNd : public Module {
   ConvTransposeOptions<Rank> options_;
 };
 
+/// ConvTransposeNd for inputs (N, C, L).
 struct ConvTranspose1d : ConvTransposeNd<1> {
   using ConvTransposeNd::ConvTransposeNd;
 };
+
+/// ConvTransposeNd for inputs (N, C, H, W).
 struct ConvTranspose2d : ConvTransposeNd<2> {
   using ConvTransposeNd::ConvTransposeNd;
 };
+
+/// ConvTransposeNd for inputs (N, C, D, H, W).
 struct ConvTranspose3d : ConvTransposeNd<3> {
   using ConvTransposeNd::ConvTransposeNd;
 };

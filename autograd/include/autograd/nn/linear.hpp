@@ -7,6 +7,7 @@
 
 namespace autograd::nn {
 
+/// The options of Linear.
 struct LinearOptions {
   bool bias = true;
 };

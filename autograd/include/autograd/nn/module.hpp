@@ -16,6 +16,7 @@ namespace autograd::nn {
 
 class Module;
 
+/// The options of Members::buffer.
 struct BufferOptions {
   bool persistent = true;  ///< Whether it is in `state_dict`.
 };
@@ -25,10 +26,11 @@ class Members {
  public:
   virtual ~Members() = default;
 
-  /// A tensor that is trained and saved. To tie two weights, assign one handle to the other.
+  /// A tensor that is saved, and trained if it requires grad. To tie two weights, assign one handle to the other.
   virtual void parameter(std::string_view name, const Tensor& tensor) = 0;
   /// A tensor that moves with the module but is not trained.
   virtual void buffer(std::string_view name, const Tensor& tensor, BufferOptions options) = 0;
+  /// A buffer that is saved.
   void buffer(std::string_view name, const Tensor& tensor) { buffer(name, tensor, {}); }
   /// A child, whose tensors are saved as "name.key", or as "key" if `name` is empty.
   virtual void module(std::string_view name, Module& child) = 0;
@@ -39,6 +41,7 @@ class Members {
   }
 };
 
+/// The options of `load_state_dict`.
 struct LoadOptions {
   bool strict = true;                    ///< Whether missing and unexpected keys are errors.
   bool ignore_mismatched_sizes = false;  ///< Whether to pass over a key of another shape, as when replacing a head.
@@ -46,9 +49,9 @@ struct LoadOptions {
 
 /// The keys that `load_state_dict` passed over.
 struct IncompatibleKeys {
-  std::vector<std::string> missing_keys;
-  std::vector<std::string> unexpected_keys;
-  std::vector<std::string> mismatched_keys;
+  std::vector<std::string> missing_keys;     ///< Only in the module.
+  std::vector<std::string> unexpected_keys;  ///< Only in the state.
+  std::vector<std::string> mismatched_keys;  ///< In both, with different shapes.
 };
 
 /// The base of layers and networks. A module is a plain value: keep children and tensors as data members, name them in
@@ -73,7 +76,7 @@ class Module {
 
   /// Copies `state` into the module, converting types and devices. If any key is missing, unexpected or of another
   /// shape, throws one InvalidArgument that lists them all, and changes nothing. A tied weight needs only one of its
-  /// keys.
+  /// keys, and as in PyTorch "num_batches_tracked", which older files lack, may be missing.
   IncompatibleKeys load_state_dict(const StateDict& state, LoadOptions options = {});
 
   /// Calls `function` on every descendant, each after its own children, and then on this module.
@@ -86,10 +89,14 @@ class Module {
   void to(Device device);
   /// Converts every floating-point tensor, and its gradient.
   void to(DType dtype);
+  /// Both.
+  void to(Device device, DType dtype);
 
   /// Sets the mode of this module and its children. A new module is in training mode.
   void train(bool mode = true);
+  /// Sets eval mode.
   void eval() { train(false); }
+  /// Whether this module is in training mode.
   [[nodiscard]] bool is_training() const { return training_.get(); }
 
   /// Clears the gradient of every parameter.

@@ -7,6 +7,7 @@
 
 namespace autograd::nn {
 
+/// The options of LayerNorm.
 struct LayerNormOptions {
   double eps = 1e-5;
   bool elementwise_affine = true;
@@ -30,6 +31,7 @@ class LayerNorm : public Module {
   double eps_;
 };
 
+/// The options of RMSNorm.
 struct RMSNormOptions {
   std::optional<double> eps{};
   bool elementwise_affine = true;
@@ -51,6 +53,7 @@ class RMSNorm : public Module {
   std::optional<double> eps_;
 };
 
+/// The options of GroupNorm.
 struct GroupNormOptions {
   double eps = 1e-5;
   bool affine = true;

@@ -1,6 +1,7 @@
-// An input is (L, N, input_size), (N, L, input_size) if `batch_first`, or (L, input_size). The output is alike, with
-// `hidden_size` features for each direction. A state is (num_layers * directions, N, hidden_size), without N if the
-// input has none; one that is left out starts at zero.
+/// @file
+/// An input is (L, N, input_size), (N, L, input_size) if `batch_first`, or (L, input_size). The output is alike, with
+/// `hidden_size` features for each direction. A state is (num_layers * directions, N, hidden_size), without N if the
+/// input has none; one that is left out starts at zero.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +12,7 @@
 
 namespace autograd::nn {
 
+/// The options of LSTM and GRU.
 struct RNNOptions {
   std::int64_t num_layers = 1;
   bool bias = true;

@@ -6,6 +6,7 @@
 
 namespace autograd::nn {
 
+/// The options of `summary`.
 struct SummaryOptions {
   int depth = 3;  ///< Modules nested deeper than this are counted in their parents and not listed.
 };

@@ -1,5 +1,6 @@
-// Sequences are (length, N, d_model), (N, length, d_model) if `batch_first`, or (length, d_model). Masks are those of
-// MultiheadAttention.
+/// @file
+/// Sequences are (length, N, d_model), (N, length, d_model) if `batch_first`, or (length, d_model). Masks are those of
+/// MultiheadAttention.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +14,7 @@
 
 namespace autograd::nn {
 
+/// The options of TransformerEncoderLayer and TransformerDecoderLayer.
 struct TransformerLayerOptions {
   std::int64_t dim_feedforward = 2048;
   double dropout = 0.1;
@@ -23,6 +25,7 @@ struct TransformerLayerOptions {
   bool bias = true;
 };
 
+/// Where an encoder's queries may not look.
 struct EncoderMasks {
   Tensor src_mask{};
   Tensor src_key_padding_mask{};
@@ -51,6 +54,7 @@ class TransformerEncoderLayer : public Module {
   TransformerLayerOptions options_;
 };
 
+/// Where a decoder's queries may not look: in the target, and in the memory.
 struct DecoderMasks {
   Tensor tgt_mask{};
   Tensor memory_mask{};
@@ -84,6 +88,7 @@ class TransformerDecoderLayer : public Module {
   TransformerLayerOptions options_;
 };
 
+/// The options of TransformerEncoder and TransformerDecoder.
 struct TransformerStackOptions {
   std::optional<LayerNorm> norm{};  ///< Follows the last layer.
 };

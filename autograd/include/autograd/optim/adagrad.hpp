@@ -6,6 +6,7 @@
 
 namespace autograd::optim {
 
+/// The options of Adagrad.
 struct AdagradOptions {
   double lr = 1e-2;
   double lr_decay = 0;

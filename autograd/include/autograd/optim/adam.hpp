@@ -7,6 +7,7 @@
 
 namespace autograd::optim {
 
+/// The options of Adam.
 struct AdamOptions {
   double lr = 1e-3;
   std::array<double, 2> betas{0.9, 0.999};
@@ -23,6 +24,7 @@ class Adam : public Optimizer {
   explicit Adam(const std::vector<ParamGroup<AdamOptions>>& groups);
 };
 
+/// The options of AdamW.
 struct AdamWOptions {
   double lr = 1e-3;
   std::array<double, 2> betas{0.9, 0.999};

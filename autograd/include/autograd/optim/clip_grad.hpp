@@ -1,4 +1,5 @@
-// Clipping, as in torch.nn.utils. Each changes the gradients of `parameters`, which are on one device, in place.
+/// @file
+/// Clipping, as in torch.nn.utils. Each changes the gradients of `parameters`, which are on one device, in place.
 #pragma once
 
 #include <vector>
@@ -7,6 +8,7 @@
 
 namespace autograd::optim {
 
+/// The options of `clip_grad_norm_`.
 struct ClipGradNormOptions {
   double norm_type = 2;             ///< Positive; infinity for the greatest magnitude.
   bool error_if_nonfinite = false;  ///< Waits for the GPU; throws inside `compile`.

@@ -9,6 +9,7 @@
 
 namespace autograd::optim {
 
+/// The options of GradScaler.
 struct GradScalerOptions {
   double init_scale = 65536;
   double growth_factor = 2;

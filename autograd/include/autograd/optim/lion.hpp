@@ -7,6 +7,7 @@
 
 namespace autograd::optim {
 
+/// The options of Lion.
 struct LionOptions {
   double lr = 1e-4;
   std::array<double, 2> betas{0.9, 0.99};

@@ -1,5 +1,6 @@
-// The schedules of torch.optim.lr_scheduler. Making one sets the optimizer's first rates. As in PyTorch, most change
-// the rate that they find, so they can be stepped one after another, and they go on from a `set_lr`.
+/// @file
+/// The schedules of torch.optim.lr_scheduler. Making one sets the optimizer's first rates. As in PyTorch, most change
+/// the rate that they find, so they can be stepped one after another, and they go on from a `set_lr`.
 #pragma once
 
 #include <cstdint>
@@ -37,7 +38,7 @@ class LRScheduler {
   /// throws InvalidArgument and changes nothing.
   void load_state_dict(const StateDict& state);
 
-  /// For the engine's own use.
+  /// For the engine alone; no release promises to keep it.
   [[nodiscard]] const std::shared_ptr<detail::RateSchedule>& impl() const noexcept { return schedule_; }
 
  protected:
@@ -47,6 +48,7 @@ class LRScheduler {
   std::shared_ptr<detail::RateSchedule> schedule_;
 };
 
+/// The options of StepLR and MultiStepLR.
 struct StepLROptions {
   double gamma = 0.1;
 };
@@ -69,6 +71,7 @@ class ExponentialLR : public LRScheduler {
   ExponentialLR(Optimizer& optimizer, double gamma);
 };
 
+/// The options of ConstantLR.
 struct ConstantLROptions {
   double factor = 1.0 / 3;
   std::int64_t total_iters = 5;
@@ -80,6 +83,7 @@ class ConstantLR : public LRScheduler {
   explicit ConstantLR(Optimizer& optimizer, ConstantLROptions options = {});
 };
 
+/// The options of LinearLR.
 struct LinearLROptions {
   double start_factor = 1.0 / 3;
   double end_factor = 1;
@@ -92,6 +96,7 @@ class LinearLR : public LRScheduler {
   explicit LinearLR(Optimizer& optimizer, LinearLROptions options = {});
 };
 
+/// The options of CosineAnnealingLR.
 struct CosineAnnealingLROptions {
   double eta_min = 0;
 };
@@ -112,6 +117,7 @@ class LambdaLR : public LRScheduler {
 /// The curve from one rate to the next.
 enum class AnnealStrategy : std::uint8_t { cos, linear };
 
+/// The options of OneCycleLR.
 struct OneCycleLROptions {
   std::int64_t total_steps = 0;  ///< Required.
   double pct_start = 0.3;

@@ -22,6 +22,7 @@ struct ParamGroup {
   Options options;
 };
 
+/// The options of Optimizer::step and GradScaler::step.
 struct StepOptions {
   /// Updates as if `clip_grad_norm_` had been called with this, but leaves the gradients as they are, which saves a
   /// pass over them.
@@ -47,8 +48,9 @@ class Optimizer {
 
   /// A group's learning rate for the next step. Waits for the GPU; throws inside `compile`.
   [[nodiscard]] double lr(std::size_t group = 0) const;
-  /// Sets the learning rate of every group, or of one.
+  /// Sets the learning rate of every group.
   void set_lr(double lr);
+  /// Sets the learning rate of one group.
   void set_lr(std::size_t group, double lr);
 
   /// The parameters of all groups, in order.
@@ -61,7 +63,7 @@ class Optimizer {
   /// throws InvalidArgument and changes nothing.
   void load_state_dict(const StateDict& state);
 
-  /// For the engine's own use.
+  /// For the engine alone; no release promises to keep it.
   [[nodiscard]] const std::shared_ptr<detail::OptimizerState>& impl() const noexcept { return state_; }
 
  protected:

@@ -6,6 +6,7 @@
 
 namespace autograd::optim {
 
+/// The options of RMSprop.
 struct RMSpropOptions {
   double lr = 1e-2;
   double alpha = 0.99;

@@ -6,6 +6,7 @@
 
 namespace autograd::optim {
 
+/// The options of SGD.
 struct SGDOptions {
   double lr = 1e-3;
   double momentum = 0;
