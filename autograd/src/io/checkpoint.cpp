@@ -54,9 +54,9 @@ Checkpoint::Checkpoint(Device device) {
     return state;
   };
   const auto set = [device](const StateDict& state) {
-    set_rng_state(state.at("cpu"));
-    // A run that moves to a GPU goes on with the numbers that the CPU would have drawn.
-    if (device.is_cuda()) set_rng_state(state.at(state.contains("cuda") ? "cuda" : "cpu"), device);
+    // A run that moves to another kind of device goes on with the numbers that the first would have drawn.
+    if (device.is_cuda()) set_rng_state(state.at("cpu"));
+    set_rng_state(state.at(state.contains("cuda") ? "cuda" : "cpu"), device);
   };
   add_part("random", {get, set});
 }
