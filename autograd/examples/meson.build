@@ -1,7 +1,9 @@
 example_names = [
   'char_lm',
+  'mobilenet_v2',
   'own_module',
   'train_step',
+  'unet',
   'vae',
 ]
 autograd_examples = {}

@@ -101,3 +101,11 @@ test(
   suite: 'autograd',
   kwargs: python_test,
 )
+test(
+  'networks',
+  python,
+  args: [files('networks_test.py'), autograd_examples['unet'], autograd_examples['mobilenet_v2']],
+  suite: 'autograd',
+  is_parallel: false,
+  kwargs: python_test,
+)
