@@ -58,24 +58,28 @@ autograd_tests = executable(
   dependencies: [autograd_dep, autograd_internal_dep, test_support_dep, threads_dep],
   override_options: 'optimization=0',
 )
+
+# Tests run side by side, and OpenMP's threads would spin while they wait for one that another test has displaced.
+shared_cores = {'OMP_NUM_THREADS': '2', 'OMP_WAIT_POLICY': 'passive'}
 foreach topic : topics
   test(
     topic,
     autograd_tests,
     suite: 'autograd',
+    env: shared_cores,
     kwargs: catch_test + {'args': ['--tap', '-#', '[#@0@_test]'.format(topic)]},
   )
 endforeach
 
-# Their runs use every core, and OpenMP's threads spin while they wait for one that another test has displaced.
+# These are among the longest, so they start first.
+program_test = python_test + {'env': python_test['env'] + shared_cores, 'priority': 1}
 foreach name, more : {'programs': [autograd_examples['train_step'], fashion_sample], 'pictures': [], 'resume': []}
   test(
     name,
     python,
     args: [files(name + '_test.py'), train_program, predict_program, more],
     suite: 'autograd',
-    is_parallel: false,
-    kwargs: python_test,
+    kwargs: program_test,
   )
 endforeach
 test(
@@ -83,16 +87,14 @@ test(
   python,
   args: [files('char_lm_test.py'), autograd_examples['char_lm']],
   suite: 'autograd',
-  is_parallel: false,
-  kwargs: python_test,
+  kwargs: program_test,
 )
 test(
   'vae',
   python,
   args: [files('vae_test.py'), autograd_examples['vae'], fashion_sample],
   suite: 'autograd',
-  is_parallel: false,
-  kwargs: python_test,
+  kwargs: program_test,
 )
 test(
   'own_module',

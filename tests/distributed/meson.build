@@ -17,7 +17,7 @@ if mpi_dep.found() and mpi_dep.name() == 'ompi-c' and mpirun.found()
     python,
     args: [files('mpirun_test.py'), train_program, predict_program, distributed_tests, mpirun.full_path()],
     suite: 'distributed',
-    is_parallel: false,
+    priority: 1,
     kwargs: python_test + {'env': {'PYTHONPATH': helper_folders}},
   )
 endif
