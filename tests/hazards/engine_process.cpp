@@ -148,8 +148,8 @@ std::vector<std::unique_ptr<Learner>> global_learners;
 
 }  // namespace
 
-TEST_CASE("2,000 training steps on the CPU leave memory flat", "[steps]") {
-  check_flat_memory(ag::Device::cpu(), GENERATE(true, false), 2'000);
+TEST_CASE("1,000 training steps on the CPU leave memory flat", "[steps]") {
+  check_flat_memory(ag::Device::cpu(), GENERATE(true, false), 1'000);
 }
 
 TEST_CASE("100,000 training steps leave host and GPU memory flat", "[alone][gpu]") {

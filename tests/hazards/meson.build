@@ -1,6 +1,6 @@
 # docs/hazards.md says which test guards against what. Those that belong to no one topic are here.
-test('table', python, args: files('table_test.py'), suite: 'hazards', kwargs: python_test)
-test('sanitize-gpu', python, args: files('sanitize_test.py'), suite: 'hazards', kwargs: python_test)
+test('hazards-table', python, args: files('table_test.py'), suite: 'tools', kwargs: python_test)
+test('sanitize-gpu', python, args: files('sanitize_test.py'), suite: 'tools', kwargs: python_test)
 
 if with_cuda
   program = executable('test-hazards-cudnnxx', 'wrapper_exit.cpp', 'wrapper_threads.cpp', kwargs: cudnnxx_test_program)
