@@ -13,6 +13,7 @@ programs_common_dep = declare_dependency(
     dependencies: [autograd_dep, json_dep],
     override_options: program_options,
   ),
+  compile_args: '-DPROGRAMS_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [autograd_dep, cli11_dep],
 )
 

@@ -54,7 +54,7 @@ def test_it_learns_a_folder_and_predicts_with_no_other_flag():
 
     # More than one batch.
     pictures = [write_png(Path(f'new/"{i}" {name}.png'), COLOURS[name]) for i in range(11) for name in COLOURS]
-    for weights in (WEIGHTS, "out/checkpoint.safetensors"):
+    for weights in (WEIGHTS, "out/checkpoint.safetensors", "out"):
         assert best_classes(predict("--weights", weights, "--json", *pictures)) == list(COLOURS) * 11
     answer = json.loads(predict("--weights", WEIGHTS, "--json", pictures[2]).stdout)
     assert answer["file"] == str(pictures[2]) and answer["top"][0]["index"] == 2
@@ -146,6 +146,11 @@ def test_class_names_and_weights_come_as_people_have_them():
     for text in ("bleu, pâle\nbrun\nrouge", "\r\nbleu, pâle \r\n\r\nbrun\r\n\trouge\r\n", "bleu, pâle\rbrun\rrouge\r"):
         for encoding in ("utf-8", "utf-8-sig", "utf-16"):
             assert best_classes(named(text.encode(encoding))) == ["bleu, pâle", "rouge"]
+    assert best_classes(named(b'"pale, blue"\nbrown\n"7"" red"\n')) == ["pale, blue", '7" red']
+    assert best_classes(named(b'"a" or "b"\nb\n""')) == ['"a" or "b"', '""']
+    assert best_classes(named(b"[UNK]\na, b\n[PAD]")) == ["[UNK]", "[PAD]"]
+    for listed in (b'["a",\n"b",\n"c"]', b"{0: 'a',\n 1: 'b',\n 2: 'c'}\n", b'["a", "b", "c"]'):
+        assert_refused(named(listed), 1, "it is a list in JSON or Python")
     assert_refused(named("a\npâle\nb".encode("cp1252")), 1, "line 2 is not UTF-8")
     assert_refused(named(b"name\na\nb\nc"), 1, "expected 3 lines with one name each and no heading, got 4")
 
@@ -156,6 +161,7 @@ def test_class_names_and_weights_come_as_people_have_them():
         (with_metadata(WEIGHTS, "deep", {"cudnnxx.classifier": "[" * 100_000}), "nested more than 8 deep"),
         (with_metadata(WEIGHTS, "bare", {}), "does not name its model"),
         ("pickle.pth", "it is a PyTorch pickle"),
+        ("data", "'data/model.safetensors': No such file"),
     ):
         assert_refused(predict("--weights", weights, "data/red/0.PNG"), 1, reason)
     assert_refused(predict("data/red/0.PNG"), 2, "--weights is required")

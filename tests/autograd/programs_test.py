@@ -109,6 +109,7 @@ def test_bad_flags_are_named() -> None:
     shown = train("--help")
     assert shown.returncode == 0
     assert all(flag in shown.stdout for flag in ("--data DIR", "--device", "--epochs", "--seed", "--out DIR"))
+    assert re.fullmatch(r"cudnnxx-train \d+\.\d+\.\d+\n", train("--version").stdout)
     assert_refused(train("--epochs", "0"), 2, "--epochs: expected a whole number from 1")
     assert_refused(train("--epochs", "1.5"), 2, "got '1.5'")
     assert_refused(train("--seed", "-1"), 2, "--seed: expected a whole number")

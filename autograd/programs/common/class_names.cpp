@@ -49,6 +49,30 @@ std::string_view trimmed(std::string_view line) {
   return line;
 }
 
+/// A spreadsheet puts a cell in quotes if it holds a comma, a semicolon or a quote, and doubles those inside.
+std::string unquoted(std::string_view line) {
+  if (line.size() < 3 || !line.starts_with('"') || !line.ends_with('"')) return std::string{line};
+  const std::string_view cell = line.substr(1, line.size() - 2);
+  std::string name;
+  for (std::size_t i = 0; i < cell.size(); ++i) {
+    if (cell[i] == '"' && (++i == cell.size() || cell[i] != '"')) return std::string{line};
+    name += cell[i];
+  }
+  return name;
+}
+
+/// Such a file often has a line for each class, so counting them would not find it. "[UNK]" to "[PAD]" are names.
+bool is_list_in_brackets(const std::vector<std::string>& lines) {
+  if (lines.empty()) return false;
+  const auto encloses = [&](char open, char close) {
+    return lines.front().starts_with(open) && lines.back().ends_with(close);
+  };
+  const auto goes_on = [&](const std::string& line) {
+    return lines.size() == 1 ? line.find(',') != std::string::npos : line.ends_with(',');
+  };
+  return (encloses('[', ']') || encloses('{', '}')) && std::ranges::any_of(lines, goes_on);
+}
+
 std::string read_text(const std::filesystem::path& path) {
   std::ifstream file{path, std::ios::binary};
   std::string text(largest_file + 1, '\0');
@@ -69,6 +93,10 @@ std::vector<std::string> parse_class_names(std::string text) {
     if (const std::string_view name = trimmed(line); !name.empty()) names.emplace_back(name);
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
   }
+  if (is_list_in_brackets(names)) {
+    throw FileError("it is a list in JSON or Python; write one name a line, with no brackets, keys or quotes");
+  }
+  for (std::string& name : names) name = unquoted(name);
   return names;
 }
 

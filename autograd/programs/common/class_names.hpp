@@ -7,8 +7,8 @@
 
 namespace programs {
 
-/// One name a line, in UTF-8, or in UTF-16 with a byte order mark. Blank lines, and blanks around a name, are dropped.
-/// Throws autograd::FileError with the reason alone.
+/// One name a line, in UTF-8, or in UTF-16 with a byte order mark. Blank lines, and blanks around a name, are dropped,
+/// and so are the quotes of CSV. Throws autograd::FileError with the reason alone.
 [[nodiscard]] std::vector<std::string> parse_class_names(std::string text);
 
 /// The names in a file, which must have `count`. Throws autograd::FileError.

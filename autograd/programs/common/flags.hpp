@@ -7,7 +7,9 @@
 #include <charconv>
 #include <cstdint>
 #include <cstdio>
+#include <filesystem>
 #include <string>
+#include <system_error>
 
 #include "network.hpp"
 
@@ -44,6 +46,17 @@ CLI::Option* add_path(CLI::App& app, const char* flag, Target& target, const std
   return app.add_option(flag, target, help)->type_name(kind)->check(check);
 }
 
+/// --weights, which also takes the folder of a run or of a download.
+template <class Target>
+CLI::Option* add_weights(CLI::App& app, Target& target, const std::string& help) {
+  const auto into_folder = [](const std::string& path) {
+    std::error_code ignored;
+    const bool is_folder = std::filesystem::is_directory(path, ignored);
+    return is_folder ? (std::filesystem::path{path} / "model.safetensors").string() : path;
+  };
+  return add_path(app, "--weights", target, "FILE", help)->transform(into_folder);
+}
+
 inline void add_device(CLI::App& app, std::string& target) {
   const auto check = [](const std::string& name) {
     try {
@@ -70,6 +83,7 @@ template <class Body>
 int run_program(CLI::App& app, int argc, char** argv, const Body& body) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
+    app.set_version_flag("--version", app.get_name() + " " PROGRAMS_VERSION, "Print the version and exit");
     app.parse(argc, argv);
     return body();
   } catch (const CLI::ParseError& error) {

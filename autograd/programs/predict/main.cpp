@@ -29,8 +29,7 @@ struct Settings {
 
 void add_flags(CLI::App& app, Settings& settings) {
   app.add_option("pictures", settings.pictures, "JPEG or PNG files")->type_name("FILE")->required();
-  add_path(app, "--weights", settings.weights, "FILE", "What cudnnxx-train saved, or a ResNet in safetensors")
-      ->required();
+  add_weights(app, settings.weights, "What cudnnxx-train saved, or a ResNet in safetensors")->required();
   add_model(app, settings.model, "what the weights are for");
   add_path(app, "--classes", settings.classes, "FILE", "Class names, one a line [the weights' own, or numbers]");
   add_number(app, "--image-size", settings.image_size, smallest_side, largest_side,

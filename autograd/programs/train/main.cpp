@@ -21,7 +21,7 @@ void add_flags(CLI::App& app, Settings& settings) {
   add_path(app, "--data", recipe.data, "DIR",
            "A folder of class folders of JPEG and PNG, of IDX files, or of CIFAR-10 [Debian's Fashion-MNIST]");
   add_model(app, recipe.model, "what the weights are for; else resnet18 for pictures, and cnn");
-  add_path(app, "--weights", settings.weights, "FILE", "A safetensors file to start from [new weights]");
+  add_weights(app, settings.weights, "A safetensors file to start from [new weights]");
   add_path(app, "--classes", settings.classes, "FILE", "Class names, one a line [the folders' names, or the labels]");
   add_number(app, "--epochs", recipe.epochs, 1, 10'000, "Passes over the data [10; on the CPU 1, but for pictures]");
   add_number(app, "--batch-size", recipe.batch_size, 1, 1 << 20, "Examples in a step [128, or 32 for pictures]");
