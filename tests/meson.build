@@ -21,6 +21,7 @@ foreach name : ['locate', 'run']
 endforeach
 subdir('consumers')
 subdir('docs')
+subdir('released')
 if with_cuda
   subdir('cudnnxx')
   subdir('compile_fail')

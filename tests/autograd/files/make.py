@@ -1,7 +1,4 @@
-"""Writes the pictures and arrays in this folder, and in expected.safetensors what Pillow, torchvision and NumPy read.
-
-checkpoint-v1.safetensors is not written here, and must never change: it stands for the checkpoints that users have.
-"""
+"""Writes the pictures and arrays here, and in expected.safetensors what Pillow, torchvision and NumPy read."""
 
 import gzip
 import struct

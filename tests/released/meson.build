@@ -1,0 +1,6 @@
+if with_cuda
+  subdir('cudnnxx')
+endif
+if with_autograd
+  subdir('autograd')
+endif
