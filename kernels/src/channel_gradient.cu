@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(block_size, 2) input_gradient(const ChannelGra
 }
 
 template <class T, Extra With>
-void launch_sums(const ChannelGradientSums& args, const Queue& queue) {
+void launch_sums_with(const ChannelGradientSums& args, const Queue& queue) {
   constexpr int sums = sum_count<With>;
   auto* const partials = static_cast<float*>(queue.scratch);
   const auto [grid, block] = shape_for<T>(sum_gradients<T, With>, args.grid, most_summing_blocks<sums>);
@@ -141,28 +141,31 @@ void launch_sums(const ChannelGradientSums& args, const Queue& queue) {
               partials, static_cast<int>(grid.y));
 }
 
+template <class T>
+void launch_sums(const ChannelGradientSums& args, const Queue& queue) {
+  if (args.twin.x != nullptr) return launch_sums_with<T, Extra::twin>(args, queue);
+  if (args.gate.affine != nullptr) return launch_sums_with<T, Extra::regate>(args, queue);
+  if (args.addend != nullptr) return launch_sums_with<T, Extra::addend>(args, queue);
+  launch_sums_with<T, Extra::nothing>(args, queue);
+}
+
+template <class T>
+void launch_gradient(const ChannelGradient& args, const Queue& queue) {
+  auto kernel = args.gate.affine != nullptr ? input_gradient<T, Extra::regate> : input_gradient<T, Extra::nothing>;
+  if (args.twin.x != nullptr) kernel = input_gradient<T, Extra::twin>;
+  const auto [grid, block] = shape_for<T>(kernel, args.grid);
+  start_early("channel gradient", kernel, grid, block, queue, args);
+}
+
 }  // namespace
 }  // namespace channels
 
 void launch(const ChannelGradientSums& args, const Queue& queue) {
-  // NOLINTNEXTLINE(google-build-using-namespace)
-  using namespace channels;
-  dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
-    if (args.twin.x != nullptr) return launch_sums<T, Extra::twin>(args, queue);
-    if (args.gate.affine != nullptr) return launch_sums<T, Extra::regate>(args, queue);
-    args.addend != nullptr ? launch_sums<T, Extra::addend>(args, queue) : launch_sums<T, Extra::nothing>(args, queue);
-  });
+  channels::dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) { channels::launch_sums<T>(args, queue); });
 }
 
 void launch(const ChannelGradient& args, const Queue& queue) {
-  // NOLINTNEXTLINE(google-build-using-namespace)
-  using namespace channels;
-  dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
-    auto kernel = args.gate.affine != nullptr ? input_gradient<T, Extra::regate> : input_gradient<T, Extra::nothing>;
-    if (args.twin.x != nullptr) kernel = input_gradient<T, Extra::twin>;
-    const auto [grid, block] = shape_for<T>(kernel, args.grid);
-    start_early("channel gradient", kernel, grid, block, queue, args);
-  });
+  channels::dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) { channels::launch_gradient<T>(args, queue); });
 }
 
 }  // namespace kernels

@@ -95,32 +95,34 @@ __global__ void __launch_bounds__(block_size) normalise(const ChannelAffine args
       });
 }
 
+template <class T>
+void launch_statistics(const ChannelStatistics& args, const Queue& queue) {
+  const dim3 packs = args.grid.channels / pack;
+  if (args.sums != nullptr)
+    return start_early("channel statistics", finish_given_sums<T>, packs, totalling_block, queue, args);
+  auto* const partials = static_cast<float*>(queue.scratch);
+  const auto [grid, block] = shape_for<T>(sum_values<T>, args.grid, most_summing_blocks<2>);
+  start_early("channel sum", sum_values<T>, grid, block, queue, args, partials);
+  start_early("channel statistics", finish_statistics<T>, packs, totalling_block, queue, args, partials,
+              static_cast<int>(grid.y));
+}
+
+template <class T>
+void launch_affine(const ChannelAffine& args, const Queue& queue) {
+  const auto kernel = args.residual != nullptr ? normalise<T, true> : normalise<T, false>;
+  const auto [grid, block] = shape_for<T>(kernel, args.grid);
+  start_early("channel affine", kernel, grid, block, queue, args);
+}
+
 }  // namespace
 }  // namespace channels
 
 void launch(const ChannelStatistics& args, const Queue& queue) {
-  // NOLINTNEXTLINE(google-build-using-namespace)
-  using namespace channels;
-  dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
-    const dim3 packs = args.grid.channels / pack;
-    if (args.sums != nullptr)
-      return start_early("channel statistics", finish_given_sums<T>, packs, totalling_block, queue, args);
-    auto* const partials = static_cast<float*>(queue.scratch);
-    const auto [grid, block] = shape_for<T>(sum_values<T>, args.grid, most_summing_blocks<2>);
-    start_early("channel sum", sum_values<T>, grid, block, queue, args, partials);
-    start_early("channel statistics", finish_statistics<T>, packs, totalling_block, queue, args, partials,
-                static_cast<int>(grid.y));
-  });
+  channels::dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) { channels::launch_statistics<T>(args, queue); });
 }
 
 void launch(const ChannelAffine& args, const Queue& queue) {
-  // NOLINTNEXTLINE(google-build-using-namespace)
-  using namespace channels;
-  dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) {
-    const auto kernel = args.residual != nullptr ? normalise<T, true> : normalise<T, false>;
-    const auto [grid, block] = shape_for<T>(kernel, args.grid);
-    start_early("channel affine", kernel, grid, block, queue, args);
-  });
+  channels::dispatch_narrow_or_float(args.grid.type, [&]<class T>(T) { channels::launch_affine<T>(args, queue); });
 }
 
 }  // namespace kernels

@@ -19,6 +19,7 @@ constexpr int depth = Narrow<T> ? 4 : 2;
 /// `Sums` partial sums of each channel of this many blocks fill the queue's scratch memory.
 template <int Sums>
 constexpr int most_summing_blocks = Queue::scratch_bytes / (Sums * warp_size * sizeof(Floats));
+static_assert(ChannelGrid::max_channels <= most_summing_blocks<3> * warp_size * pack, "one row of blocks must fit");
 
 /// Waits for the kernel before this one, whose end this one's launch may overlap.
 __device__ inline void follow() {
