@@ -153,7 +153,7 @@ class Writer {
     for (std::size_t n = 0; n < call_.formula.nodes.size(); ++n) {
       const Formula::Node& node = call_.formula.nodes[n];
       std::vector<std::string> operands;
-      // NOLINTNEXTLINE(performance-inefficient-vector-operation)
+      operands.reserve(node.operands.size());
       for (const Formula::Operand& operand : node.operands) operands.push_back(operand_text(operand, node.compute));
       line("    const auto v{} = convert<{}>({}_of({}));", n, type_name(node.result), kernels::info(node.function).name,
            fmt::format("{}", fmt::join(operands, ", ")));

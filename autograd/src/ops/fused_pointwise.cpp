@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/launch.hpp"
+#include "ops/merged_dims.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -30,36 +31,30 @@ FusedPointwise::FusedPointwise(std::vector<Formula::Node> nodes, std::vector<Out
 
 std::vector<Result> FusedPointwise::infer(TensorSpan /*inputs*/) const {
   std::vector<Result> results;
+  results.reserve(outputs_.size());
   std::size_t target = read_count_;
-  for (const Output& output : outputs_)
-    results.push_back(output.fresh ? Result{*output.fresh} : Result::in_place(target++));  // NOLINT(*-vector-operation)
+  for (const Output& output : outputs_) {
+    results.push_back(output.fresh ? Result{*output.fresh} : Result::in_place(target++));
+  }
   return results;
 }
 
 void FusedPointwise::run(TensorSpan inputs, TensorSpan outputs) const {
-  Tensors tensors(inputs.begin(), inputs.begin() + read_count_);
-  tensors.insert(tensors.end(), outputs.begin(), outputs.end());
   std::vector<FormulaCall::Array> arrays;
-  for (const Tensor& tensor : tensors) arrays.push_back({data_of(tensor), tensor.dtype()});
-
-  // Walk the first output in memory order, and merge neighbouring dimensions that every operand walks evenly.
-  const Layout& lead = layout_of(outputs[0]);
-  const Shape order = lead.order();
-  Shape sizes;
-  // NOLINTNEXTLINE(modernize-loop-convert)
-  for (auto d = order.rbegin(); d != order.rend(); ++d) {
-    if (lead.shape[*d] == 1) continue;
-    bool merges = !sizes.empty();
-    for (std::size_t k = 0; merges && k < arrays.size(); ++k) {
-      merges = layout_of(tensors[k]).strides[*d] == arrays[k].strides.back() * sizes.back();
+  std::vector<const Layout*> layouts;
+  for (const TensorSpan tensors : {inputs.first(read_count_), outputs}) {
+    for (const Tensor& tensor : tensors) {
+      arrays.push_back({data_of(tensor), tensor.dtype()});
+      layouts.push_back(&layout_of(tensor));
     }
-    if (merges) {
-      sizes.back() *= lead.shape[*d];
-      continue;
-    }
-    sizes.push_back(lead.shape[*d]);
-    for (std::size_t k = 0; k < arrays.size(); ++k) arrays[k].strides.push_back(layout_of(tensors[k]).strides[*d]);
   }
+
+  const Layout& lead = layout_of(outputs[0]);
+  Shape sizes;
+  for_each_merged_dim(lead, layouts, [&](std::int64_t size, std::int64_t d) {
+    sizes.push_back(size);
+    for (std::size_t k = 0; k < arrays.size(); ++k) arrays[k].strides.push_back(layouts[k]->strides[d]);
+  });
   if (sizes.empty()) {
     sizes = {1};
     for (FormulaCall::Array& array : arrays) array.strides = {1};

@@ -5,6 +5,7 @@
 #include "core/launch.hpp"
 #include "core/modes.hpp"
 #include "kernels/pointwise.hpp"
+#include "ops/merged_dims.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -59,12 +60,6 @@ Layout result_layout(Shape shape, DType dtype, const Tensors& inputs) {
   return dense(std::move(shape), dtype, device);
 }
 
-/// The stride with which `input` is read along dimension `d` of a result of `rank` dimensions.
-std::int64_t broadcast_stride(const Layout& input, std::int64_t d, std::int64_t rank) {
-  const std::int64_t own = d - (rank - std::ssize(input.shape));
-  return own < 0 || input.shape[own] == 1 ? 0 : input.strides[own];
-}
-
 }  // namespace
 
 std::string_view Pointwise::name() const { return kernels::info(function).name; }
@@ -92,31 +87,15 @@ void Pointwise::run(TensorSpan inputs, TensorSpan outputs) const {
     }
   }
 
-  // Walk the output in memory order, and merge neighbouring dimensions that every operand walks evenly.
-  const std::int64_t rank = std::ssize(output.shape);
-  const Shape order = output.is_row_major() ? Shape{} : output.order();
-  for (std::int64_t place = rank - 1; place >= 0; --place) {
-    const std::int64_t d = order.empty() ? place : order[place];
-    if (output.shape[d] == 1) continue;
-    std::array<std::int64_t, 3> strides{};
-    const int last = call.rank - 1;
-    bool merges = last >= 0 && output.strides[d] == call.output.strides[last] * call.sizes[last];
-    for (int k = 0; k < arity; ++k) {
-      if (layouts[k] != nullptr) strides[k] = broadcast_stride(*layouts[k], d, rank);
-      merges = merges && strides[k] == call.inputs[k].strides[last] * call.sizes[last];
-    }
-    if (merges) {
-      call.sizes[last] *= output.shape[d];
-      continue;
-    }
+  for_each_merged_dim(output, std::span{layouts}.first(arity), [&](std::int64_t size, std::int64_t d) {
     require(call.rank < kernels::Pointwise::max_rank, name(),
             "shape {} has more than {} dimensions that cannot be merged in memory", output.shape,
             kernels::Pointwise::max_rank);
-    call.sizes[call.rank] = output.shape[d];
+    call.sizes[call.rank] = size;
     call.output.strides[call.rank] = output.strides[d];
-    for (int k = 0; k < arity; ++k) call.inputs[k].strides[call.rank] = strides[k];
+    for (int k = 0; k < arity; ++k) call.inputs[k].strides[call.rank] = broadcast_stride(layouts[k], output, d);
     ++call.rank;
-  }
+  });
   if (call.rank == 0) call.sizes[call.rank++] = 1;
   launch(output.device, call);
 }
