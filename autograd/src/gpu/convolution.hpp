@@ -7,6 +7,10 @@
 
 namespace autograd::detail::gpu {
 
+/// The runner of a fused call that cuDNN has no engine for. It leaves the call's `served` unset.
+template <class Call>
+void decline(const Call& /*call*/) {}
+
 /// cudnnxx's descriptors for a problem. `Rank` is 2 if it is planar, else 3.
 template <class T, int Rank>
 struct ConvolutionDescriptors {

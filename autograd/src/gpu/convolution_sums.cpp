@@ -11,7 +11,7 @@ Runner<ConvolutionSumsCall> plan_sums(Context& context, const ConvolutionCall::P
   const ConvolutionDescriptors<T, 2> described{problem};
   const auto graph = cx::fused::forward_statistics(described.convolution, described.input, described.filter);
   const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, context.policy());
-  if (!planned) return [](const ConvolutionSumsCall& call) { call.then(false); };
+  if (!planned) return decline<ConvolutionSumsCall>;
 
   return [&context, plan = *planned](const ConvolutionSumsCall& call) {
     const std::int64_t channels = call.problem.y.c;
@@ -22,7 +22,7 @@ Runner<ConvolutionSumsCall> plan_sums(Context& context, const ConvolutionCall::P
           .sum = span_of<float>(call.sums, channels),
           .square_sum = span_of<float>(call.sums + channels, channels)},
          context.workspace(plan.workspace_size()));
-    call.then(true);
+    *call.served = true;
   };
 }
 

@@ -9,8 +9,6 @@ namespace {
 
 using cx::fused::Residual;
 
-void run_unfused(const FusedConvolutionCall& call) { call.unfused(); }
-
 template <class T, Residual R>
 Runner<FusedConvolutionCall> plan_fused(Context& context, const FusedConvolutionCall::Problem& problem) {
   const ConvolutionDescriptors<T, 2> described{problem};
@@ -18,7 +16,7 @@ Runner<FusedConvolutionCall> plan_fused(Context& context, const FusedConvolution
       cx::fused::bias_activation<R>(described.convolution, described.input, described.filter,
                                     problem.relu ? cx::graph::Activation::relu() : cx::graph::Activation::identity());
   const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, context.policy());
-  if (!planned) return run_unfused;
+  if (!planned) return decline<FusedConvolutionCall>;
 
   return [&context, plan = *planned](const FusedConvolutionCall& call) {
     const auto x = span_of<T>(call.x, call.problem.x.count());
@@ -32,6 +30,7 @@ Runner<FusedConvolutionCall> plan_fused(Context& context, const FusedConvolution
     } else {
       plan(context.cudnn(), {.x = x, .w = w, .bias = bias, .y = y}, workspace);
     }
+    *call.served = true;
   };
 }
 
@@ -46,7 +45,7 @@ void run_library(Device device, const FusedConvolutionCall& call) {
                                      : plan_fused<T, Residual::none>(context, call.problem);
       }
     }
-    return run_unfused;
+    return decline<FusedConvolutionCall>;
   });
 }
 

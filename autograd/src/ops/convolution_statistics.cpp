@@ -18,23 +18,23 @@ void ConvolutionStatistics::run(TensorSpan inputs, TensorSpan outputs) const {
   const Tensor& w = inputs[1];
   const Tensor& y = outputs[0];
   auto* const sums = data_of<float>(outputs.back());
-  const auto finish = [&](bool summed) {
-    Tensors operands(inputs.begin() + 1, inputs.end());
-    operands[0] = make_tensor(y.impl()->storage, images);
-    kernels::ChannelStatistics call = statistics.call(operands, outputs.subspan(1));
-    if (summed) {
-      call.sums = sums;
-      call.parts = y.size(1) / images.shape[1];
-    } else {
-      convolution.run(inputs.first(2), outputs.first(1));
-    }
-    launch(x.device(), call);
-  };
   const ConvolutionCall::Problem problem{convolution.pass, x.dtype(),    images_of(x),
                                          images_of(w),     images_of(y), convolution.sliding};
+  bool served = false;
   if constexpr (gpu::is_built) {
-    gpu::run(x.device(), ConvolutionSumsCall{problem, data_of(x), data_of(w), data_of(y), sums, finish});
+    gpu::run(x.device(), ConvolutionSumsCall{problem, data_of(x), data_of(w), data_of(y), sums, &served});
   }
+
+  Tensors operands(inputs.begin() + 1, inputs.end());
+  operands[0] = make_tensor(y.impl()->storage, images);
+  kernels::ChannelStatistics call = statistics.call(operands, outputs.subspan(1));
+  if (served) {
+    call.sums = sums;
+    call.parts = y.size(1) / images.shape[1];
+  } else {
+    convolution.run(inputs.first(2), outputs.first(1));
+  }
+  launch(x.device(), call);
 }
 
 }  // namespace autograd::detail

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "ops/channel_norm.hpp"
 #include "ops/convolution.hpp"
 
@@ -27,9 +25,8 @@ struct ConvolutionSumsCall {
   const void* x = nullptr;
   const void* w = nullptr;
   void* y = nullptr;
-  float* sums = nullptr;  ///< (2, channels): of y, and of its square.
-  /// Called afterwards, with whether cuDNN had an engine. If not, nothing has been launched.
-  std::function<void(bool)> then{};
+  float* sums = nullptr;   ///< (2, channels): of y, and of its square.
+  bool* served = nullptr;  ///< Set if cuDNN has an engine for the whole. Otherwise nothing is launched.
 };
 
 }  // namespace autograd::detail

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "core/calls.hpp"
 #include "core/op.hpp"
 
@@ -36,7 +34,7 @@ struct FusedConvolutionCall {
   const void* bias = nullptr;
   const void* z = nullptr;
   void* y = nullptr;
-  std::function<void()> unfused{};  ///< Launches the parts in turn, where cuDNN has no engine for the whole.
+  bool* served = nullptr;  ///< Set if cuDNN has an engine for the whole. Otherwise nothing is launched.
 };
 
 }  // namespace autograd::detail
