@@ -1,20 +1,51 @@
 // The compile passes around convolutions: few input channels, and batch norm folded for inference.
+#include "compile/arguments.hpp"
 #include "compile/passes/passes.hpp"
+#include "compile/program.hpp"
+#include "compile/report.hpp"
 #include "rewrites.hpp"
 
 namespace {
 
-/// Widens convolutions of every type on every device, for as long as it lasts.
-struct WidenEverywhere {
-  WidenEverywhere() { ag::detail::passes::widen_on_any_device = true; }
-  WidenEverywhere(const WidenEverywhere&) = delete;
-  WidenEverywhere& operator=(const WidenEverywhere&) = delete;
-  ~WidenEverywhere() { ag::detail::passes::widen_on_any_device = false; }
+namespace detail = ag::detail;
+using Function = std::function<Tensors(const Tensor&)>;
+
+/// As `compile`, for images like `example`, but it widens convolutions of every type on every device.
+class Widened {
+ public:
+  Widened(const Function& function, const Tensor& example) : arguments_({&example, 1}) {
+    detail::Recorder recorder;
+    recorder.mark_argument(arguments_.stand_ins()[0]);
+    results_ = function(arguments_.stand_ins()[0]);
+    detail::Rewriter rewriter{recorder.finish().first};
+    detail::passes::fold_batch_norms(rewriter);
+    detail::passes::widen_few_channels_if(rewriter, [](const detail::Layout& /*images*/) { return true; });
+    detail::Trace trace = detail::rewrite(std::move(rewriter).finish());
+    arguments_.connect(trace);
+    program_.emplace(std::move(trace));
+  }
+
+  Tensors operator()(const Tensor& images) {
+    arguments_.pass_in({&images, 1});
+    program_->run();
+    return results_;
+  }
+
+  [[nodiscard]] std::string trace() const { return describe(*program_); }
+  [[nodiscard]] std::size_t step_count() const { return program_->trace().steps.size(); }
+
+ private:
+  detail::Arguments arguments_;
+  Tensors results_;
+  std::optional<detail::Program> program_;
 };
+
+enum class Widening : std::uint8_t { by_default, everywhere };
 
 /// Checks a convolution's value and gradients, compiled against eager, and gives the trace.
 std::string check_training(const Tensor& x, const Shape& filters, const ag::Conv2dOptions& options,
-                           std::optional<ag::DType> autocast, double tolerance) {
+                           std::optional<ag::DType> autocast, double tolerance,
+                           Widening widening = Widening::by_default) {
   const Tensor w = ag::randn(filters, {x.dtype(), x.device(), true});
   const auto function = [&](const Tensor& images) {
     const ag::AutocastGuard guard{x.device(), {.dtype = autocast, .enabled = autocast.has_value()}};
@@ -24,12 +55,14 @@ std::string check_training(const Tensor& x, const Shape& filters, const ag::Conv
     return Tensors{y.detach(), w.grad()};
   };
   const Tensors expected = function(x);
-  auto step = ag::compile(function);
-  step(x * 0);
-  const Tensors actual = step(x);
-  CHECK(error_between(actual[0], expected[0]) < tolerance);
-  CHECK(error_between(actual[1], expected[1]) < tolerance);
-  return step.trace();
+  const auto check = [&](auto step) {
+    step(x * 0);
+    const Tensors actual = step(x);
+    CHECK(error_between(actual[0], expected[0]) < tolerance);
+    CHECK(error_between(actual[1], expected[1]) < tolerance);
+    return step.trace();
+  };
+  return widening == Widening::everywhere ? check(Widened{function, x}) : check(ag::compile(function));
 }
 
 /// Each way in which a batch norm can end: with a ReLU, bare, and with a residual and a ReLU.
@@ -62,11 +95,11 @@ void scramble(nn::Module& module) {
 }  // namespace
 
 DEVICE_TEST_CASE("a convolution of few channels gives the same when it is widened", "[compile][convolution]") {
-  const WidenEverywhere widen;
   ag::manual_seed(1);
   const auto check = [&](const Shape& images, const Shape& filters, const ag::Conv2dOptions& options) {
     CAPTURE(images, filters);
-    const std::string trace = check_training(ag::randn(images, {ag::float64, device}), filters, options, {}, 1e-12);
+    const std::string trace =
+        check_training(ag::randn(images, {ag::float64, device}), filters, options, {}, 1e-12, Widening::everywhere);
     CHECK(steps_named(trace, "space_to_depth") == 2);
   };
   check({2, 3, 16, 13}, {4, 3, 7, 7}, {.stride = 2, .padding = 3});
@@ -92,26 +125,27 @@ TEST_CASE("on a GPU, few channels of a half type are widened by default", "[comp
 }
 
 TEST_CASE("other convolutions are not widened", "[compile][convolution]") {
-  const auto is_widened = [](const Shape& images, const Shape& filters, std::int64_t groups) {
-    return steps_named(check_training(ag::randn(images), filters, {.groups = groups}, {}, 1e-5), "space_to_depth") > 0;
+  const auto is_widened = [](const Shape& images, const Shape& filters, std::int64_t groups, Widening widening) {
+    return steps_named(check_training(ag::randn(images), filters, {.groups = groups}, {}, 1e-5, widening),
+                       "space_to_depth") > 0;
   };
-  CHECK_FALSE(is_widened({1, 3, 4, 4}, {2, 3, 3, 3}, 1));
-  const WidenEverywhere widen;
-  CHECK_FALSE(is_widened({1, 8, 4, 4}, {2, 8, 3, 3}, 1));
-  CHECK_FALSE(is_widened({1, 2, 4, 4}, {2, 1, 3, 3}, 2));
+  CHECK_FALSE(is_widened({1, 3, 4, 4}, {2, 3, 3, 3}, 1, Widening::by_default));
+  CHECK_FALSE(is_widened({1, 8, 4, 4}, {2, 8, 3, 3}, 1, Widening::everywhere));
+  CHECK_FALSE(is_widened({1, 2, 4, 4}, {2, 1, 3, 3}, 2, Widening::everywhere));
 }
 
 TEST_CASE("an image that changes between two convolutions is widened twice", "[compile][convolution]") {
-  const WidenEverywhere widen;
   const Tensor w = ag::randn({2, 3, 2, 2});
   const auto function = [&](const Tensor& images) {
     const Tensor x = images.contiguous(ag::MemoryFormat::channels_last);
     const Tensor before = conv2d(x, w, {.stride = 2});
     x.mul_(3);
-    return before + conv2d(x, w, {.stride = 2});
+    return Tensors{before + conv2d(x, w, {.stride = 2})};
   };
   const Tensor x = ag::randn({2, 3, 4, 4});
-  CHECK(error_between(ag::compile(function)(x), function(x)) < 1e-5);
+  Widened step{function, x};
+  CHECK(error_between(step(x)[0], function(x)[0]) < 1e-5);
+  CHECK(steps_named(step.trace(), "space_to_depth") == 4);
 }
 
 DEVICE_TEST_CASE("folded batch norms give the eager result, also after the weights change", "[compile][convolution]") {
@@ -140,25 +174,24 @@ DEVICE_TEST_CASE("folded batch norms give the eager result, also after the weigh
 }
 
 DEVICE_TEST_CASE("a folded convolution is widened, with its bias and its residual", "[compile][convolution]") {
-  const WidenEverywhere widen;
   nn::Sequential unit{nn::Conv2d{3, 3, 3, {.padding = 1}}, nn::BatchNorm2d{3}};
   unit.to(device);
   unit.eval();
   const ag::NoGradGuard no_grad;
   const auto function = [&](const Tensor& images) {
     const Tensor x = images.contiguous(ag::MemoryFormat::channels_last);
-    return relu(unit(x) + x);
+    return Tensors{relu(unit(x) + x)};
   };
-  auto step = ag::compile(function);
+  Widened step{function, ag::empty({2, 3, 5, 8}, {.device = device})};
   for (int call = 0; call < 2; ++call) {
     scramble(unit);
     const Tensor images = ag::randn({2, 3, 5, 8}, {.device = device});
-    CHECK(error_between(step(images), function(images)) < 1e-5);
+    CHECK(error_between(step(images)[0], function(images)[0]) < 1e-5);
   }
   CHECK(steps_named(step.trace(), "space_to_depth") == 2);
   CHECK(steps_named(step.trace(), "convolution_bias_relu") == 1);
   // The image's copy, its widening and the convolution: all work on the weights is hoisted.
-  CHECK(step.profile().steps.size() == 3);
+  CHECK(step.step_count() == 3);
 }
 
 DEVICE_TEST_CASE("a batch norm folds into convolutions of other ranks", "[compile][convolution]") {

@@ -19,11 +19,6 @@ using Pass = Convolution::Pass;
 
 constexpr int pack = kernels::SpaceToDepth::pack;
 
-bool has_few_channels(const Sliding& sliding, const Layout& x) {
-  return x.shape.size() == 4 && x.shape[1] < pack && sliding.groups == 1 && x.numel() > 0 &&
-         (widen_on_any_device || (x.device.is_cuda() && is_half(x.dtype)));
-}
-
 /// The wider convolution that gives the same `y` as one of `x` and `w`.
 struct Widened {
   Widened(const Sliding& before, const Layout& x, const Shape& w, const Shape& y) : sliding(before) {
@@ -84,7 +79,7 @@ Tensor regrouped(const Tensor& images, const Shape& shape) {
 /// Replaces steps, and lets a filter's gradient read the image that its forward pass widened.
 class Widener {
  public:
-  explicit Widener(Rewriter& trace) : trace_(trace) {}
+  Widener(Rewriter& trace, bool (*pays)(const Layout&)) : trace_(trace), pays_(pays) {}
 
   void widen(const Match<Convolution>& step) {
     if (step.op.pass == Pass::forward) {
@@ -110,6 +105,10 @@ class Widener {
     SpaceToDepth how;
     Value wide;
   };
+
+  [[nodiscard]] bool has_few_channels(const Sliding& sliding, const Layout& x) const {
+    return x.shape.size() == 4 && x.shape[1] < pack && sliding.groups == 1 && x.numel() > 0 && pays_(x);
+  }
 
   /// `convolve(widened, inputs)` is given the step's inputs with the first two widened.
   template <class Kind, class Convolve>
@@ -152,17 +151,22 @@ class Widener {
   }
 
   Rewriter& trace_;
+  bool (*pays_)(const Layout&);
   std::vector<Image> images_;
 };
 
 }  // namespace
 
-void widen_few_channels(Rewriter& trace) {
-  Widener widener{trace};
+void widen_few_channels_if(Rewriter& trace, bool (*pays)(const Layout& images)) {
+  Widener widener{trace, pays};
   for (const StepId id : trace.steps()) {
     if (const auto plain = trace.as<Convolution>(id)) widener.widen(*plain);
     if (const auto fused = trace.as<FusedConvolution>(id)) widener.widen(*fused);
   }
+}
+
+void widen_few_channels(Rewriter& trace) {
+  widen_few_channels_if(trace, [](const Layout& images) { return images.device.is_cuda() && is_half(images.dtype); });
 }
 
 }  // namespace autograd::detail::passes

@@ -22,10 +22,12 @@ void remove_dead_steps(Rewriter& trace);
 /// Makes one step of a convolution, its bias, a batch norm with running statistics, a residual and a ReLU.
 void fold_batch_norms(Rewriter& trace);
 
-/// Gives a convolution of fewer than eight input channels, and its filter's gradient, a form that tensor cores take.
+/// Gives a convolution of fewer than eight input channels, and its filter's gradient, a form that tensor cores take, if
+/// `pays` holds for its images.
+void widen_few_channels_if(Rewriter& trace, bool (*pays)(const Layout& images));
+
+/// Does that for half types on a GPU.
 void widen_few_channels(Rewriter& trace);
-/// That pays only for half types on a GPU. Tests set this to check its arithmetic everywhere.
-inline bool widen_on_any_device = false;
 
 /// Gives a layer or RMS norm the addition before it and the conversion after it.
 void fuse_row_norms(Rewriter& trace);
