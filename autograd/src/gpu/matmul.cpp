@@ -1,4 +1,6 @@
 // cuBLAS is column-major, and a row-major matrix is its own transpose to it. So c = a b is asked for as c' = b' a'.
+#include "gpu/matmul.hpp"
+
 #include <bit>
 
 #include "core/check.hpp"
@@ -79,6 +81,8 @@ Preference describe_limits(const MatmulCall::Problem& problem) {
   // Split sums are not rounded to a half type on the way.
   set(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       problem.widens ? CUBLASLT_REDUCTION_SCHEME_MASK : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  // The result and the workspace are whole allocations or parts of an arena, and so have the 256 bytes that are
+  // assumed.
   for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES}) {
     set(cublasLtMatmulPreferenceSetAttribute, preference, operand, problem.alignment);
   }
@@ -109,6 +113,7 @@ class Product {
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
     check_cublas(status, "choosing a kernel");
     found.resize(count);
+    std::erase_if(found, [](const auto& result) { return result.state != CUBLAS_STATUS_SUCCESS; });
     return found;
   }
 
@@ -151,23 +156,17 @@ class Product {
 };
 
 /// A product writes all of its results and reads none, so its candidates can be timed on the operands of `call`.
-Runner<MatmulCall> plan(Context& context, const MatmulCall& call) {
+Runner<MatmulCall> plan(Context& context, Device device, const MatmulCall& call) {
   const MatmulCall::Problem& p = call.problem;
   const bool timed = backends::cudnn.benchmark && !backends::cudnn.deterministic;
   std::vector<Runner<MatmulCall>> candidates;
-  const auto offer = [&](bool activates) {
-    const auto product = std::make_shared<const Product>(context, p, activates);
-    for (const cublasLtMatmulHeuristicResult_t& choice : product->algorithms(timed ? timed_algorithms : 1)) {
-      candidates.emplace_back([product, choice](const MatmulCall& operands) {
-        operands.problem.dtype == float64 ? product->run<double>(operands, choice)
-                                          : product->run<float>(operands, choice);
-      });
-    }
+  const auto offer = [&](bool in_epilogue) {
+    const auto more = matmul_candidates(device, p, in_epilogue, timed ? timed_algorithms : 1);
+    candidates.insert(candidates.end(), more.begin(), more.end());
   };
 
-  // The epilogues take rows of whole vectors. That for the gradient is used only where it is seen to be faster.
-  const bool has_epilogue = p.activation != Activation::none && p.n % 8 == 0;
-  if (has_epilogue && (timed || p.activation == Activation::gelu)) offer(true);
+  // The epilogue for the gradient is used only where it is seen to be faster.
+  if (timed || p.activation == Activation::gelu) offer(true);
   if (timed || candidates.empty()) offer(false);
   require<Error>(!candidates.empty(), "matmul", "cuBLASLt has no {} kernel for {} products of ({}, {}) by ({}, {})",
                  p.dtype, p.batch, p.m, p.k, p.k, p.n);
@@ -176,11 +175,28 @@ Runner<MatmulCall> plan(Context& context, const MatmulCall& call) {
 
 }  // namespace
 
+std::vector<Runner<MatmulCall>> matmul_candidates(Device device, const MatmulCall::Problem& problem, bool in_epilogue,
+                                                  int most) {
+  // The epilogues take rows of whole vectors.
+  if (in_epilogue && (problem.activation == Activation::none || problem.n % 8 != 0)) return {};
+  std::vector<Runner<MatmulCall>> candidates;
+  Context& context = Context::of(device);
+  context.use([&] {
+    const auto product = std::make_shared<const Product>(context, problem, in_epilogue);
+    for (const cublasLtMatmulHeuristicResult_t& choice : product->algorithms(most)) {
+      candidates.emplace_back([product, choice](const MatmulCall& call) {
+        call.problem.dtype == float64 ? product->run<double>(call, choice) : product->run<float>(call, choice);
+      });
+    }
+  });
+  return candidates;
+}
+
 template <>
 void run_library(Device device, const MatmulCall& call) {
   require(call.problem.batch <= INT32_MAX, "matmul", "expected fewer than 2^31 matrices, got {}", call.problem.batch);
   Context& context = Context::of(device);
-  context.use([&] { context.run_planned(call, [&] { return plan(context, call); }); });
+  context.use([&] { context.run_planned(call, [&] { return plan(context, device, call); }); });
 }
 
 }  // namespace autograd::detail::gpu

@@ -1,5 +1,6 @@
 #include "ops/matmul.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "autograd/functional/linear.hpp"
@@ -34,8 +35,13 @@ Layout product_layout(TensorSpan inputs, DType dtype) {
   return dense(std::move(shape), dtype, inputs[0].device());
 }
 
+/// A power of two, up to 16, that the address of each matrix of `x` is a multiple of.
+std::uint32_t alignment_of(const Tensor& x) {
+  const auto step = static_cast<std::uintptr_t>(as_matrix(layout_of(x))->batch_stride * element_size(x.dtype()));
+  return 1U << std::countr_zero(std::bit_cast<std::uintptr_t>(data_of(x)) | step | 16U);
+}
+
 MatmulCall product_call(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& c) {
-  const auto address_bits = std::bit_cast<std::uintptr_t>(data_of(a)) | std::bit_cast<std::uintptr_t>(data_of(b));
   const MatmulCall::Problem problem{.dtype = a.dtype(),
                                     .batch = a.dim() == 3 ? a.size(0) : 1,
                                     .m = a.size(-2),
@@ -43,7 +49,7 @@ MatmulCall product_call(const Tensor& a, const Tensor& b, const Tensor& bias, co
                                     .k = a.size(-1),
                                     .a = *as_matrix(layout_of(a)),
                                     .b = *as_matrix(layout_of(b)),
-                                    .alignment = 1U << std::countr_zero(address_bits | 16U),
+                                    .alignment = std::min(alignment_of(a), alignment_of(b)),
                                     .widens = c.dtype() != a.dtype(),
                                     .has_bias = bias.defined()};
   return {problem, data_of(a), data_of(b), data_of(c), data_or_null(bias)};
