@@ -1,11 +1,15 @@
 // Attention a head at a time, so that only one head's scores exist on each thread.
+#include <omp.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "core/attention_call.hpp"
 #include "core/layout.hpp"
+#include "core/tensor_impl.hpp"
 #include "cpu/blas.hpp"
 #include "cpu/cpu.hpp"
 #include "cpu/strided.hpp"
@@ -46,12 +50,11 @@ class Head {
 
 /// The (queries, keys) weights of one head. They are cheap to normalise again, so the backward pass does.
 template <class T>
-std::vector<T> weights_of(const AttentionCall& call, const Head<T>& q, const Head<T>& k, std::int64_t batch,
-                          std::int64_t head) {
+void fill_weights(std::span<T> weights, const AttentionCall& call, const Head<T>& q, const Head<T>& k,
+                  std::int64_t batch, std::int64_t head) {
   const AttentionCall::Problem& p = call.problem;
   const std::int64_t queries = p.q.sizes[2];
   const std::int64_t keys = p.k.sizes[2];
-  std::vector<T> weights(queries * keys);
   gemm(queries, keys, p.q.sizes[3], q.matrix(), k.matrix(true), weights.data(), keys);
   for (T& score : weights) score *= static_cast<T>(p.scale);
   if (p.has_bias) {
@@ -75,15 +78,13 @@ std::vector<T> weights_of(const AttentionCall& call, const Head<T>& q, const Hea
           sum == 0 ? top : top + static_cast<T>(std::log(sum));
     }
   }
-  return weights;
 }
 
 /// The gradient of the unscaled scores.
 template <class T>
-std::vector<T> score_gradients(const AttentionCall::Problem& p, const std::vector<T>& weights, const Head<T>& dy,
-                               const Head<T>& v) {
+void fill_score_gradients(std::span<T> grads, const AttentionCall::Problem& p, std::span<T> weights, const Head<T>& dy,
+                          const Head<T>& v) {
   const std::int64_t keys = p.k.sizes[2];
-  std::vector<T> grads(weights.size());
   gemm(p.q.sizes[2], keys, p.v.sizes[3], dy.matrix(), v.matrix(true), grads.data(), keys);
   for (std::int64_t first = 0; first < std::ssize(grads); first += keys) {
     T mean = 0;
@@ -92,12 +93,12 @@ std::vector<T> score_gradients(const AttentionCall::Problem& p, const std::vecto
       grads[j] = weights[j] * (grads[j] - mean) * static_cast<T>(p.scale);
     }
   }
-  return grads;
 }
 
-/// All the query heads that share one head of keys and values.
+/// All the query heads that share one head of keys and values. `scores` has room for the weights, and in the backward
+/// pass for their gradient too.
 template <class T>
-void attend(const AttentionCall& call, std::int64_t batch, std::int64_t shared) {
+void attend(const AttentionCall& call, std::int64_t batch, std::int64_t shared, void* scores) {
   const AttentionCall::Problem& p = call.problem;
   const std::int64_t queries = p.q.sizes[2];
   const std::int64_t keys = p.k.sizes[2];
@@ -106,10 +107,11 @@ void attend(const AttentionCall& call, std::int64_t batch, std::int64_t shared) 
   const Head<T> v = Head<T>{p, p.v, batch, shared}.read(call.v);
   Head<T> dk{p, p.k, batch, shared};
   Head<T> dv{p, p.v, batch, shared};
+  const std::span<T> weights(static_cast<T*>(scores), queries * keys);
 
   for (std::int64_t head = shared * group; head < (shared + 1) * group; ++head) {
     const Head<T> q = Head<T>{p, p.q, batch, head}.read(call.q);
-    const std::vector<T> weights = weights_of(call, q, k, batch, head);
+    fill_weights(weights, call, q, k, batch, head);
     if (p.pass != AttentionPass::backward) {
       Head<T> y{p, p.y, batch, head};
       y.add_product({weights.data(), keys}, v.matrix(), keys);
@@ -117,7 +119,8 @@ void attend(const AttentionCall& call, std::int64_t batch, std::int64_t shared) 
       continue;
     }
     const Head<T> dy = Head<T>{p, p.y, batch, head}.read(call.dy);
-    const std::vector<T> dscores = score_gradients(p, weights, dy, v);
+    const std::span<T> dscores(weights.data() + weights.size(), weights.size());
+    fill_score_gradients(dscores, p, weights, dy, v);
     dv.add_product({weights.data(), keys, true}, dy.matrix(), queries);
     dk.add_product({dscores.data(), keys, true}, q.matrix(), queries);
     Head<T> dq{p, p.q, batch, head};
@@ -141,10 +144,19 @@ void run(const AttentionCall& call) {
   require_blas_sizes("scaled_dot_product_attention", {p.q.sizes[2], p.k.sizes[2], p.q.sizes[3], p.v.sizes[3]});
   const std::int64_t heads = p.k.sizes[1];
   const std::int64_t tasks = p.k.sizes[0] * heads;
+  const std::int64_t queries = p.q.sizes[2];
+  const std::int64_t keys = p.k.sizes[2];
+  const std::int64_t threads =
+      tasks * queries * keys > parallel_grain ? std::min<std::int64_t>(tasks, omp_get_max_threads()) : 1;
+  // The scores can be far larger than the operands, and an exception inside the threads would end the process.
+  const std::int64_t arrays = p.pass == AttentionPass::backward ? 2 : 1;
+  const Tensor scores = allocate(dense({threads, arrays, queries, keys}, compute_type(p.dtype), Device::cpu()));
+  const std::int64_t bytes_each = storage_of(scores).bytes() / threads;
   const SerialBlas serial;
-#pragma omp parallel for schedule(static) if (tasks * p.q.sizes[2] * p.k.sizes[2] > parallel_grain)
+#pragma omp parallel for schedule(static) num_threads(threads)
   for (std::int64_t task = 0; task < tasks; ++task) {
-    (p.dtype == float64 ? attend<double> : attend<float>)(call, task / heads, task % heads);
+    void* const own = data_of<char>(scores) + (omp_get_thread_num() * bytes_each);
+    (p.dtype == float64 ? attend<double> : attend<float>)(call, task / heads, task % heads, own);
   }
 }
 
