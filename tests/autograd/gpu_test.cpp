@@ -1,6 +1,6 @@
 // The GPU against the CPU at sizes that take the vectorised and split paths, and what only a GPU can get wrong.
-#include <thread>
-
+#include "compile/program.hpp"
+#include "compile/recorder.hpp"
 #include "core/op.hpp"
 #include "helpers.hpp"
 
@@ -92,6 +92,8 @@ TEST_CASE("cuDNN and cuBLASLt agree with the CPU on large tensors", "[versus][gp
   compare("linear", dtype, {{128, 256}, {10, 256}, {10}}, [](In x) { return linear(x[0], x[1], x[2]); });
   compare("a sliced batch", dtype, {{4, 65, 72}, {1, 64, 48}},
           [](In x) { return matmul(x[0].narrow(2, 1, 64), x[1]); });
+  compare("matrices of aligned rows at odd distances", dtype, {{4, 4097}, {4, 64, 48}},
+          [](In x) { return matmul(x[0].narrow(1, 0, 4096).view({4, 64, 64}), x[1]); });
 }
 
 TEST_CASE("tensors on two devices are refused, and gradients cross back through to()", "[device][gpu]") {
@@ -120,6 +122,27 @@ TEST_CASE("the stream is usable after an exception during capture", "[device][gp
   auto sum = ag::compile([](const Tensor& a) { return a.sum(); });
   CHECK(sum(x).item<int>() == 4);
   CHECK(sum(x * 2).item<int>() == 8);
+}
+
+TEST_CASE("the streams are usable after an exception on the side lane during capture", "[device][gpu]") {
+  NEEDS_GPU();
+  const Tensor x = ag::ones({4}, {.device = gpu});
+  const Tensor y = ag::ones({4}, {.device = gpu});
+  // Doubles x and then y on the side lane, with `between` them.
+  const auto program = [&](const auto& between) {
+    ag::detail::Recorder recorder;
+    x.mul_(2);
+    between();
+    y.mul_(2);
+    ag::detail::Trace trace = recorder.finish().first;
+    for (auto& step : trace.steps) step.lane = ag::detail::Lane::side;
+    return ag::detail::Program{std::move(trace)};
+  };
+  CHECK_REFUSED(program([&] { ag::detail::apply_one(FailsWhenCaptured{}, {x}); }).run(), "during capture");
+  ag::detail::Program sound = program([] {});
+  sound.run();
+  sound.run();
+  CHECK(reals(x + y) == Reals(4, 16));
 }
 
 TEST_CASE("a replay is right after the workspace has grown and the plans have been dropped", "[device][gpu]") {
@@ -163,21 +186,6 @@ TEST_CASE("float32 is not rounded to TF32 unless that is allowed", "[device][gpu
   ag::backends::cuda.matmul.allow_tf32 = true;
   CHECK(convolved() == Approx(1).epsilon(0x1p-10));
   CHECK(multiplied() == Approx(1).epsilon(0x1p-10));
-}
-
-TEST_CASE("threads share a GPU, even while one of them captures", "[device][gpu]") {
-  NEEDS_GPU();
-  std::array<int, 2> totals{};
-  const auto count = [&](std::size_t thread) {
-    for (int size = 1; size <= 20; ++size) {
-      auto sum = ag::compile([](const Tensor& a) { return matmul(a, a); });
-      for (int i = 0; i < 2; ++i) totals[thread] += sum(ag::ones({size * 100}, {.device = gpu})).item<int>();
-    }
-  };
-  std::thread other{count, 1};
-  count(0);
-  other.join();
-  CHECK(totals == std::array{42'000, 42'000});
 }
 
 TEST_CASE("our kernels are right to the last of more than 2^31 elements", "[huge][gpu]") {

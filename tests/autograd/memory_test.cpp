@@ -29,9 +29,28 @@ TEST_CASE("the block cache reuses blocks, and frees them before it gives up", "[
   CHECK(live.empty());
 }
 
+TEST_CASE("a block cache that has stopped keeping frees what it had, and each block that comes back", "[memory]") {
+  int live = 0;
+  const auto allocate = [&](std::int64_t bytes) { return ++live, std::malloc(bytes); };
+  const auto release = [&](void* block) { --live, std::free(block); };
+  ag::detail::BlockCache cache{{ag::Device::cpu(), allocate, release, 1 << 20}};
+  void* const held = cache.take(1000);
+  cache.give_back(cache.take(1000), 1000);
+  CHECK(live == 2);
+  cache.stop_keeping();
+  CHECK(live == 1);
+  cache.give_back(held, 1000);
+  CHECK(live == 0);
+}
+
 DEVICE_TEST_CASE("an impossible allocation throws with its size, and work goes on", "[memory][api_errors]") {
   CHECK_THROWS_AS(ag::empty({1LL << 58}, {.device = device}), ag::OutOfMemory);
   CHECK(ag::ones({3}, {.device = device}).sum().item<int>() == 3);
+}
+
+TEST_CASE("attention whose scores cannot fit throws", "[memory]") {
+  const Tensor x = ag::zeros({1, 1, 1 << 23, 1});
+  CHECK_THROWS_AS(scaled_dot_product_attention(x, x, x), ag::OutOfMemory);
 }
 
 TEST_CASE("the plan map drops the least recently used plan, which its holders keep", "[memory]") {

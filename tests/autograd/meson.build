@@ -6,6 +6,7 @@ topics = [
   'creation',
   'datasets',
   'ema',
+  'epilogue',
   'function',
   'functional',
   'gpu',
@@ -37,6 +38,7 @@ topics = [
   'sequence_kernels',
   'sequence_layers',
   'tensor',
+  'threads',
   'transformer_passes',
 ]
 sources = files(

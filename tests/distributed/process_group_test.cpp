@@ -54,6 +54,7 @@ DEVICE_TEST_CASE("collectives are replayed, even those whose result one rank dro
     const Tensor x = ag::full({70'000}, i, {ag::float32, group.device()});
     CHECK(equal(step(x), x * (3 * group.size())));
   }
+  CHECK_FALSE(step.profile().steps.empty());
 }
 
 TEST_CASE("collectives refuse bad arguments", "[group]") {

@@ -7,6 +7,7 @@
 #include "compile/schedule.hpp"
 #include "core/block_cache.hpp"
 #include "ops/collective.hpp"
+#include "ops/random.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -79,6 +80,12 @@ Program::Program(Trace trace) : trace_(std::move(trace)) {
                       std::move(order.waits[s])});
     add_storages(written_, trace_, step.outputs);
   }
+  draws_ = std::ranges::any_of(written_, [](const Storage* storage) { return is_generator(*storage); });
+  is_capturable_ = trace_.device.is_cuda() && std::ranges::none_of(trace_.steps, waits_for_host);
+}
+
+std::unique_lock<std::mutex> Program::take_turn() const {
+  return draws_ ? lock_generators() : std::unique_lock<std::mutex>{};
 }
 
 std::uint64_t Program::Preparation::changes() const {
@@ -99,13 +106,13 @@ void Program::prepare() {
 }
 
 void Program::run() {
+  const auto turn = take_turn();
   prepare();
   if (graph_ != nullptr) return graph_->launch();
   if constexpr (gpu::is_built) {
     if (trace_.device.is_cuda()) {
       gpu::run_in_turn(trace_.device, tasks_);
-      if (std::ranges::any_of(trace_.steps, waits_for_host)) return;
-      graph_ = gpu::capture(trace_.device, [this] { gpu::run_overlapped(trace_.device, tasks_); });
+      if (is_capturable_) graph_ = gpu::capture(trace_.device, [this] { gpu::run_overlapped(trace_.device, tasks_); });
       return;
     }
   }
@@ -113,14 +120,17 @@ void Program::run() {
 }
 
 std::vector<double> Program::run_timed() {
+  const auto turn = take_turn();
   prepare();
   if constexpr (gpu::is_built) {
-    if (trace_.device.is_cuda()) return gpu::run_timed(trace_.device, tasks_);
+    if (is_capturable_) return gpu::run_timed(trace_.device, tasks_);
   }
   std::vector<double> times;
+  cuda::synchronize(trace_.device);
   for (const gpu::Task& task : tasks_) {
     const auto start = std::chrono::steady_clock::now();
     task.launch();
+    cuda::synchronize(trace_.device);
     times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
   }
   return times;

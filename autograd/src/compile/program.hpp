@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -36,6 +37,8 @@ class Program {
     [[nodiscard]] std::uint64_t changes() const;
   };
 
+  /// Locks the generators if the steps draw from one.
+  [[nodiscard]] std::unique_lock<std::mutex> take_turn() const;
   void prepare();
 
   Trace trace_;
@@ -43,6 +46,8 @@ class Program {
   std::vector<Preparation> prologue_;
   std::vector<gpu::Task> tasks_;
   std::vector<Storage*> written_;
+  bool draws_ = false;
+  bool is_capturable_ = false;
   std::unique_ptr<gpu::Graph> graph_;
 };
 

@@ -86,6 +86,14 @@ void BlockCache::release() {
   for (const auto& [size, blocks] : kept) std::ranges::for_each(blocks, source_.free);
 }
 
+void BlockCache::stop_keeping() {
+  {
+    const std::scoped_lock lock{mutex_};
+    source_.cache_limit = 0;
+  }
+  release();
+}
+
 std::int64_t BlockCache::bytes_in_use() {
   const std::scoped_lock lock{mutex_};
   return bytes_in_use_;

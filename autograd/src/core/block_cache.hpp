@@ -31,6 +31,8 @@ class BlockCache {
   void give_back(void* block, std::int64_t bytes) noexcept;
   /// Frees every kept block.
   void release();
+  /// Does so, and from now on frees each block that is given back.
+  void stop_keeping();
 
   [[nodiscard]] std::int64_t bytes_in_use();
   [[nodiscard]] std::int64_t bytes_kept();

@@ -3,10 +3,20 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "core/check.hpp"
 
 namespace autograd::detail::cpu {
+namespace {
+
+struct {
+  std::mutex mutex;
+  int users = 0;
+  int threads_before = 1;
+} serial_blas;
+
+}  // namespace
 
 template <class T>
 void gemm(std::int64_t m, std::int64_t n, std::int64_t k, Matrix<T> a, Matrix<T> b, T* c, std::int64_t c_leading,
@@ -30,12 +40,15 @@ void require_blas_sizes(std::string_view op, std::initializer_list<std::int64_t>
 }
 
 SerialBlas::SerialBlas() {
-  if (openblas_get_parallel() == OPENBLAS_THREAD) threads_ = openblas_get_num_threads();
-  if (threads_ > 1) openblas_set_num_threads(1);
+  const std::scoped_lock lock{serial_blas.mutex};
+  if (serial_blas.users++ > 0) return;
+  serial_blas.threads_before = openblas_get_parallel() == OPENBLAS_THREAD ? openblas_get_num_threads() : 1;
+  if (serial_blas.threads_before > 1) openblas_set_num_threads(1);
 }
 
 SerialBlas::~SerialBlas() {
-  if (threads_ > 1) openblas_set_num_threads(threads_);
+  const std::scoped_lock lock{serial_blas.mutex};
+  if (--serial_blas.users == 0 && serial_blas.threads_before > 1) openblas_set_num_threads(serial_blas.threads_before);
 }
 
 }  // namespace autograd::detail::cpu

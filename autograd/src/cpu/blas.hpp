@@ -22,16 +22,14 @@ void gemm(std::int64_t m, std::int64_t n, std::int64_t k, Matrix<T> a, Matrix<T>
 /// Throws if a size or a leading dimension is beyond the 32 bits that OpenBLAS takes.
 void require_blas_sizes(std::string_view op, std::initializer_list<std::int64_t> sizes);
 
-/// Keeps OpenBLAS from starting threads of its own inside ours. Only its pthreads build needs telling.
+/// Keeps OpenBLAS from starting threads of its own inside ours. Only its pthreads build needs telling. The setting
+/// is the whole process's, so the last of these to end restores it.
 class SerialBlas {
  public:
   SerialBlas();
   SerialBlas(const SerialBlas&) = delete;
   SerialBlas& operator=(const SerialBlas&) = delete;
   ~SerialBlas();
-
- private:
-  int threads_ = 1;
 };
 
 }  // namespace autograd::detail::cpu

@@ -1,6 +1,10 @@
 #include "gpu/context.hpp"
 
+#include <unistd.h>
+
+#include <chrono>
 #include <limits>
+#include <thread>
 
 #include "core/faults.hpp"
 
@@ -9,12 +13,36 @@ namespace {
 
 struct Registry {
   std::mutex mutex;
-  std::vector<std::unique_ptr<Context>> contexts = std::vector<std::unique_ptr<Context>>(cuda::device_count());
+  std::vector<std::unique_ptr<Context>> contexts;
 };
 
 Registry& registry() {
   static auto* const instance = new Registry;
   return *instance;
+}
+
+/// The main thread's own objects are destroyed first at exit: before CUDA shuts down, and before the libraries that
+/// cuDNN loads on demand, which a static object or `atexit` could not count on.
+struct ReleaseAtExit {
+  ~ReleaseAtExit() {
+    if (gettid() != getpid()) return;
+    for (Context* const context : Context::all()) context->release();
+  }
+};
+
+[[maybe_unused]] const ReleaseAtExit* const release_at_exit = [] {
+  thread_local const ReleaseAtExit own;
+  return &own;
+}();
+
+/// Whether the stream's work succeeds soon. An exchange with a rank that has died never ends.
+bool comes_to_rest(cudaStream_t stream) {
+  const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds{2};
+  cudaError_t status = cudaStreamQuery(stream);
+  for (; status == cudaErrorNotReady && std::chrono::steady_clock::now() < limit; status = cudaStreamQuery(stream)) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+  return status == cudaSuccess;
 }
 
 template <class Body>
@@ -33,7 +61,7 @@ auto translating(Device device, const Body& body) {
   }
 }
 
-BlockCache::Source memory_of(Device device) {
+BlockCache::Source memory_of(Device device, std::recursive_mutex& mutex) {
   const auto allocate = [device](std::int64_t bytes) {
     return translating(device, [&] {
       void* block = nullptr;
@@ -43,34 +71,40 @@ BlockCache::Source memory_of(Device device) {
       return block;
     });
   };
-  return {device, allocate, [](void* block) { cudaFree(block); }, std::numeric_limits<std::int64_t>::max()};
+  // cudaFree waits for the whole device, so it must not meet another thread's capture.
+  const auto free = [&mutex](void* block) {
+    const std::scoped_lock lock{mutex};
+    cudaFree(block);
+  };
+  return {device, allocate, free, std::numeric_limits<std::int64_t>::max()};
 }
 
-kernels::IndexFault* make_fault_record() {
-  void* fault = nullptr;
-  cx::check(cudaMalloc(&fault, sizeof(kernels::IndexFault)), "allocating the fault record");
-  return static_cast<kernels::IndexFault*>(fault);
+std::shared_ptr<void> allocate_uncached(std::size_t bytes) {
+  void* memory = nullptr;
+  cx::check(cudaMalloc(&memory, bytes), "allocating scratch memory");
+  return Owned<void*, cudaFree>{memory};
 }
 
 }  // namespace
 
-Context::Lane::Lane(Device device, kernels::IndexFault* fault)
-    : stream(cx::Device{device.index()}), queue{stream.native(), fault} {
-  cx::check(cudaMalloc(&queue.scratch, kernels::Queue::scratch_bytes), "allocating scratch memory");
+void Context::Lane::release() noexcept {
+  cudnn.reset();
+  workspace.reset();
+  scratch.reset();
 }
 
-Context::Context(Device device) : device_(device), blocks_(memory_of(device)), main_(device, make_fault_record()) {
-  cx::check(cudaMemsetAsync(queue().fault, 0, sizeof(kernels::IndexFault), stream()), "clearing the fault record");
-}
+// The queue's memory is taken now, before tensors can fill the GPU.
+Context::Context(Device device) : device_(device), blocks_(memory_of(device, mutex_)), main_(device) { queue(); }
 
 void Context::select_lane(std::size_t lane) {
-  lane_ = lane == 0 ? &main_ : &other_lanes_.try_emplace(lane, device_, main_.queue.fault).first->second;
+  lane_ = lane == 0 ? &main_ : &other_lanes_.try_emplace(lane, device_).first->second;
 }
 
 Context& Context::of(Device device) {
   require(device.is_cuda(), "cuda", "expected a GPU, got {}", device);
   Registry& known = registry();
   const std::scoped_lock lock{known.mutex};
+  known.contexts.resize(cuda::device_count());
   if (known.contexts.empty()) fail<Error>(to_string(device), "no GPU can be used: {}", cuda::why_unavailable());
   require(device.index() < std::ssize(known.contexts), "cuda", "there is no {}: the last GPU is cuda:{}", device,
           known.contexts.size() - 1);
@@ -94,14 +128,41 @@ void Context::use(const std::function<void()>& body) {
   translating(device_, body);
 }
 
+void Context::release() noexcept {
+  const std::unique_lock lock{mutex_, std::try_to_lock};
+  if (!lock || !comes_to_rest(main_stream())) return;
+  plans_.clear();
+  timings_.reset();
+  cublas_.reset();
+  main_.release();
+  for (auto& [number, lane] : other_lanes_) lane.release();
+  fault_.reset();
+  blocks_.stop_keeping();
+}
+
+kernels::Queue Context::queue() {
+  if (fault_ == nullptr) {
+    std::shared_ptr<void> fault = allocate_uncached(sizeof(kernels::IndexFault));
+    cx::check(cudaMemsetAsync(fault.get(), 0, sizeof(kernels::IndexFault), stream()), "clearing the fault record");
+    fault_ = std::move(fault);
+  }
+  if (lane_->scratch == nullptr) lane_->scratch = allocate_uncached(kernels::Queue::scratch_bytes);
+  if (retained_ != nullptr) retained_->insert(retained_->end(), {fault_, lane_->scratch});
+  return {stream(), static_cast<kernels::IndexFault*>(fault_.get()), lane_->scratch.get()};
+}
+
 cx::HandleView Context::cudnn() {
   if (!lane_->cudnn) lane_->cudnn.emplace(lane_->stream);
   return lane_->cudnn->view();
 }
 
 cublasLtHandle_t Context::cublas() {
-  if (cublas_ == nullptr) check_cublas(cublasLtCreate(&cublas_), "starting cuBLASLt");
-  return cublas_;
+  if (cublas_ == nullptr) {
+    cublasLtHandle_t created = nullptr;
+    check_cublas(cublasLtCreate(&created), "starting cuBLASLt");
+    cublas_.reset(created);
+  }
+  return cublas_.get();
 }
 
 cx::Policy Context::policy() {
@@ -162,6 +223,12 @@ void check_cublas(cublasStatus_t status, std::string_view action) {
 }
 
 BlockCache& block_cache(Device device) { return Context::of(device).blocks(); }
+
+void make_current(Device device) {
+  if (device.index() >= cuda::device_count()) return;
+  const cudaError_t status = cudaSetDevice(device.index());
+  require<Error>(status == cudaSuccess, to_string(device), "it cannot be used: {}", cudaGetErrorString(status));
+}
 
 void with_queue(Device device, const std::function<void(const kernels::Queue&)>& body) {
   Context& context = Context::of(device);

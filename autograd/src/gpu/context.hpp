@@ -40,7 +40,7 @@ using Runner = std::function<void(const Call&)>;
 
 /// All that the engine holds for one GPU. It has one stream, which threads take turns to use, and more lanes for the
 /// inside of a compiled step. It is made on first use and never destroyed, since static tensors and CUDA's own shutdown
-/// come in no fixed order at exit.
+/// come in no fixed order at exit. What it holds on the GPU is released before either.
 class Context {
  public:
   explicit Context(Device device);
@@ -53,16 +53,24 @@ class Context {
   /// Calls `body` with the device current and the context locked, and turns what it throws into autograd's errors.
   void use(const std::function<void()>& body);
 
+  /// For destructors, which cannot `use` the context since that may throw. While the lock is held no other thread is
+  /// capturing, which a wait for the stream or the device would spoil.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock{mutex_}; }
+
+  /// Frees the plans, handles, scratch memory and cached blocks, and caches no block from then on. Later work makes
+  /// what it needs again. It does nothing if another thread has the context, or the GPU has failed or stays busy.
+  void release() noexcept;
+
   [[nodiscard]] BlockCache& blocks() { return blocks_; }
-  [[nodiscard]] cudaStream_t main_stream() const { return main_.queue.stream; }
+  [[nodiscard]] cudaStream_t main_stream() const { return main_.stream.native(); }
 
   /// @name For use inside `use`
   /// @{
   /// Makes the stream, scratch memory, cuDNN handle and workspace those of another lane. 0 is the main one.
   void select_lane(std::size_t lane);
 
-  [[nodiscard]] const kernels::Queue& queue() const { return lane_->queue; }
-  [[nodiscard]] cudaStream_t stream() const { return lane_->queue.stream; }
+  kernels::Queue queue();
+  [[nodiscard]] cudaStream_t stream() const { return lane_->stream.native(); }
   cx::HandleView cudnn();
   cublasLtHandle_t cublas();
 
@@ -87,7 +95,7 @@ class Context {
   /// Waits for the stream, and throws the first fault that a kernel has reported since the last time.
   void synchronize();
 
-  /// While it is set, the plans and workspaces in use are added to `list`.
+  /// While it is set, the plans and the memory in use are added to `list`.
   void retain_into(std::vector<std::shared_ptr<const void>>* list) { retained_ = list; }
   /// @}
 
@@ -97,10 +105,11 @@ class Context {
 
   /// A stream, and what two streams cannot share.
   struct Lane {
-    Lane(Device device, kernels::IndexFault* fault);
+    explicit Lane(Device device) : stream(cx::Device{device.index()}) {}
+    void release() noexcept;
 
     cx::Stream stream;
-    kernels::Queue queue;
+    std::shared_ptr<void> scratch;
     std::optional<cx::Handle> cudnn;
     std::shared_ptr<Storage> workspace;
   };
@@ -115,7 +124,8 @@ class Context {
   Lane main_;
   std::unordered_map<std::size_t, Lane> other_lanes_;
   Lane* lane_ = &main_;
-  cublasLtHandle_t cublas_ = nullptr;
+  std::shared_ptr<void> fault_;
+  Owned<cublasLtHandle_t, cublasLtDestroy> cublas_;
   std::vector<std::shared_ptr<const void>>* retained_ = nullptr;
 
   backends::CudnnSettings cudnn_settings_;

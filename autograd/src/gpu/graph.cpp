@@ -13,7 +13,12 @@ class CudaGraph final : public Graph {
   }
 
   // The plans must outlive the last launch.
-  ~CudaGraph() override { cudaStreamSynchronize(context_.main_stream()); }
+  ~CudaGraph() override {
+    const auto lock = context_.lock();
+    cudaStreamSynchronize(context_.main_stream());
+    executable_.reset();
+    retained_.clear();
+  }
 
   void launch() override {
     context_.use(

@@ -22,7 +22,11 @@ class PinnedStaging final : public Staging {
   }
   PinnedStaging(const PinnedStaging&) = delete;
   PinnedStaging& operator=(const PinnedStaging&) = delete;
-  ~PinnedStaging() override { cudaEventSynchronize(uploaded_.get()); }
+  ~PinnedStaging() override {
+    const auto lock = context_.lock();
+    cudaEventSynchronize(uploaded_.get());
+    host_.reset();
+  }
 
   void* host() override {
     context_.use([&] { cx::check(cudaEventSynchronize(uploaded_.get()), "waiting for an upload"); });

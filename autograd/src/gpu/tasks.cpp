@@ -3,6 +3,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <map>
+#include <optional>
 
 #include "gpu/event.hpp"
 
@@ -19,6 +20,25 @@ Event mark(cudaStream_t stream) {
 void wait(cudaStream_t stream, const Event& event) {
   cx::check(cudaStreamWaitEvent(stream, event.get()), "waiting for another stream");
 }
+
+/// Lets `side` begin at `start`, and in the end has `main` wait for it. It does that after an exception too, since the
+/// memory that `side` uses is about to be freed, and a capture cannot end with a stream still apart.
+class Fork {
+ public:
+  Fork(cudaStream_t main, cudaStream_t side, const Event& start) : main_(main), side_(side) { wait(side, start); }
+  Fork(const Fork&) = delete;
+  Fork& operator=(const Fork&) = delete;
+  // These fail only after an error that the next wait for the GPU, or the capture's end, reports.
+  ~Fork() {
+    cudaEventRecord(end_.get(), side_);
+    cudaStreamWaitEvent(main_, end_.get());
+  }
+
+ private:
+  cudaStream_t main_;
+  cudaStream_t side_;
+  Event end_ = make_event();
+};
 
 /// While one exists, the context launches on the task's lane, in an NVTX range of its name.
 class Turn {
@@ -39,11 +59,10 @@ class Turn {
 };
 
 void run_alone(Context& context, const Task& task) {
-  cudaStream_t main = context.stream();
   const Turn turn{context, task};
-  if (task.lane != 0) wait(context.stream(), mark(main));
+  std::optional<Fork> fork;
+  if (task.lane != 0) fork.emplace(context.main_stream(), context.stream(), mark(context.main_stream()));
   task.launch();
-  if (task.lane != 0) wait(main, mark(context.stream()));
 }
 
 }  // namespace
@@ -63,16 +82,15 @@ void run_overlapped(Device device, std::span<const Task> tasks) {
       for (const std::size_t earlier : task.waits) ends[earlier];
     }
     const Event start = mark(context.stream());
-    std::map<std::size_t, cudaStream_t> forked;
+    std::map<std::size_t, Fork> forks;
     for (std::size_t t = 0; t < tasks.size(); ++t) {
       const Task& task = tasks[t];
       const Turn turn{context, task};
-      if (task.lane != 0 && forked.try_emplace(task.lane, context.stream()).second) wait(context.stream(), start);
+      if (task.lane != 0) forks.try_emplace(task.lane, context.main_stream(), context.stream(), start);
       for (const std::size_t earlier : task.waits) wait(context.stream(), ends[earlier]);
       task.launch();
       if (ends.contains(t)) ends[t] = mark(context.stream());
     }
-    for (const auto& [lane, stream] : forked) wait(context.stream(), mark(stream));
   });
 }
 

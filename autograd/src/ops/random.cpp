@@ -1,5 +1,7 @@
 #include "ops/random.hpp"
 
+#include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -36,18 +38,28 @@ struct Generators {
   std::int64_t seed = 0;
   std::map<int, Tensor> state_of_device;
 
-  const Tensor& state(Device device) {
-    if (!state_of_device.contains(device.index())) {
-      const Untraced untraced;
-      state_of_device.emplace(device.index(), tensor({seed, std::int64_t{0}}, {.device = device}));
-    }
-    return state_of_device.at(device.index());
-  }
+  const Tensor& state(Device device);
 };
 
 Generators& generators() {
   static auto* const all = new Generators;
   return *all;
+}
+
+/// So that a leak checker finds nothing left on a GPU.
+void free_gpu_generators() {
+  const std::unique_lock lock{generators().mutex, std::try_to_lock};
+  if (lock) std::erase_if(generators().state_of_device, [](const auto& entry) { return entry.first >= 0; });
+}
+
+const Tensor& Generators::state(Device device) {
+  if (!state_of_device.contains(device.index())) {
+    const Untraced untraced;
+    state_of_device.emplace(device.index(), tensor({seed, std::int64_t{0}}, {.device = device}));
+    // CUDA has started by now, so this runs before it shuts down.
+    if (device.is_cuda()) std::atexit(free_gpu_generators);
+  }
+  return state_of_device.at(device.index());
 }
 
 Tensor draw(Distribution distribution, DType dtype, const Shape& shape, const TensorOptions& options,
@@ -92,6 +104,14 @@ Tensor next_random_state(Device device) {
   state.narrow(0, 1, 1).add_(1);
   return taken;
 }
+
+bool is_generator(const Storage& storage) {
+  const std::scoped_lock lock{generators().mutex};
+  return std::ranges::any_of(generators().state_of_device,
+                             [&](const auto& entry) { return &storage_of(entry.second) == &storage; });
+}
+
+std::unique_lock<std::mutex> lock_generators() { return std::unique_lock{generators().mutex}; }
 
 }  // namespace detail
 
