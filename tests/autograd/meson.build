@@ -110,6 +110,5 @@ test(
   python,
   args: [files('networks_test.py'), autograd_examples['unet'], autograd_examples['mobilenet_v2']],
   suite: 'autograd',
-  is_parallel: false,
-  kwargs: python_test,
+  kwargs: program_test,
 )

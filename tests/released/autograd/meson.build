@@ -1,3 +1,5 @@
+# They are small, and run beside other tests.
+one_thread = {'OMP_NUM_THREADS': '1'}
 foreach name : ['api', 'checkpoint']
   test(
     'autograd-' + name,
@@ -6,6 +8,7 @@ foreach name : ['api', 'checkpoint']
     suite: 'released',
     protocol: 'tap',
     timeout: 900,
+    env: one_thread,
   )
 endforeach
 test(
@@ -13,5 +16,5 @@ test(
   python,
   args: [files('programs_test.py'), train_program, predict_program],
   suite: 'released',
-  kwargs: python_test,
+  kwargs: python_test + {'env': python_test['env'] + one_thread},
 )

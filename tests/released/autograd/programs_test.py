@@ -61,10 +61,11 @@ def test_the_programs_take_the_flags_that_they_had() -> None:
     assert len(Path("run/metrics.csv").read_text().splitlines()) == 3 and Path("run/curves.svg").exists()
 
     Path("names").write_text("one\nother\n")
-    flags = "--weights run/model.safetensors --model cnn --classes names --image-size 8 --top 2 --device auto"
+    flags = "--weights run --model cnn --classes names --image-size 8 --top 2 --device auto"
     file, *lines = output_of(PREDICT, f"{flags} pictures/dark/0.PNG").splitlines()
     assert file == "pictures/dark/0.PNG" and {line.split()[1] for line in lines} == {"one", "other"}, lines
     for program in (TRAIN, PREDICT):
+        assert output_of(program, "--version").startswith(f"{program.name} ")
         assert subprocess.run([program, "--no-such-flag"], capture_output=True, check=False).returncode == 2
 
 
