@@ -18,6 +18,12 @@ with_programs = get_option('programs') and not meson.is_subproject()
 
 fmt_dep = dependency('fmt', version: '>=9')
 threads_dep = dependency('threads')
+# For nvcc and for the tests that call the compiler themselves.
+if fmt_dep.type_name() == 'internal'
+  fmt_include = subproject('fmt').get_variable('fmt_include_path')
+else
+  fmt_include = fmt_dep.get_variable('includedir', default_value: '/usr/include')
+endif
 
 # cudnnxx alone needs no other library: without these it leaves out the benchmarks or the tests.
 optional_alone = {'required': with_autograd, 'include_type': 'system'}

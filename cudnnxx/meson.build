@@ -105,3 +105,16 @@ if with_programs
     executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)
   endforeach
 endif
+# Only a build with autograd is sure to have nvcc.
+if with_programs and with_autograd
+  nvcc_consumer_args = ['-Xcompiler=-Wno-missing-field-initializers']
+  foreach folder : [meson.current_source_dir() / 'include', fmt_include, cuda['cudnn_include']]
+    nvcc_consumer_args += '-I' + folder
+  endforeach
+  executable(
+    'example-cuda_program',
+    nvcc.process('examples/cuda_program.cu', extra_args: nvcc_consumer_args),
+    dependencies: cudnnxx_dep,
+    link_language: 'cpp',
+  )
+endif

@@ -1,9 +1,3 @@
-if fmt_dep.type_name() == 'internal'
-  fmt_include = subproject('fmt').get_variable('fmt_include_path')
-else
-  fmt_include = fmt_dep.get_variable('includedir', default_value: '/usr/include')
-endif
-
 test(
   'compile-fail',
   python,
