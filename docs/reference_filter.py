@@ -11,6 +11,7 @@ from pathlib import Path
 MEMBER = re.compile(r"^(?:  ///.*\n)*(?P<code>(?:  template .*\n)?  [^ /}\n].*\n(?:(?:   |  }).*\n)*)", re.MULTILINE)
 FORMATTER = re.compile(r"^template <.*>\nstruct fmt::formatter<.*\n(?: .*\n)*};\n", re.MULTILINE)
 ONE_RANK = re.compile(r"template <int Rank>\n  requires\(Rank == (\d)\)\nstruct (\w+)<Rank>")
+CONDITIONALLY_EXPLICIT = re.compile(r"explicit\(.*?\) (?=[A-Z]\w*\()")
 REQUIRED = re.compile(r"= [^=;]*detail::required_\w+<[^;]*;")
 
 
@@ -29,6 +30,7 @@ def main() -> None:
     text = FORMATTER.sub(blank, text)
     text = ONE_RANK.sub(r"template <>\n\nstruct \2<\1>", text)  # or Doxygen merges them, and mixes their fields
     text = REQUIRED.sub(lambda default: "= required;" + blank(default), text)
+    text = CONDITIONALLY_EXPLICIT.sub("", text)  # Doxygen takes it for the function's name
     sys.stdout.write(MEMBER.sub(unless_internal, text))
 
 
