@@ -3,10 +3,13 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "kernels/gradients.hpp"
 #include "kernels/index.hpp"
 #include "kernels/pointwise.hpp"
 #include "kernels/reduce.hpp"
@@ -106,4 +109,26 @@ TEST_CASE("an index out of range is recorded and gives zeros", "[gpu]") {
   CHECK(bench.queue.fault->source == kernels::IndexFault::index);
   CHECK(bench.queue.fault->value == 1LL << 40);
   CHECK(bench.queue.fault->bound == 2);
+}
+
+TEST_CASE("many arrays are copied and padded with zeros at any alignment and length", "[gpu]") {
+  NEEDS_GPU();
+  const std::int64_t offset = GENERATE(0, 3);
+  constexpr std::byte untouched{0xee};
+  Bench bench;
+  std::vector<kernels::CopyMany::Array> arrays;
+  std::vector<std::vector<std::byte>> expected;
+  for (const auto& [count, copied] : {std::pair{1, 1}, {48, 0}, {64, 21}, {300'007, 300'007}, {300'007, 1000}}) {
+    const auto source = bench.array<std::byte>(std::max(copied, 1));
+    const auto target = bench.array<std::byte>(offset + count + 1, untouched).subspan(offset);
+    for (int i = 0; i < copied; ++i) source[i] = static_cast<std::byte>(1 + (i % 251));
+    arrays.push_back({target.data(), count, copied > 0 ? source.data() : nullptr, copied});
+    expected.emplace_back(source.begin(), source.begin() + copied).resize(count);
+    expected.back().push_back(untouched);
+  }
+  bench.run(kernels::CopyMany{arrays});
+  for (std::size_t k = 0; k < arrays.size(); ++k) {
+    CAPTURE(offset, k);
+    CHECK(std::ranges::equal(std::span{arrays[k].target, expected[k].size()}, expected[k]));
+  }
 }
