@@ -75,6 +75,7 @@ def test_a_clean_run_passes_with_a_line_and_a_log_for_each_process():
 
 def test_every_kind_of_trouble_fails_and_is_named():
     for flags, changes, text in [
+        (["--memory", "1e-6"], {"SLEEP": "30"}, "GiB of host memory"),
         ([], {"MEMCHECK": "========= ERROR SUMMARY: 3 errors\n"}, "ERROR SUMMARY: 3 errors"),
         ([], {"MEMCHECK": CLEAN["MEMCHECK"].replace("0 bytes", "8 bytes")}, "8 bytes leaked"),
         ([], {"RACECHECK": "========= RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)\n"}, "1 hazard"),
