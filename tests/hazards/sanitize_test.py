@@ -18,6 +18,7 @@ case "$*" in
   *) echo 'ok 1 alone' ;;
 esac"""
 SANITIZER = r"""
+[ "$LD_LIBRARY_PATH" != mesons-own ] || exit 3
 echo "$* caching=$AUTOGRAD_NO_MEMORY_CACHING leaks=$CUDNNXX_LEAK_CHECK" >> calls
 tool=$2
 while [ "$1" != ./program ]; do shift; done
@@ -49,7 +50,7 @@ def sanitize(*flags, **changes):
         Path(name).write_text(f"#!/bin/sh{body}\n")
         Path(name).chmod(0o755)
     Path("meson-info").mkdir(exist_ok=True)
-    common = {"env": CLEAN | changes}
+    common = {"env": CLEAN | changes | {"LD_LIBRARY_PATH": "mesons-own"}}
     tests = [
         common
         | {"suite": [f"p:{suite}"], "name": name, "is_parallel": shares, "cmd": ["./program", "--tap", f"[#{name}]"]}
