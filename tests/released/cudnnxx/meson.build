@@ -7,3 +7,4 @@ test(
   kwargs: released_cudnnxx_test,
 )
 released_cudnnxx_plans = executable('released-cudnnxx-plans', 'plans.cpp', kwargs: released_cudnnxx)
+test('cudnnxx-plans', released_cudnnxx_plans, args: files('plans.cache'), kwargs: released_cudnnxx_test)
