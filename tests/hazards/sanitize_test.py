@@ -21,6 +21,7 @@ SANITIZER = r"""
 [ "$LD_LIBRARY_PATH" != mesons-own ] || exit 3
 echo "$* caching=$AUTOGRAD_NO_MEMORY_CACHING leaks=$CUDNNXX_LEAK_CHECK" >> calls
 tool=$2
+case "$*" in *--kernel-name*) printf "$FILTERED" ;; esac
 while [ "$1" != ./program ]; do shift; done
 "$@" || exit
 sleep "$SLEEP"
@@ -32,6 +33,7 @@ CLEAN = {
     "LEAKS": "========= Leaked 12,345 bytes at 0x7f\n",
     "MEMCHECK": "========= LEAK SUMMARY: 0 bytes leaked in 0 allocations\n========= ERROR SUMMARY: 0 errors\n",
     "RACECHECK": "========= RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)\n",
+    "FILTERED": "",
     "SLEEP": "0",
     "STATUS": "0",
 }
@@ -71,7 +73,7 @@ def test_a_clean_run_passes_with_a_line_and_a_log_for_each_process():
     calls = Path("calls").read_text()
     assert len(set(re.findall(r"--port (\d+)", calls))) == len(names)
     assert re.search(r"memcheck --leak-check full .*one\\, of two caching=1 leaks=1$", calls, re.M), calls
-    assert re.search(r"racecheck --kernel-name .* caching= leaks=$", calls, re.M), calls
+    assert re.search(r"racecheck .* --kernel-name .* caching= leaks=$", calls, re.M), calls
 
 
 def test_every_kind_of_trouble_fails_and_is_named():
@@ -93,6 +95,16 @@ def test_every_kind_of_trouble_fails_and_is_named():
     ]:
         result = sanitize(*flags, **changes)
         assert result.returncode == 1 and text in result.stdout + result.stderr, (text, result)
+
+
+def test_when_the_filter_breaks_racecheck_only_races_in_our_kernels_count():
+    broken = "========= Internal Sanitizer Error: The Sanitizer failed to handle a hardware exception.\n"
+    report = "========= Error: Race reported between Write access at {}+0x10\n========= RACECHECK SUMMARY: 1 hazard\n"
+    assert sanitize(FILTERED=broken, RACECHECK=report.format("nvjet_tst_64x8")).returncode == 0
+    for ours in "void kernels::<unnamed>::scan<float>(kernels::Scan)", "formula":
+        result = sanitize(FILTERED=broken, RACECHECK=report.format(ours))
+        assert result.returncode == 1 and f"access at {ours}" in result.stdout, result
+    assert "Internal Sanitizer Error" in sanitize(FILTERED=broken, RACECHECK=broken + CLEAN["RACECHECK"]).stdout
 
 
 def test_the_filter_of_racecheck_takes_in_every_kernel():
