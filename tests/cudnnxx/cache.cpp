@@ -168,6 +168,13 @@ TEST_CASE("a damaged file is ignored with one warning, and replaced") {
   CHECK(detail::read_cache_file(file.path) == detail::CacheEntries{{"new", some}});
 }
 
+TEST_CASE("a file whose line ends were converted is named as such") {
+  CacheFile file;
+  file.write("cudnnxx plan cache 1\r\na key\teng1:k2=3\t1024\t0.125\t0.01\r\nend 1e79d8446212225f\r\n");
+  CHECK(detail::CacheState{file.options()}.find_measurements("a key").empty());
+  CHECK_THAT(file.warnings.at(0), ContainsSubstring("changed to CRLF"));
+}
+
 TEST_CASE("someone else's file, or a newer release's, is left as it is") {
   CacheFile file;
   const std::string text = GENERATE("my thesis\n", "cudnnxx plan cache 2\nsomething new\n");

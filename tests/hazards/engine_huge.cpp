@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "ops/space_to_depth.hpp"
 #include "rewrites.hpp"
 
 namespace {
@@ -88,5 +89,23 @@ DEVICE_TEST_CASE("embeddings and ImageTransform reach the last of more than 2^31
   const Tensor picture = ag::randint(256, {1, 3, 30, 30}, {ag::uint8, device});
   const ag::data::ImageTransform transform{.mean = {0.1, 0.2, 0.3}, .dtype = ag::bfloat16};
   CHECK(equal(transform(repeated(picture, copies_of(picture)))[-1], transform(picture)[0]));
+  ag::cuda::empty_cache();
+}
+
+DEVICE_TEST_CASE("widening few channels reaches the last of more than 2^31 elements", "[huge]") {
+  ag::manual_seed(4);
+  const auto widened = [&](const Tensor& x) {
+    ag::detail::SpaceToDepth op;
+    op.block = {2, 2};
+    op.result = ag::detail::dense({x.size(0), 16, 15, 15}, ag::bfloat16, device, ag::MemoryFormat::channels_last);
+    return ag::detail::apply_one(op, {x});
+  };
+  const Tensor last = ag::randn({1, 3, 30, 30}, {ag::bfloat16, device});
+  {
+    const Tensor images = repeated(zeros_like(last), copies_of(last));
+    images[-1].copy_(last[0]);
+    CHECK(widened(last).abs().max().item<double>() > 1);
+    CHECK(equal(widened(images)[-1], widened(last)[0]));
+  }
   ag::cuda::empty_cache();
 }

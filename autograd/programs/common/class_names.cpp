@@ -55,7 +55,10 @@ std::string unquoted(std::string_view line) {
   const std::string_view cell = line.substr(1, line.size() - 2);
   std::string name;
   for (std::size_t i = 0; i < cell.size(); ++i) {
-    if (cell[i] == '"' && (++i == cell.size() || cell[i] != '"')) return std::string{line};
+    if (cell[i] == '"') {
+      if (!cell.substr(i).starts_with("\"\"")) return std::string{line};
+      ++i;
+    }
     name += cell[i];
   }
   return name;

@@ -41,7 +41,7 @@ void accumulate(const Tensor& leaf, Tensor grad) {
   const Layout wanted = dense_like(layout_of(leaf));
   const bool unshared =
       grad.impl().use_count() == 1 && grad.impl()->storage.use_count() == 1 && !storage_of(grad).is_borrowed();
-  leaf.set_grad(unshared && layout_of(grad).has_strides(wanted.strides) ? std::move(grad) : copy_as(grad, wanted));
+  leaf.set_grad(unshared && layout_of(grad).has_strides(wanted.strides) ? grad : copy_as(grad, wanted));
 }
 
 /// The tensors whose gradients `grad` returns, and the nodes that lead to them.

@@ -52,6 +52,7 @@ Number parse_number(std::string_view text) {
 
 CacheEntries parse(std::string_view text) {
   std::string_view rest = text.substr(magic.size());
+  if (rest.substr(0, rest.find('\n')).ends_with('\r')) throw DamagedCacheFile{"its line ends were changed to CRLF"};
   const int version = parse_number<int>(take(rest, '\n'));
   if (version != format_version) {
     throw UnusableCacheFile{fmt::format("it has format {}, and this release reads {}", version, format_version)};
