@@ -1,11 +1,13 @@
 """Runs clang-tidy on each translation unit named, and skips those that passed with the same inputs.
 
-Usage: tidy.py BUILD_DIR FILE...   A header is checked with the files that include it.
+Usage: tidy.py BUILD_DIR FILE...   A header is checked with the files that include it. Where all the sources of one of
+the build's batches are named, the batch is checked in their place, which is several times as quick.
 """
 
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -16,6 +18,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "cudnnxx" / "tidy"
 CLANG_TIDY = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy-19"
+# Catch2's assertion macros expand to these.
+NOT_IN_TESTS = "-bugprone-chained-comparison,-bugprone-unused-raii,-bugprone-throw-keyword-missing"
 KEPT_FLAGS = ("-I", "-isystem", "-D", "-std=", "-fopenmp", "-pthread")
 # Clang takes the std::stable_sort of g++ 12 for a use of a deprecated function. g++ itself reports the real ones.
 WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-deprecated-declarations"]
@@ -25,7 +29,18 @@ def sources_in(unit: Path) -> list[Path]:
     """The sources that a batch includes, or else the file itself."""
     if not unit.name.startswith("batch-"):
         return [unit]
-    return [(unit.parent / line.split('"')[1]).resolve() for line in unit.read_text().splitlines()]
+    names = re.findall(r'^#include "(.*\.(?:cpp|cu))"', unit.read_text(), re.MULTILINE) if unit.exists() else []
+    return [(unit.parent / name).resolve() for name in names]
+
+
+def batched(sources: list[Path], build: Path) -> list[Path]:
+    """The same sources, with whole batches in place of their parts. Those come first, since they take longest."""
+    batches = []
+    for batch in sorted([*build.rglob("batch-*.cpp"), *build.rglob("batch-*.cu")]):
+        if set(parts := sources_in(batch)) <= set(sources):
+            batches.append(batch)
+            sources = [source for source in sources if source not in parts]
+    return batches + sources
 
 
 def recorded_flags(build: Path) -> dict[Path, list[str]]:
@@ -40,8 +55,8 @@ def recorded_flags(build: Path) -> dict[Path, list[str]]:
 
 def flags_for(source: Path, recorded: dict[Path, list[str]]) -> list[str]:
     """A file that Meson does not compile as C++ (CUDA, compile-fail cases, consumers) gets every include folder."""
-    if source in recorded:
-        return recorded[source]
+    if flags := recorded.get(sources_in(source)[0]):
+        return flags
     folders = [w for flags in recorded.values() for w in flags if w.startswith(("-I", "-isystem"))]
     return ["-std=c++20", *dict.fromkeys(folders)]
 
@@ -68,7 +83,7 @@ def fingerprint(source: Path, flags: list[str], build: Path) -> str:
     included = [build / name for name in shlex.split(listing.stdout.replace("\\\n", " "))[1:]]
     digest = hashlib.sha256(" ".join(w for w in flags if w.startswith("-D")).replace(str(ROOT), "").encode())
     digest.update(CLANG_TIDY.encode())
-    for path in [source, *included, ROOT / ".clang-tidy", ROOT / "tests/.clang-tidy"]:
+    for path in [source, *included, ROOT / ".clang-tidy", Path(__file__)]:
         if path.exists():
             digest.update(path.read_bytes())
     return digest.hexdigest()
@@ -79,7 +94,10 @@ def check(source: Path, flags: list[str], build: Path) -> bool:
     if stamp.exists():
         return True
     language = cuda_flags(flags) if source.suffix == ".cu" else []
-    command = [CLANG_TIDY, "--quiet", str(source), "--", *language, *flags, *WARNINGS]
+    options = [f"--config-file={ROOT}/.clang-tidy"]
+    if sources_in(source)[0].is_relative_to(ROOT / "tests"):
+        options.append(f"--checks={NOT_IN_TESTS}")
+    command = [CLANG_TIDY, "--quiet", *options, str(source), "--", *language, *flags, *WARNINGS]
     result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         stamp.touch()
@@ -95,10 +113,11 @@ def main() -> int:
     if not any(is_toolkit_include(w) for flags in recorded.values() for w in flags):
         sources = [source for source in sources if source in recorded]
         print("clang-tidy: this build has no CUDA, so GPU code is not checked")
+    units = batched(sources, build)
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: check(source, flags_for(source, recorded), build), sources))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+        results = list(pool.map(lambda source: check(source, flags_for(source, recorded), build), units))
+    print(f"clang-tidy: {sum(results)} of {len(results)} translation units are clean, with {len(sources)} files")
     return 0 if all(results) else 1
 
 

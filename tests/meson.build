@@ -13,6 +13,8 @@ test_support_dep = declare_dependency(
   ),
 )
 catch_test = {'protocol': 'tap', 'timeout': 900, 'args': ['--tap']}
+# For a custom target that makes one source of its inputs, which hold only test cases.
+test_batch = {'output': 'batch-tests.cpp', 'command': [batcher, '--apart', '@INPUT@']}
 python_test = {'protocol': 'tap', 'timeout': 900, 'env': {'PYTHONPATH': meson.current_source_dir() / 'support'}}
 
 # The suite `tools` tests the scripts, the installation and what compiles, so a sanitizer has nothing to find in it.

@@ -50,8 +50,13 @@ sources = files(
   'files.cpp',
   'helpers.cpp',
 )
+batch = []
 foreach topic : topics
-  sources += topic + '_test.cpp'
+  batch += topic + '_test.cpp'
+  if batch.length() == 11 or topic == topics[-1]
+    sources += with_batches ? custom_target(input: batch, kwargs: test_batch + {'output': 'batch-@0@.cpp'.format(topic)}) : batch
+    batch = []
+  endif
 endforeach
 autograd_tests = executable(
   'autograd-tests',

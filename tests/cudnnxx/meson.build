@@ -35,6 +35,7 @@ sources = []
 foreach topic : topics
   sources += topic + '.cpp'
 endforeach
+sources = with_batches ? custom_target(input: sources, kwargs: test_batch) : sources
 program = executable('test-cudnnxx', sources, kwargs: cudnnxx_test_program)
 foreach topic : topics
   test(topic, program, suite: 'cudnnxx', kwargs: catch_test + {'args': ['--tap', '-#', '[#@0@]'.format(topic)]})

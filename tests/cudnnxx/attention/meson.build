@@ -1,9 +1,10 @@
 topics = ['bias', 'descriptor', 'dropout', 'large', 'limits', 'lowering', 'options', 'plans', 'shapes']
-sources = ['harness.cpp']
+sources = []
 foreach topic : topics
   sources += topic + '.cpp'
 endforeach
-program = executable('test-attention', sources, kwargs: cudnnxx_test_program)
+sources = with_batches ? custom_target(input: sources, kwargs: test_batch) : sources
+program = executable('test-attention', 'harness.cpp', sources, kwargs: cudnnxx_test_program)
 foreach topic : topics
   test(
     'attention-' + topic,

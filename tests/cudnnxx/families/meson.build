@@ -10,10 +10,11 @@ family_topics = [
   'spatial_transformer',
   'transposed',
 ]
-family_sources = ['harness.cpp']
+sources = []
 foreach topic : family_topics
-  family_sources += topic + '.cpp'
+  sources += topic + '.cpp'
 endforeach
+sources = with_batches ? custom_target(input: sources, kwargs: test_batch) : sources
 
 family_references = static_library(
   'family-references',
@@ -22,7 +23,7 @@ family_references = static_library(
   dependencies: cudnnxx_test_dep,
   override_options: 'optimization=1',
 )
-family_program = executable('test-families', family_sources, link_with: family_references, kwargs: cudnnxx_test_program)
+family_program = executable('test-families', 'harness.cpp', sources, link_with: family_references, kwargs: cudnnxx_test_program)
 foreach topic : family_topics
   test(
     'families-' + topic,

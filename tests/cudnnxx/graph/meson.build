@@ -1,16 +1,6 @@
-program = executable(
-  'test-cudnnxx-graph',
-  'builder.cpp',
-  'fused.cpp',
-  'lowering.cpp',
-  'norm.cpp',
-  'pointwise.cpp',
-  'products.cpp',
-  'reference.cpp',
-  'resample.cpp',
-  'trial.cpp',
-  kwargs: cudnnxx_test_program,
-)
+sources = ['builder.cpp', 'fused.cpp', 'lowering.cpp', 'norm.cpp', 'pointwise.cpp', 'products.cpp', 'resample.cpp']
+sources = with_batches ? custom_target(input: sources, kwargs: test_batch) : sources
+program = executable('test-cudnnxx-graph', 'reference.cpp', 'trial.cpp', sources, kwargs: cudnnxx_test_program)
 
 # Most engines take seconds to compile, so the slowest cases of a file run apart from the rest.
 selections = {
