@@ -3,8 +3,8 @@
 Usage: batch.py [--apart] OUTPUT SOURCE...
 
 Most of the time that a small file takes to compile goes into headers and templates that its neighbours use too. The
-price is that names at namespace scope must differ within a batch, even in unnamed namespaces. Files of test cases define
-nothing that others call, so with --apart each gets a namespace of its own instead.
+price is that names at namespace scope must differ within a batch, even in unnamed namespaces. Files of test cases
+define nothing that others call, so with --apart each gets a namespace of its own instead.
 """
 
 import os
