@@ -24,7 +24,7 @@ void space_to_depth(const kernels::SpaceToDepth& call) {
 
 template <>
 void run(const kernels::SpaceToDepth& call) {
-  kernels::dispatch_float(call.y_type, [&]<class T>(T) {
+  kernels::dispatch_real(call.y_type, [&]<class T>(T) {
     kernels::dispatch_real(call.x_type, [&]<class From>(From) { space_to_depth<T, From>(call); });
   });
 }
