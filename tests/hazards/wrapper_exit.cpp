@@ -26,10 +26,10 @@ auto small_convolution() { return testing::convolution_case<cx::half, cx::NHWC>(
 
 /// Runs a convolution with nothing but objects that `list` keeps, and returns its error.
 double convolve_with(std::vector<std::shared_ptr<void>>& list) {
-  const auto& problem = keep<decltype(small_convolution())>(list, small_convolution());
+  auto& problem = keep<decltype(small_convolution())>(list, small_convolution());
   const auto& own = keep<testing::Gpu>(list);
   auto& cache = keep<cx::PlanCache>(list);
-  const auto& plan = keep<cx::ForwardPlan<cx::half>>(
+  auto& plan = keep<cx::ForwardPlan<cx::half>>(
       list, cx::plan_forward(own.handle, problem.convolution, problem.input, problem.filter, {.cache = &cache}));
   const auto x = own.upload(problem.input, problem.x), w = own.upload(problem.filter, problem.w);
   auto& y = keep<cx::DeviceBuffer<cx::half>>(list, own.poisoned(problem.output));
@@ -40,7 +40,7 @@ double convolve_with(std::vector<std::shared_ptr<void>>& list) {
 }  // namespace
 
 TEST_CASE("global descriptors and plans allow a clean exit") {
-  const auto& problem = keep<decltype(small_convolution())>(globals, small_convolution());
+  auto& problem = keep<decltype(small_convolution())>(globals, small_convolution());
   CHECK(problem.input.native() != nullptr);
   CHECK(problem.filter.native() != nullptr);
   CHECK(problem.convolution.native() != nullptr);
