@@ -69,7 +69,11 @@ class CaseListener : public ListenerBase {
 /// Exit handlers run in reverse, so this one comes after the tests' static objects and before CUDA's own shutdown.
 void reset_gpu_at_exit() {
 #if TESTS_WITH_CUDA
-  if (cudaFree(nullptr) == cudaSuccess) std::atexit([] { cudaDeviceReset(); });
+  if (cudaFree(nullptr) != cudaSuccess) return;
+  std::atexit([] {
+    cudaDeviceSynchronize();  // or the stream-ordered frees of static buffers would still be waiting
+    cudaDeviceReset();
+  });
 #endif
 }
 
