@@ -1,77 +1,98 @@
-cudnnxx_sources = files(
-  'src/attention/builder.cpp',
-  'src/attention/descriptor.cpp',
-  'src/attention/fill.cpp',
-  'src/attention/lowering.cpp',
-  'src/attention/plan.cpp',
-  'src/attention/support.cpp',
-  'src/backend/descriptor.cpp',
-  'src/backend/engines.cpp',
-  'src/backend/execution.cpp',
-  'src/backend/graph.cpp',
-  'src/backend/operations.cpp',
-  'src/batch_norm/graph_engines.cpp',
-  'src/batch_norm/plan.cpp',
-  'src/batch_norm/routes.cpp',
-  'src/buffer.cpp',
-  'src/classic/activation.cpp',
-  'src/classic/algorithms.cpp',
-  'src/classic/arithmetic.cpp',
-  'src/classic/batch_norm.cpp',
-  'src/classic/convolution.cpp',
-  'src/classic/elementwise.cpp',
-  'src/classic/native.cpp',
-  'src/classic/pooling.cpp',
-  'src/classic/reduction.cpp',
-  'src/classic/transform.cpp',
-  'src/convolution/engines.cpp',
-  'src/convolution/plan.cpp',
-  'src/convolution/shapes.cpp',
-  'src/convolution/slicer.cpp',
-  'src/convolution/transposed.cpp',
-  'src/error.cpp',
-  'src/graph/arrangement.cpp',
-  'src/graph/norm.cpp',
-  'src/graph/plan.cpp',
-  'src/graph/pointwise.cpp',
-  'src/graph/products.cpp',
-  'src/graph/program.cpp',
-  'src/graph/reduction.cpp',
-  'src/graph/resample.cpp',
-  'src/graph/safety.cpp',
-  'src/handle.cpp',
-  'src/installation.cpp',
-  'src/layout.cpp',
-  'src/operations/ctc_loss.cpp',
-  'src/operations/dropout.cpp',
-  'src/operations/normalisation.cpp',
-  'src/operations/operation.cpp',
-  'src/operations/rnn.cpp',
-  'src/operations/rnn_shapes.cpp',
-  'src/operations/spatial_transformer.cpp',
-  'src/planner/cache.cpp',
-  'src/planner/cache_file.cpp',
-  'src/planner/checks.cpp',
-  'src/planner/filter.cpp',
-  'src/planner/plan.cpp',
-  'src/planner/planner.cpp',
-  'src/planner/rehearsal.cpp',
-  'src/planner/scratch.cpp',
-  'src/planner/sequence.cpp',
-  'src/planner/timer.cpp',
-  'src/solvers.cpp',
-)
-if with_batches
-  folders = {}
-  foreach source : cudnnxx_sources
-    folder = fs.name(fs.parent(source))
-    folders += {folder: folders.get(folder, []) + source}
+# The folders are layers: each includes only those before it, and no family includes another.
+cudnnxx_folders = {
+  'base': [
+    'buffer.cpp',
+    'convolution.cpp',
+    'error.cpp',
+    'handle.cpp',
+    'installation.cpp',
+    'layout.cpp',
+  ],
+  'planner': [
+    'cache.cpp',
+    'cache_file.cpp',
+    'checks.cpp',
+    'filter.cpp',
+    'plan.cpp',
+    'planner.cpp',
+    'rehearsal.cpp',
+    'scratch.cpp',
+    'sequence.cpp',
+    'solvers.cpp',
+    'timer.cpp',
+  ],
+  'classic': [
+    'elementwise.cpp',
+    'native.cpp',
+    'operation.cpp',
+  ],
+  'backend': [
+    'convolution.cpp',
+    'descriptor.cpp',
+    'engines.cpp',
+    'execution.cpp',
+    'graph.cpp',
+    'operations.cpp',
+  ],
+  'graph': [
+    'arrangement.cpp',
+    'norm.cpp',
+    'plan.cpp',
+    'pointwise.cpp',
+    'products.cpp',
+    'program.cpp',
+    'reduction.cpp',
+    'resample.cpp',
+    'safety.cpp',
+  ],
+  'families/attention': [
+    'builder.cpp',
+    'descriptor.cpp',
+    'fill.cpp',
+    'lowering.cpp',
+    'plan.cpp',
+    'support.cpp',
+  ],
+  'families/batch_norm': [
+    'classic.cpp',
+    'graph_engines.cpp',
+    'plan.cpp',
+    'routes.cpp',
+  ],
+  'families/classic': [
+    'activation.cpp',
+    'algorithms.cpp',
+    'arithmetic.cpp',
+    'convolution.cpp',
+    'pooling.cpp',
+    'reduction.cpp',
+    'transform.cpp',
+  ],
+  'families/convolution': [
+    'plan.cpp',
+    'slicer.cpp',
+    'transposed.cpp',
+  ],
+  'families/operations': [
+    'ctc_loss.cpp',
+    'dropout.cpp',
+    'normalisation.cpp',
+    'rnn.cpp',
+    'rnn_shapes.cpp',
+    'spatial_transformer.cpp',
+  ],
+}
+cudnnxx_sources = []
+foreach folder, names : cudnnxx_folders
+  sources = []
+  foreach name : names
+    sources += files('src' / folder / name)
   endforeach
-  cudnnxx_sources = []
-  foreach folder, sources : folders
-    cudnnxx_sources += configure_file(output: 'batch-@0@.cpp'.format(folder), command: [batcher, sources])
-  endforeach
-endif
+  if with_batches
+    sources = configure_file(output: 'batch-@0@.cpp'.format(folder.underscorify()), command: [batcher, sources])
+  endif
+  cudnnxx_sources += sources
+endforeach
 
 # For the library itself and for tests of its insides.
 cudnnxx_private_includes = include_directories('src')

@@ -10,9 +10,9 @@
 #include <set>
 #include <thread>
 
-#include "convolution/engines.hpp"
+#include "base/layouts.hpp"
 #include "convolution_case.hpp"
-#include "layouts.hpp"
+#include "families/convolution/plan.hpp"
 #include "profile.hpp"
 
 namespace detail = cudnnxx::detail;

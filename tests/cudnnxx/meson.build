@@ -50,6 +50,8 @@ test(
   kwargs: catch_test,
 )
 
+test('cudnnxx-layers', python, args: files('layers_test.py'), suite: 'tools', kwargs: python_test)
+
 subdir('attention')
 subdir('graph')
 subdir('families')

@@ -1,5 +1,5 @@
-#include "convolution/slicer.hpp"
 #include "convolution_case.hpp"
+#include "families/convolution/slicer.hpp"
 #include "planner/planner.hpp"
 
 using cx::bfloat16, cx::half;

@@ -4,9 +4,9 @@
 
 #include <cudnnxx/cudnnxx.hpp>
 
-#include "batch_norm/passes.hpp"
-#include "convolution/engines.hpp"
-#include "layouts.hpp"
+#include "base/layouts.hpp"
+#include "families/batch_norm/passes.hpp"
+#include "families/convolution/plan.hpp"
 #include "profile.hpp"
 #include "support/test.hpp"
 

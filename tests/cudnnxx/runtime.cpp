@@ -3,8 +3,8 @@
 #include <array>
 #include <thread>
 
+#include "base/layouts.hpp"
 #include "convolution_case.hpp"
-#include "layouts.hpp"
 #include "planner/checks.hpp"
 
 namespace detail = cudnnxx::detail;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "../cudnnxx/convolution_case.hpp"
-#include "convolution/engines.hpp"
+#include "families/convolution/plan.hpp"
 #include "profile.hpp"
 
 namespace {

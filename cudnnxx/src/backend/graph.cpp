@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "backend/engines.hpp"
-#include "layouts.hpp"
+#include "base/layouts.hpp"
 
 namespace cudnnxx::detail::backend {
 

@@ -1,6 +1,6 @@
 #include "backend/operations.hpp"
 
-#include "convolution/shapes.hpp"
+#include "base/convolution.hpp"
 
 namespace cudnnxx::detail::backend {
 

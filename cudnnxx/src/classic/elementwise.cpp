@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/layouts.hpp"
 #include "classic/arguments.hpp"
-#include "layouts.hpp"
 #include "planner/sequence.hpp"
 
 namespace cudnnxx::detail {

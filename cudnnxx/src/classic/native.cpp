@@ -3,10 +3,10 @@
 
 #include <cudnnxx/detail/native.hpp>
 
-#include "convolution/shapes.hpp"
-#include "errors.hpp"
-#include "installation.hpp"
-#include "layouts.hpp"
+#include "base/convolution.hpp"
+#include "base/errors.hpp"
+#include "base/installation.hpp"
+#include "base/layouts.hpp"
 
 namespace cudnnxx::detail {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "layouts.hpp"
+#include "base/layouts.hpp"
 
 namespace cudnnxx::detail::builder {
 

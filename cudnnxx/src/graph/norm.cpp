@@ -6,9 +6,9 @@
 #include <cudnnxx/graph/norm.hpp>
 #include <cudnnxx/graph/pointwise.hpp>
 
-#include "errors.hpp"
+#include "base/errors.hpp"
+#include "base/layouts.hpp"
 #include "graph/program.hpp"
-#include "layouts.hpp"
 
 namespace cudnnxx::detail::builder {
 

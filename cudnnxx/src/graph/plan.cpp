@@ -5,11 +5,11 @@
 
 #include <cudnnxx/batch_norm/plan.hpp>
 
-#include "errors.hpp"
+#include "base/errors.hpp"
+#include "base/layouts.hpp"
 #include "graph/arrangement.hpp"
 #include "graph/program.hpp"
 #include "graph/safety.hpp"
-#include "layouts.hpp"
 #include "planner/checks.hpp"
 #include "planner/planner.hpp"
 #include "planner/sequence.hpp"

@@ -2,11 +2,11 @@
 
 #include <cudnnxx/graph/products.hpp>
 
+#include "backend/convolution.hpp"
 #include "backend/operations.hpp"
-#include "convolution/engines.hpp"
-#include "errors.hpp"
+#include "base/errors.hpp"
+#include "base/layouts.hpp"
 #include "graph/program.hpp"
-#include "layouts.hpp"
 
 namespace cudnnxx::detail::builder {
 

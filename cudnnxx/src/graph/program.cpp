@@ -9,8 +9,8 @@
 
 #include <cudnnxx/batch_norm/plan.hpp>
 
-#include "errors.hpp"
-#include "layouts.hpp"
+#include "base/errors.hpp"
+#include "base/layouts.hpp"
 
 namespace cudnnxx::detail::builder {
 

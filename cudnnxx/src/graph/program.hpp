@@ -11,7 +11,7 @@
 #include <cudnnxx/graph/builder.hpp>
 
 #include "backend/graph.hpp"
-#include "errors.hpp"
+#include "base/errors.hpp"
 
 namespace cudnnxx::detail::builder {
 

@@ -5,9 +5,9 @@
 
 #include <cudnnxx/graph/resample.hpp>
 
-#include "errors.hpp"
+#include "base/errors.hpp"
+#include "base/layouts.hpp"
 #include "graph/program.hpp"
-#include "layouts.hpp"
 
 namespace cudnnxx::detail::builder {
 

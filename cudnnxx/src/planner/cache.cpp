@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "errors.hpp"
+#include "base/errors.hpp"
 
 namespace cudnnxx {
 

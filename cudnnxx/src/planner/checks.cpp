@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "errors.hpp"
+#include "base/errors.hpp"
 
 namespace cudnnxx::detail {
 

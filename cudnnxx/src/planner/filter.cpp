@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "errors.hpp"
+#include "base/errors.hpp"
 
 namespace cudnnxx {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "errors.hpp"
+#include "base/errors.hpp"
 #include "planner/cache.hpp"
 #include "planner/checks.hpp"
 #include "planner/filter.hpp"

@@ -13,6 +13,8 @@
 #include <cudnnxx/element.hpp>
 #include <cudnnxx/plan.hpp>
 
+#include "base/errors.hpp"
+
 namespace cudnnxx::detail {
 
 /// One pointer for each slot; null for an optional operand that is absent.
@@ -77,11 +79,6 @@ struct Problem {
   /// How many copies of the operands a search rotates among. More than 1 where real runs find the L2 cache cold.
   int operand_sets = 1;
 };
-
-/// How a description ends for this blending: with nothing, if it is the default.
-[[nodiscard]] inline std::string blend_suffix(Blending blend) {
-  return blend == Blending{} ? "" : fmt::format(", alpha {}, beta {}", blend.alpha, blend.beta);
-}
 
 struct PlanState {
   std::string description;

@@ -5,7 +5,7 @@
 
 #include <cudnnxx/element.hpp>
 
-#include "errors.hpp"
+#include "base/errors.hpp"
 
 namespace cudnnxx::detail {
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "attention/passes.hpp"
+#include "families/attention/passes.hpp"
 #include "harness.hpp"
 #include "planner/planner.hpp"
 #include "profile.hpp"

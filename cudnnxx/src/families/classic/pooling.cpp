@@ -1,0 +1,86 @@
+#include <fmt/ranges.h>
+
+#include <cudnnxx/operations/pooling.hpp>
+
+#include "classic/operation.hpp"
+
+namespace cudnnxx::detail {
+
+using namespace operations;  // NOLINT(google-build-using-namespace): the vocabulary of every family
+
+namespace {
+
+constexpr std::array<Choice<cudnnPoolingMode_t>, 3> pooling_modes{{
+    {"max pooling", CUDNN_POOLING_MAX},
+    {"average pooling", CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING},
+    {"average pooling without the padding", CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING},
+}};
+
+/// cuDNN has no 1-D pooling, so that gains a first dimension with this value.
+std::vector<int> at_least_2d(const std::vector<std::int64_t>& values, int neutral) {
+  if (values.size() == 1) return {neutral, static_cast<int>(values[0])};
+  return {values.begin(), values.end()};
+}
+
+Kernel kernel_for(const Pooling& pooling, Pass pass, cudnnPoolingMode_t mode) {
+  const auto native = create(cudnnCreatePoolingDescriptor, cudnnDestroyPoolingDescriptor);
+  const std::vector window = at_least_2d(pooling.window, 1);
+  check(cudnnSetPoolingNdDescriptor(native.get(), mode, CUDNN_PROPAGATE_NAN, static_cast<int>(window.size()),
+                                    window.data(), at_least_2d(pooling.padding, 0).data(),
+                                    at_least_2d(pooling.stride, 1).data()),
+        "describing pooling");
+  return {.call = [native, pass](const Arguments& a) {
+    enum : std::size_t { x, y, dy, dx };
+    if (pass == Pass::forward) {
+      return cudnnPoolingForward(a.handle, native.get(), a.alpha, a.tensor[x], a.data[x], a.beta, a.tensor[y],
+                                 a.data[y]);
+    }
+    return cudnnPoolingBackward(a.handle, native.get(), a.alpha, a.tensor[y], a.data[y], a.tensor[dy], a.data[dy],
+                                a.tensor[x], a.data[x], a.beta, a.tensor[dx], a.data[dx]);
+  }};
+}
+
+}  // namespace
+
+void Pooling::validate(Location where) const {
+  entry(pooling_modes, mode, where);
+  for (std::size_t axis = 0; axis < window.size(); ++axis) {
+    require_int("pooling's window", window[axis], 1, where);
+    require_int("pooling's stride", stride[axis], 1, where);
+    require(padding[axis] >= 0 && padding[axis] < window[axis], where,
+            "pooling's padding must be at least 0 and smaller than the window {}, but it is {}", window, padding);
+    require(window[axis] - 2 * padding[axis] <= input.dims()[axis + 2], where,
+            "pooling's window {} is larger than the input {} with padding {}", window, input.dims(), padding);
+  }
+}
+
+Layout Pooling::output() const {
+  std::vector dims = dims_of(input);
+  for (std::size_t axis = 0; axis < window.size(); ++axis) {
+    dims[axis + 2] = (dims[axis + 2] - window[axis] + 2 * padding[axis]) / stride[axis] + 1;
+  }
+  return packed(input.type(), output_order(input), dims);
+}
+
+std::string Pooling::to_string() const {
+  return fmt::format("{} of {}, window {}, stride {}, padding {}", entry(pooling_modes, mode).name, input.to_string(),
+                     window, stride, padding);
+}
+
+SharedPlan Pooling::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend, Location where) const try {
+  std::vector kernels{kernel_for(*this, pass, entry(pooling_modes, mode).native)};
+  if (mode == PoolingMode::max && pass == Pass::backward) {
+    kernels.front().numerics.nondeterministic = true;
+    kernels.emplace_back(kernel_for(*this, pass, CUDNN_POOLING_MAX_DETERMINISTIC)).name = "deterministic";
+  }
+  return operations::plan(handle,
+                          {.description = describe(pass, to_string()),
+                           .slots = unary_slots(pass, input, output()),
+                           .kernels = std::move(kernels),
+                           .blend = blend},
+                          policy, where);
+} catch (const Error&) {
+  rethrow_at(where);
+}
+
+}  // namespace cudnnxx::detail
