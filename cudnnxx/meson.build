@@ -12,6 +12,8 @@ cudnnxx_folders = {
     'cache.cpp',
     'cache_file.cpp',
     'checks.cpp',
+    'engine_names.cpp',
+    'faults.cpp',
     'filter.cpp',
     'plan.cpp',
     'planner.cpp',

@@ -25,6 +25,7 @@ topics = [
   'classic',
   'convolution',
   'descriptors',
+  'faults',
   'micro_batch',
   'planner',
   'runtime',

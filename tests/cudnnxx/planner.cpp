@@ -67,7 +67,20 @@ TEST_CASE("a name excludes an engine, or all its configurations") {
   const std::vector candidates{engine("eng2:k1=1"), engine("eng2:k1=10"), engine("eng28")};
   CHECK(pick(candidates, {.exclude = {"eng2:k1=1"}}) == "eng2:k1=10");
   CHECK(pick(candidates, {.exclude = {"eng2"}}) == "eng28");
-  CHECK(pick(candidates, {.exclude = {"eng", ""}}) == "eng2:k1=1");
+}
+
+TEST_CASE("a name that no engine can have is an error in a policy") {
+  const auto excluding = [](const char* name) { return pick({engine("eng1")}, {.exclude = {name}}); };
+  for (const char* name : {"", "eng", "28", "Eng28", "eng028", "eng28 ", "eng28:", "eng28:k2", "eng2,eng3", "fft",
+                           "classic:ftt", "classic:fft:unfused", "cudnn:direct:fma", "step", "2 x 8 by engine"}) {
+    CHECK_THROWS_AS(excluding(name), cx::InvalidArgument);
+    CHECK_THROWS_WITH(excluding(name), ContainsSubstring(fmt::format("excludes \"{}\"", name)));
+  }
+  // One policy serves many operations, so a name need not be one of this problem's.
+  for (const char* name : {"eng0", "eng28:k2=3,k14=-1:padded", "steps", "steps:2", "classic", "classic:fft:fma",
+                           "classic:spatial:unfused", "tf32:packed", "2 x 8 by eng5:k2=1 + 1 x 3 by eng7"}) {
+    CHECK(excluding(name) == "eng1");
+  }
 }
 
 TEST_CASE("the next engine that fits the workspace limit is used") {
@@ -80,15 +93,15 @@ TEST_CASE("when nothing fits, the error says what each candidate failed on") {
   detail::Candidate broken = engine("broken");
   broken.build = []() -> detail::SharedExecutable { throw cx::NotSupported{"odd channels", cx::Location::current()}; };
   const std::vector candidates{engine("a", {.tf32 = true}), engine("big", {}, 3 << 20), engine("b", {.tf32 = true}),
-                               broken, engine("named")};
-  const cx::Policy policy{.workspace_limit = 1 << 20, .exclude = {"named"}};
+                               broken, engine("eng9")};
+  const cx::Policy policy{.workspace_limit = 1 << 20, .exclude = {"eng9"}};
   CHECK_THROWS_AS(pick(candidates, policy), cx::NotSupported);
   CHECK_THROWS_WITH(pick(candidates, policy),
                     ContainsSubstring("no engine fits a problem\n"
                                       "  uses TF32, which needs allow_tf32: a b\n"
                                       "  needs 3 MiB of workspace, over the limit of 1 MiB: big\n"
                                       "  odd channels: broken\n"
-                                      "  excluded by name: named"));
+                                      "  excluded by name: eng9"));
   CHECK_THROWS_WITH(pick({}), ContainsSubstring("cuDNN offers none"));
 }
 

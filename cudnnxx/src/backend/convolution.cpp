@@ -6,6 +6,7 @@
 #include "backend/operations.hpp"
 #include "base/layouts.hpp"
 #include "classic/elementwise.hpp"
+#include "planner/faults.hpp"
 #include "planner/sequence.hpp"
 
 namespace cudnnxx::detail {
@@ -14,12 +15,14 @@ namespace {
 
 std::vector<Candidate> engines(const ConvolutionProblem& problem, const Target& target, Search search,
                                bool float_data) {
-  backend::Graph graph;
-  const backend::Descriptor input = graph.operand(input_slot, problem.input);
-  const backend::Descriptor filter = graph.operand(filter_slot, problem.filter);
-  const backend::Descriptor output = graph.operand(output_slot, problem.output);
-  graph.add(backend::convolution(problem.direction, problem.convolution, input, filter, output, problem.blend));
-  return graph.candidates(target, search, float_data);
+  return vetted(problem, target, [&] {
+    backend::Graph graph;
+    const backend::Descriptor input = graph.operand(input_slot, problem.input);
+    const backend::Descriptor filter = graph.operand(filter_slot, problem.filter);
+    const backend::Descriptor output = graph.operand(output_slot, problem.output);
+    graph.add(backend::convolution(problem.direction, problem.convolution, input, filter, output, problem.blend));
+    return graph.candidates(target, search, float_data);
+  });
 }
 
 /// Engines that read a copy of the input with the uneven part of the padding written out.
@@ -77,9 +80,8 @@ Problem undivided(const ConvolutionProblem& convolution, bool exact_in_tf32) {
   const bool float_data = convolution.input.type() == CUDNN_DATA_FLOAT && !exact_in_tf32;
   const auto candidates = [problem = normalised(convolution), float_data](const Target& target, Search search) {
     std::vector<Candidate> all = engines(problem, target, search, float_data);
-    if (problem.convolution.padding == problem.convolution.padding_end) return all;
-    std::erase_if(all, [&](const Candidate& c) { return !trusts_uneven_padding(problem.direction, c.numerics); });
-    if (problem.direction == Direction::backward_filter) {
+    if (problem.direction == Direction::backward_filter &&
+        problem.convolution.padding != problem.convolution.padding_end) {
       std::ranges::move(engines_on_padded_copy(problem, target, search, float_data), std::back_inserter(all));
     }
     return all;

@@ -48,8 +48,8 @@ std::vector<Candidate> Graph::candidates(const Target& target, Search search, bo
   if (target.handle != nullptr) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, target.handle);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, std::span{operations_}).finalize();
   return engines_for(graph, bindings_, target, search, float_data);
-} catch (const NotSupported& refusal) {
-  return {{.name = "graph", .build = [refusal]() -> SharedExecutable { throw NotSupported{refusal}; }}};
+} catch (const NotSupported& error) {
+  return {refusal(std::string{error.message()})};
 }
 
 Descriptor load_profile(std::string_view json) {

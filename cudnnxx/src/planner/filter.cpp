@@ -31,10 +31,6 @@ constexpr std::array<Note, 8> notes{{
     {&Numerics::narrows_inputs, "narrows its inputs"},
 }};
 
-bool covers(std::string_view excluded, std::string_view name) {
-  return name.starts_with(excluded) && (name.size() == excluded.size() || name[excluded.size()] == ':');
-}
-
 }  // namespace
 
 std::string Numerics::to_string() const {

@@ -12,6 +12,12 @@
 
 namespace cudnnxx::detail {
 
+/// Whether `family` is the name, or the name up to one of its colons.
+[[nodiscard]] bool covers(std::string_view family, std::string_view name);
+
+/// Throws `InvalidArgument` if the policy excludes a name that no engine of any operation can have.
+void check_exclusions(const Policy& policy);
+
 /// Why the policy forbids an engine, if it does.
 [[nodiscard]] std::optional<std::string> objection(const Policy& policy, std::string_view name,
                                                    const Numerics& numerics);

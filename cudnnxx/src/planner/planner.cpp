@@ -30,6 +30,7 @@ SharedExecutable admit(const Target& target, const Candidate& candidate, const P
     rejections.add(candidate.name, std::move(reason));
     return nullptr;
   };
+  if (candidate.fault) return reject(*candidate.fault);
   if (auto reason = objection(policy, candidate.name, candidate.numerics)) return reject(*reason);
   SharedExecutable executable;
   try {
@@ -122,6 +123,7 @@ std::vector<Contender> recall(const Target& target, const Policy& policy, const 
   std::vector<Contender> contenders;
   for (const Measurement& measurement : measurements) {
     const auto found = std::ranges::find(candidates, measurement.engine, &Candidate::name);
+    if (found != candidates.end() && found->fault) continue;  // an earlier release may have timed it
     if (found == candidates.end() || objection(policy, found->name, found->numerics) ||
         workspace_objection(policy, measurement.workspace_size)) {
       return {};
@@ -137,10 +139,26 @@ std::vector<Contender> recall(const Target& target, const Policy& policy, const 
 
 Target Target::of(HandleView handle) {
   require(handle.native() != nullptr, Location::current(), "the cuDNN handle is null");
-  return {.handle = handle.native(), .device = handle.device()};
+  const Device device = handle.device();
+  const auto capability = [&](cudaDeviceAttr part) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, part, device.index()), "reading the GPU's compute capability");
+    return value;
+  };
+  return {.handle = handle.native(),
+          .device = device,
+          .architecture =
+              10 * capability(cudaDevAttrComputeCapabilityMajor) + capability(cudaDevAttrComputeCapabilityMinor)};
+}
+
+Candidate refusal(std::string reason, std::string name) {
+  return {.name = std::move(name),
+          .build = [reason]() -> SharedExecutable { throw NotSupported{reason, Location::current()}; },
+          .fault = reason};
 }
 
 std::vector<Contender> time_candidates(const Target& target, const Problem& problem, const Policy& policy) {
+  check_exclusions(policy);
   check_slots(problem.description, problem.slots);
   const std::vector<Candidate> candidates = problem.candidates(target, Search::timed);
   if (policy.cache == nullptr) return search(target, problem, policy, candidates);
@@ -177,6 +195,7 @@ SharedPlan make_plan(const Target& target, const Problem& problem, const Contend
 
 SharedPlan cached_plan(const Target& target, std::string_view description, const Policy& policy,
                        const std::function<SharedPlan()>& make) {
+  check_exclusions(policy);
   if (policy.cache == nullptr) return make();
   CacheState& cache = CacheState::of(*policy.cache);
   // Two GPUs of one model share timings, but not built plans.
@@ -197,10 +216,14 @@ SharedPlan make_plan(const Target& target, const Problem& problem, const Policy&
   });
 }
 
-SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy, Location where) try {
+SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy) {
   const Target target = Target::of(handle);
   const DeviceGuard guard{target.device};
   return make_plan(target, problem, policy);
+}
+
+SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy, Location where) try {
+  return make_plan(handle, problem, policy);
 } catch (const Error&) {
   rethrow_at(where);
 }

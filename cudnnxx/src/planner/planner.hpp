@@ -22,7 +22,8 @@ struct Contender {
 /// The plan that the policy picks. `Policy::micro_batch` is the caller's business.
 [[nodiscard]] SharedPlan make_plan(const Target& target, const Problem& problem, const Policy& policy);
 
-/// The same from a public entry point: it makes the handle's device current, and errors point at `where`.
+/// The same on the handle's device, which it makes current.
+[[nodiscard]] SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy);
 [[nodiscard]] SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy, Location where);
 
 /// The candidates that are clearly faster than every earlier one with no more workspace, in their order.

@@ -12,6 +12,7 @@
 #include <cudnnxx/detail/layout.hpp>
 #include <cudnnxx/element.hpp>
 #include <cudnnxx/plan.hpp>
+#include <cudnnxx/version.hpp>
 
 #include "base/errors.hpp"
 
@@ -58,7 +59,12 @@ struct Candidate {
   /// Slow by design, so a search times it only if nothing before it works.
   bool last_resort = false;
   std::vector<Slice> slices;
+  /// Why it must not run under any policy.
+  std::optional<std::string> fault;
 };
+
+/// A candidate that only carries the reason why it cannot run.
+[[nodiscard]] Candidate refusal(std::string reason, std::string name = "graph");
 
 /// The GPU to plan for: the one behind a handle or, where there is none, a recorded one.
 struct Target {
@@ -66,6 +72,9 @@ struct Target {
   Device device{0};
   /// cuDNN's device-properties descriptor. Plans made from it can be inspected, but neither timed nor run.
   cudnnBackendDescriptor_t profile = nullptr;
+  /// The compute capability, as 86 for 8.6.
+  int architecture = 0;
+  Version cudnn = loaded_cudnn_version();
 
   [[nodiscard]] static Target of(HandleView handle);
 };

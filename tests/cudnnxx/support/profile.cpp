@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <map>
+
 #include "backend/graph.hpp"
 
 namespace testing {
@@ -20,13 +22,21 @@ constexpr std::string_view h100 =
 
 }  // namespace
 
+cudnnxx::detail::Target recorded_gpu(int architecture) {
+  // cuDNN lists engines that compile at run time only if a driver library loads. The toolkit's stub will do.
+  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) dlopen(CUDA_DRIVER_STUB, RTLD_LAZY);
+  static std::map<int, cudnnxx::detail::backend::Descriptor> profiles;
+  if (!profiles.contains(architecture)) {
+    constexpr std::string_view recorded = R"("deviceVer":900)";
+    std::string json{h100};
+    json.replace(json.find(recorded), recorded.size(), fmt::format(R"("deviceVer":{}0)", architecture));
+    profiles.emplace(architecture, cudnnxx::detail::backend::load_profile(json));
+  }
+  return {.profile = profiles.at(architecture).native(), .architecture = architecture};
+}
+
 const cudnnxx::detail::Target& recorded_h100() {
-  static const auto profile = [] {
-    // cuDNN lists engines that compile at run time only if a driver library loads. The toolkit's stub will do.
-    if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) dlopen(CUDA_DRIVER_STUB, RTLD_LAZY);
-    return cudnnxx::detail::backend::load_profile(h100);
-  }();
-  static const cudnnxx::detail::Target target{.profile = profile.native()};
+  static const cudnnxx::detail::Target target = recorded_gpu(90);
   return target;
 }
 

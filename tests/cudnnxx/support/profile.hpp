@@ -8,4 +8,7 @@ namespace testing {
 /// run. Those that compile at run time are only listed.
 const cudnnxx::detail::Target& recorded_h100();
 
+/// The same record with another compute capability, given as 86 for 8.6, which is what cuDNN picks engines by.
+cudnnxx::detail::Target recorded_gpu(int architecture);
+
 }  // namespace testing

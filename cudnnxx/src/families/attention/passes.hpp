@@ -9,6 +9,7 @@
 #include <cudnnxx/attention/plan.hpp>
 
 #include "backend/graph.hpp"
+#include "planner/faults.hpp"
 
 namespace cudnnxx::detail::attention {
 
@@ -32,20 +33,14 @@ enum : int { batch, heads, length, head_size };
 }
 
 /// One pass as one graph.
-struct Kernel {
-  Pass pass;
-  /// With only the features and the causal mask that make a difference to this pass.
-  Attention attention;
+struct Kernel : AttentionCall {
   /// The graph has a padding mask that the caller did not ask for, with every sequence at its full length.
   bool full_lengths = false;
-  /// The backward pass adds up dq in float, in whatever order the blocks of keys finish. The other way is repeatable,
-  /// but slower, and its workspace may hold the gradient of every score.
-  bool accumulates_dq = false;
 };
 
 [[nodiscard]] Kernel kernel_for(Pass pass, const Attention& attention);
 
-/// Why the kernel must not be given to cuDNN, which would accept some of these and then fault or compute nonsense.
+/// Which operand's layout the engines cannot take, if any. cuDNN would accept some such and then fault.
 [[nodiscard]] std::optional<std::string> objection(const Kernel& kernel);
 
 [[nodiscard]] backend::Graph lower(const Kernel& kernel);

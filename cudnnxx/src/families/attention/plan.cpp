@@ -82,7 +82,8 @@ SharedExecutable complete(const Kernel& kernel, SharedExecutable engine) {
 
 void add_engines(std::vector<Candidate>& candidates, const Kernel& kernel, const Target& target) {
   // A timed search would add only FFT and Winograd engines to those that the heuristics list.
-  for (Candidate& candidate : lower(kernel).candidates(target, Search::heuristics, false)) {
+  const auto list = [&] { return lower(kernel).candidates(target, Search::heuristics, false); };
+  for (Candidate& candidate : vetted(AttentionCall{kernel}, target, list)) {
     if (kernel.pass == Pass::backward && !kernel.accumulates_dq) candidate.name += ":ordered";
     candidate.numerics.nondeterministic |= kernel.accumulates_dq;
     candidates.push_back(wrapped(std::move(candidate),
@@ -91,9 +92,7 @@ void add_engines(std::vector<Candidate>& candidates, const Kernel& kernel, const
 }
 
 std::vector<Candidate> candidates_for(Kernel kernel, const Target& target) {
-  if (const auto reason = objection(kernel)) {
-    return {{.name = "graph", .build = [reason]() -> SharedExecutable { throw NotSupported{*reason, {}}; }}};
-  }
+  if (const auto reason = objection(kernel)) return {refusal(*reason)};
   std::vector<Candidate> candidates;
   if (kernel.pass == Pass::backward && !kernel.attention.features.bias_gradient) {
     kernel.accumulates_dq = true;

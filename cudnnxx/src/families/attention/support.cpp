@@ -1,6 +1,4 @@
-// What cuDNN's attention engines get wrong, and how a pass is steered around it or refused.
-
-#include <algorithm>
+// The form in which cuDNN's attention engines are given a pass, and the layouts that they take.
 
 #include "families/attention/passes.hpp"
 
@@ -31,40 +29,21 @@ std::optional<std::string> bias_objection(const Kernel& kernel) {
   if (bias.alignment() != Alignment{}) return fmt::format("the bias must be aligned to {} bytes", Alignment::full);
   if (kernel.pass != Pass::backward || !kernel.attention.features.bias_gradient) return std::nullopt;
   if (!bias.is_packed_as(Order::channels_first)) return "only a packed bias can have a gradient";
-  if (bias.dim(axis::length) != kernel.attention.q.dim(axis::length)) {
-    return "a bias that all queries share cannot have a gradient";
-  }
-  return std::nullopt;
-}
-
-std::optional<std::string> backward_objection(const Attention& a) {
-  if (std::max(a.q.dim(axis::head_size), a.v.dim(axis::head_size)) > 256) {
-    return "the backward pass takes a head size of at most 256";
-  }
-  // Past this, dq and dk come out wrong, with no error.
-  constexpr std::size_t limit = std::size_t{1} << 31;
-  for (const Layout& layout : {a.q, a.k, a.v, a.output(), a.bias.value_or(a.q)}) {
-    if (std::max(layout.size(), layout.count()) >= limit) {
-      return "in the backward pass, each tensor must span fewer than 2^31 elements";
-    }
-  }
   return std::nullopt;
 }
 
 }  // namespace
 
 Kernel kernel_for(Pass pass, const Attention& attention) {
-  Kernel kernel{pass, attention};
+  Kernel kernel{{pass, attention}};
   AttentionFeatures& features = kernel.attention.features;
   AttentionOptions& options = kernel.attention.options;
   const std::int64_t queries = attention.q.dim(axis::length);
   const std::int64_t keys = attention.k.dim(axis::length);
 
   features.dropout = pass != Pass::inference && options.dropout > 0;
-  if (options.causal == Causal::bottom_right && !features.padding) {
-    if (queries == keys) options.causal = Causal::top_left;
-    if (queries == 1) options.causal = Causal::none;
-  }
+  if (options.causal == Causal::bottom_right && queries == 1) options.causal = Causal::none;
+  if (options.causal == Causal::bottom_right && queries == keys && !features.padding) options.causal = Causal::top_left;
 
   // The backward kernels score the positions that fill up their last tile as 0, unless a padding mask hides them.
   // If a row's true scores are all below -89, exp(0 - log_sum_exp) then overflows and the gradients become NaN.
@@ -80,13 +59,6 @@ std::optional<std::string> objection(const Kernel& kernel) {
   for (const auto& [name, layout] : {std::pair{"q", a.q}, {"k", a.k}, {"v", a.v}, {"y", a.output()}}) {
     if (auto reason = layout_objection(name, layout)) return reason;
   }
-  // More fail at launch, as they are dimensions of the kernels' grids.
-  if (std::max(a.q.dim(axis::batch), a.q.dim(axis::heads)) > 65535) {
-    return "the batch and the heads must each be at most 65535";
-  }
-  // The kernels find each row's largest score, and apply the masks, before they scale.
-  if (static_cast<float>(a.scale()) <= 0) return "the scale must be above 0";
-  if (auto reason = kernel.pass == Pass::backward ? backward_objection(a) : std::nullopt) return reason;
   return a.bias ? bias_objection(kernel) : std::nullopt;
 }
 

@@ -25,6 +25,7 @@ bool same(ClassicAlgorithm a, ClassicAlgorithm b) { return a.id == b.id && a.mat
 /// Completes cuDNN's list, drops what the policy forbids, and moves what cannot run to the end.
 ClassicResults filtered(const ClassicConvolution& convolution, cudnnHandle_t handle, const Policy& policy,
                         ClassicResults listed) {
+  check_exclusions(policy);
   const bool fma_only = math_for(convolution, policy) == CUDNN_FMA_MATH;
   ClassicResults kept;
   Rejections rejections;

@@ -1,0 +1,226 @@
+#include "planner/faults.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "planner/filter.hpp"
+
+namespace cudnnxx::detail {
+
+namespace {
+
+/// From the first up to, and without, the second.
+template <class T>
+struct Range {
+  T from;
+  T until;
+
+  [[nodiscard]] bool holds(const T& value) const { return from <= value && value < until; }
+};
+
+constexpr int any_later = std::numeric_limits<int>::max();
+constexpr Version unfixed{any_later};
+
+using Condition = std::function<bool(const Subject&)>;
+
+struct Fault {
+  /// For the user, who sees it if no other engine fits.
+  std::string_view reason;
+  Condition subject;
+  /// Empty for every engine.
+  std::function<bool(const Candidate&)> engine;
+  Range<Version> cudnn{{}, unfixed};
+  Range<int> architectures{0, any_later};
+  std::string_view source;
+};
+
+Condition convolution(bool (*holds)(const ConvolutionProblem&)) {
+  return [holds](const Subject& subject) {
+    const auto* problem = std::get_if<ConvolutionProblem>(&subject);
+    return problem != nullptr && holds(*problem);
+  };
+}
+
+Condition attention(bool (*holds)(const Attention&) = nullptr) {
+  return [holds](const Subject& subject) {
+    const auto* call = std::get_if<AttentionCall>(&subject);
+    return call != nullptr && (holds == nullptr || holds(call->attention));
+  };
+}
+
+Condition attention_backward(bool (*holds)(const AttentionCall&)) {
+  return [holds](const Subject& subject) {
+    const auto* call = std::get_if<AttentionCall>(&subject);
+    return call != nullptr && call->pass == AttentionPass::backward && holds(*call);
+  };
+}
+
+auto named(std::vector<std::string_view> names) {
+  return [names = std::move(names)](const Candidate& engine) {
+    return std::ranges::any_of(names, [&](std::string_view name) { return covers(name, engine.name); });
+  };
+}
+
+bool is_forward(const ConvolutionProblem& p) { return p.direction == Direction::forward; }
+bool pads_unevenly(const ConvolutionProblem& p) { return p.convolution.padding != p.convolution.padding_end; }
+
+std::pair<std::int64_t, std::int64_t> head_sizes(const Attention& a) { return {a.q.dim(3), a.v.dim(3)}; }
+std::int64_t largest_head(const Attention& a) { return std::max(a.q.dim(3), a.v.dim(3)); }
+/// The one pair of unequal sizes above 128 that cuDNN has kernels of its own for.
+bool has_latent_heads(const Attention& a) { return a.q.dim(3) == 192 && a.v.dim(3) == 128; }
+
+bool spans_31_bits(const Attention& a) {
+  return std::ranges::any_of(std::array{a.q, a.k, a.v, a.output(), a.bias.value_or(a.q)}, [](const Layout& layout) {
+    return std::max(layout.size(), layout.count()) >= std::size_t{1} << 31;
+  });
+}
+
+constexpr std::string_view measured = "measured on Hopper";
+constexpr std::string_view frontend = "cudnn-frontend 1.23, node/sdpa_support_surface.h";
+constexpr std::string_view frontend_backward = "cudnn-frontend 1.23, node/scaled_dot_product_flash_attention.h";
+constexpr std::string_view transformer_engine = "TransformerEngine, common/fused_attn/fused_attn.cpp";
+
+/// The first row that applies gives the reason, so what the hardware lacks comes before what cuDNN gets wrong.
+const std::vector<Fault>& table() {
+  static const std::vector<Fault> faults{
+      {.reason = "bfloat16 convolution needs Ampere or later",
+       .subject = convolution([](const auto& p) { return p.input.type() == CUDNN_DATA_BFLOAT16; }),
+       .architectures = {0, 80},
+       .source = "cuDNN 9.19's engines for Turing"},
+      {.reason = "gives wrong values for large 3-D convolutions before cuDNN 9.15",
+       .subject = convolution([](const auto& p) { return is_forward(p) && p.convolution.rank == 3; }),
+       .engine = named({"eng23"}),
+       .cudnn = {{9, 8}, {9, 15}},
+       .source = "github.com/pytorch/pytorch/issues/163539; measured on Hopper"},
+      {.reason = "can give wrong data gradients for 3-D convolutions",
+       .subject = convolution(
+           [](const auto& p) { return p.direction == Direction::backward_data && p.convolution.rank == 3; }),
+       .engine = named({"eng23"}),
+       .source = "github.com/pytorch/pytorch/pull/171747"},
+      {.reason = "varies from run to run on this GPU in cuDNN 9.23",
+       .subject = convolution(is_forward),
+       .engine = named({"eng5"}),
+       .cudnn = {{9, 23, 1}, {9, 24}},
+       .architectures = {86, 87},
+       .source = "github.com/pytorch/pytorch/pull/189207"},
+      {.reason = "can access memory out of bounds on this GPU",
+       .subject = convolution(is_forward),
+       .engine = named({"eng58", "eng63"}),
+       .architectures = {120, 121},
+       .source = "github.com/pytorch/pytorch/pull/190112"},
+      {.reason = "gives wrong values if the padding differs between the ends",
+       .subject = convolution(pads_unevenly),
+       .engine = [](const Candidate& c) { return c.numerics.fft || c.numerics.winograd; },
+       .source = measured},
+      {.reason = "gives wrong values if the padding differs between the ends",
+       .subject =
+           convolution([](const auto& p) { return p.direction == Direction::backward_filter && pads_unevenly(p); }),
+       .engine = [](const Candidate& c) { return !c.numerics.tensor_cores; },
+       .source = measured},
+
+      {.reason = "attention needs Ampere or later",
+       .subject = attention(),
+       .architectures = {0, 80},
+       .source = frontend},
+      {.reason = "attention is faulty in cuDNN 9.10.0 and 9.10.1",
+       .subject = attention(),
+       .cudnn = {{9, 10, 0}, {9, 10, 2}},
+       .source = frontend},
+      {.reason = "attention on this GPU needs cuDNN 9.18.1 or later",
+       .subject = attention(),
+       .cudnn = {{}, {9, 18, 1}},
+       .architectures = {120, 121},
+       .source = transformer_engine},
+      {.reason = "a head size above 128 needs Hopper, or cuDNN 9.10.2 or later",
+       .subject = attention([](const auto& a) { return largest_head(a) > 128; }),
+       .cudnn = {{}, {9, 10}},
+       .architectures = {80, 90},
+       .source = frontend},
+      {.reason = "a head size above 256 needs cuDNN 9.10.2 or later",
+       .subject = attention([](const auto& a) { return largest_head(a) > 256; }),
+       .cudnn = {{}, {9, 10}},
+       .architectures = {90, 100},
+       .source = frontend},
+      {.reason = "a causal mask over one query gives wrong values if query heads share keys",
+       .subject = attention([](const auto& a) {
+         return a.q.dim(2) == 1 && a.options.causal != Causal::none && std::min(a.k.dim(1), a.v.dim(1)) < a.q.dim(1);
+       }),
+       .source = "cuDNN 9.18.1's release notes, known issues"},
+      // More fail at launch, as they are dimensions of the kernels' grids.
+      {.reason = "the batch and the heads must each be at most 65535",
+       .subject = attention([](const auto& a) { return std::max(a.q.dim(0), a.q.dim(1)) > 65535; }),
+       .source = measured},
+      // The kernels find each row's largest score, and apply the masks, before they scale.
+      {.reason = "the scale must be above 0",
+       .subject = attention([](const auto& a) { return static_cast<float>(a.scale()) <= 0; }),
+       .source = measured},
+
+      {.reason = "on Ampere and Ada, the backward pass takes a head size of at most 128",
+       .subject = attention_backward([](const auto& c) { return largest_head(c.attention) > 128; }),
+       .architectures = {80, 90},
+       .source = frontend_backward},
+      {.reason = "the backward pass takes a head size of at most 256",
+       .subject = attention_backward([](const auto& c) { return largest_head(c.attention) > 256; }),
+       .source = frontend_backward},
+      {.reason = "on Blackwell, the backward pass takes a head size of at most 128, or 192 for q and k with 128 for v",
+       .subject = attention_backward(
+           [](const auto& c) { return largest_head(c.attention) > 128 && !has_latent_heads(c.attention); }),
+       .architectures = {100, any_later},
+       .source = frontend_backward},
+      {.reason = "on this GPU, the backward pass takes a head size of at most 128",
+       .subject = attention_backward([](const auto& c) { return largest_head(c.attention) > 128; }),
+       .architectures = {110, any_later},
+       .source = frontend_backward},
+      {.reason = "on Hopper, the backward pass is faulty for unequal head sizes from 128 up, other than 192 with 128",
+       .subject = attention_backward([](const auto& c) {
+         const auto [qk, v] = head_sizes(c.attention);
+         return qk != v && std::min(qk, v) >= 128 && !has_latent_heads(c.attention);
+       }),
+       .cudnn = {{9, 11}, unfixed},
+       .architectures = {90, 100},
+       .source = transformer_engine},
+      {.reason = "on Blackwell, a repeatable backward pass needs cuDNN 9.18 or later",
+       .subject =
+           attention_backward([](const auto& c) { return !c.accumulates_dq && !c.attention.features.bias_gradient; }),
+       .cudnn = {{}, {9, 18}},
+       .architectures = {100, 110},
+       .source = frontend_backward},
+      {.reason = "on Blackwell, the backward pass is not repeatable with dropout",
+       .subject = attention_backward([](const auto& c) { return !c.accumulates_dq && c.attention.features.dropout; }),
+       .architectures = {100, 110},
+       .source = frontend_backward},
+      {.reason = "a bias that all queries share cannot have a gradient",
+       .subject = attention_backward([](const auto& c) {
+         return c.attention.features.bias_gradient && c.attention.bias->dim(2) != c.attention.q.dim(2);
+       }),
+       .source = measured},
+      // Past this, dq and dk come out wrong, with no error.
+      {.reason = "in the backward pass, each tensor must span fewer than 2^31 elements",
+       .subject = attention_backward([](const auto& c) { return spans_31_bits(c.attention); }),
+       .source = measured},
+  };
+  return faults;
+}
+
+}  // namespace
+
+std::vector<Candidate> vetted(const Subject& subject, const Target& target,
+                              const std::function<std::vector<Candidate>()>& list) {
+  const auto told = [](const Fault& fault) { return fmt::format("{} ({})", fault.reason, fault.source); };
+  std::vector<const Fault*> of_engines;
+  for (const Fault& fault : table()) {
+    if (!fault.cudnn.holds(target.cudnn) || !fault.architectures.holds(target.architecture)) continue;
+    if (!fault.subject(subject)) continue;
+    if (!fault.engine) return {refusal(told(fault))};
+    of_engines.push_back(&fault);
+  }
+  std::vector<Candidate> engines = list();
+  for (Candidate& engine : engines) {
+    for (const Fault* fault : of_engines) {
+      if (!engine.fault && fault->engine(engine)) engine = refusal(told(*fault), engine.name);
+    }
+  }
+  return engines;
+}
+
+}  // namespace cudnnxx::detail

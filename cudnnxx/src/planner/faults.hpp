@@ -1,0 +1,33 @@
+#pragma once
+
+// What cuDNN is known to get wrong, and what a GPU cannot do. The table is in faults.cpp.
+
+#include <functional>
+#include <variant>
+#include <vector>
+
+#include <cudnnxx/attention/plan.hpp>
+#include <cudnnxx/convolution/operands.hpp>
+
+#include "planner/problem.hpp"
+
+namespace cudnnxx::detail {
+
+/// One pass of attention, with only the features and the causal mask that its graph has.
+struct AttentionCall {
+  AttentionPass pass;
+  Attention attention;
+  /// The backward pass adds up dq in float, in whatever order the blocks of keys finish. The other way is repeatable,
+  /// but slower, and its workspace may hold the gradient of every score.
+  bool accumulates_dq = false;
+};
+
+/// What cuDNN's engines are asked to compute.
+using Subject = std::variant<ConvolutionProblem, AttentionCall>;
+
+/// The engines that `list` gives for the subject, with a `fault` on each that the table bars on this target. If it
+/// bars them all, `list` is not called, and one refusal stands for them.
+[[nodiscard]] std::vector<Candidate> vetted(const Subject& subject, const Target& target,
+                                            const std::function<std::vector<Candidate>()>& list);
+
+}  // namespace cudnnxx::detail
