@@ -117,3 +117,39 @@ void span_without_length() {
   static_cast<void>(cx::DeviceSpan<float>{pointer, 4});
 #endif
 }
+
+void span_of_temporary_buffer(cx::DeviceBuffer<float>& buffer) {
+#ifdef MISUSE_SPAN_OF_TEMPORARY_BUFFER  // error: use of deleted function
+  const cx::DeviceSpan<float> span = cx::DeviceBuffer<float>::zeros(4, stream).span();
+#else
+  const cx::DeviceSpan<float> span = buffer.span();
+#endif
+  static_cast<void>(span);
+}
+
+void named_view_of_temporary_stream() {
+#ifdef MISUSE_NAMED_VIEW_OF_TEMPORARY_STREAM  // error: use of deleted function
+  cx::Handle made{cx::Stream{}.view()};
+#else
+  cx::Handle made{stream.view()};
+#endif
+}
+
+void named_view_of_temporary_handle() {
+#ifdef MISUSE_NAMED_VIEW_OF_TEMPORARY_HANDLE  // error: use of deleted function
+  use(cx::Handle{stream}.view());
+#else
+  use(handle.view());
+#endif
+}
+
+void plan_of_another_type(cx::ForwardPlan<float>& forward, const cx::BackwardDataPlan<cx::half>& backward) {
+#ifdef MISUSE_PLAN_OF_ANOTHER_TYPE  // error: is protected within this context
+  cx::Plan& any = forward;
+  any = backward;
+#else
+  const cx::ForwardPlan<float> same = forward;
+  forward = same;
+  const cx::Plan report = backward;
+#endif
+}

@@ -177,3 +177,37 @@ TEST_CASE("descriptors and policies print through fmt") {
   CHECK(fmt::format("{}", cx::Policy{.workspace_limit = 8, .deterministic = true}) ==
         "heuristics, at most 8 bytes, deterministic, allow_fft, allow_winograd");
 }
+
+TEMPLATE_TEST_CASE("every element type has descriptors", "", cx::half, cx::bfloat16, float, double, std::int8_t,
+                   std::uint8_t, std::int32_t, std::int64_t) {
+  const cx::TensorDescriptor<TestType, cx::NHWC> packed{{2, 3, 4, 5}};
+  const cx::TensorDescriptor<TestType, cx::Strided<2>> strided{{2, 3}, {4, 1}};
+  const cx::FilterDescriptor<TestType, cx::NCHW> filter{{2, 3, 1, 1}};
+  CHECK(packed.size_bytes() == 120 * sizeof(TestType));
+  CHECK(strided.size() == 7);
+  CHECK(filter.size() == 6);
+  if constexpr (std::same_as<TestType, std::int64_t>) {
+    CHECK_THROWS_WITH(packed.native(), ContainsSubstring("no classic descriptor"));
+  } else {
+    CHECK(packed.native() != nullptr);
+  }
+}
+
+TEST_CASE("a descriptor's errors point at the line that made it") {
+  const auto check_line = [](const auto& make, cx::Location here = cx::Location::current()) {
+    CHECK_THROWS_WITH(make(), ContainsSubstring(fmt::format("(at {}:{})", here.file_name(), here.line())));
+  };
+  const cx::TensorDescriptor<float, cx::NCHW> x{{1, 2, 3, 4}};
+  const cx::FilterDescriptor<float, cx::NCHW> w{{1, 5, 1, 1}};
+  const auto q = cx::heads_first<cx::half>({1, 2, 8, 8});
+  check_line([] { return cx::TensorDescriptor<float, cx::NCHW>{{1, 0, 3, 4}}; });
+  check_line([] { return cx::TensorDescriptor<float, cx::Strided<1>>{{1}, {0}}; });
+  check_line([] { return cx::FilterDescriptor<float, cx::NCHW>{{1, 0, 3, 4}}; });
+  check_line([] { return cx::ConvolutionDescriptor<float>{{.groups = 0}}; });
+  check_line([] { return cx::TransposedConvolutionDescriptor<float>{{.output_padding = {1, 1}}}; });
+  check_line([&] { return cx::ConvolutionDescriptor<float>{}.output(x, w); });
+  check_line([&] { return cx::BatchNormDescriptor{x, {.epsilon = -1}}; });
+  check_line([&] { return cx::AttentionDescriptor{q, q, q, {.dropout = 2}}; });
+  check_line([] { return cx::packed_qkv<cx::half>({1, 2, 8, 8}, 3); });
+  check_line([] { return cx::DeviceSpan<float>{}.subspan(1); });
+}

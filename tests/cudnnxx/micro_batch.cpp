@@ -12,8 +12,7 @@ template <cx::Direction D, class Case>
 auto divided(const Case& problem, const std::vector<std::pair<int, int>>& slices,
              cx::Blend<typename Case::T> blend = {}) {
   namespace detail = cx::detail;
-  const auto whole = detail::describe(D, problem.convolution, problem.input, problem.filter, problem.output, blend,
-                                      cx::Location::current());
+  const auto whole = detail::describe(D, problem.convolution, problem.input, problem.filter, problem.output, blend);
   const detail::Target target = detail::Target::of(gpu().handle);
   const detail::Slicer slicer{whole};
   std::vector<detail::Slicer::Part> parts;

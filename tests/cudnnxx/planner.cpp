@@ -37,8 +37,7 @@ cx::Plan plan_offline(cx::Direction direction, const cx::TensorShape<4>& x, cons
   const cx::TensorDescriptor<T, F> input{x};
   const cx::FilterDescriptor<T, F> filter{{x.c, x.c, 3, 3}};
   const cx::ConvolutionDescriptor<float> convolution{{.padding = {1, 1}}};
-  const auto problem =
-      describe(direction, convolution, input, filter, input, detail::Blending{}, cx::Location::current());
+  const auto problem = describe(direction, convolution, input, filter, input, detail::Blending{});
   return cx::Plan{plan_convolution(testing::recorded_h100(), problem, policy)};
 }
 
@@ -91,7 +90,7 @@ TEST_CASE("the next engine that fits the workspace limit is used") {
 
 TEST_CASE("when nothing fits, the error says what each candidate failed on") {
   detail::Candidate broken = engine("broken");
-  broken.build = []() -> detail::SharedExecutable { throw cx::NotSupported{"odd channels", cx::Location::current()}; };
+  broken.build = []() -> detail::SharedExecutable { throw cx::NotSupported{"odd channels"}; };
   const std::vector candidates{engine("a", {.tf32 = true}), engine("big", {}, 3 << 20), engine("b", {.tf32 = true}),
                                broken, engine("eng9")};
   const cx::Policy policy{.workspace_limit = 1 << 20, .exclude = {"eng9"}};

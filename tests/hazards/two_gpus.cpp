@@ -47,7 +47,7 @@ WorkPlan plan_work(cx::HandleView handle) {
     called("plan");
     return std::vector<detail::Candidate>{{"work", {}, [] { return std::make_shared<Work>(); }}};
   };
-  return WorkPlan{make_plan(handle, detail::Problem{"work", {}, candidates}, cx::Policy{}, cx::Location::current())};
+  return WorkPlan{make_plan(handle, detail::Problem{"work", {}, candidates}, cx::Policy{})};
 }
 
 }  // namespace
@@ -98,7 +98,7 @@ TEST_CASE("objects keep their GPU when the current one changes, and leave it cur
   const cx::Stream stream;
   current = 0;
   const cx::Handle handle{stream};
-  plan_work(handle).run(handle, {}, {}, cx::Location::current());
+  plan_work(handle).run(handle, {}, {});
   static_cast<void>(cx::DeviceBuffer<int>::zeros(1, stream).to_host());
 
   CHECK(calls == Calls{"make a stream on 1", "make a handle on 1", "set the stream on 1", "plan on 1", "run on 1",
@@ -114,7 +114,7 @@ TEST_CASE("a plan and a handle refuse what belongs to another GPU") {
   const WorkPlan plan = plan_work(other);
   calls.clear();
   CHECK_THROWS_WITH(handle.set_stream(second), ContainsSubstring("the stream is of GPU 1"));
-  CHECK_THROWS_WITH(plan.run(handle, {}, {}, cx::Location::current()), ContainsSubstring("the plan is for GPU 1"));
+  CHECK_THROWS_WITH(plan.run(handle, {}, {}), ContainsSubstring("the plan is for GPU 1"));
   CHECK(calls.empty());
 }
 

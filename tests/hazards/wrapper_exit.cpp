@@ -45,7 +45,7 @@ TEST_CASE("global descriptors and plans allow a clean exit") {
   CHECK(problem.filter.native() != nullptr);
   CHECK(problem.convolution.native() != nullptr);
   const auto described = describe(cx::Direction::forward, problem.convolution, problem.input, problem.filter,
-                                  problem.output, cx::detail::Blending{}, cx::Location::current());
+                                  problem.output, cx::detail::Blending{});
   CHECK(keep<cx::Plan>(globals, plan_convolution(testing::recorded_h100(), described, {})).engine().starts_with("eng"));
 }
 

@@ -21,10 +21,10 @@ struct StreamOrderedFree {
 
 using Allocation = std::unique_ptr<void, StreamOrderedFree>;
 
-Allocation allocate(std::size_t count, std::size_t element_size, StreamView stream, Location where);
-void fill_zero(void* data, std::size_t bytes, StreamView stream, Location where);
+Allocation allocate(std::size_t count, std::size_t element_size, StreamView stream);
+void fill_zero(void* data, std::size_t bytes, StreamView stream);
 void copy(void* to, std::size_t to_count, const void* from, std::size_t from_count, std::size_t element_size,
-          StreamView stream, Location where);
+          StreamView stream);
 
 }  // namespace detail
 
@@ -38,12 +38,12 @@ class DeviceBuffer {
  public:
   /// `size` elements, not initialised. Throws `OutOfMemory`.
   DeviceBuffer(std::size_t size, StreamView stream, Location where = Location::current())
-      : memory_{detail::allocate(size, sizeof(T), stream, where)} {}
+      : memory_{detail::at(where, [&] { return detail::allocate(size, sizeof(T), stream); })} {}
 
   /// `size` elements whose bytes are all 0.
   [[nodiscard]] static DeviceBuffer zeros(std::size_t size, StreamView stream, Location where = Location::current()) {
     DeviceBuffer buffer{size, stream, where};
-    detail::fill_zero(buffer.data(), buffer.size_bytes(), stream, where);
+    detail::at(where, [&] { detail::fill_zero(buffer.data(), buffer.size_bytes(), stream); });
     return buffer;
   }
 
@@ -57,13 +57,13 @@ class DeviceBuffer {
 
   /// The sizes must be equal. Only pinned `values` have to stay alive until the stream has copied them.
   void copy_from_host(std::span<const T> values, Location where = Location::current()) {
-    detail::copy(data(), size(), values.data(), values.size(), sizeof(T), stream(), where);
+    detail::at(where, [&] { detail::copy(data(), size(), values.data(), values.size(), sizeof(T), stream()); });
   }
 
   /// A copy of every element. Waits for the stream.
   [[nodiscard]] std::vector<T> to_host(Location where = Location::current()) const {
     std::vector<T> values(size());
-    detail::copy(values.data(), values.size(), data(), size(), sizeof(T), stream(), where);
+    detail::at(where, [&] { detail::copy(values.data(), values.size(), data(), size(), sizeof(T), stream()); });
     stream().synchronize(where);
     return values;
   }
@@ -75,9 +75,10 @@ class DeviceBuffer {
   [[nodiscard]] bool empty() const noexcept { return size() == 0; }
   [[nodiscard]] StreamView stream() const noexcept { return memory_.get_deleter().stream; }
 
-  /// All of the buffer. A named buffer also converts to this by itself.
-  [[nodiscard]] DeviceSpan<T> span() noexcept { return DeviceSpan<T>{data(), size()}; }
-  [[nodiscard]] DeviceSpan<const T> span() const noexcept { return DeviceSpan<const T>{data(), size()}; }
+  /// All of the buffer, which also converts to this by itself. A temporary has no span, since that would dangle.
+  [[nodiscard]] DeviceSpan<T> span() & noexcept { return DeviceSpan<T>{data(), size()}; }
+  [[nodiscard]] DeviceSpan<const T> span() const& noexcept { return DeviceSpan<const T>{data(), size()}; }
+  void span() const&& = delete;
 
   operator DeviceSpan<T>() & noexcept { return span(); }
   operator DeviceSpan<const T>() const& noexcept { return span(); }

@@ -16,7 +16,8 @@ using Location = std::source_location;
 /// The base of every exception that cudnnxx throws. `what()` ends with the caller's file and line.
 class Error : public std::runtime_error {
  public:
-  Error(std::string_view message, cudnnStatus_t status, Location where, cudaError_t cuda_status = cudaSuccess);
+  Error(std::string_view message, cudnnStatus_t status, Location where = Location::current(),
+        cudaError_t cuda_status = cudaSuccess);
 
   /// The message without the location.
   [[nodiscard]] std::string_view message() const noexcept { return {what(), message_size_}; }
@@ -38,14 +39,16 @@ class Error : public std::runtime_error {
 class InvalidArgument : public Error {
  public:
   using Error::Error;
-  InvalidArgument(std::string_view message, Location where) : Error{message, CUDNN_STATUS_BAD_PARAM, where} {}
+  explicit InvalidArgument(std::string_view message, Location where = Location::current())
+      : Error{message, CUDNN_STATUS_BAD_PARAM, where} {}
 };
 
 /// The call is valid, but cuDNN has no engine for it on this GPU under this policy.
 class NotSupported : public Error {
  public:
   using Error::Error;
-  NotSupported(std::string_view message, Location where) : Error{message, CUDNN_STATUS_NOT_SUPPORTED, where} {}
+  explicit NotSupported(std::string_view message, Location where = Location::current())
+      : Error{message, CUDNN_STATUS_NOT_SUPPORTED, where} {}
 };
 
 /// An allocation failed. The process can go on.
@@ -58,8 +61,23 @@ class OutOfMemory : public Error {
 [[nodiscard]] std::string to_string(cudnnStatus_t status);
 
 namespace detail {
-[[noreturn]] void raise(cudnnStatus_t status, std::string_view action, Location where);
-[[noreturn]] void raise(cudaError_t status, std::string_view action, Location where);
+
+[[noreturn]] void raise(cudnnStatus_t status, std::string_view action, Location where = Location::current());
+[[noreturn]] void raise(cudaError_t status, std::string_view action, Location where = Location::current());
+
+/// Throws the `Error` that is being handled again, from `where`.
+[[noreturn]] void rethrow_at(Location where);
+
+/// Does a public function's work, with its errors pointing at the user's call. So nothing below passes a location on.
+template <class Work>
+auto at(Location where, const Work& work) {
+  try {
+    return work();
+  } catch (const Error&) {
+    rethrow_at(where);
+  }
+}
+
 }  // namespace detail
 
 /// Throws the matching `Error` unless a raw call succeeded. `action` says what was asked.

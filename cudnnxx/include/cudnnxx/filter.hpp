@@ -22,8 +22,9 @@ class FilterDescriptor {
   /// `alignment` is what every pointer to such a filter will be a multiple of.
   explicit FilterDescriptor(const FilterShape<rank>& shape, Alignment alignment = Alignment{},
                             Location where = Location::current())
-      : layout_{detail::DataTypeOf<T>::value, F::order, shape.dims(), alignment, where},
-        native_{detail::make_native_filter(layout_, where)} {}
+      : layout_{detail::at(
+            where, [&] { return detail::Layout{detail::DataTypeOf<T>::value, F::order, shape.dims(), alignment}; })},
+        native_{detail::at(where, [&] { return detail::make_native_filter(layout_); })} {}
 
   /// The dimensions by name.
   [[nodiscard]] FilterShape<rank> shape() const { return detail::shape_from<FilterShape>(dims()); }
@@ -39,7 +40,7 @@ class FilterDescriptor {
 
   /// For cuDNN's classic calls; a 1-D filter has height 1 there. Throws `NotSupported` from 2^31 elements on.
   [[nodiscard]] cudnnFilterDescriptor_t native(Location where = Location::current()) const {
-    return detail::native_of(native_, layout_, where);
+    return detail::at(where, [&] { return detail::native_of(native_, layout_); });
   }
 
   bool operator==(const FilterDescriptor& other) const noexcept { return layout_ == other.layout_; }

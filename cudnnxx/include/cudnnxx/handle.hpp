@@ -57,9 +57,10 @@ class Handle {
 
   [[nodiscard]] Device device() const noexcept { return handle_.get_deleter().device; }
   [[nodiscard]] cudnnHandle_t native() const noexcept { return handle_.get(); }
-  [[nodiscard]] HandleView view() const noexcept { return {native(), device()}; }
 
-  /// Only a named handle converts, since the view of a temporary would dangle.
+  /// Only a named handle has a view or converts to one, since that of a temporary would dangle.
+  [[nodiscard]] HandleView view() const& noexcept { return {native(), device()}; }
+  void view() const&& = delete;
   operator HandleView() const& noexcept { return view(); }
   operator HandleView() const&& = delete;
 

@@ -5,7 +5,9 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
+#include <cudnnxx/detail/layout.hpp>
 #include <cudnnxx/handle.hpp>
 #include <cudnnxx/operand.hpp>
 #include <cudnnxx/policy.hpp>
@@ -32,10 +34,9 @@ struct Slice {
 /// Keep the plan for as long as its work may be running or such a graph replayed: it may own the kernels.
 class Plan {
  public:
-  explicit Plan(detail::SharedPlan state) noexcept : state_{std::move(state)} {}
+  Plan(detail::SharedPlan state) noexcept : state_{std::move(state)} {}
   // There is no move, which would leave a plan without a state.
   Plan(const Plan&) = default;
-  Plan& operator=(const Plan&) = default;
 
   /// The bytes of scratch memory that a run needs.
   [[nodiscard]] std::size_t workspace_size() const noexcept;
@@ -46,7 +47,8 @@ class Plan {
   /// How long a run took, if a timed search chose the plan.
   [[nodiscard]] std::optional<double> milliseconds() const noexcept;
   /// How the batch is divided. Empty if it is not.
-  [[nodiscard]] std::span<const Slice> slices() const noexcept;
+  [[nodiscard]] std::span<const Slice> slices() const& noexcept;
+  [[nodiscard]] std::vector<Slice> slices() const&&;
   /// The GPU that it was made for.
   [[nodiscard]] Device device() const noexcept;
 
@@ -54,12 +56,47 @@ class Plan {
   [[nodiscard]] std::string to_string() const;
 
  protected:
+  // Through a `Plan&`, a plan could be given the state of one that takes other operands.
+  Plan& operator=(const Plan&) = default;
+
   /// `operands` come in the order in which the operation declared them.
+  void run(HandleView handle, std::span<const detail::Memory> operands, DeviceSpan<std::byte> workspace) const;
   void run(HandleView handle, std::span<const detail::Memory> operands, DeviceSpan<std::byte> workspace,
-           Location where) const;
+           Location where) const {
+    detail::at(where, [&] { run(handle, operands, workspace); });
+  }
 
  private:
   detail::SharedPlan state_;
 };
+
+/// A plan that runs on this set of named operands, such as `PlanFor<UnaryOperands<float>>`. Unless the operands or
+/// their descriptor say otherwise, one that is written must not overlap another.
+template <class NamedOperands>
+class PlanFor : public Plan {
+ public:
+  using Plan::Plan;
+  using Operands = NamedOperands;
+
+  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
+  void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
+                  Location where = Location::current()) const {
+    detail::at(where, [&] { run(handle, detail::Access::memory(operands), workspace); });
+  }
+};
+
+namespace detail {
+
+/// The plan that `make` gives, or nothing in place of `NotSupported`.
+template <class Make>
+auto unless_unsupported(const Make& make) -> std::optional<decltype(make())> {
+  try {
+    return make();
+  } catch (const NotSupported&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace detail
 
 }  // namespace cudnnxx

@@ -47,7 +47,8 @@ struct Policy {
   /// Partial sums kept in a half type.
   bool allow_reduced_precision_reduction = false;
 
-  /// Engines to leave out, named as plans report them. "eng28" covers "eng28:k2=3" too.
+  /// Engines to leave out, named as plans report them. "eng28" covers "eng28:k2=3" too. Planning throws
+  /// `InvalidArgument` for a name that no engine of any operation can have.
   std::vector<std::string> exclude;
 
   Search search = Search::heuristics;

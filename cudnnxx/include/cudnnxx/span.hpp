@@ -21,7 +21,7 @@ struct Alignment {
 };
 
 namespace detail {
-void check_subspan(std::size_t offset, std::size_t count, std::size_t size, Location where);
+void check_subspan(std::size_t offset, std::size_t count, std::size_t size);
 }
 
 /// `size` elements of device memory that someone else owns. T may be const.
@@ -46,7 +46,7 @@ class DeviceSpan {
 
   /// Throws `InvalidArgument` if the range passes the end.
   [[nodiscard]] DeviceSpan subspan(std::size_t offset, std::size_t count, Location where = Location::current()) const {
-    detail::check_subspan(offset, count, size_, where);
+    detail::at(where, [&] { detail::check_subspan(offset, count, size_); });
     return DeviceSpan{data_ + offset, count};
   }
   /// From `offset` to the end.

@@ -46,9 +46,10 @@ class Stream {
 
   [[nodiscard]] Device device() const noexcept { return device_; }
   [[nodiscard]] cudaStream_t native() const noexcept { return stream_.get(); }
-  [[nodiscard]] StreamView view() const noexcept { return {native(), device_}; }
 
-  /// Only a named stream converts, since the view of a temporary would dangle.
+  /// Only a named stream has a view or converts to one, since that of a temporary would dangle.
+  [[nodiscard]] StreamView view() const& noexcept { return {native(), device_}; }
+  void view() const&& = delete;
   operator StreamView() const& noexcept { return view(); }
   operator StreamView() const&& = delete;
 

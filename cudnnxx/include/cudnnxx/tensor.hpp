@@ -23,13 +23,16 @@ class TensorDescriptor {
   explicit TensorDescriptor(const TensorShape<rank>& shape, Alignment alignment = Alignment{},
                             Location where = Location::current())
     requires PackedFormat<F>
-      : TensorDescriptor{detail::Layout{detail::DataTypeOf<T>::value, F::order, shape.dims(), alignment, where},
-                         where} {}
+      : TensorDescriptor(detail::at(where, [&] {
+          return TensorDescriptor(detail::Layout{detail::DataTypeOf<T>::value, F::order, shape.dims(), alignment});
+        })) {}
 
   /// Strides count elements.
   TensorDescriptor(const Dims<rank>& dims, const Dims<rank>& strides, Alignment alignment = Alignment{},
                    Location where = Location::current())
-      : TensorDescriptor{detail::Layout{detail::DataTypeOf<T>::value, dims, strides, alignment, where}, where} {
+      : TensorDescriptor(detail::at(where, [&] {
+          return TensorDescriptor(detail::Layout{detail::DataTypeOf<T>::value, dims, strides, alignment});
+        })) {
     static_assert(!PackedFormat<F>, "cudnnxx: only a Strided format takes strides");
   }
 
@@ -45,9 +48,10 @@ class TensorDescriptor {
   [[nodiscard]] std::size_t size() const noexcept { return layout_.size(); }
   [[nodiscard]] std::size_t size_bytes() const noexcept { return layout_.size_bytes(); }
 
-  /// For cuDNN's classic calls; a 1-D image has height 1 there. Throws `NotSupported` from 2^31 elements on.
+  /// For cuDNN's classic calls; a 1-D image has height 1 there. Throws `NotSupported` for int64 data and from
+  /// 2^31 elements on.
   [[nodiscard]] cudnnTensorDescriptor_t native(Location where = Location::current()) const {
-    return detail::native_of(native_, layout_, where);
+    return detail::at(where, [&] { return detail::native_of(native_, layout_); });
   }
 
   bool operator==(const TensorDescriptor& other) const noexcept { return layout_ == other.layout_; }
@@ -58,8 +62,8 @@ class TensorDescriptor {
  private:
   friend struct detail::Access;
 
-  TensorDescriptor(const detail::Layout& layout, Location where)
-      : layout_{layout}, native_{detail::make_native_tensor(layout, where)} {}
+  explicit TensorDescriptor(const detail::Layout& layout)
+      : layout_{layout}, native_{detail::make_native_tensor(layout)} {}
 
   detail::Layout layout_;
   detail::NativeTensor native_;

@@ -39,8 +39,7 @@ std::vector<Candidate> engines_on_padded_copy(const ConvolutionProblem& problem,
   even.input = packed(problem.input.type(), problem.filter.order(), dims);
 
   const std::size_t element = size_of(even.input.type());
-  const Layout interior{even.input.type(), problem.input.dims(), even.input.strides(), Alignment{element},
-                        Location::current()};
+  const Layout interior{even.input.type(), problem.input.dims(), even.input.strides(), Alignment{element}};
   std::size_t offset = 0;
   for (int axis = 0; axis < given.rank; ++axis) {
     offset += (given.padding[axis] - even.convolution.padding[axis]) * even.input.strides()[axis + 2] * element;

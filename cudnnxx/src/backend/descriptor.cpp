@@ -27,7 +27,7 @@ std::vector<cudnnBackendDescriptor_t> natives_of(std::span<const Descriptor> des
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type, std::string_view what) : state_{std::make_shared<State>()} {
   cudnnBackendDescriptor_t native = nullptr;
   if (const cudnnStatus_t status = cudnnBackendCreateDescriptor(type, &native)) {
-    raise(status, fmt::format("creating {}", what), Location::current());
+    raise(status, fmt::format("creating {}", what));
   }
   state_->what = what;
   state_->native.reset(native);
@@ -43,14 +43,14 @@ Descriptor& Descriptor::set(Attribute name, std::span<const Descriptor> values) 
 Descriptor& Descriptor::set_raw(Attribute name, cudnnBackendAttributeType_t type, std::size_t count,
                                 const void* values) {
   if (const cudnnStatus_t status = cudnnBackendSetAttribute(native(), name, type, count, values)) {
-    raise(status, fmt::format("setting attribute {} of {}", static_cast<int>(name), state_->what), Location::current());
+    raise(status, fmt::format("setting attribute {} of {}", static_cast<int>(name), state_->what));
   }
   return *this;
 }
 
 Descriptor& Descriptor::finalize() {
   if (const cudnnStatus_t status = cudnnBackendFinalize(native())) {
-    raise(status, fmt::format("building {}", state_->what), Location::current());
+    raise(status, fmt::format("building {}", state_->what));
   }
   return *this;
 }
@@ -59,7 +59,7 @@ std::size_t Descriptor::get_raw(Attribute name, cudnnBackendAttributeType_t type
                                 void* values) const {
   std::int64_t count = 0;
   if (const cudnnStatus_t status = cudnnBackendGetAttribute(native(), name, type, capacity, &count, values)) {
-    raise(status, fmt::format("reading attribute {} of {}", static_cast<int>(name), state_->what), Location::current());
+    raise(status, fmt::format("reading attribute {} of {}", static_cast<int>(name), state_->what));
   }
   return count;
 }

@@ -19,37 +19,37 @@ constexpr std::int64_t max_parameter = std::numeric_limits<std::int32_t>::max();
 
 }  // namespace
 
-void Convolution::validate(Location where) const {
+void Convolution::validate() const {
   const auto within = [&](std::string_view name, const Spatial& values, std::int64_t least) {
     const Ints used = Ints{values}.first(rank);
-    require(std::ranges::min(used) >= least && std::ranges::max(used) <= max_parameter, where,
+    require(std::ranges::min(used) >= least && std::ranges::max(used) <= max_parameter,
             "a convolution's {} must be from {} to {}, but it is {}", name, least, max_parameter, used);
   };
   within("padding", padding, 0);
   within("padding_end", padding_end, 0);
   within("stride", stride, 1);
   within("dilation", dilation, 1);
-  require(groups >= 1 && groups <= max_parameter, where, "a convolution's groups must be from 1 to {}, but it is {}",
+  require(groups >= 1 && groups <= max_parameter, "a convolution's groups must be from 1 to {}, but it is {}",
           max_parameter, groups);
 }
 
-Layout Convolution::output(const Layout& input, const Layout& filter, Location where) const {
-  require(input.dim(1) % groups == 0 && input.dim(1) / groups == filter.dim(1), where,
+Layout Convolution::output(const Layout& input, const Layout& filter) const {
+  require(input.dim(1) % groups == 0 && input.dim(1) / groups == filter.dim(1),
           "the input {} has {} channels, but the filter {} takes {} in each of {} groups", input.dims(), input.dim(1),
           filter.dims(), filter.dim(1), groups);
-  require(filter.dim(0) % groups == 0, where, "the filter's {} output channels do not divide into {} groups",
-          filter.dim(0), groups);
+  require(filter.dim(0) % groups == 0, "the filter's {} output channels do not divide into {} groups", filter.dim(0),
+          groups);
 
   std::vector dims{input.dim(0), filter.dim(0)};
   for (int axis = 0; axis < rank; ++axis) {
     const std::int64_t padded = input.dim(axis + 2) + padding[axis] + padding_end[axis];
     const std::int64_t taps = filter.dim(axis + 2);
-    require(taps - 1 <= (padded - 1) / dilation[axis], where,
+    require(taps - 1 <= (padded - 1) / dilation[axis],
             "in spatial dimension {} the filter has {} taps, {} apart, but the padded input has only {} elements", axis,
             taps, dilation[axis], padded);
     dims.push_back((padded - 1 - (taps - 1) * dilation[axis]) / stride[axis] + 1);
   }
-  return {input.type(), filter.order(), dims, Alignment{}, where};
+  return {input.type(), filter.order(), dims, Alignment{}};
 }
 
 std::string Convolution::to_string() const {
@@ -63,9 +63,9 @@ std::string Convolution::to_string() const {
   return text;
 }
 
-void ConvolutionProblem::validate(Location where) const {
-  const Layout expected = convolution.output(input, filter, where);
-  require(std::ranges::equal(expected.dims(), output.dims()), where,
+void ConvolutionProblem::validate() const {
+  const Layout expected = convolution.output(input, filter);
+  require(std::ranges::equal(expected.dims(), output.dims()),
           "the output is {}, but the input {} and the filter {} give {}", output.dims(), input.dims(), filter.dims(),
           expected.dims());
 }

@@ -9,10 +9,6 @@
 
 namespace cudnnxx::detail {
 
-/// Called in a handler for `Error` at a public entry point: throws it again, pointing at the user's call. That is
-/// why the functions below the entry points pass no location around.
-[[noreturn]] void rethrow_at(Location where);
-
 /// Such as "64 MiB".
 [[nodiscard]] std::string bytes_to_string(std::size_t bytes);
 
@@ -23,17 +19,27 @@ namespace cudnnxx::detail {
 
 /// Throws `InvalidArgument` unless `condition` holds. The message is formatted only then.
 template <class... Args>
-void require(bool condition, Location where, fmt::format_string<const Args&...> message, const Args&... args) {
+void require(bool condition, fmt::format_string<const Args&...> message, const Args&... args) {
   if (!condition) [[unlikely]] {
-    throw InvalidArgument{fmt::format(message, args...), where};
+    throw InvalidArgument{fmt::format(message, args...)};
   }
+}
+
+template <class... Args>
+void require(bool condition, Location where, fmt::format_string<const Args&...> message, const Args&... args) {
+  at(where, [&] { require(condition, message, args...); });
 }
 
 /// The value's entry in a table that is in the order of its enum. Throws `InvalidArgument` if it has none.
 template <class Entry, std::size_t N, class Enum>
-const Entry& entry(const std::array<Entry, N>& table, Enum value, Location where = Location::current()) {
-  require(static_cast<std::size_t>(value) < N, where, "{} is not a value of its enum", static_cast<int>(value));
+const Entry& entry(const std::array<Entry, N>& table, Enum value) {
+  require(static_cast<std::size_t>(value) < N, "{} is not a value of its enum", static_cast<int>(value));
   return table[static_cast<std::size_t>(value)];
+}
+
+template <class Entry, std::size_t N, class Enum>
+const Entry& entry(const std::array<Entry, N>& table, Enum value, Location where) {
+  return *at(where, [&] { return &entry(table, value); });
 }
 
 }  // namespace cudnnxx::detail

@@ -36,7 +36,7 @@ int Device::count() noexcept {
 DeviceGuard::DeviceGuard(Device device, Location where) : previous_{Device::current(where)}, device_{device} {
   if (device_ == previous_) return;
   if (const cudaError_t status = cudaSetDevice(device.index()); status != cudaSuccess) {
-    detail::raise(status, fmt::format("selecting GPU {} of {}", device.index(), Device::count()), where);
+    check(status, fmt::format("selecting GPU {} of {}", device.index(), Device::count()), where);
   }
 }
 
@@ -45,22 +45,28 @@ DeviceGuard::~DeviceGuard() {
 }
 
 void StreamView::synchronize(Location where) const {
-  const DeviceGuard guard{device(where), where};
-  check(cudaStreamSynchronize(stream_), "waiting for a stream", where);
+  detail::at(where, [&] {
+    const DeviceGuard guard{device()};
+    check(cudaStreamSynchronize(stream_), "waiting for a stream");
+  });
 }
 
 Stream::Stream(Device device, Location where) : device_{device} {
-  const DeviceGuard guard{device, where};
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream", where);
-  stream_.reset(stream);
+  detail::at(where, [&] {
+    const DeviceGuard guard{device};
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+    stream_.reset(stream);
+  });
 }
 
 StreamView HandleView::stream(Location where) const {
-  detail::require(handle_ != nullptr, where, "the cuDNN handle is null");
-  cudaStream_t stream = nullptr;
-  check(cudnnGetStream(handle_, &stream), "reading a handle's stream", where);
-  return device_ ? StreamView{stream, *device_} : StreamView{stream};
+  return detail::at(where, [&] {
+    detail::require(handle_ != nullptr, "the cuDNN handle is null");
+    cudaStream_t stream = nullptr;
+    check(cudnnGetStream(handle_, &stream), "reading a handle's stream");
+    return device_ ? StreamView{stream, *device_} : StreamView{stream};
+  });
 }
 
 // After a fault on the GPU, cudnnDestroy fails and says so in a thread-local log. If the handle is static, that log has
@@ -72,23 +78,27 @@ void detail::HandleDestroyer::operator()(cudnnHandle_t handle) const noexcept {
 }
 
 Handle::Handle(StreamView stream, Location where) : handle_{nullptr, {stream.device(where)}} {
-  detail::require_installation(where);
-  const DeviceGuard guard{device(), where};
-  // cuDNN recommends that the first handle of a process be made before any other is begun.
-  static std::mutex creation;
-  const std::scoped_lock lock{creation};
-  cudnnHandle_t handle = nullptr;
-  check(cudnnCreate(&handle), "creating a cuDNN handle", where);
-  handle_.reset(handle);
-  set_stream(stream, where);
+  detail::at(where, [&] {
+    detail::require_installation();
+    const DeviceGuard guard{device()};
+    // cuDNN recommends that the first handle of a process be made before any other is begun.
+    static std::mutex creation;
+    const std::scoped_lock lock{creation};
+    cudnnHandle_t handle = nullptr;
+    check(cudnnCreate(&handle), "creating a cuDNN handle");
+    handle_.reset(handle);
+    set_stream(stream);
+  });
 }
 
 void Handle::set_stream(StreamView stream, Location where) {
-  const Device given = stream.device(where);
-  detail::require(given == device(), where, "the handle is of GPU {}, but the stream is of GPU {}", device().index(),
-                  given.index());
-  const DeviceGuard guard{given, where};
-  check(cudnnSetStream(native(), stream.native()), "setting a handle's stream", where);
+  detail::at(where, [&] {
+    const Device given = stream.device();
+    detail::require(given == device(), "the handle is of GPU {}, but the stream is of GPU {}", device().index(),
+                    given.index());
+    const DeviceGuard guard{given};
+    check(cudnnSetStream(native(), stream.native()), "setting a handle's stream");
+  });
 }
 
 }  // namespace cudnnxx

@@ -120,12 +120,11 @@ std::string detail::describe_installation() {
   return text + "\nPut the folder of one complete cuDNN 9 first in LD_LIBRARY_PATH.";
 }
 
-void detail::require_installation(Location where) {
+void detail::require_installation() {
   static const bool sound = std::ranges::all_of(std::span{sublibraries}.first(essential),
                                                 [](const Known& known) { return inspect(known).problem.empty(); });
   if (!sound) {
-    throw Error{"cuDNN's installation is broken: " + describe_installation(), CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED,
-                where};
+    throw Error{"cuDNN's installation is broken: " + describe_installation(), CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED};
   }
 }
 

@@ -11,6 +11,6 @@ namespace cudnnxx::detail {
 
 /// Throws, with the versions found, if a library that cuDNN calls into directly is missing or of another version.
 /// cuDNN itself would abort the process. Only the first call does any work.
-void require_installation(Location where);
+void require_installation();
 
 }  // namespace cudnnxx::detail

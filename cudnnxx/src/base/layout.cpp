@@ -51,7 +51,7 @@ std::string_view format_name(Order order, int rank) {
 std::size_t size_of(cudnnDataType_t type) noexcept { return facts_of(type).size; }
 std::string_view name_of(cudnnDataType_t type) noexcept { return facts_of(type).name; }
 
-Layout::Layout(cudnnDataType_t type, Order order, Ints dims, Alignment alignment, Location where)
+Layout::Layout(cudnnDataType_t type, Order order, Ints dims, Alignment alignment)
     : type_{type}, order_{order}, rank_{static_cast<int>(dims.size())}, alignment_{alignment} {
   std::ranges::copy(dims, dims_.begin());
   std::uint64_t stride = 1;  // unsigned, so that it may wrap until measure() refuses the shape
@@ -60,20 +60,20 @@ Layout::Layout(cudnnDataType_t type, Order order, Ints dims, Alignment alignment
     strides_[axis] = static_cast<std::int64_t>(stride);
     stride *= static_cast<std::uint64_t>(dims[axis]);
   }
-  measure(where);
+  measure();
 }
 
-Layout::Layout(cudnnDataType_t type, Ints dims, Ints strides, Alignment alignment, Location where)
+Layout::Layout(cudnnDataType_t type, Ints dims, Ints strides, Alignment alignment)
     : type_{type}, order_{Order::strided}, rank_{static_cast<int>(dims.size())}, alignment_{alignment} {
   std::ranges::copy(dims, dims_.begin());
   std::ranges::copy(strides, strides_.begin());
-  require(std::ranges::min(strides) >= 1, where, "every stride must be at least 1, but they are {}", strides);
-  measure(where);
+  require(std::ranges::min(strides) >= 1, "every stride must be at least 1, but they are {}", strides);
+  measure();
 }
 
-void Layout::measure(Location where) {
-  require(std::ranges::min(dims()) >= 1, where, "every dimension must be at least 1, but they are {}", dims());
-  require(std::has_single_bit(alignment_.bytes) && alignment_.bytes >= size_of(type_), where,
+void Layout::measure() {
+  require(std::ranges::min(dims()) >= 1, "every dimension must be at least 1, but they are {}", dims());
+  require(std::has_single_bit(alignment_.bytes) && alignment_.bytes >= size_of(type_),
           "the alignment must be a power of two, and at least the {} bytes of one {}, but it is {}", size_of(type_),
           name_of(type_), alignment_.bytes);
   alignment_.bytes = std::min(alignment_.bytes, Alignment::full);
@@ -88,7 +88,7 @@ void Layout::measure(Location where) {
     overflow |= __builtin_add_overflow(size, product, &size);
   }
   overflow |= __builtin_mul_overflow(size, size_of(type_), &product);
-  require(!overflow, where, "a {} tensor of {} has more bytes than 63 bits can count", name_of(type_), dims());
+  require(!overflow, "a {} tensor of {} has more bytes than 63 bits can count", name_of(type_), dims());
   count_ = count;
   size_ = size;
 }
@@ -123,7 +123,7 @@ std::string Layout::to_string() const {
 }
 
 Layout packed(cudnnDataType_t type, Order order, const std::vector<std::int64_t>& dims, Alignment alignment) {
-  return {type, order, dims, alignment, Location::current()};
+  return {type, order, dims, alignment};
 }
 
 std::vector<std::int64_t> dims_of(const Layout& layout) { return {layout.dims().begin(), layout.dims().end()}; }
@@ -139,7 +139,7 @@ Layout at_least_4d(const Layout& layout) {
   dims.resize(4, 1);
   strides.resize(4, 1);
   if (layout.order() != Order::strided) return packed(layout.type(), layout.order(), dims, layout.alignment());
-  return {layout.type(), dims, strides, layout.alignment(), Location::current()};
+  return {layout.type(), dims, strides, layout.alignment()};
 }
 
 Layout prefer_packed(const Layout& layout, Order order) {
@@ -152,7 +152,7 @@ Layout batch_slice(const Layout& layout, std::int64_t size) {
   dims[0] = size;
   const Alignment alignment{std::gcd(layout.alignment().bytes, size * layout.strides()[0] * size_of(layout.type()))};
   if (layout.order() != Order::strided) return packed(layout.type(), layout.order(), dims, alignment);
-  return {layout.type(), dims, layout.strides(), alignment, Location::current()};
+  return {layout.type(), dims, layout.strides(), alignment};
 }
 
 }  // namespace cudnnxx::detail

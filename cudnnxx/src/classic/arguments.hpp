@@ -10,8 +10,8 @@ namespace cudnnxx::detail {
 /// A raw tensor descriptor that is sure to exist: the constructor throws `NotSupported` otherwise.
 class ClassicTensor {
  public:
-  explicit ClassicTensor(const Layout& layout) : native_{make_native_tensor(layout, Location::current())} {
-    static_cast<void>(native_of(native_, layout, Location::current()));
+  explicit ClassicTensor(const Layout& layout) : native_{make_native_tensor(layout)} {
+    static_cast<void>(native_of(native_, layout));
   }
 
   operator cudnnTensorDescriptor_t() const noexcept { return native_.get(); }

@@ -64,12 +64,12 @@ Layout aligned_like(const Layout& layout) {
   for (std::int64_t stride = 1; const int axis : axis_order(layout)) {
     strides[axis] = std::exchange(stride, stride * layout.dim(axis));
   }
-  return {layout.type(), layout.dims(), strides, Alignment{}, Location::current()};
+  return {layout.type(), layout.dims(), strides, Alignment{}};
 }
 
 /// Blends into an aligned copy of `to`. A copy of `from` in the type of `to` would round and clamp before the blend.
 SharedExecutable blend_into_copy(const Layout& from, const Layout& to, Blending blend) {
-  const Layout copy{to.type(), to.dims(), to.strides(), Alignment{}, Location::current()};
+  const Layout copy{to.type(), to.dims(), to.strides(), Alignment{}};
   auto sequence = std::make_shared<Sequence>();
   const Ref temporary = sequence->temporary(copy.size_bytes());
   sequence->add(transform(to, copy), {{.slot = 1}, temporary});

@@ -22,13 +22,15 @@ std::array<int, CUDNN_DIM_MAX> narrow(Ints values) {
   return narrowed;
 }
 
-bool too_large(const Layout& layout) { return std::max(layout.size(), layout.count()) > max_int; }
+bool is_beyond_classic(const Layout& layout) {
+  return layout.type() == CUDNN_DATA_INT64 || std::max(layout.size(), layout.count()) > max_int;
+}
 
 /// The descriptor, or null if cuDNN's setter found it beyond the classic API. The graph API may still take it.
 template <class Native>
-Native unless_unsupported(Native native, cudnnStatus_t status, std::string_view action, Location where) {
+Native if_supported(Native native, cudnnStatus_t status, std::string_view action) {
   if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return nullptr;
-  check(status, action, where);
+  check(status, action);
   return native;
 }
 
@@ -40,52 +42,52 @@ void destroy_native_convolution(cudnnConvolutionDescriptor_t convolution) noexce
   cudnnDestroyConvolutionDescriptor(convolution);
 }
 
-NativeTensor make_native_tensor(const Layout& layout, Location where) {
-  if (too_large(layout)) return nullptr;
-  require_installation(where);
+NativeTensor make_native_tensor(const Layout& layout) {
+  if (is_beyond_classic(layout)) return nullptr;
+  require_installation();
   cudnnTensorDescriptor_t raw = nullptr;
-  check(cudnnCreateTensorDescriptor(&raw), "creating a tensor descriptor", where);
+  check(cudnnCreateTensorDescriptor(&raw), "creating a tensor descriptor");
   NativeTensor native{raw};
   const Layout full = at_least_4d(layout);
   const cudnnStatus_t status = cudnnSetTensorNdDescriptor(raw, full.type(), full.rank(), narrow(full.dims()).data(),
                                                           narrow(full.strides()).data());
-  return unless_unsupported(std::move(native), status, "describing a tensor", where);
+  return if_supported(std::move(native), status, "describing a tensor");
 }
 
-NativeFilter make_native_filter(const Layout& layout, Location where) {
-  if (too_large(layout)) return nullptr;
-  require_installation(where);
+NativeFilter make_native_filter(const Layout& layout) {
+  if (is_beyond_classic(layout) || layout.type() == CUDNN_DATA_INT32) return nullptr;
+  require_installation();
   cudnnFilterDescriptor_t raw = nullptr;
-  check(cudnnCreateFilterDescriptor(&raw), "creating a filter descriptor", where);
+  check(cudnnCreateFilterDescriptor(&raw), "creating a filter descriptor");
   NativeFilter native{raw};
   const Layout full = at_least_4d(layout);
   const cudnnTensorFormat_t format = full.order() == Order::channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
   const cudnnStatus_t status =
       cudnnSetFilterNdDescriptor(raw, full.type(), format, full.rank(), narrow(full.dims()).data());
-  return unless_unsupported(std::move(native), status, "describing a filter", where);
+  return if_supported(std::move(native), status, "describing a filter");
 }
 
-NativeConvolution make_native_convolution(const Convolution& convolution, cudnnMathType_t math, Location where) {
+NativeConvolution make_native_convolution(const Convolution& convolution, cudnnMathType_t math) {
   if (convolution.padding != convolution.padding_end) return nullptr;
-  require_installation(where);
+  require_installation();
   cudnnConvolutionDescriptor_t raw = nullptr;
-  check(cudnnCreateConvolutionDescriptor(&raw), "creating a convolution descriptor", where);
+  check(cudnnCreateConvolutionDescriptor(&raw), "creating a convolution descriptor");
   NativeConvolution native{raw};
   const Convolution full = at_least_2d(convolution);
   constexpr std::string_view action = "describing a convolution";
-  check(cudnnSetConvolutionGroupCount(raw, static_cast<int>(full.groups)), action, where);
-  check(cudnnSetConvolutionMathType(raw, math), action, where);
+  check(cudnnSetConvolutionGroupCount(raw, static_cast<int>(full.groups)), action);
+  check(cudnnSetConvolutionMathType(raw, math), action);
   const cudnnStatus_t status =
       cudnnSetConvolutionNdDescriptor(raw, full.rank, narrow(full.padding).data(), narrow(full.stride).data(),
                                       narrow(full.dilation).data(), native_mode(full.mode), full.compute);
-  return unless_unsupported(std::move(native), status, action, where);
+  return if_supported(std::move(native), status, action);
 }
 
-void throw_no_native(std::string_view what, Location where) {
-  throw NotSupported{fmt::format("there is no classic descriptor for {}: it was moved from, or it has what cuDNN's "
-                                 "classic API lacks, such as asymmetric padding or 2^31 elements",
-                                 what),
-                     where};
+void throw_no_native(std::string_view what) {
+  throw NotSupported{
+      fmt::format("there is no classic descriptor for {}: it was moved from, or it has what cuDNN's "
+                  "classic API lacks, such as asymmetric padding, wide integers or 2^31 elements",
+                  what)};
 }
 
 }  // namespace cudnnxx::detail

@@ -95,7 +95,7 @@ std::optional<Candidate> routed(const Target& target, const Operation& operation
 
 }  // namespace
 
-SharedPlan plan(HandleView handle, const Operation& operation, const Policy& policy, Location where) {
+SharedPlan plan(HandleView handle, const Operation& operation, const Policy& policy) {
   const auto candidates = [&](const Target& target, Search) {
     std::vector<Candidate> all;
     for (const Route route : {Route::direct, Route::packed, Route::widened}) {
@@ -105,8 +105,8 @@ SharedPlan plan(HandleView handle, const Operation& operation, const Policy& pol
     }
     return all;
   };
-  return make_plan(handle, {operation.description + blend_suffix(operation.blend), operation.slots, candidates}, policy,
-                   where);
+  return make_plan(handle, {operation.description + blend_suffix(operation.blend), operation.slots, candidates},
+                   policy);
 }
 
 std::vector<Slot> unary_slots(Pass pass, const Layout& x, const Layout& y, Use written) {
@@ -127,19 +127,19 @@ Layout flat_if_dense(const Layout& layout) {
 
 View only_packed(Order order) {
   return [order](const Layout& layout) {
-    if (!layout.is_packed_as(order)) throw NotSupported{"needs another layout", Location::current()};
+    if (!layout.is_packed_as(order)) throw NotSupported{"needs another layout"};
     return at_least_4d(prefer_packed(layout, order));
   };
 }
 
-void require_int(std::string_view name, std::int64_t value, std::int64_t least, Location where) {
+void require_int(std::string_view name, std::int64_t value, std::int64_t least) {
   constexpr int most = std::numeric_limits<int>::max();
-  require(value >= least && value <= most, where, "{} must be from {} to {}, but it is {}", name, least, most, value);
+  require(value >= least && value <= most, "{} must be from {} to {}, but it is {}", name, least, most, value);
 }
 
 std::shared_ptr<cudnnTensorStruct> tensor_3d(cudnnDataType_t type, const Dims<3>& dims) {
-  const Layout layout{type, Order::channels_first, dims, Alignment{}, Location::current()};
-  if (layout.size() > std::numeric_limits<int>::max()) throw_no_native(layout.to_string(), Location::current());
+  const Layout layout{type, Order::channels_first, dims, Alignment{}};
+  if (layout.size() > std::numeric_limits<int>::max()) throw_no_native(layout.to_string());
   const std::vector<int> sizes(dims.begin(), dims.end());
   const std::vector<int> strides(layout.strides().begin(), layout.strides().end());
   auto tensor = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);

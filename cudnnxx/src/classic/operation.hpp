@@ -29,7 +29,7 @@ struct Arguments {
 
 /// Enqueues zeros for an operand.
 inline void zero(const Arguments& arguments, std::size_t slot, std::size_t bytes) {
-  fill_zero(arguments.data[slot], bytes, HandleView{arguments.handle}.stream(), Location::current());
+  fill_zero(arguments.data[slot], bytes, HandleView{arguments.handle}.stream());
 }
 
 /// One cuDNN call that does the operation.
@@ -61,8 +61,8 @@ struct Operation {
   std::optional<Order> copies = Order::channels_first;
 };
 
-/// Plans it, with each candidate rehearsed before it is accepted. Errors point at `where`.
-[[nodiscard]] SharedPlan plan(HandleView handle, const Operation& operation, const Policy& policy, Location where);
+/// Plans it, with each candidate rehearsed before it is accepted.
+[[nodiscard]] SharedPlan plan(HandleView handle, const Operation& operation, const Policy& policy);
 
 /// x, y; or for the backward pass x, y, dy, dx.
 [[nodiscard]] std::vector<Slot> unary_slots(Pass pass, const Layout& x, const Layout& y, Use written = Use::write);
@@ -89,7 +89,7 @@ struct Operation {
 }
 
 /// Throws `InvalidArgument` unless the value is from `least` to the most that an int holds.
-void require_int(std::string_view name, std::int64_t value, std::int64_t least, Location where);
+void require_int(std::string_view name, std::int64_t value, std::int64_t least);
 
 /// A new cuDNN descriptor, which the copies of a kernel share.
 template <class Raw>

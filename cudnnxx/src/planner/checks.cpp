@@ -10,7 +10,7 @@ namespace cudnnxx::detail {
 namespace {
 
 [[noreturn]] void refuse(std::string_view description, const std::string& reason) {
-  throw InvalidArgument{fmt::format("{}: {}", description, reason), Location::current()};
+  throw InvalidArgument{fmt::format("{}: {}", description, reason)};
 }
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }

@@ -82,7 +82,7 @@ bool covers(std::string_view family, std::string_view name) {
 
 void check_exclusions(const Policy& policy) {
   for (const std::string& name : policy.exclude) {
-    require(names_one_engine(name) || names_slices(name), Location::current(),
+    require(names_one_engine(name) || names_slices(name),
             "the policy excludes \"{}\", which no engine is called; give what a plan's engine() returns, or that up to "
             "a colon, such as \"eng28\" for \"eng28:k2=3\"",
             name);

@@ -100,7 +100,7 @@ void Rejections::raise(std::string_view description) const {
       if (its_reason == reason) message += " " + name;
     }
   }
-  throw NotSupported{message, Location::current()};
+  throw NotSupported{message};
 }
 
 }  // namespace detail

@@ -7,7 +7,8 @@ std::size_t Plan::workspace_size() const noexcept { return state_->workspace_siz
 const std::string& Plan::engine() const noexcept { return state_->engine; }
 Numerics Plan::numerics() const noexcept { return state_->numerics; }
 std::optional<double> Plan::milliseconds() const noexcept { return state_->milliseconds; }
-std::span<const Slice> Plan::slices() const noexcept { return state_->slices; }
+std::span<const Slice> Plan::slices() const& noexcept { return state_->slices; }
+std::vector<Slice> Plan::slices() const&& { return state_->slices; }
 Device Plan::device() const noexcept { return state_->device; }
 
 std::string Plan::to_string() const {
@@ -16,12 +17,9 @@ std::string Plan::to_string() const {
                      time);
 }
 
-void Plan::run(HandleView handle, std::span<const detail::Memory> operands, DeviceSpan<std::byte> workspace,
-               Location where) const try {
+void Plan::run(HandleView handle, std::span<const detail::Memory> operands, DeviceSpan<std::byte> workspace) const {
   detail::check_and_run(state_->description, state_->slots, *state_->executable, state_->device, handle, operands,
                         workspace);
-} catch (const Error&) {
-  detail::rethrow_at(where);
 }
 
 }  // namespace cudnnxx

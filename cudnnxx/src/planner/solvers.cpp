@@ -12,23 +12,25 @@ namespace cudnnxx {
 
 namespace {
 
-void validate(const Cost& cost, Location where) {
-  detail::require(std::isfinite(cost.milliseconds) && cost.milliseconds >= 0, where,
+void validate(const Cost& cost) {
+  detail::require(std::isfinite(cost.milliseconds) && cost.milliseconds >= 0,
                   "a time must be finite and not negative, but one is {} ms", cost.milliseconds);
 }
 
-void validate(std::int64_t batch, std::span<const SliceOption> options, Location where) {
-  detail::require(batch >= 1, where, "the batch must have at least 1 sample, but it has {}", batch);
+void validate(std::int64_t batch, std::span<const SliceOption> options) {
+  detail::require(batch >= 1, "the batch must have at least 1 sample, but it has {}", batch);
   for (const SliceOption& option : options) {
-    detail::require(option.size >= 1, where, "a slice must have at least 1 sample, but one has {}", option.size);
-    validate(option.cost, where);
+    detail::require(option.size >= 1, "a slice must have at least 1 sample, but one has {}", option.size);
+    validate(option.cost);
   }
 }
 
 }  // namespace
 
 std::vector<std::size_t> pareto_front(std::span<const Cost> costs, Location where) {
-  for (const Cost& cost : costs) validate(cost, where);
+  detail::at(where, [&] {
+    for (const Cost& cost : costs) validate(cost);
+  });
   std::vector<std::size_t> order(costs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {},
@@ -42,7 +44,7 @@ std::vector<std::size_t> pareto_front(std::span<const Cost> costs, Location wher
 
 std::optional<Division> fastest_division(std::int64_t batch, std::span<const SliceOption> options,
                                          std::size_t workspace_limit, Location where) {
-  validate(batch, options, where);
+  detail::at(where, [&] { validate(batch, options); });
   // time[n] is the least for n samples, and last[n] the option that ends that division.
   std::vector<double> time(batch + 1, std::numeric_limits<double>::infinity());
   std::vector<std::size_t> last(batch + 1);

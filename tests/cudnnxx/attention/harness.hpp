@@ -67,7 +67,7 @@ class OnGpu {
     plan(gpu().handle, operands, workspace);
   }
 
-  static Tensor typed(const cx::detail::Layout& layout) { return cx::detail::Access::make<Tensor>(layout, {}); }
+  static Tensor typed(const cx::detail::Layout& layout) { return cx::detail::Access::make<Tensor>(layout); }
   template <class Integer>
   static cx::DeviceBuffer<Integer> integers(const std::vector<Integer>& values) {
     return cx::DeviceBuffer<Integer>::from_host(values, gpu().stream);

@@ -39,7 +39,7 @@ class OnGpu {
 /// A row-major layout.
 template <class T>
 Layout plain(const Shape& dims) {
-  return {cx::data_type_of<T>, cx::Order::channels_first, dims, cx::Alignment{}, cx::Location::current()};
+  return {cx::data_type_of<T>, cx::Order::channels_first, dims, cx::Alignment{}};
 }
 
 HostTensor random_for(const Layout& layout, double low = -1, double high = 1);

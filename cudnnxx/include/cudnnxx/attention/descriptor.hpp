@@ -45,7 +45,7 @@ struct Attention {
   AttentionOptions options;
 
   /// Throws `InvalidArgument` unless the shapes agree and the options are in range.
-  void validate(Location where) const;
+  void validate() const;
   [[nodiscard]] Layout output() const;
   [[nodiscard]] Layout log_sum_exp() const;
   [[nodiscard]] double scale() const noexcept;
@@ -88,7 +88,7 @@ class AttentionDescriptor {
                 Features,
                 options} {
     static_assert(!Features.bias, "cudnnxx: an attention with the bias feature needs the bias's descriptor");
-    erased_.validate(where);
+    detail::at(where, [&] { erased_.validate(); });
   }
 
   /// With the bias feature; `attention_bias` makes the usual descriptor for it.
@@ -104,7 +104,7 @@ class AttentionDescriptor {
                 Features,
                 options} {
     static_assert(Features.bias, "cudnnxx: only an attention with the bias feature takes a bias");
-    erased_.validate(where);
+    detail::at(where, [&] { erased_.validate(); });
   }
 
   /// The same attention with y and dy laid out as `output`. Throws `InvalidArgument` if that has another shape.
@@ -113,18 +113,18 @@ class AttentionDescriptor {
                                                 Location where = Location::current()) const {
     AttentionDescriptor result = *this;
     result.erased_.strided_output = detail::attention_layout<T>(output);
-    result.erased_.validate(where);
+    detail::at(where, [&] { result.erased_.validate(); });
     return result;
   }
 
   /// y and dy: q's shape with v's head size. Unless `with_output` says otherwise they are packed, tokens first if q's
   /// tokens lie further apart than its heads, else heads first.
   [[nodiscard]] AttentionTensor<T> output(Location where = Location::current()) const {
-    return detail::Access::make<AttentionTensor<T>>(erased_.output(), where);
+    return detail::at(where, [&] { return detail::Access::make<AttentionTensor<T>>(erased_.output()); });
   }
   /// What training saves for the backward pass: one float for each query of each head, packed heads first.
   [[nodiscard]] AttentionTensor<float> log_sum_exp(Location where = Location::current()) const {
-    return detail::Access::make<AttentionTensor<float>>(erased_.log_sum_exp(), where);
+    return detail::at(where, [&] { return detail::Access::make<AttentionTensor<float>>(erased_.log_sum_exp()); });
   }
   /// `offset` is a position in the random stream of `seed`, and a run uses this many positions from there on. For an
   /// independent mask, add this much to the offset or change the seed.

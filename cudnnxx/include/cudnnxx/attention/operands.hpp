@@ -25,6 +25,10 @@ struct AttentionInferenceOperands {
   OperandIf<Features.padding, In<std::int32_t>> q_lengths;
   OperandIf<Features.padding, In<std::int32_t>> kv_lengths;
   Out<T> y;
+
+ private:
+  friend struct detail::Access;
+  [[nodiscard]] std::array<detail::Memory, 7> erased() const { return {q, k, v, bias, q_lengths, kv_lengths, y}; }
 };
 
 /// The same, with dropout, and with what the backward pass needs.
@@ -40,6 +44,12 @@ struct AttentionTrainingOperands {
   OperandIf<Features.dropout, In<std::int64_t>> offset;
   Out<T> y;
   Out<float> log_sum_exp;
+
+ private:
+  friend struct detail::Access;
+  [[nodiscard]] std::array<detail::Memory, 10> erased() const {
+    return {q, k, v, bias, q_lengths, kv_lengths, y, seed, offset, log_sum_exp};
+  }
 };
 
 /// The gradients of the training pass. Up to `log_sum_exp`, these must hold what that pass read and wrote.
@@ -60,6 +70,12 @@ struct AttentionBackwardOperands {
   Out<T> dk;
   Out<T> dv;
   OperandIf<Features.bias_gradient, Out<T>> dbias;
+
+ private:
+  friend struct detail::Access;
+  [[nodiscard]] std::array<detail::Memory, 15> erased() const {
+    return {q, k, v, bias, q_lengths, kv_lengths, y, seed, offset, log_sum_exp, dy, dq, dk, dv, dbias};
+  }
 };
 
 }  // namespace cudnnxx

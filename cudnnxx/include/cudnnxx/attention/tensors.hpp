@@ -50,31 +50,37 @@ struct PackedQkv {
 
 namespace detail {
 
-[[nodiscard]] Layout heads_first(cudnnDataType_t type, Ints dims, Location where);
+[[nodiscard]] Layout heads_first(cudnnDataType_t type, Ints dims);
 /// With `other_heads` more heads in each token, which belong to other tensors.
-[[nodiscard]] Layout tokens_first(cudnnDataType_t type, Ints dims, std::int64_t other_heads, Location where);
+[[nodiscard]] Layout tokens_first(cudnnDataType_t type, Ints dims, std::int64_t other_heads);
 /// The queries' layout, then that of the keys and of the values.
-[[nodiscard]] std::array<Layout, 2> packed_qkv(cudnnDataType_t type, Ints dims, std::int64_t kv_heads, Location where);
+[[nodiscard]] std::array<Layout, 2> packed_qkv(cudnnDataType_t type, Ints dims, std::int64_t kv_heads);
 
 }  // namespace detail
 
 /// Packed as batch, heads, length, head size (BHSD).
 template <class T>
 [[nodiscard]] AttentionTensor<T> heads_first(const HeadsShape<>& shape, Location where = Location::current()) {
-  return detail::Access::make<AttentionTensor<T>>(detail::heads_first(data_type_of<T>, shape.dims(), where), where);
+  return detail::at(where, [&] {
+    return detail::Access::make<AttentionTensor<T>>(detail::heads_first(data_type_of<T>, shape.dims()));
+  });
 }
 
 /// Packed as batch, length, heads, head size (BSHD): what a linear layer reads and writes.
 template <class T>
 [[nodiscard]] AttentionTensor<T> tokens_first(const HeadsShape<>& shape, Location where = Location::current()) {
-  return detail::Access::make<AttentionTensor<T>>(detail::tokens_first(data_type_of<T>, shape.dims(), 0, where), where);
+  return detail::at(where, [&] {
+    return detail::Access::make<AttentionTensor<T>>(detail::tokens_first(data_type_of<T>, shape.dims(), 0));
+  });
 }
 
 /// Packed as batch, heads, queries, keys.
 template <class T>
 [[nodiscard]] AttentionTensor<T> attention_bias(const AttentionBiasShape<>& shape,
                                                 Location where = Location::current()) {
-  return detail::Access::make<AttentionTensor<T>>(detail::heads_first(data_type_of<T>, shape.dims(), where), where);
+  return detail::at(where, [&] {
+    return detail::Access::make<AttentionTensor<T>>(detail::heads_first(data_type_of<T>, shape.dims()));
+  });
 }
 
 /// What one linear layer writes for self-attention: each token has its query heads, then `kv_heads` key heads, then as
@@ -82,9 +88,9 @@ template <class T>
 template <class T>
 [[nodiscard]] PackedQkv<T> packed_qkv(const HeadsShape<>& queries, std::int64_t kv_heads,
                                       Location where = Location::current()) {
-  const auto [q, kv] = detail::packed_qkv(data_type_of<T>, queries.dims(), kv_heads, where);
+  const auto [q, kv] = detail::at(where, [&] { return detail::packed_qkv(data_type_of<T>, queries.dims(), kv_heads); });
   const auto typed = [&](const detail::Layout& layout) {
-    return detail::Access::make<AttentionTensor<T>>(layout, where);
+    return detail::at(where, [&] { return detail::Access::make<AttentionTensor<T>>(layout); });
   };
   const auto k_offset = static_cast<std::size_t>(queries.heads * queries.head_size);
   const auto v_offset = k_offset + static_cast<std::size_t>(kv_heads * queries.head_size);

@@ -38,7 +38,7 @@ struct BatchNorm {
   BatchNormFusion fusion;
 
   /// Throws `InvalidArgument` for an epsilon that is negative or not finite.
-  [[nodiscard]] Layout parameters(Location where) const;
+  [[nodiscard]] Layout parameters() const;
   [[nodiscard]] std::string to_string() const;
 };
 
@@ -60,7 +60,7 @@ class BatchNormDescriptor {
   explicit BatchNormDescriptor(const TensorDescriptor<X, XFormat>& data, const BatchNormOptions& options = {},
                                Location where = Location::current())
       : erased_{detail::layout_of(data), options, Fusion},
-        parameters_{detail::Access::make<Parameters>(erased_.parameters(where), where)} {
+        parameters_{detail::at(where, [&] { return detail::Access::make<Parameters>(erased_.parameters()); })} {
     static_assert(std::same_as<X, T> && std::same_as<XFormat, F>,
                   "cudnnxx: the tensor's element type and format must be the batch norm's");
   }

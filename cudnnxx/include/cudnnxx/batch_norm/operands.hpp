@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -22,6 +23,21 @@ struct SavedStatistics {
   Operand<P> inv_std;
 };
 
+namespace detail {
+
+/// Throws `InvalidArgument` unless it is from 0 to 1.
+void check_averaging_factor(double factor);
+inline void check_averaging_factor(double factor, Location where) {
+  at(where, [&] { check_averaging_factor(factor); });
+}
+
+template <class Pair, class Member>
+Memory member_of(const std::optional<Pair>& pair, Member Pair::* member) {
+  return pair ? Memory((*pair).*member) : Memory{};
+}
+
+}  // namespace detail
+
 /// The averaging factor that weighs all batches alike, when the running statistics hold `batches` of them so far.
 [[nodiscard]] constexpr double cumulative_average(std::uint64_t batches) noexcept {
   return 1 / (1 + static_cast<double>(batches));
@@ -40,6 +56,24 @@ struct BatchNormTrainingOperands {
   std::optional<SavedStatistics<Scalar<T>>> saved;
   /// From 0 to 1; PyTorch calls it momentum.
   double averaging_factor = 0.1;
+
+ private:
+  friend struct detail::Access;
+  [[nodiscard]] std::array<detail::Memory, 10> erased() const {
+    using Running = RunningStatistics<Scalar<T>>;
+    using Saved = SavedStatistics<Scalar<T>>;
+    detail::check_averaging_factor(averaging_factor);
+    return {x,
+            z,
+            y,
+            scale,
+            bias,
+            detail::member_of(running, &Running::mean),
+            detail::member_of(running, &Running::variance),
+            detail::member_of(saved, &Saved::mean),
+            detail::member_of(saved, &Saved::inv_std),
+            detail::Memory{const_cast<double*>(&averaging_factor), 1, true}};
+  }
 };
 
 /// Only `add_relu` has `z`. The running statistics are only read.
@@ -51,6 +85,12 @@ struct BatchNormInferenceOperands {
   In<Scalar<T>> scale;
   In<Scalar<T>> bias;
   RunningStatistics<const Scalar<T>> running;
+
+ private:
+  friend struct detail::Access;
+  [[nodiscard]] std::array<detail::Memory, 7> erased() const {
+    return {x, z, y, scale, bias, running.mean, running.variance};
+  }
 };
 
 /// The gradients of the training pass. With a fusion it also takes that pass's `y`, unblended, and `bias`.
@@ -67,6 +107,23 @@ struct BatchNormBackwardOperands {
   Out<Scalar<T>> dbias;
   /// Without them, the statistics are computed again.
   std::optional<SavedStatistics<const Scalar<T>>> saved;
+
+ private:
+  friend struct detail::Access;
+  [[nodiscard]] std::array<detail::Memory, 11> erased() const {
+    using Saved = SavedStatistics<const Scalar<T>>;
+    return {x,
+            y,
+            dy,
+            dx,
+            dz,
+            scale,
+            bias,
+            dscale,
+            dbias,
+            detail::member_of(saved, &Saved::mean),
+            detail::member_of(saved, &Saved::inv_std)};
+  }
 };
 
 }  // namespace cudnnxx

@@ -40,16 +40,14 @@ struct ClassicAlgorithm {
 
 using ClassicResults = std::vector<std::pair<ClassicAlgorithm, classic::Outcome>>;
 
-std::shared_ptr<const ClassicConvolution> make_classic(const ConvolutionProblem& problem, Location where);
+std::shared_ptr<const ClassicConvolution> make_classic(const ConvolutionProblem& problem);
 std::string classic_name(Direction direction, ClassicAlgorithm algorithm);
-ClassicResults classic_heuristics(const ClassicConvolution& convolution, HandleView handle, const Policy& policy,
-                                  Location where);
-ClassicResults classic_find(const ClassicConvolution& convolution, HandleView handle, const Policy& policy,
-                            Location where);
-std::size_t classic_workspace_size(const ClassicConvolution& convolution, HandleView handle, ClassicAlgorithm algorithm,
-                                   Location where);
+ClassicResults classic_heuristics(const ClassicConvolution& convolution, HandleView handle, const Policy& policy);
+ClassicResults classic_find(const ClassicConvolution& convolution, HandleView handle, const Policy& policy);
+std::size_t classic_workspace_size(const ClassicConvolution& convolution, HandleView handle,
+                                   ClassicAlgorithm algorithm);
 void classic_run(const ClassicConvolution& convolution, HandleView handle, ClassicAlgorithm algorithm,
-                 std::span<const Memory> operands, DeviceSpan<std::byte> workspace, Blending blend, Location where);
+                 std::span<const Memory> operands, DeviceSpan<std::byte> workspace, Blending blend);
 
 }  // namespace detail
 
@@ -93,7 +91,8 @@ class Convolution {
   Convolution(const ConvolutionDescriptor<Compute, N>& convolution, const TensorDescriptor<X, XF>& input,
               const FilterDescriptor<W, WF>& filter, const TensorDescriptor<Y, YF>& output,
               Location where = Location::current())
-      : state_{detail::make_classic(detail::describe(D, convolution, input, filter, output, {}, where), where)} {
+      : state_{detail::at(
+            where, [&] { return detail::make_classic(detail::describe(D, convolution, input, filter, output, {})); })} {
     static_assert(std::same_as<X, T>, "cudnnxx: the input's element type must be the convolution's");
   }
 
@@ -111,25 +110,27 @@ class Convolution {
   /// with their status. The first result always runs: if none does, throws `NotSupported` with each one's reason.
   [[nodiscard]] std::vector<Result<D>> heuristics(HandleView handle, const Policy& policy = {},
                                                   Location where = Location::current()) const {
-    return typed(detail::classic_heuristics(*state_, handle, policy, where));
+    return detail::at(where, [&] { return typed(detail::classic_heuristics(*state_, handle, policy)); });
   }
 
   /// The same, but timed by cuDNN's find on scratch memory, fastest first.
   [[nodiscard]] std::vector<Result<D>> find(HandleView handle, const Policy& policy = {},
                                             Location where = Location::current()) const {
-    return typed(detail::classic_find(*state_, handle, policy, where));
+    return detail::at(where, [&] { return typed(detail::classic_find(*state_, handle, policy)); });
   }
 
   /// Throws `NotSupported` if cuDNN cannot run the algorithm for this problem.
   [[nodiscard]] std::size_t workspace_size(HandleView handle, Algorithm<D> algorithm,
                                            Location where = Location::current()) const {
-    return detail::classic_workspace_size(*state_, handle, erase(algorithm), where);
+    return detail::at(where, [&] { return detail::classic_workspace_size(*state_, handle, erase(algorithm)); });
   }
 
   /// Runs the algorithm under its math type, after the same checks as a plan makes.
   void operator()(HandleView handle, Algorithm<D> algorithm, const Operands& operands, DeviceSpan<std::byte> workspace,
                   Blend<T> blend = {}, Location where = Location::current()) const {
-    detail::classic_run(*state_, handle, erase(algorithm), detail::erase(operands), workspace, blend, where);
+    detail::at(where, [&] {
+      detail::classic_run(*state_, handle, erase(algorithm), detail::Access::memory(operands), workspace, blend);
+    });
   }
 
  private:

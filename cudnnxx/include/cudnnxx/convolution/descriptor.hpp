@@ -38,14 +38,17 @@ struct Convolution {
   std::int64_t groups;
   ConvolutionMode mode;
 
-  void validate(Location where) const;
+  void validate() const;
   /// Packed as the input is, or as the filter is if the input is strided. Throws if the two do not agree.
-  [[nodiscard]] Layout output(const Layout& input, const Layout& filter, Location where) const;
+  [[nodiscard]] Layout output(const Layout& input, const Layout& filter) const;
+  [[nodiscard]] Layout output(const Layout& input, const Layout& filter, Location where) const {
+    return at(where, [&] { return output(input, filter); });
+  }
   [[nodiscard]] std::string to_string() const;
 };
 
 template <int SpatialRank>
-Convolution erase(cudnnDataType_t compute, const ConvolutionOptions<SpatialRank>& options, Location where) {
+Convolution erase(cudnnDataType_t compute, const ConvolutionOptions<SpatialRank>& options) {
   Convolution result{.compute = compute, .rank = SpatialRank, .groups = options.groups, .mode = options.mode};
   for (int axis = 0; axis < SpatialRank; ++axis) {
     result.padding[axis] = options.padding[axis];
@@ -53,7 +56,7 @@ Convolution erase(cudnnDataType_t compute, const ConvolutionOptions<SpatialRank>
     result.stride[axis] = options.stride[axis];
     result.dilation[axis] = options.dilation[axis];
   }
-  result.validate(where);
+  result.validate();
   return result;
 }
 
@@ -88,8 +91,8 @@ class ConvolutionDescriptor {
   /// Throws `InvalidArgument` for negative padding, and for a stride, dilation or group count below 1.
   explicit ConvolutionDescriptor(const Options& options, Location where = Location::current())
       : options_{options},
-        erased_{detail::erase(detail::DataTypeOf<Compute>::value, options, where)},
-        native_{detail::make_native_convolution(erased_, CUDNN_FMA_MATH, where)} {}
+        erased_{detail::at(where, [&] { return detail::erase(detail::DataTypeOf<Compute>::value, options); })},
+        native_{detail::at(where, [&] { return detail::make_native_convolution(erased_, CUDNN_FMA_MATH); })} {}
 
   /// The output for this input and filter, packed in the filter's format. Throws `InvalidArgument` if their
   /// channels disagree or the filter is larger than the padded input.
@@ -98,15 +101,17 @@ class ConvolutionDescriptor {
                                                     const FilterDescriptor<W, WFormat>& filter,
                                                     Location where = Location::current()) const {
     detail::require_convolution<Compute, SpatialRank, X, XFormat, W, WFormat>();
-    return detail::Access::make<TensorDescriptor<X, WFormat>>(
-        erased_.output(detail::layout_of(input), detail::layout_of(filter), where), where);
+    return detail::at(where, [&] {
+      return detail::Access::make<TensorDescriptor<X, WFormat>>(
+          erased_.output(detail::layout_of(input), detail::layout_of(filter)));
+    });
   }
 
   [[nodiscard]] const Options& options() const noexcept { return options_; }
 
   /// For cuDNN's classic calls, with `CUDNN_FMA_MATH`, so no TF32. Throws `NotSupported` for asymmetric padding.
   [[nodiscard]] cudnnConvolutionDescriptor_t native(Location where = Location::current()) const {
-    return detail::native_of(native_, erased_, where);
+    return detail::at(where, [&] { return detail::native_of(native_, erased_); });
   }
 
   using PrintedByCudnnxx = void;

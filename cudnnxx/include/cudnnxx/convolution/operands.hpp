@@ -20,6 +20,10 @@ struct ConvolutionOperands<Direction::forward, T> {
   In<T> x;
   In<T> w;
   Out<T> y;
+
+ private:
+  friend struct detail::Access;
+  [[nodiscard]] std::array<detail::Memory, 3> erased() const { return {x, w, y}; }
 };
 
 /// dx from dy and w.
@@ -28,6 +32,10 @@ struct ConvolutionOperands<Direction::backward_data, T> {
   In<T> dy;
   In<T> w;
   Out<T> dx;
+
+ private:
+  friend struct detail::Access;
+  [[nodiscard]] std::array<detail::Memory, 3> erased() const { return {dx, w, dy}; }
 };
 
 /// dw from x and dy.
@@ -36,21 +44,13 @@ struct ConvolutionOperands<Direction::backward_filter, T> {
   In<T> x;
   In<T> dy;
   Out<T> dw;
+
+ private:
+  friend struct detail::Access;
+  [[nodiscard]] std::array<detail::Memory, 3> erased() const { return {x, dw, dy}; }
 };
 
 namespace detail {
-
-/// The core orders the operands of every direction as input, filter, output.
-template <Direction D, class T>
-std::array<Memory, 3> erase(const ConvolutionOperands<D, T>& operands) {
-  if constexpr (D == Direction::forward) {
-    return {operands.x, operands.w, operands.y};
-  } else if constexpr (D == Direction::backward_data) {
-    return {operands.dx, operands.w, operands.dy};
-  } else {
-    return {operands.x, operands.dw, operands.dy};
-  }
-}
 
 /// Everything that defines one convolution, as run-time values.
 struct ConvolutionProblem {
@@ -62,20 +62,20 @@ struct ConvolutionProblem {
   Blending blend;
 
   /// Throws `InvalidArgument` unless the three shapes agree.
-  void validate(Location where) const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
 };
 
 template <class Compute, int N, class X, class XF, class W, class WF, class Y, class YF>
 ConvolutionProblem describe(Direction direction, const ConvolutionDescriptor<Compute, N>& convolution,
                             const TensorDescriptor<X, XF>& input, const FilterDescriptor<W, WF>& filter,
-                            const TensorDescriptor<Y, YF>& output, Blending blend, Location where) {
+                            const TensorDescriptor<Y, YF>& output, Blending blend) {
   require_convolution<Compute, N, X, XF, W, WF>();
   static_assert(std::same_as<X, Y>, "cudnnxx: the input and the output must have the same element type");
   static_assert(rules::ConvolutionFormats<YF, WF>, "cudnnxx: the output and the filter must have the same format");
   const ConvolutionProblem problem{direction,         Access::erased(convolution), layout_of(input),
                                    layout_of(filter), layout_of(output),           blend};
-  problem.validate(where);
+  problem.validate();
   return problem;
 }
 

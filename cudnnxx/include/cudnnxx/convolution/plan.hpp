@@ -10,17 +10,7 @@ namespace cudnnxx {
 
 /// One direction of one convolution, ready to run on data of type T.
 template <Direction D, class T>
-class ConvolutionPlan : public Plan {
- public:
-  using Plan::Plan;
-  using Operands = ConvolutionOperands<D, T>;
-
-  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
-  void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
-                  Location where = Location::current()) const {
-    run(handle, detail::erase(operands), workspace, where);
-  }
-};
+using ConvolutionPlan = PlanFor<ConvolutionOperands<D, T>>;
 
 /// What `plan_forward` gives for a convolution.
 template <class T>
@@ -33,9 +23,8 @@ template <class T>
 using BackwardFilterPlan = ConvolutionPlan<Direction::backward_filter, T>;
 
 namespace detail {
-SharedPlan plan_convolution(HandleView handle, const ConvolutionProblem& problem, const Policy& policy, Location where);
-std::vector<SharedPlan> pareto_plans(HandleView handle, const ConvolutionProblem& problem, const Policy& policy,
-                                     Location where);
+SharedPlan plan_convolution(HandleView handle, const ConvolutionProblem& problem, const Policy& policy);
+std::vector<SharedPlan> pareto_plans(HandleView handle, const ConvolutionProblem& problem, const Policy& policy);
 }  // namespace detail
 
 /// Plans one direction. Every direction takes the descriptors of the forward convolution, in the same order; give
@@ -47,8 +36,9 @@ template <Direction D, class Compute, int N, class X, class XF, class W, class W
     HandleView handle, const ConvolutionDescriptor<Compute, N>& convolution, const TensorDescriptor<X, XF>& input,
     const FilterDescriptor<W, WF>& filter, const TensorDescriptor<Y, YF>& output, const Policy& policy = {},
     std::type_identity_t<Blend<X>> blend = {}, Location where = Location::current()) {
-  const auto problem = detail::describe(D, convolution, input, filter, output, blend, where);
-  return ConvolutionPlan<D, X>{detail::plan_convolution(handle, problem, policy, where)};
+  return detail::at(where, [&] {
+    return detail::plan_convolution(handle, detail::describe(D, convolution, input, filter, output, blend), policy);
+  });
 }
 
 /// The same with the output that `convolution.output` gives.
@@ -99,9 +89,10 @@ template <Direction D, class Compute, int N, class X, class XF, class W, class W
     HandleView handle, const ConvolutionDescriptor<Compute, N>& convolution, const TensorDescriptor<X, XF>& input,
     const FilterDescriptor<W, WF>& filter, const Policy& policy = {}, std::type_identity_t<Blend<X>> blend = {},
     Location where = Location::current()) {
-  const auto problem =
-      detail::describe(D, convolution, input, filter, convolution.output(input, filter, where), blend, where);
-  const std::vector<detail::SharedPlan> front = detail::pareto_plans(handle, problem, policy, where);
+  const std::vector<detail::SharedPlan> front = detail::at(where, [&] {
+    return detail::pareto_plans(
+        handle, detail::describe(D, convolution, input, filter, convolution.output(input, filter), blend), policy);
+  });
   return std::vector<ConvolutionPlan<D, X>>(front.begin(), front.end());
 }
 

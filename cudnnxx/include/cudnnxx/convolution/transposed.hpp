@@ -24,11 +24,11 @@ struct TransposedConvolution {
   Convolution convolution;
   std::vector<std::int64_t> output_padding;
 
-  void validate(Location where) const;
-  [[nodiscard]] Layout output(const Layout& input, const Layout& filter, Location where) const;
+  void validate() const;
+  [[nodiscard]] Layout output(const Layout& input, const Layout& filter) const;
   [[nodiscard]] std::string to_string() const;
   [[nodiscard]] SharedPlan plan(HandleView handle, Direction direction, const Layout& input, const Layout& filter,
-                                const Policy& policy, Blending blend, Location where) const;
+                                const Policy& policy, Blending blend) const;
 };
 
 }  // namespace detail
@@ -48,12 +48,14 @@ class TransposedConvolutionDescriptor {
 
   /// Throws `InvalidArgument` as `ConvolutionDescriptor` does, and for output padding out of its range.
   explicit TransposedConvolutionDescriptor(const Options& o, Location where = Location::current())
-      : options_{o},
-        erased_{detail::erase<SpatialRank>(detail::DataTypeOf<Compute>::value,
-                                           {o.padding, o.padding_end, o.stride, o.dilation, o.groups, o.mode}, where),
-                {o.output_padding.begin(), o.output_padding.end()}} {
-    erased_.validate(where);
-  }
+      : options_{o}, erased_{detail::at(where, [&] {
+          detail::TransposedConvolution erased{
+              detail::erase<SpatialRank>(detail::DataTypeOf<Compute>::value,
+                                         {o.padding, o.padding_end, o.stride, o.dilation, o.groups, o.mode}),
+              {o.output_padding.begin(), o.output_padding.end()}};
+          erased.validate();
+          return erased;
+        })} {}
 
   /// The output for this input and filter, packed in the filter's format. Throws `InvalidArgument` if their channels
   /// disagree or the padding leaves nothing.
@@ -62,8 +64,10 @@ class TransposedConvolutionDescriptor {
                                                     const FilterDescriptor<W, WFormat>& filter,
                                                     Location where = Location::current()) const {
     detail::require_convolution<Compute, SpatialRank, X, XFormat, W, WFormat>();
-    return detail::Access::make<TensorDescriptor<X, WFormat>>(
-        erased_.output(detail::layout_of(input), detail::layout_of(filter), where), where);
+    return detail::at(where, [&] {
+      return detail::Access::make<TensorDescriptor<X, WFormat>>(
+          erased_.output(detail::layout_of(input), detail::layout_of(filter)));
+    });
   }
 
   [[nodiscard]] const Options& options() const noexcept { return options_; }
@@ -80,30 +84,17 @@ class TransposedConvolutionDescriptor {
 
 /// One direction of one transposed convolution. x is its own input and y its own output.
 template <Direction D, class T>
-class TransposedConvolutionPlan : public Plan {
- public:
-  using Plan::Plan;
-  using Operands = ConvolutionOperands<D, T>;
-
-  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
-  void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
-                  Location where = Location::current()) const {
-    const auto [input, filter, output] = detail::erase(operands);
-    run(handle, std::array{output, filter, input}, workspace, where);
-  }
-};
+using TransposedConvolutionPlan = PlanFor<ConvolutionOperands<D, T>>;
 
 namespace detail {
 
-template <Direction D, class Compute, int N, class X, class XF, class W, class WF>
-TransposedConvolutionPlan<D, X> plan_transposed(HandleView handle,
-                                                const TransposedConvolutionDescriptor<Compute, N>& convolution,
-                                                const TensorDescriptor<X, XF>& input,
-                                                const FilterDescriptor<W, WF>& filter, const Policy& policy,
-                                                Blending blend, Location where) {
+template <class Compute, int N, class X, class XF, class W, class WF>
+SharedPlan plan_transposed(HandleView handle, Direction direction,
+                           const TransposedConvolutionDescriptor<Compute, N>& convolution,
+                           const TensorDescriptor<X, XF>& input, const FilterDescriptor<W, WF>& filter,
+                           const Policy& policy, Blending blend) {
   require_convolution<Compute, N, X, XF, W, WF>();
-  return TransposedConvolutionPlan<D, X>{
-      Access::erased(convolution).plan(handle, D, layout_of(input), layout_of(filter), policy, blend, where)};
+  return Access::erased(convolution).plan(handle, direction, layout_of(input), layout_of(filter), policy, blend);
 }
 
 }  // namespace detail
@@ -114,7 +105,9 @@ template <class Compute, int N, class X, class XF, class W, class WF>
     HandleView handle, const TransposedConvolutionDescriptor<Compute, N>& convolution,
     const TensorDescriptor<X, XF>& input, const FilterDescriptor<W, WF>& filter, const Policy& policy = {},
     std::type_identity_t<Blend<X>> blend = {}, Location where = Location::current()) {
-  return detail::plan_transposed<Direction::forward>(handle, convolution, input, filter, policy, blend, where);
+  return detail::at(where, [&] {
+    return detail::plan_transposed(handle, Direction::forward, convolution, input, filter, policy, blend);
+  });
 }
 
 /// dx from dy and w, with the output that `convolution.output` gives. Engines and errors are those of
@@ -124,7 +117,9 @@ template <class Compute, int N, class X, class XF, class W, class WF>
     HandleView handle, const TransposedConvolutionDescriptor<Compute, N>& convolution,
     const TensorDescriptor<X, XF>& input, const FilterDescriptor<W, WF>& filter, const Policy& policy = {},
     std::type_identity_t<Blend<X>> blend = {}, Location where = Location::current()) {
-  return detail::plan_transposed<Direction::backward_data>(handle, convolution, input, filter, policy, blend, where);
+  return detail::at(where, [&] {
+    return detail::plan_transposed(handle, Direction::backward_data, convolution, input, filter, policy, blend);
+  });
 }
 
 /// dw from x and dy, with the output that `convolution.output` gives. Engines and errors are those of
@@ -134,7 +129,9 @@ template <class Compute, int N, class X, class XF, class W, class WF>
     HandleView handle, const TransposedConvolutionDescriptor<Compute, N>& convolution,
     const TensorDescriptor<X, XF>& input, const FilterDescriptor<W, WF>& filter, const Policy& policy = {},
     std::type_identity_t<Blend<X>> blend = {}, Location where = Location::current()) {
-  return detail::plan_transposed<Direction::backward_filter>(handle, convolution, input, filter, policy, blend, where);
+  return detail::at(where, [&] {
+    return detail::plan_transposed(handle, Direction::backward_filter, convolution, input, filter, policy, blend);
+  });
 }
 
 }  // namespace cudnnxx

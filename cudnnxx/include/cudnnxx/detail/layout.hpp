@@ -23,8 +23,12 @@ using Ints = std::span<const std::int64_t>;
 /// dimensions and strides are positive, and the byte count fits 63 bits.
 class Layout {
  public:
-  Layout(cudnnDataType_t type, Order order, Ints dims, Alignment alignment, Location where);
-  Layout(cudnnDataType_t type, Ints dims, Ints strides, Alignment alignment, Location where);
+  Layout(cudnnDataType_t type, Order order, Ints dims, Alignment alignment);
+  Layout(cudnnDataType_t type, Ints dims, Ints strides, Alignment alignment);
+  Layout(cudnnDataType_t type, Order order, Ints dims, Alignment alignment, Location where)
+      : Layout{at(where, [&] { return Layout{type, order, dims, alignment}; })} {}
+  Layout(cudnnDataType_t type, Ints dims, Ints strides, Alignment alignment, Location where)
+      : Layout{at(where, [&] { return Layout{type, dims, strides, alignment}; })} {}
 
   [[nodiscard]] cudnnDataType_t type() const noexcept { return type_; }
   [[nodiscard]] Order order() const noexcept { return order_; }
@@ -50,7 +54,7 @@ class Layout {
   bool operator==(const Layout&) const = default;
 
  private:
-  void measure(Location where);
+  void measure();
 
   cudnnDataType_t type_;
   Order order_;
@@ -89,8 +93,8 @@ struct Access {
   }
 
   template <class Descriptor>
-  static Descriptor make(const Layout& layout, Location where) {
-    return Descriptor(layout, where);
+  static Descriptor make(const Layout& layout) {
+    return Descriptor(layout);
   }
 };
 

@@ -18,17 +18,16 @@ using NativeFilter = Owner<cudnnFilterDescriptor_t, destroy_native_filter>;
 using NativeConvolution = Owner<cudnnConvolutionDescriptor_t, destroy_native_convolution>;
 
 /// Each gives null for what the classic API cannot describe.
-[[nodiscard]] NativeTensor make_native_tensor(const Layout& layout, Location where);
-[[nodiscard]] NativeFilter make_native_filter(const Layout& layout, Location where);
-[[nodiscard]] NativeConvolution make_native_convolution(const Convolution& convolution, cudnnMathType_t math,
-                                                        Location where);
+[[nodiscard]] NativeTensor make_native_tensor(const Layout& layout);
+[[nodiscard]] NativeFilter make_native_filter(const Layout& layout);
+[[nodiscard]] NativeConvolution make_native_convolution(const Convolution& convolution, cudnnMathType_t math);
 
-[[noreturn]] void throw_no_native(std::string_view what, Location where);
+[[noreturn]] void throw_no_native(std::string_view what);
 
 /// The raw descriptor, or `NotSupported` if `source` has none.
 template <class Native, class Source>
-[[nodiscard]] auto native_of(const Native& native, const Source& source, Location where) {
-  if (!native) throw_no_native(source.to_string(), where);
+[[nodiscard]] auto native_of(const Native& native, const Source& source) {
+  if (!native) throw_no_native(source.to_string());
   return native.get();
 }
 

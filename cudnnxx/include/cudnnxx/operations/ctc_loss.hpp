@@ -50,10 +50,10 @@ struct CtcLoss {
   cudnnDataType_t type;
   CtcLossOptions options;
 
-  void check_targets(const CtcTargets& targets, Location where) const;
-  void validate(Location where) const;
+  void check_targets(const CtcTargets& targets) const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] SharedPlan plan(HandleView handle, const Policy& policy, Location where) const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, const Policy& policy) const;
 };
 
 }  // namespace detail
@@ -73,7 +73,7 @@ class CtcLossDescriptor : public detail::Described<detail::CtcLoss> {
   /// Throws `InvalidArgument`, naming the sample, for a label or a length out of range. Call it before uploading
   /// them: on the GPU such a value makes cuDNN read out of bounds.
   void check_targets(const CtcTargets& targets, Location where = Location::current()) const {
-    erased().check_targets(targets, where);
+    detail::at(where, [&] { erased().check_targets(targets); });
   }
 };
 
@@ -81,7 +81,7 @@ class CtcLossDescriptor : public detail::Described<detail::CtcLoss> {
 template <class T>
 [[nodiscard]] PlanFor<CtcLossOperands<T>> plan_loss(HandleView handle, const CtcLossDescriptor<T>& loss,
                                                     const Policy& policy = {}, Location where = Location::current()) {
-  return PlanFor<CtcLossOperands<T>>{detail::Access::erased(loss).plan(handle, policy, where)};
+  return detail::at(where, [&] { return detail::Access::erased(loss).plan(handle, policy); });
 }
 
 }  // namespace cudnnxx

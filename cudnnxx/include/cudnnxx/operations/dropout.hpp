@@ -57,11 +57,10 @@ struct Dropout {
   Layout data;
   DropoutOptions options;
 
-  [[nodiscard]] std::size_t mask_size(Location where) const;
-  void validate(Location where) const;
+  [[nodiscard]] std::size_t mask_size() const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend,
-                                Location where) const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const;
 };
 
 }  // namespace detail
@@ -84,7 +83,9 @@ class DropoutDescriptor : public detail::Described<detail::Dropout> {
   [[nodiscard]] const DropoutOptions& options() const noexcept { return erased().options; }
 
   /// How many bytes the mask takes.
-  [[nodiscard]] std::size_t mask_size(Location where = Location::current()) const { return erased().mask_size(where); }
+  [[nodiscard]] std::size_t mask_size(Location where = Location::current()) const {
+    return detail::at(where, [&] { return erased().mask_size(); });
+  }
 };
 
 }  // namespace cudnnxx

@@ -61,14 +61,12 @@ struct InPlaceOperands {
 
 namespace detail {
 
-SharedPlan plan_unary(HandleView handle, UnaryOp op, const Layout& data, const Policy& policy, Blending blend,
-                      Location where);
+SharedPlan plan_unary(HandleView handle, UnaryOp op, const Layout& data, const Policy& policy, Blending blend);
 SharedPlan plan_binary(HandleView handle, const BinaryOptions& options, const Layout& a, const Layout& b,
-                       const Policy& policy, Blending blend, Location where);
-SharedPlan plan_add(HandleView handle, const Layout& x, const Layout& y, const Policy& policy, Blending blend,
-                    Location where);
-SharedPlan plan_set(HandleView handle, const Layout& y, const Policy& policy, Location where);
-SharedPlan plan_scale(HandleView handle, const Layout& y, const Policy& policy, Location where);
+                       const Policy& policy, Blending blend);
+SharedPlan plan_add(HandleView handle, const Layout& x, const Layout& y, const Policy& policy, Blending blend);
+SharedPlan plan_set(HandleView handle, const Layout& y, const Policy& policy);
+SharedPlan plan_scale(HandleView handle, const Layout& y, const Policy& policy);
 
 template <class A, class AF, class B = A, class BF = AF>
 constexpr void require_elementwise() {
@@ -86,7 +84,7 @@ template <class T, class F>
                                                    const Policy& policy = {}, std::type_identity_t<Blend<T>> blend = {},
                                                    Location where = Location::current()) {
   detail::require_elementwise<T, F>();
-  return PlanFor<UnaryOperands<T>>{detail::plan_unary(handle, op, detail::layout_of(data), policy, blend, where)};
+  return detail::at(where, [&] { return detail::plan_unary(handle, op, detail::layout_of(data), policy, blend); });
 }
 
 /// y = op(a, b), where `a` describes y too. Each dimension of `b` is that of `a`, or 1 to repeat it; anything else
@@ -98,8 +96,9 @@ template <class A, class AF, class B, class BF>
                                                      std::type_identity_t<Blend<A>> blend = {},
                                                      Location where = Location::current()) {
   detail::require_elementwise<A, AF, B, BF>();
-  return PlanFor<BinaryOperands<A>>{
-      detail::plan_binary(handle, options, detail::layout_of(a), detail::layout_of(b), policy, blend, where)};
+  return detail::at(where, [&] {
+    return detail::plan_binary(handle, options, detail::layout_of(a), detail::layout_of(b), policy, blend);
+  });
 }
 
 /// y += x, as for a bias. Each dimension of `x` is that of `y`, or 1 to repeat it; anything else throws
@@ -110,8 +109,8 @@ template <class X, class XF, class Y, class YF>
                                                  std::type_identity_t<Blend<Y>> blend = {.alpha = 1, .beta = 1},
                                                  Location where = Location::current()) {
   detail::require_elementwise<Y, YF, X, XF>();
-  return PlanFor<UnaryOperands<Y>>{
-      detail::plan_add(handle, detail::layout_of(x), detail::layout_of(y), policy, blend, where)};
+  return detail::at(
+      where, [&] { return detail::plan_add(handle, detail::layout_of(x), detail::layout_of(y), policy, blend); });
 }
 
 /// y = value, for each element but not the gaps between them.
@@ -119,7 +118,7 @@ template <class T, class F>
 [[nodiscard]] PlanFor<InPlaceOperands<T>> plan_set(HandleView handle, const TensorDescriptor<T, F>& y,
                                                    const Policy& policy = {}, Location where = Location::current()) {
   static_assert(rules::Set<T, F>, "cudnnxx: set takes half, bfloat16, float, double or int8 data");
-  return PlanFor<InPlaceOperands<T>>{detail::plan_set(handle, detail::layout_of(y), policy, where)};
+  return detail::at(where, [&] { return detail::plan_set(handle, detail::layout_of(y), policy); });
 }
 
 /// y *= value.
@@ -127,7 +126,7 @@ template <class T, class F>
 [[nodiscard]] PlanFor<InPlaceOperands<T>> plan_scale(HandleView handle, const TensorDescriptor<T, F>& y,
                                                      const Policy& policy = {}, Location where = Location::current()) {
   static_assert(rules::Scale<T, F>, "cudnnxx: scale takes half, bfloat16, float or double data");
-  return PlanFor<InPlaceOperands<T>>{detail::plan_scale(handle, detail::layout_of(y), policy, where)};
+  return detail::at(where, [&] { return detail::plan_scale(handle, detail::layout_of(y), policy); });
 }
 
 }  // namespace cudnnxx

@@ -21,10 +21,9 @@ struct Lrn {
   Layout data;
   LrnOptions options;
 
-  void validate(Location where) const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend,
-                                Location where) const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const;
 };
 
 }  // namespace detail

@@ -1,7 +1,7 @@
 #pragma once
 
 /// \file
-/// What the families in this folder share: one plan template, the common sets of operands, and the two verbs.
+/// What the families in this folder share: the common sets of operands and the two verbs.
 
 #include <array>
 #include <optional>
@@ -25,7 +25,9 @@ class Described {
 
  protected:
   /// Throws `InvalidArgument` unless `erased` is valid.
-  Described(Erased erased, Location where) : erased_{std::move(erased)} { erased_.validate(where); }
+  Described(Erased erased, Location where) : erased_{std::move(erased)} {
+    at(where, [&] { erased_.validate(); });
+  }
 
   [[nodiscard]] const Erased& erased() const noexcept { return erased_; }
 
@@ -42,21 +44,6 @@ Memory memory_of(const std::optional<Operand<T>>& operand) noexcept {
 inline Memory memory_of(NoOperand) noexcept { return {}; }
 
 }  // namespace detail
-
-/// A plan that runs on this set of named operands, such as `PlanFor<UnaryOperands<float>>`. Unless the operands or
-/// their descriptor say otherwise, one that is written must not overlap another.
-template <class NamedOperands>
-class PlanFor : public Plan {
- public:
-  using Plan::Plan;
-  using Operands = NamedOperands;
-
-  /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
-  void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
-                  Location where = Location::current()) const {
-    run(handle, detail::Access::memory(operands), workspace, where);
-  }
-};
 
 /// y = f(x).
 template <class X, class Y = X>
@@ -88,8 +75,8 @@ template <class Descriptor>
 [[nodiscard]] PlanFor<typename Descriptor::ForwardOperands> plan_forward(
     HandleView handle, const Descriptor& descriptor, const Policy& policy = {},
     Blend<typename Descriptor::ElementType> blend = {}, Location where = Location::current()) {
-  return PlanFor<typename Descriptor::ForwardOperands>{
-      detail::Access::erased(descriptor).plan(handle, detail::Pass::forward, policy, blend, where)};
+  return detail::at(
+      where, [&] { return detail::Access::erased(descriptor).plan(handle, detail::Pass::forward, policy, blend); });
 }
 
 /// Plans its gradient, to run on its `BackwardOperands`. `blend` applies to each gradient that is written.
@@ -99,8 +86,8 @@ template <class Descriptor>
     Blend<typename Descriptor::ElementType> blend = {}, Location where = Location::current()) {
   static_assert(Floating<typename Descriptor::ElementType>,
                 "cudnnxx: a gradient takes half, bfloat16, float or double data");
-  return PlanFor<typename Descriptor::BackwardOperands>{
-      detail::Access::erased(descriptor).plan(handle, detail::Pass::backward, policy, blend, where)};
+  return detail::at(
+      where, [&] { return detail::Access::erased(descriptor).plan(handle, detail::Pass::backward, policy, blend); });
 }
 
 }  // namespace cudnnxx

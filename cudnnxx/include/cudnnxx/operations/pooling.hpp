@@ -35,10 +35,9 @@ struct Pooling {
   }
 
   [[nodiscard]] Layout output() const;
-  void validate(Location where) const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend,
-                                Location where) const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const;
 };
 
 }  // namespace detail
@@ -64,7 +63,7 @@ class PoolingDescriptor : public detail::Described<detail::Pooling> {
 
   /// Describes y and dy. Windows that would pass the padding are left out.
   [[nodiscard]] TensorDescriptor<T, Packed<F>> output(Location where = Location::current()) const {
-    return detail::Access::make<TensorDescriptor<T, Packed<F>>>(erased().output(), where);
+    return detail::at(where, [&] { return detail::Access::make<TensorDescriptor<T, Packed<F>>>(erased().output()); });
   }
 
  private:

@@ -56,14 +56,13 @@ struct Reduction {
   ReductionOptions options;
 
   [[nodiscard]] Layout output() const;
-  void validate(Location where) const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] SharedPlan plan(HandleView handle, const Policy& policy, Blending blend, Location where) const;
-  [[nodiscard]] SharedPlan plan_with_indices(HandleView handle, const Policy& policy, Location where) const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, const Policy& policy, Blending blend) const;
+  [[nodiscard]] SharedPlan plan_with_indices(HandleView handle, const Policy& policy) const;
 };
 
-SharedPlan plan_bias_gradient(HandleView handle, const Layout& dy, const Policy& policy, Blending blend,
-                              Location where);
+SharedPlan plan_bias_gradient(HandleView handle, const Layout& dy, const Policy& policy, Blending blend);
 
 }  // namespace detail
 
@@ -82,7 +81,7 @@ class ReductionDescriptor : public detail::Described<detail::Reduction> {
 
   /// The input's shape with 1 for each reduced axis, without gaps; row-major if the format is strided.
   [[nodiscard]] TensorDescriptor<T, F> output(Location where = Location::current()) const {
-    return detail::Access::make<TensorDescriptor<T, F>>(erased().output(), where);
+    return detail::at(where, [&] { return detail::Access::make<TensorDescriptor<T, F>>(erased().output()); });
   }
 };
 
@@ -92,7 +91,7 @@ template <class T, class F>
                                                     const Policy& policy = {},
                                                     std::type_identity_t<Blend<T>> blend = {},
                                                     Location where = Location::current()) {
-  return PlanFor<UnaryOperands<T>>{detail::Access::erased(reduction).plan(handle, policy, blend, where)};
+  return detail::at(where, [&] { return detail::Access::erased(reduction).plan(handle, policy, blend); });
 }
 
 /// The same, and where each result was found. Throws `InvalidArgument` unless the operation is `min`, `max` or
@@ -102,8 +101,7 @@ template <class T, class F>
                                                                             const ReductionDescriptor<T, F>& reduction,
                                                                             const Policy& policy = {},
                                                                             Location where = Location::current()) {
-  return PlanFor<IndexedReductionOperands<T>>{
-      detail::Access::erased(reduction).plan_with_indices(handle, policy, where)};
+  return detail::at(where, [&] { return detail::Access::erased(reduction).plan_with_indices(handle, policy); });
 }
 
 /// The gradient of a bias that was added to each channel of `output`: dy summed over every other axis.
@@ -115,8 +113,8 @@ template <class T, class F>
                                                                   Location where = Location::current()) {
   static_assert(rules::BiasGradient<T, F>,
                 "cudnnxx: a bias gradient takes half, bfloat16, float or double data of rank 3, 4 or 5");
-  return PlanFor<BackwardBiasOperands<T>>{
-      detail::plan_bias_gradient(handle, detail::layout_of(output), policy, blend, where)};
+  return detail::at(where,
+                    [&] { return detail::plan_bias_gradient(handle, detail::layout_of(output), policy, blend); });
 }
 
 }  // namespace cudnnxx

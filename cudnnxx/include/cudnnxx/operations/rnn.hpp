@@ -98,8 +98,8 @@ template <class T, RnnCell Cell>
                                                                     const RnnDescriptor<T, Cell>& rnn,
                                                                     const Policy& policy = {},
                                                                     Location where = Location::current()) {
-  return PlanFor<RnnInferenceOperands<T, Cell>>{
-      detail::Access::erased(rnn).plan(handle, detail::RnnPass::inference, policy, where)};
+  return detail::at(where,
+                    [&] { return detail::Access::erased(rnn).plan(handle, detail::RnnPass::inference, policy); });
 }
 
 /// With dropout, and filling the reserve.
@@ -107,8 +107,7 @@ template <class T, RnnCell Cell>
 [[nodiscard]] PlanFor<RnnTrainingOperands<T, Cell>> plan_training(HandleView handle, const RnnDescriptor<T, Cell>& rnn,
                                                                   const Policy& policy = {},
                                                                   Location where = Location::current()) {
-  return PlanFor<RnnTrainingOperands<T, Cell>>{
-      detail::Access::erased(rnn).plan(handle, detail::RnnPass::training, policy, where)};
+  return detail::at(where, [&] { return detail::Access::erased(rnn).plan(handle, detail::RnnPass::training, policy); });
 }
 
 /// The gradients of the inputs and then of the weights: cuDNN needs them in that order, so they are one plan.
@@ -118,8 +117,10 @@ template <class T, RnnCell Cell>
                                                                   WeightGradient weights = WeightGradient::overwrite,
                                                                   Location where = Location::current()) {
   using enum detail::RnnPass;
-  return PlanFor<RnnBackwardOperands<T, Cell>>{detail::Access::erased(rnn).plan(
-      handle, weights == WeightGradient::accumulate ? accumulating_backward : backward, policy, where)};
+  return detail::at(where, [&] {
+    return detail::Access::erased(rnn).plan(
+        handle, weights == WeightGradient::accumulate ? accumulating_backward : backward, policy);
+  });
 }
 
 }  // namespace cudnnxx

@@ -88,11 +88,11 @@ struct Rnn {
   RnnOptions options;
 
   [[nodiscard]] RnnSizes sizes() const;
-  [[nodiscard]] RnnWeightLayout weights(HandleView handle, Location where) const;
-  [[nodiscard]] std::size_t reserve_size(HandleView handle, Location where) const;
-  void validate(Location where) const;
+  [[nodiscard]] RnnWeightLayout weights(HandleView handle) const;
+  [[nodiscard]] std::size_t reserve_size(HandleView handle) const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] SharedPlan plan(HandleView handle, RnnPass pass, const Policy& policy, Location where) const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, RnnPass pass, const Policy& policy) const;
 };
 
 }  // namespace detail
@@ -115,12 +115,12 @@ class RnnDescriptor : public detail::Described<detail::Rnn> {
 
   /// The size of the weights' one buffer, and where each matrix and bias is in it.
   [[nodiscard]] RnnWeightLayout weights(HandleView handle, Location where = Location::current()) const {
-    return erased().weights(handle, where);
+    return detail::at(where, [&] { return erased().weights(handle); });
   }
 
   /// How many bytes training keeps for the backward pass.
   [[nodiscard]] std::size_t reserve_size(HandleView handle, Location where = Location::current()) const {
-    return erased().reserve_size(handle, where);
+    return detail::at(where, [&] { return erased().reserve_size(handle); });
   }
 };
 

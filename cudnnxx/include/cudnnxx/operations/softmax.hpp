@@ -38,10 +38,9 @@ struct Softmax {
   Layout data;
   SoftmaxOptions options;
 
-  void validate(Location where) const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend,
-                                Location where) const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const;
 };
 
 }  // namespace detail

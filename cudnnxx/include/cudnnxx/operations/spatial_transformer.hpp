@@ -70,10 +70,9 @@ struct AffineGrid {
   cudnnDataType_t type;
   GridShape shape;
 
-  void validate(Location where) const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend,
-                                Location where) const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const;
 };
 
 struct GridSampler {
@@ -81,10 +80,9 @@ struct GridSampler {
   GridShape shape;
 
   [[nodiscard]] Layout output() const;
-  void validate(Location where) const;
+  void validate() const;
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend,
-                                Location where) const;
+  [[nodiscard]] SharedPlan plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const;
 };
 
 }  // namespace detail
@@ -123,7 +121,7 @@ class GridSamplerDescriptor : public detail::Described<detail::GridSampler> {
 
   /// Describes y and dy.
   [[nodiscard]] TensorDescriptor<T, Packed<F>> output(Location where = Location::current()) const {
-    return detail::Access::make<TensorDescriptor<T, Packed<F>>>(erased().output(), where);
+    return detail::at(where, [&] { return detail::Access::make<TensorDescriptor<T, Packed<F>>>(erased().output()); });
   }
 };
 

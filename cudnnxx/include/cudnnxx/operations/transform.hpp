@@ -7,8 +7,7 @@ namespace cudnnxx {
 
 namespace detail {
 
-SharedPlan plan_transform(HandleView handle, const Layout& x, const Layout& y, const Policy& policy, Blending blend,
-                          Location where);
+SharedPlan plan_transform(HandleView handle, const Layout& x, const Layout& y, const Policy& policy, Blending blend);
 
 }  // namespace detail
 
@@ -24,8 +23,8 @@ template <class From, class To>
   static_assert(rules::Transform<X> && rules::Transform<Y>,
                 "cudnnxx: a transform takes half, bfloat16, float, double or int8 data");
   static_assert(From::rank == To::rank, "cudnnxx: both tensors must have the same rank");
-  return PlanFor<UnaryOperands<X, Y>>{
-      detail::plan_transform(handle, detail::layout_of(x), detail::layout_of(y), policy, blend, where)};
+  return detail::at(
+      where, [&] { return detail::plan_transform(handle, detail::layout_of(x), detail::layout_of(y), policy, blend); });
 }
 
 }  // namespace cudnnxx

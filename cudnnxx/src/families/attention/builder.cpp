@@ -17,7 +17,7 @@ Layout last_two_swapped(const Layout& layout, cudnnDataType_t type) {
   Dims<4> strides = to_dims<4>(layout.strides());
   std::swap(dims[2], dims[3]);
   std::swap(strides[2], strides[3]);
-  return {type, dims, strides, layout.alignment(), Location::current()};
+  return {type, dims, strides, layout.alignment()};
 }
 
 }  // namespace
@@ -45,11 +45,11 @@ Value Builder::repeated_operand(std::size_t slot, const Layout& layout, int axis
 
 Value Builder::constant(double value) {
   return {graph_.constant(value, CUDNN_DATA_FLOAT, 4),
-          {CUDNN_DATA_FLOAT, Order::channels_first, Dims<4>::filled(1), Alignment{}, Location::current()}};
+          {CUDNN_DATA_FLOAT, Order::channels_first, Dims<4>::filled(1), Alignment{}}};
 }
 
 Value Builder::intermediate(cudnnDataType_t type, Ints dims) {
-  const Layout layout{type, Order::channels_first, dims, Alignment{}, Location::current()};
+  const Layout layout{type, Order::channels_first, dims, Alignment{}};
   return {graph_.intermediate(layout), layout};
 }
 

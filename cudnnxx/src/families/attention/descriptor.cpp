@@ -19,59 +19,55 @@ std::array<std::int64_t, 4> with(Ints dims, int changed, std::int64_t value) {
   return result;
 }
 
-void validate_bias(const Layout& bias, const Layout& q, const Layout& k, Location where) {
+void validate_bias(const Layout& bias, const Layout& q, const Layout& k) {
   const std::array scores = with(q.dims(), 3, k.dim(axis::length));
   bool fits = bias.dim(3) == scores[3];
   for (int i = 0; i < 3; ++i) fits = fits && (bias.dim(i) == scores[i] || bias.dim(i) == 1);
   require(
-      fits, where,
+      fits,
       "attention's bias must have the scores' shape {}, or 1 for the batch, the heads or the queries, but it has {}",
       scores, bias.dims());
 }
 
-void validate_options(const AttentionOptions& options, AttentionFeatures features, Location where) {
-  require(options.causal >= Causal::none && options.causal <= Causal::bottom_right, where,
+void validate_options(const AttentionOptions& options, AttentionFeatures features) {
+  require(options.causal >= Causal::none && options.causal <= Causal::bottom_right,
           "attention's causal mask must be one of Causal's values, but it is {}", static_cast<int>(options.causal));
   const double scale = options.scale.value_or(1);
-  require(std::isfinite(static_cast<float>(scale)), where, "attention's scale must be a finite float, but it is {}",
-          scale);
-  require(options.dropout >= 0 && options.dropout < 1, where,
+  require(std::isfinite(static_cast<float>(scale)), "attention's scale must be a finite float, but it is {}", scale);
+  require(options.dropout >= 0 && options.dropout < 1,
           "attention's dropout must be at least 0 and below 1, but it is {}", options.dropout);
-  require(options.dropout == 0 || features.dropout, where,
+  require(options.dropout == 0 || features.dropout,
           "a dropout of {} needs a seed, so the attention's type needs AttentionFeatures{{.dropout = true}}",
           options.dropout);
 }
 
 }  // namespace
 
-Layout heads_first(cudnnDataType_t type, Ints dims, Location where) {
-  const Layout whole{type, Order::channels_first, dims, Alignment{}, where};
-  return {type, dims, whole.strides(), Alignment{}, where};
+Layout heads_first(cudnnDataType_t type, Ints dims) {
+  const Layout whole{type, Order::channels_first, dims, Alignment{}};
+  return {type, dims, whole.strides(), Alignment{}};
 }
 
-Layout tokens_first(cudnnDataType_t type, Ints dims, std::int64_t other_heads, Location where) {
-  static_cast<void>(heads_first(type, dims, where));  // so that an error shows the dimensions as they were given
+Layout tokens_first(cudnnDataType_t type, Ints dims, std::int64_t other_heads) {
+  static_cast<void>(heads_first(type, dims));  // so that an error shows the dimensions as they were given
   const std::array stored{dims[axis::batch], dims[axis::length], dims[axis::heads] + other_heads,
                           dims[axis::head_size]};
-  const Layout whole = heads_first(type, stored, where);
+  const Layout whole = heads_first(type, stored);
   const Ints strides = whole.strides();
-  return {type, dims, std::array{strides[0], strides[2], strides[1], strides[3]}, Alignment{}, where};
+  return {type, dims, std::array{strides[0], strides[2], strides[1], strides[3]}, Alignment{}};
 }
 
-std::array<Layout, 2> packed_qkv(cudnnDataType_t type, Ints dims, std::int64_t kv_heads, Location where) {
-  const Layout kv = heads_first(type, with(dims, axis::heads, kv_heads), where);
-  require(kv_heads <= dims[axis::heads], where, "{} key heads are more than the {} query heads", kv_heads,
-          dims[axis::heads]);
-  static_cast<void>(heads_first(CUDNN_DATA_DOUBLE, dims, where));  // or the sums of heads below could overflow
-  return {tokens_first(type, dims, 2 * kv_heads, where),
-          tokens_first(type, kv.dims(), dims[axis::heads] + kv_heads, where)};
+std::array<Layout, 2> packed_qkv(cudnnDataType_t type, Ints dims, std::int64_t kv_heads) {
+  const Layout kv = heads_first(type, with(dims, axis::heads, kv_heads));
+  require(kv_heads <= dims[axis::heads], "{} key heads are more than the {} query heads", kv_heads, dims[axis::heads]);
+  static_cast<void>(heads_first(CUDNN_DATA_DOUBLE, dims));  // or the sums of heads below could overflow
+  return {tokens_first(type, dims, 2 * kv_heads), tokens_first(type, kv.dims(), dims[axis::heads] + kv_heads)};
 }
 
-void Attention::validate(Location where) const {
+void Attention::validate() const {
   const auto agree = [&](bool condition, std::string_view rule) {
-    require(condition, where,
-            "in attention, {}; but as batch, heads, length and head size, q is {}, k is {} and v is {}", rule, q.dims(),
-            k.dims(), v.dims());
+    require(condition, "in attention, {}; but as batch, heads, length and head size, q is {}, k is {} and v is {}",
+            rule, q.dims(), k.dims(), v.dims());
   };
   agree(k.dim(axis::batch) == q.dim(axis::batch) && v.dim(axis::batch) == q.dim(axis::batch),
         "q, k and v must have the same batch");
@@ -79,25 +75,23 @@ void Attention::validate(Location where) const {
   agree(v.dim(axis::length) == k.dim(axis::length), "k and v must have the same length");
   agree(q.dim(axis::heads) % k.dim(axis::heads) == 0 && q.dim(axis::heads) % v.dim(axis::heads) == 0,
         "the heads of q must be a multiple of those of k and of v");
-  if (bias) validate_bias(*bias, q, k, where);
-  const Layout expected = heads_first(q.type(), with(q.dims(), axis::head_size, v.dim(axis::head_size)), where);
+  if (bias) validate_bias(*bias, q, k);
+  const Layout expected = heads_first(q.type(), with(q.dims(), axis::head_size, v.dim(axis::head_size)));
   if (strided_output) {
-    require(to_dims<4>(strided_output->dims()) == to_dims<4>(expected.dims()), where,
+    require(to_dims<4>(strided_output->dims()) == to_dims<4>(expected.dims()),
             "attention's output must have the shape {}, but it has {}", expected.dims(), strided_output->dims());
   }
-  validate_options(options, features, where);
+  validate_options(options, features);
 }
 
 Layout Attention::output() const {
   if (strided_output) return *strided_output;
   const std::array dims = with(q.dims(), axis::head_size, v.dim(axis::head_size));
-  return q.strides()[axis::length] > q.strides()[axis::heads] ? tokens_first(q.type(), dims, 0, Location::current())
-                                                              : heads_first(q.type(), dims, Location::current());
+  return q.strides()[axis::length] > q.strides()[axis::heads] ? tokens_first(q.type(), dims, 0)
+                                                              : heads_first(q.type(), dims);
 }
 
-Layout Attention::log_sum_exp() const {
-  return heads_first(CUDNN_DATA_FLOAT, with(q.dims(), axis::head_size, 1), Location::current());
-}
+Layout Attention::log_sum_exp() const { return heads_first(CUDNN_DATA_FLOAT, with(q.dims(), axis::head_size, 1)); }
 
 double Attention::scale() const noexcept {
   return options.scale.value_or(1 / std::sqrt(static_cast<double>(q.dim(axis::head_size))));

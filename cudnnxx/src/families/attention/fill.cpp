@@ -16,7 +16,7 @@ Memset find_memset() {
   void* function = nullptr;
   check(cudaGetDriverEntryPointByVersion("cuMemsetD32Async", &function, cuda_version, cudaEnableLegacyStream),
         "finding cuMemsetD32Async");
-  if (function == nullptr) raise(cudaErrorSymbolNotFound, "finding cuMemsetD32Async", Location::current());
+  if (function == nullptr) raise(cudaErrorSymbolNotFound, "finding cuMemsetD32Async");
   return reinterpret_cast<Memset>(function);
 }
 

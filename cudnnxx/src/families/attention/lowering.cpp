@@ -15,7 +15,7 @@ Layout with_plain_strides(const Layout& layout) {
   for (int i = 2; i >= 0; --i) {
     if (layout.dim(i) == 1) strides[i] = strides[i + 1] * layout.dim(i + 1);
   }
-  return {layout.type(), layout.dims(), strides, layout.alignment(), Location::current()};
+  return {layout.type(), layout.dims(), strides, layout.alignment()};
 }
 
 class Lowering {

@@ -138,18 +138,8 @@ Problem problem_for(Pass pass, const Attention& attention) {
 
 }  // namespace attention
 
-SharedPlan plan_attention(HandleView handle, AttentionPass pass, const Attention& attention, const Policy& policy,
-                          Location where) try {
-  return make_plan(handle, attention::problem_for(pass, attention), policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
-}
-
-SharedPlan try_plan_attention(HandleView handle, AttentionPass pass, const Attention& attention, const Policy& policy,
-                              Location where) try {
-  return plan_attention(handle, pass, attention, policy, where);
-} catch (const NotSupported&) {
-  return nullptr;
+SharedPlan plan_attention(HandleView handle, AttentionPass pass, const Attention& attention, const Policy& policy) {
+  return make_plan(handle, attention::problem_for(pass, attention), policy);
 }
 
 }  // namespace cudnnxx::detail

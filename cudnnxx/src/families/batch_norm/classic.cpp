@@ -49,7 +49,7 @@ class ClassicPass final : public Executable {
                                                               data_, parameters_, relu_.get(), &scratch_),
             action);
     } else {
-      throw NotSupported{"needs the training pass's reserve space", Location::current()};
+      throw NotSupported{"needs the training pass's reserve space"};
     }
   }
 

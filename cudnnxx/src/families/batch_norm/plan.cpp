@@ -86,8 +86,8 @@ Problem problem_for(Pass pass, const BatchNorm& norm, Blending data, Blending pa
   std::string description =
       fmt::format("{} {}{}", names.at(static_cast<std::size_t>(pass)), norm.to_string(), blend_suffix(data));
   if (parameters != Blending{}) description += ", for the parameters" + blend_suffix(parameters);
-  const Layout statistics = norm.parameters(Location::current());
-  require(pass == Pass::inference || norm.data.count() > statistics.count(), Location::current(),
+  const Layout statistics = norm.parameters();
+  require(pass == Pass::inference || norm.data.count() > statistics.count(),
           "{}: each statistic would be of one value, and a variance needs at least two", description);
 
   // cuDNN's fast kernels do not blend, and take neither strides nor misaligned data, so they get copies.
@@ -113,21 +113,10 @@ Problem problem_for(Pass pass, const BatchNorm& norm, Blending data, Blending pa
   return {description, slots_for(pass, norm, statistics), candidates};
 }
 
-namespace {
-
-SharedPlan plan(HandleView handle, Pass pass, const BatchNorm& norm, const Policy& policy, Blending data,
-                Blending parameters, Location where) try {
-  return make_plan(handle, problem_for(pass, norm, data, parameters), policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
-}
-
-}  // namespace
-
 }  // namespace batch_norm
 
-Layout BatchNorm::parameters(Location where) const {
-  require(std::isfinite(options.epsilon) && options.epsilon >= 0, where,
+Layout BatchNorm::parameters() const {
+  require(std::isfinite(options.epsilon) && options.epsilon >= 0,
           "batch norm's epsilon must be finite and not negative, but it is {}", options.epsilon);
   std::vector dims = dims_of(data);
   dims[0] = 1;
@@ -144,23 +133,21 @@ std::string BatchNorm::to_string() const {
                      data.to_string(), options.epsilon);
 }
 
-void check_averaging_factor(double factor, Location where) {
-  require(factor >= 0 && factor <= 1, where, "batch norm's averaging factor must be from 0 to 1, but it is {}", factor);
+void check_averaging_factor(double factor) {
+  require(factor >= 0 && factor <= 1, "batch norm's averaging factor must be from 0 to 1, but it is {}", factor);
 }
 
-SharedPlan plan_batch_norm_training(HandleView handle, const BatchNorm& norm, const Policy& policy, Blending blend,
-                                    Location where) {
-  return batch_norm::plan(handle, batch_norm::Pass::training, norm, policy, blend, {}, where);
+SharedPlan plan_batch_norm_training(HandleView handle, const BatchNorm& norm, const Policy& policy, Blending blend) {
+  return make_plan(handle, problem_for(batch_norm::Pass::training, norm, blend), policy);
 }
 
-SharedPlan plan_batch_norm_inference(HandleView handle, const BatchNorm& norm, const Policy& policy, Blending blend,
-                                     Location where) {
-  return batch_norm::plan(handle, batch_norm::Pass::inference, norm, policy, blend, {}, where);
+SharedPlan plan_batch_norm_inference(HandleView handle, const BatchNorm& norm, const Policy& policy, Blending blend) {
+  return make_plan(handle, problem_for(batch_norm::Pass::inference, norm, blend), policy);
 }
 
 SharedPlan plan_batch_norm_backward(HandleView handle, const BatchNorm& norm, const Policy& policy, Blending data,
-                                    Blending parameters, Location where) {
-  return batch_norm::plan(handle, batch_norm::Pass::backward, norm, policy, data, parameters, where);
+                                    Blending parameters) {
+  return make_plan(handle, problem_for(batch_norm::Pass::backward, norm, data, parameters), policy);
 }
 
 }  // namespace cudnnxx::detail

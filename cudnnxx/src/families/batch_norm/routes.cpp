@@ -70,7 +70,7 @@ SharedExecutable statistics_for(const Kernel& kernel, const Target& target) {
       if (&candidate == &candidates.back()) throw;
     }
   }
-  throw NotSupported{"no engine computes the statistics", Location::current()};
+  throw NotSupported{"no engine computes the statistics"};
 }
 
 /// A kernel that needs every statistic's operand, made to run without those that the caller leaves out.

@@ -23,10 +23,10 @@ bool needs_positive(ActivationMode mode) { return mode == ActivationMode::clippe
 
 }  // namespace
 
-void Activation::validate(Location where) const {
-  const std::string_view name = entry(modes, options.mode, where).name;
+void Activation::validate() const {
+  const std::string_view name = entry(modes, options.mode).name;
   const bool positive = needs_positive(options.mode);
-  require(std::isfinite(options.coefficient) && (!positive || options.coefficient > 0), where,
+  require(std::isfinite(options.coefficient) && (!positive || options.coefficient > 0),
           "the coefficient of {} must be finite{}, but it is {}", name, positive ? " and positive" : "",
           options.coefficient);
 }
@@ -39,8 +39,7 @@ std::string Activation::to_string() const {
   return text;
 }
 
-SharedPlan Activation::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend, Location where) const
-    try {
+SharedPlan Activation::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const {
   const auto native = create(cudnnCreateActivationDescriptor, cudnnDestroyActivationDescriptor);
   check(cudnnSetActivationDescriptor(native.get(), entry(modes, options.mode).native, CUDNN_PROPAGATE_NAN,
                                      options.coefficient),
@@ -62,9 +61,7 @@ SharedPlan Activation::plan(HandleView handle, Pass pass, const Policy& policy, 
                            .kernels = {{.call = call}},
                            .view = flat_if_dense,
                            .blend = blend},
-                          policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+                          policy);
 }
 
 }  // namespace cudnnxx::detail

@@ -94,18 +94,16 @@ ClassicConvolution::ClassicConvolution(const ConvolutionProblem& problem)
       slots_{slots_of(problem)},
       x_{problem_.input},
       y_{problem_.output},
-      w_{make_native_filter(problem_.filter, Location::current())} {
-  static_cast<void>(native_of(w_, problem.filter, Location::current()));
+      w_{make_native_filter(problem_.filter)} {
+  static_cast<void>(native_of(w_, problem.filter));
   for (std::size_t math = 0; math < convolutions_.size(); ++math) {
-    convolutions_[math] =
-        make_native_convolution(problem.convolution, static_cast<cudnnMathType_t>(math), Location::current());
-    static_cast<void>(native_of(convolutions_[math], problem.convolution, Location::current()));
+    convolutions_[math] = make_native_convolution(problem.convolution, static_cast<cudnnMathType_t>(math));
+    static_cast<void>(native_of(convolutions_[math], problem.convolution));
   }
 }
 
 cudnnConvolutionDescriptor_t ClassicConvolution::under(cudnnMathType_t math) const {
-  require(static_cast<std::size_t>(math) < convolutions_.size(), Location::current(), "{} is not a cuDNN math type",
-          static_cast<int>(math));
+  require(static_cast<std::size_t>(math) < convolutions_.size(), "{} is not a cuDNN math type", static_cast<int>(math));
   return convolutions_[math].get();
 }
 

@@ -26,13 +26,13 @@ constexpr std::array<Choice<cudnnOpTensorOp_t>, 4> binary_ops{{
     {"max", CUDNN_OP_TENSOR_MAX},
 }};
 
-void require_broadcast(const Layout& from, const Layout& to, Location where) {
-  require(std::ranges::equal(from.dims(), to.dims(), [](auto a, auto b) { return a == b || a == 1; }), where,
+void require_broadcast(const Layout& from, const Layout& to) {
+  require(std::ranges::equal(from.dims(), to.dims(), [](auto a, auto b) { return a == b || a == 1; }),
           "{} cannot be repeated to fill {}: each dimension must be the same, or 1", from.dims(), to.dims());
 }
 
 SharedPlan plan_in_place(HandleView handle, std::string_view name, const Layout& y, decltype(&cudnnSetTensor) function,
-                         const Policy& policy, Location where) {
+                         const Policy& policy) {
   const auto call = [function](const Arguments& a) { return function(a.handle, a.tensor[0], a.data[0], a.data[1]); };
   return plan(handle,
               {.description = fmt::format("{} {}", name, y.to_string()),
@@ -40,7 +40,7 @@ SharedPlan plan_in_place(HandleView handle, std::string_view name, const Layout&
                .kernels = {{.call = call}},
                .view = flat_if_dense,
                .copies = std::nullopt},
-              policy, where);
+              policy);
 }
 
 }  // namespace
@@ -59,8 +59,7 @@ Kernel operations::elementwise_kernel(cudnnOpTensorOp_t op, cudnnDataType_t type
   }};
 }
 
-SharedPlan plan_unary(HandleView handle, UnaryOp op, const Layout& data, const Policy& policy, Blending blend,
-                      Location where) try {
+SharedPlan plan_unary(HandleView handle, UnaryOp op, const Layout& data, const Policy& policy, Blending blend) {
   const auto& [name, native] = entry(unary_ops, op);
   return plan(handle,
               {.description = fmt::format("{} of {}", name, data.to_string()),
@@ -69,14 +68,12 @@ SharedPlan plan_unary(HandleView handle, UnaryOp op, const Layout& data, const P
                .view = flat_if_dense,
                .blend = blend,
                .kernels_blend = blend.alpha == 1},
-              policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+              policy);
 }
 
 SharedPlan plan_binary(HandleView handle, const BinaryOptions& options, const Layout& a, const Layout& b,
-                       const Policy& policy, Blending blend, Location where) try {
-  require_broadcast(b, a, where);
+                       const Policy& policy, Blending blend) {
+  require_broadcast(b, a);
   const auto& [name, native] = entry(binary_ops, options.op);
   return plan(handle,
               {.description = fmt::format("{} of {} * {} and {} * {}", name, options.a_scale, a.to_string(),
@@ -86,14 +83,11 @@ SharedPlan plan_binary(HandleView handle, const BinaryOptions& options, const La
                .view = a == b ? flat_if_dense : at_least_4d,
                .blend = blend,
                .kernels_blend = blend.alpha == 1},
-              policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+              policy);
 }
 
-SharedPlan plan_add(HandleView handle, const Layout& x, const Layout& y, const Policy& policy, Blending blend,
-                    Location where) {
-  require_broadcast(x, y, where);
+SharedPlan plan_add(HandleView handle, const Layout& x, const Layout& y, const Policy& policy, Blending blend) {
+  require_broadcast(x, y);
   const auto call = [](const Arguments& a) {
     return cudnnAddTensor(a.handle, a.alpha, a.tensor[0], a.data[0], a.beta, a.tensor[1], a.data[1]);
   };
@@ -102,15 +96,15 @@ SharedPlan plan_add(HandleView handle, const Layout& x, const Layout& y, const P
                .slots = unary_slots(Pass::forward, x, y),
                .kernels = {{.call = call}},
                .blend = blend},
-              policy, where);
+              policy);
 }
 
-SharedPlan plan_set(HandleView handle, const Layout& y, const Policy& policy, Location where) {
-  return plan_in_place(handle, "set", y, cudnnSetTensor, policy, where);
+SharedPlan plan_set(HandleView handle, const Layout& y, const Policy& policy) {
+  return plan_in_place(handle, "set", y, cudnnSetTensor, policy);
 }
 
-SharedPlan plan_scale(HandleView handle, const Layout& y, const Policy& policy, Location where) {
-  return plan_in_place(handle, "scale", y, cudnnScaleTensor, policy, where);
+SharedPlan plan_scale(HandleView handle, const Layout& y, const Policy& policy) {
+  return plan_in_place(handle, "scale", y, cudnnScaleTensor, policy);
 }
 
 }  // namespace cudnnxx::detail

@@ -84,11 +84,10 @@ class Run final : public Executable {
     cudnnStatus_t status = convolution_.workspace_size(handle, algorithm_, needed);
     if (status == CUDNN_STATUS_SUCCESS && needed > workspace_.size()) {
       throw InvalidArgument{
-          fmt::format("{}: the workspace has {} bytes, but {} are needed", action(), workspace_.size(), needed),
-          Location::current()};
+          fmt::format("{}: the workspace has {} bytes, but {} are needed", action(), workspace_.size(), needed)};
     }
     if (status == CUDNN_STATUS_SUCCESS) status = convolution_.run(handle, algorithm_, operands, workspace_, blend_);
-    if (status != CUDNN_STATUS_SUCCESS) raise(status, action(), Location::current());
+    if (status != CUDNN_STATUS_SUCCESS) raise(status, action());
   }
 
   [[nodiscard]] std::size_t workspace_size() const override { return workspace_.size(); }
@@ -102,26 +101,20 @@ class Run final : public Executable {
 
 }  // namespace
 
-std::shared_ptr<const ClassicConvolution> make_classic(const ConvolutionProblem& problem, Location where) try {
+std::shared_ptr<const ClassicConvolution> make_classic(const ConvolutionProblem& problem) {
   auto convolution = std::make_shared<const ClassicConvolution>(problem);
   check_slots(convolution->description(), convolution->slots());
   return convolution;
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
-ClassicResults classic_heuristics(const ClassicConvolution& convolution, HandleView handle, const Policy& policy,
-                                  Location where) try {
+ClassicResults classic_heuristics(const ClassicConvolution& convolution, HandleView handle, const Policy& policy) {
   const DeviceGuard guard{Target::of(handle).device};
   return filtered(convolution, handle.native(), policy,
                   convolution.heuristics(handle.native(), math_for(convolution, policy)));
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
-ClassicResults classic_find(const ClassicConvolution& convolution, HandleView handle, const Policy& policy,
-                            Location where) try {
-  const ClassicResults ranked = classic_heuristics(convolution, handle, policy, where);
+ClassicResults classic_find(const ClassicConvolution& convolution, HandleView handle, const Policy& policy) {
+  const ClassicResults ranked = classic_heuristics(convolution, handle, policy);
   const DeviceGuard guard{handle.device()};
   const StreamView stream = handle.stream();
   require_not_capturing(stream);
@@ -139,29 +132,22 @@ ClassicResults classic_find(const ClassicConvolution& convolution, HandleView ha
     });
   }
   return timed;
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
-std::size_t classic_workspace_size(const ClassicConvolution& convolution, HandleView handle, ClassicAlgorithm algorithm,
-                                   Location where) try {
+std::size_t classic_workspace_size(const ClassicConvolution& convolution, HandleView handle,
+                                   ClassicAlgorithm algorithm) {
   const DeviceGuard guard{Target::of(handle).device};
   std::size_t bytes = 0;
   if (const cudnnStatus_t status = convolution.workspace_size(handle.native(), algorithm, bytes)) {
-    raise(status, convolution.description() + " by " + classic_name(convolution.problem().direction, algorithm), where);
+    raise(status, convolution.description() + " by " + classic_name(convolution.problem().direction, algorithm));
   }
   return bytes;
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
 void classic_run(const ClassicConvolution& convolution, HandleView handle, ClassicAlgorithm algorithm,
-                 std::span<const Memory> operands, DeviceSpan<std::byte> workspace, Blending blend,
-                 Location where) try {
+                 std::span<const Memory> operands, DeviceSpan<std::byte> workspace, Blending blend) {
   check_and_run(convolution.description(), convolution.slots(), Run{convolution, algorithm, workspace, blend},
                 handle.device(), handle, operands, workspace);
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
 }  // namespace cudnnxx::detail

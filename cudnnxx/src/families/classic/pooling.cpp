@@ -42,14 +42,14 @@ Kernel kernel_for(const Pooling& pooling, Pass pass, cudnnPoolingMode_t mode) {
 
 }  // namespace
 
-void Pooling::validate(Location where) const {
-  entry(pooling_modes, mode, where);
+void Pooling::validate() const {
+  entry(pooling_modes, mode);
   for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    require_int("pooling's window", window[axis], 1, where);
-    require_int("pooling's stride", stride[axis], 1, where);
-    require(padding[axis] >= 0 && padding[axis] < window[axis], where,
+    require_int("pooling's window", window[axis], 1);
+    require_int("pooling's stride", stride[axis], 1);
+    require(padding[axis] >= 0 && padding[axis] < window[axis],
             "pooling's padding must be at least 0 and smaller than the window {}, but it is {}", window, padding);
-    require(window[axis] - 2 * padding[axis] <= input.dims()[axis + 2], where,
+    require(window[axis] - 2 * padding[axis] <= input.dims()[axis + 2],
             "pooling's window {} is larger than the input {} with padding {}", window, input.dims(), padding);
   }
 }
@@ -67,7 +67,7 @@ std::string Pooling::to_string() const {
                      window, stride, padding);
 }
 
-SharedPlan Pooling::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend, Location where) const try {
+SharedPlan Pooling::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const {
   std::vector kernels{kernel_for(*this, pass, entry(pooling_modes, mode).native)};
   if (mode == PoolingMode::max && pass == Pass::backward) {
     kernels.front().numerics.nondeterministic = true;
@@ -78,9 +78,7 @@ SharedPlan Pooling::plan(HandleView handle, Pass pass, const Policy& policy, Ble
                            .slots = unary_slots(pass, input, output()),
                            .kernels = std::move(kernels),
                            .blend = blend},
-                          policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+                          policy);
 }
 
 }  // namespace cudnnxx::detail

@@ -67,10 +67,10 @@ Kernel kernel_for(const Reduction& reduction, bool indexed) {
 
 }  // namespace
 
-void Reduction::validate(Location where) const {
-  entry(ops, options.op, where);
+void Reduction::validate() const {
+  entry(ops, options.op);
   for (const int axis : options.axes) {
-    require(axis >= 0 && axis < input.rank() && std::ranges::count(options.axes, axis) == 1, where,
+    require(axis >= 0 && axis < input.rank() && std::ranges::count(options.axes, axis) == 1,
             "a reduction's axes must be from 0 to {} and differ, but they are {}", input.rank() - 1, options.axes);
   }
 }
@@ -81,28 +81,26 @@ Layout Reduction::output() const {
   for (const int axis : options.axes) dims[axis] = 1;
   const Layout result = packed(input.type(), output_order(input), dims);
   if (input.order() != Order::strided) return result;
-  return {input.type(), dims, result.strides(), Alignment{}, Location::current()};
+  return {input.type(), dims, result.strides(), Alignment{}};
 }
 
 std::string Reduction::to_string() const {
   return fmt::format("{} of {} to {}", entry(ops, options.op).name, input.to_string(), output().dims());
 }
 
-SharedPlan Reduction::plan(HandleView handle, const Policy& policy, Blending blend, Location where) const try {
+SharedPlan Reduction::plan(HandleView handle, const Policy& policy, Blending blend) const {
   return operations::plan(handle,
                           {.description = to_string(),
                            .slots = unary_slots(Pass::forward, input, output()),
                            .kernels = {kernel_for(*this, false)},
                            .blend = blend,
                            .kernels_blend = !is_trivial(*this)},
-                          policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+                          policy);
 }
 
-SharedPlan Reduction::plan_with_indices(HandleView handle, const Policy& policy, Location where) const try {
+SharedPlan Reduction::plan_with_indices(HandleView handle, const Policy& policy) const {
   using enum ReductionOp;
-  require(options.op == min || options.op == max || options.op == abs_max, where,
+  require(options.op == min || options.op == max || options.op == abs_max,
           "only min, max and abs_max have indices, but this is the {}", to_string());
   const Layout result = output();
   return operations::plan(handle,
@@ -111,13 +109,10 @@ SharedPlan Reduction::plan_with_indices(HandleView handle, const Policy& policy,
                                      {"y", result, Use::write},
                                      {"indices", row(result.count(), CUDNN_DATA_INT32), Use::write}},
                            .kernels = {kernel_for(*this, true)}},
-                          policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+                          policy);
 }
 
-SharedPlan plan_bias_gradient(HandleView handle, const Layout& dy, const Policy& policy, Blending blend,
-                              Location where) try {
+SharedPlan plan_bias_gradient(HandleView handle, const Layout& dy, const Policy& policy, Blending blend) {
   Reduction sum{dy, {.axes = {0}}};
   for (int axis = 2; axis < dy.rank(); ++axis) sum.options.axes.push_back(axis);
   const auto dedicated = [](const Arguments& a) {
@@ -129,9 +124,7 @@ SharedPlan plan_bias_gradient(HandleView handle, const Layout& dy, const Policy&
                .kernels = {kernel_for(sum, false), {.name = "bias", .call = dedicated}},
                .blend = blend,
                .kernels_blend = !is_trivial(sum)},
-              policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+              policy);
 }
 
 }  // namespace cudnnxx::detail

@@ -49,7 +49,7 @@ SharedExecutable through(cudnnDataType_t type, const Layout& x, const Layout& y,
   };
   const bool is_row = is_dense(x) && x.alignment() == Alignment{};
   const Layout dense = is_row ? x : packed(x.type(), output_order(y), dims_of(x));
-  const Layout converted{type, dense.dims(), dense.strides(), Alignment{}, Location::current()};
+  const Layout converted{type, dense.dims(), dense.strides(), Alignment{}};
   if (!is_row) step(transform(x, dense), dense);
   step(std::make_shared<RowConversion>(x.type(), type, x.count()), converted);
   sequence->add(transform(converted, y, blend), {source, {.slot = 1}});
@@ -58,10 +58,9 @@ SharedExecutable through(cudnnDataType_t type, const Layout& x, const Layout& y,
 
 }  // namespace
 
-SharedPlan plan_transform(HandleView handle, const Layout& x, const Layout& y, const Policy& policy, Blending blend,
-                          Location where) {
-  require(std::ranges::equal(x.dims(), y.dims()), where, "a transform keeps the shape, but x is {} and y is {}",
-          x.dims(), y.dims());
+SharedPlan plan_transform(HandleView handle, const Layout& x, const Layout& y, const Policy& policy, Blending blend) {
+  require(std::ranges::equal(x.dims(), y.dims()), "a transform keeps the shape, but x is {} and y is {}", x.dims(),
+          y.dims());
   const cudnnDataType_t wide = compute_type(y.type());
   const std::vector slots = unary_slots(Pass::forward, x, y);
   const auto candidates = [&](const Target& target, Search) {
@@ -75,7 +74,7 @@ SharedPlan plan_transform(HandleView handle, const Layout& x, const Layout& y, c
   };
   const std::string description =
       fmt::format("transform {} to {}{}", x.to_string(), y.to_string(), blend_suffix(blend));
-  return make_plan(handle, {description, slots, candidates}, policy, where);
+  return make_plan(handle, {description, slots, candidates}, policy);
 }
 
 }  // namespace cudnnxx::detail

@@ -169,17 +169,13 @@ SharedPlan plan_convolution(const Target& target, const ConvolutionProblem& conv
   return cached_plan(target, whole.description, plain, [&] { return plan_fewest_slices(target, convolution, plain); });
 }
 
-SharedPlan plan_convolution(HandleView handle, const ConvolutionProblem& problem, const Policy& policy,
-                            Location where) try {
+SharedPlan plan_convolution(HandleView handle, const ConvolutionProblem& problem, const Policy& policy) {
   const Target target = Target::of(handle);
   const DeviceGuard guard{target.device};
   return plan_convolution(target, problem, policy);
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
-std::vector<SharedPlan> pareto_plans(HandleView handle, const ConvolutionProblem& problem, const Policy& policy,
-                                     Location where) try {
+std::vector<SharedPlan> pareto_plans(HandleView handle, const ConvolutionProblem& problem, const Policy& policy) {
   const Target target = Target::of(handle);
   const DeviceGuard guard{target.device};
   if (policy.deterministic) return {plan_convolution(target, problem, policy)};
@@ -193,8 +189,6 @@ std::vector<SharedPlan> pareto_plans(HandleView handle, const ConvolutionProblem
   std::vector<SharedPlan> plans;
   for (const std::size_t i : pareto_front(costs)) plans.push_back(make_plan(target, whole, contenders[i]));
   return plans;
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
 }  // namespace cudnnxx::detail

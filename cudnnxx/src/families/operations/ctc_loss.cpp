@@ -39,29 +39,28 @@ Kernel kernel_for(const CtcLoss& ctc, cudnnCTCLossAlgo_t algorithm) {
 
 }  // namespace
 
-void CtcLoss::validate(Location where) const {
-  require_int("the CTC loss's steps", options.steps, 1, where);
-  require_int("the CTC loss's batch", options.batch, 1, where);
-  require_int("the CTC loss's classes", options.classes, 2, where);
-  require_int("the CTC loss's max_label_length", options.max_label_length, 1, where);
+void CtcLoss::validate() const {
+  require_int("the CTC loss's steps", options.steps, 1);
+  require_int("the CTC loss's batch", options.batch, 1);
+  require_int("the CTC loss's classes", options.classes, 2);
+  require_int("the CTC loss's max_label_length", options.max_label_length, 1);
 }
 
-void CtcLoss::check_targets(const CtcTargets& targets, Location where) const {
+void CtcLoss::check_targets(const CtcTargets& targets) const {
   const auto& [labels, label_lengths, input_lengths] = targets;
-  require(std::ssize(label_lengths) == options.batch && std::ssize(input_lengths) == options.batch, where,
+  require(std::ssize(label_lengths) == options.batch && std::ssize(input_lengths) == options.batch,
           "the batch has {} samples, but there are {} label lengths and {} input lengths", options.batch,
           label_lengths.size(), input_lengths.size());
   std::size_t next = 0;
   for (std::size_t sample = 0; sample < label_lengths.size(); ++sample) {
     const auto within = [&](std::string_view name, std::int64_t value, std::int64_t least, std::int64_t most) {
-      require(value >= least && value <= most, where, "sample {} has {} {}, but it must be from {} to {}", sample, name,
-              value, least, most);
+      require(value >= least && value <= most, "sample {} has {} {}, but it must be from {} to {}", sample, name, value,
+              least, most);
     };
     within("input length", input_lengths[sample], 1, options.steps);
     within("label length", label_lengths[sample], 1, options.max_label_length);
     const std::size_t end = next + label_lengths[sample];
-    require(end <= labels.size(), where, "sample {}'s labels end at {}, but there are only {}", sample, end,
-            labels.size());
+    require(end <= labels.size(), "sample {}'s labels end at {}, but there are only {}", sample, end, labels.size());
     for (; next < end; ++next) within("label", labels[next], 1, options.classes - 1);
   }
 }
@@ -71,7 +70,7 @@ std::string CtcLoss::to_string() const {
                      options.classes, options.max_label_length);
 }
 
-SharedPlan CtcLoss::plan(HandleView handle, const Policy& policy, Location where) const try {
+SharedPlan CtcLoss::plan(HandleView handle, const Policy& policy) const {
   const Layout scores = packed(type, Order::channels_first, {options.steps, options.batch, options.classes});
   const Layout lengths = row(options.batch, CUDNN_DATA_INT32);
   std::vector<Slot> slots{{"x", scores, Use::read, 1 / static_cast<double>(options.classes)},
@@ -87,9 +86,7 @@ SharedPlan CtcLoss::plan(HandleView handle, const Policy& policy, Location where
                                        kernel_for(*this, CUDNN_CTC_LOSS_ALGO_NON_DETERMINISTIC)},
                            .view = nullptr,
                            .copies = std::nullopt},
-                          policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+                          policy);
 }
 
 }  // namespace cudnnxx::detail

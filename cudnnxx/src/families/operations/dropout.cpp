@@ -37,29 +37,27 @@ std::shared_ptr<cudnnDropoutStruct> operations::native_dropout(cudnnHandle_t han
   return native;
 }
 
-void operations::require_probability(double probability, Location where) {
-  require(probability >= 0 && probability < 1 && static_cast<float>(probability) < 1, where,
+void operations::require_probability(double probability) {
+  require(probability >= 0 && probability < 1 && static_cast<float>(probability) < 1,
           "the probability of dropout must be at least 0 and below 1, but it is {}", probability);
 }
 
-void Dropout::validate(Location where) const { require_probability(options.probability, where); }
+void Dropout::validate() const { require_probability(options.probability); }
 
 std::string Dropout::to_string() const {
   return fmt::format("dropout of {}, probability {}", data.to_string(), options.probability);
 }
 
-std::size_t Dropout::mask_size(Location where) const try {
+std::size_t Dropout::mask_size() const {
   std::size_t bytes = 0;
   check(cudnnDropoutGetReserveSpaceSize(ClassicTensor{flat_if_dense(row(data.count(), CUDNN_DATA_FLOAT))}, &bytes),
         "sizing dropout's mask");
   return bytes;
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
-SharedPlan Dropout::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend, Location where) const {
-  const std::size_t mask_bytes = mask_size(where);
-  const std::size_t state_bytes = dropout_state_size(handle, where);
+SharedPlan Dropout::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const {
+  const std::size_t mask_bytes = mask_size();
+  const std::size_t state_bytes = dropout_state_size(handle);
   const auto call = [=, probability = options.probability](const Arguments& a) {
     enum : std::size_t { from, to, mask, state };
     const auto native = native_dropout(a.handle, probability, a.data[state], state_bytes);
@@ -83,32 +81,36 @@ SharedPlan Dropout::plan(HandleView handle, Pass pass, const Policy& policy, Ble
                            .blend = blend,
                            .kernels_blend = false,
                            .copies = order},
-                          policy, where);
+                          policy);
 }
 
 }  // namespace detail
 
 std::size_t dropout_state_size(HandleView handle, Location where) {
-  detail::require(handle.native() != nullptr, where, "the cuDNN handle is null");
-  std::size_t bytes = 0;
-  check(cudnnDropoutGetStatesSize(handle.native(), &bytes), "sizing dropout's state", where);
-  return bytes;
+  return detail::at(where, [&] {
+    detail::require(handle.native() != nullptr, "the cuDNN handle is null");
+    std::size_t bytes = 0;
+    check(cudnnDropoutGetStatesSize(handle.native(), &bytes), "sizing dropout's state");
+    return bytes;
+  });
 }
 
-void seed_dropout_state(HandleView handle, DeviceSpan<std::byte> state, std::uint64_t seed, Location where) try {
-  const std::size_t size = dropout_state_size(handle);
-  const detail::Slot slot{"state", detail::row(size), detail::Use::write};
-  const detail::Memory memory = Out<std::byte>{state};
-  detail::check_and_run("seeding dropout", {&slot, 1}, detail::Seeding{size, seed}, handle.device(), handle,
-                        {&memory, 1}, {});
-} catch (const Error&) {
-  detail::rethrow_at(where);
+void seed_dropout_state(HandleView handle, DeviceSpan<std::byte> state, std::uint64_t seed, Location where) {
+  detail::at(where, [&] {
+    const std::size_t size = dropout_state_size(handle);
+    const detail::Slot slot{"state", detail::row(size), detail::Use::write};
+    const detail::Memory memory = Out<std::byte>{state};
+    detail::check_and_run("seeding dropout", {&slot, 1}, detail::Seeding{size, seed}, handle.device(), handle,
+                          {&memory, 1}, {});
+  });
 }
 
 DeviceBuffer<std::byte> make_dropout_state(HandleView handle, std::uint64_t seed, Location where) {
-  DeviceBuffer<std::byte> state{dropout_state_size(handle, where), handle.stream(where), where};
-  seed_dropout_state(handle, state, seed, where);
-  return state;
+  return detail::at(where, [&] {
+    DeviceBuffer<std::byte> state{dropout_state_size(handle), handle.stream()};
+    seed_dropout_state(handle, state, seed);
+    return state;
+  });
 }
 
 }  // namespace cudnnxx

@@ -12,6 +12,6 @@ namespace cudnnxx::detail::operations {
                                                                  void* state = nullptr, std::size_t state_size = 0);
 
 /// Throws `InvalidArgument` unless it is at least 0 and, as the float that cuDNN takes, below 1.
-void require_probability(double probability, Location where);
+void require_probability(double probability);
 
 }  // namespace cudnnxx::detail::operations

@@ -33,16 +33,16 @@ Layout with_axes_as_channels(const Layout& layout, const SoftmaxOptions& options
     reach = std::max(reach, layout.strides()[axis] * layout.dim(axis));
   }
   if (!is_dense(layout) || (channels > 1 && reach != inner * channels)) {
-    throw NotSupported{"needs another layout", Location::current()};
+    throw NotSupported{"needs another layout"};
   }
   return packed(layout.type(), Order::channels_first, {count / channels / inner, channels, inner, 1});
 }
 
 }  // namespace
 
-void Softmax::validate(Location where) const {
-  entry(softmax_modes, options.mode, where);
-  require(options.axis >= 0 && options.axis_count >= 1 && options.axis_count <= data.rank() - options.axis, where,
+void Softmax::validate() const {
+  entry(softmax_modes, options.mode);
+  require(options.axis >= 0 && options.axis_count >= 1 && options.axis_count <= data.rank() - options.axis,
           "softmax over {} axes from axis {} does not fit a tensor of rank {}", options.axis_count, options.axis,
           data.rank());
 }
@@ -53,7 +53,7 @@ std::string Softmax::to_string() const {
                      last);
 }
 
-SharedPlan Softmax::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend, Location where) const {
+SharedPlan Softmax::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const {
   const auto call = [pass, algorithm = entry(softmax_modes, options.mode).native](const Arguments& a) {
     constexpr auto mode = CUDNN_SOFTMAX_MODE_CHANNEL;
     const cudnnTensorDescriptor_t all = a.tensor[0];
@@ -73,15 +73,15 @@ SharedPlan Softmax::plan(HandleView handle, Pass pass, const Policy& policy, Ble
                            .kernels = {{.call = call}},
                            .view = [this](const Layout& layout) { return with_axes_as_channels(layout, options); },
                            .blend = blend},
-                          policy, where);
+                          policy);
 }
 
-void Lrn::validate(Location where) const {
-  require(options.size >= CUDNN_LRN_MIN_N && options.size <= CUDNN_LRN_MAX_N, where,
+void Lrn::validate() const {
+  require(options.size >= CUDNN_LRN_MIN_N && options.size <= CUDNN_LRN_MAX_N,
           "LRN's size must be from {} to {}, but it is {}", CUDNN_LRN_MIN_N, CUDNN_LRN_MAX_N, options.size);
   const auto at_least = [&](std::string_view name, double value, double least) {
-    require(std::isfinite(value) && value >= least, where, "LRN's {} must be finite and at least {}, but it is {}",
-            name, least, value);
+    require(std::isfinite(value) && value >= least, "LRN's {} must be finite and at least {}, but it is {}", name,
+            least, value);
   };
   at_least("alpha", options.alpha, 0);
   at_least("beta", options.beta, CUDNN_LRN_MIN_BETA);
@@ -93,7 +93,7 @@ std::string Lrn::to_string() const {
                      options.k, data.to_string());
 }
 
-SharedPlan Lrn::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend, Location where) const try {
+SharedPlan Lrn::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const {
   const auto native = create(cudnnCreateLRNDescriptor, cudnnDestroyLRNDescriptor);
   check(cudnnSetLRNDescriptor(native.get(), options.size, options.alpha, options.beta, options.k), "describing LRN");
   const auto call = [native, pass](const Arguments& a) {
@@ -111,9 +111,7 @@ SharedPlan Lrn::plan(HandleView handle, Pass pass, const Policy& policy, Blendin
                            .slots = unary_slots(pass, data, data),
                            .kernels = {{.call = call}},
                            .blend = blend},
-                          policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+                          policy);
 }
 
 }  // namespace cudnnxx::detail

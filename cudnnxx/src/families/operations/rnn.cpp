@@ -84,7 +84,7 @@ class RnnCall {
   cudnnStatus_t prepare(cudnnHandle_t handle, std::size_t* workspace) const {
     if (rnn_.options.algorithm == RnnAlgorithm::persistent_compiled) {
       // Compiled kernels belong to one descriptor, and dropout needs a new one for each run.
-      if (drops()) throw NotSupported{"compiled kernels take no dropout", Location::current()};
+      if (drops()) throw NotSupported{"compiled kernels take no dropout"};
       check(cudnnBuildRNNDynamic(handle, native_, static_cast<int>(rnn_.sequences.batch)), "compiling an RNN");
     }
     std::size_t reserve = 0;
@@ -100,7 +100,7 @@ class RnnCall {
     if (!drops()) return run(native_);
     void* const state = a.data.back();
     if (state == nullptr) {
-      throw InvalidArgument{rnn_.to_string() + ": dropout needs the operand dropout_state", Location::current()};
+      throw InvalidArgument{rnn_.to_string() + ": dropout needs the operand dropout_state"};
     }
     return run({rnn_, math_, native_dropout(a.handle, rnn_.options.dropout, state, bytes_.dropout_state)});
   }
@@ -131,8 +131,7 @@ class RnnCall {
     const Pointers p = a.data;
     const void* const readable_weights = room_ > 0 ? a.workspace : p[weights];
     if (room_ > 0) {
-      copy(a.workspace, bytes_.weights, p[weights], bytes_.weights, 1, HandleView{a.handle}.stream(),
-           Location::current());
+      copy(a.workspace, bytes_.weights, p[weights], bytes_.weights, 1, HandleView{a.handle}.stream());
     }
     void* const workspace = static_cast<std::byte*>(a.workspace) + room_;
     const std::size_t workspace_size = a.workspace_size - room_;
@@ -162,10 +161,10 @@ class RnnCall {
 
 }  // namespace
 
-SharedPlan Rnn::plan(HandleView handle, RnnPass pass, const Policy& policy, Location where) const try {
+SharedPlan Rnn::plan(HandleView handle, RnnPass pass, const Policy& policy) const {
   const DeviceGuard guard{Target::of(handle).device};
-  const Bytes bytes{weights(handle, where).size * size_of(type),
-                    pass == RnnPass::inference ? 0 : reserve_size(handle, where), dropout_state_size(handle)};
+  const Bytes bytes{weights(handle).size * size_of(type), pass == RnnPass::inference ? 0 : reserve_size(handle),
+                    dropout_state_size(handle)};
   std::vector<Kernel> kernels;
   for (const cudnnMathType_t math : math_types(type)) {
     const auto call = std::make_shared<const RnnCall>(handle.native(), *this, pass, math, bytes);
@@ -183,9 +182,7 @@ SharedPlan Rnn::plan(HandleView handle, RnnPass pass, const Policy& policy, Loca
                            .kernels = std::move(kernels),
                            .view = nullptr,
                            .copies = std::nullopt},
-                          policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+                          policy);
 }
 
 }  // namespace cudnnxx::detail

@@ -54,18 +54,18 @@ SequenceLayout plainest_layout(const Sequences& sequences) {
   return full && sequences.layout == SequenceLayout::time_major ? SequenceLayout::packed : sequences.layout;
 }
 
-void validate_sequences(const Sequences& sequences, Location where) {
-  entry(layouts, sequences.layout, where);
-  require_int("the sequences' steps", sequences.steps, 1, where);
-  require_int("the sequences' batch", sequences.batch, 1, where);
-  require_int("the sequences' features", sequences.features, 1, where);
+void validate_sequences(const Sequences& sequences) {
+  entry(layouts, sequences.layout);
+  require_int("the sequences' steps", sequences.steps, 1);
+  require_int("the sequences' batch", sequences.batch, 1);
+  require_int("the sequences' features", sequences.features, 1);
   const std::vector<std::int32_t>& lengths = sequences.lengths;
-  require(lengths.empty() || std::ssize(lengths) == sequences.batch, where,
+  require(lengths.empty() || std::ssize(lengths) == sequences.batch,
           "the batch has {} sequences, but there are {} lengths", sequences.batch, lengths.size());
   for (std::size_t i = 0; i < lengths.size(); ++i) {
-    require(lengths[i] >= 1 && lengths[i] <= sequences.steps, where,
-            "sequence {} has length {}, but it must be from 1 to {}", i, lengths[i], sequences.steps);
-    require(sequences.layout != SequenceLayout::packed || i == 0 || lengths[i] <= lengths[i - 1], where,
+    require(lengths[i] >= 1 && lengths[i] <= sequences.steps, "sequence {} has length {}, but it must be from 1 to {}",
+            i, lengths[i], sequences.steps);
+    require(sequences.layout != SequenceLayout::packed || i == 0 || lengths[i] <= lengths[i - 1],
             "packed sequences go from the longest down, but sequence {} is longer than the one before it", i);
   }
 }
@@ -96,8 +96,7 @@ void add_parameters(RnnWeightLayout& layout, cudnnHandle_t handle, const NativeR
       const std::size_t offset = (reinterpret_cast<std::uintptr_t>(addresses[i]) - base) / element_size;
       if (parameter.rows == 0) parameter.offset = offset;
       if (offset != parameter.offset + parameter.rows * parameter.columns) {
-        throw NotSupported{fmt::format("this cuDNN does not keep the gates of {} together", parameter.name),
-                           Location::current()};
+        throw NotSupported{fmt::format("this cuDNN does not keep the gates of {} together", parameter.name)};
       }
       parameter.rows += dims[1];
       parameter.columns = dims[2];
@@ -146,32 +145,31 @@ std::vector<cudnnMathType_t> operations::math_types(cudnnDataType_t type) {
   return {type == CUDNN_DATA_DOUBLE ? CUDNN_DEFAULT_MATH : CUDNN_TENSOR_OP_MATH};
 }
 
-void Rnn::validate(Location where) const {
-  validate_sequences(sequences, where);
-  entry(biases, options.bias, where);
-  entry(algorithms, options.algorithm, where);
-  require_int("an RNN's hidden_size", options.hidden_size, 1, where);
-  require_int("an RNN's layers", options.layers, 1, where);
-  require_probability(options.dropout, where);
-  require(cell == RnnCell::lstm || (!options.projection_size && !options.cell_clip), where,
-          "only an LSTM has a projection_size or a cell_clip, but this is a {}", entry(cells, cell, where).name);
+void Rnn::validate() const {
+  validate_sequences(sequences);
+  entry(biases, options.bias);
+  entry(algorithms, options.algorithm);
+  require_int("an RNN's hidden_size", options.hidden_size, 1);
+  require_int("an RNN's layers", options.layers, 1);
+  require_probability(options.dropout);
+  require(cell == RnnCell::lstm || (!options.projection_size && !options.cell_clip),
+          "only an LSTM has a projection_size or a cell_clip, but this is a {}", entry(cells, cell).name);
   if (const auto size = options.projection_size) {
-    require(*size >= 1 && *size < options.hidden_size, where,
+    require(*size >= 1 && *size < options.hidden_size,
             "an LSTM's projection_size must be at least 1 and below its hidden_size {}, but it is {}",
             options.hidden_size, *size);
   }
   if (const auto clip = options.cell_clip) {
-    require(std::isfinite(*clip) && *clip > 0, where, "an LSTM's cell_clip must be finite and positive, but it is {}",
-            *clip);
+    require(std::isfinite(*clip) && *clip > 0, "an LSTM's cell_clip must be finite and positive, but it is {}", *clip);
   }
-  require(!options.skip_input || sequences.features == options.hidden_size, where,
+  require(!options.skip_input || sequences.features == options.hidden_size,
           "skip_input needs as many features as the hidden_size {}, but there are {}", options.hidden_size,
           sequences.features);
   // A layout refuses a byte count that overflows, and this one is as large as any of the operands.
   static_cast<void>(Layout{type, Order::channels_first,
                            std::array{std::max(sequences.steps, options.layers), sequences.batch, directions(options),
                                       std::max(sequences.features, options.hidden_size)},
-                           Alignment{}, where});
+                           Alignment{}});
 }
 
 RnnSizes Rnn::sizes() const {
@@ -199,7 +197,7 @@ std::string Rnn::to_string() const {
   return fmt::format("{}{}{}", text, entry(biases, options.bias).name, entry(algorithms, options.algorithm).name);
 }
 
-RnnWeightLayout Rnn::weights(HandleView handle, Location where) const try {
+RnnWeightLayout Rnn::weights(HandleView handle) const {
   const Target target = Target::of(handle);
   const DeviceGuard guard{target.device};
   const NativeRnn native{*this, math_types(type).back(), native_dropout(target.handle, 0)};
@@ -219,11 +217,9 @@ RnnWeightLayout Rnn::weights(HandleView handle, Location where) const try {
     if (options.projection_size) add("hr", 2 * gates, 1);
   }
   return layout;
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
-std::size_t Rnn::reserve_size(HandleView handle, Location where) const try {
+std::size_t Rnn::reserve_size(HandleView handle) const {
   const Target target = Target::of(handle);
   const DeviceGuard guard{target.device};
   std::size_t most = 1;
@@ -237,8 +233,6 @@ std::size_t Rnn::reserve_size(HandleView handle, Location where) const try {
     most = std::max(most, reserve);
   }
   return most;
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
 }  // namespace cudnnxx::detail

@@ -8,10 +8,10 @@ using namespace operations;  // NOLINT(google-build-using-namespace): the vocabu
 
 namespace {
 
-void require_grid(const GridShape& shape, std::int64_t least_side, Location where) {
-  require_int("a grid's n", shape.n, 1, where);
-  require_int("a grid's h", shape.h, least_side, where);
-  require_int("a grid's w", shape.w, least_side, where);
+void require_grid(const GridShape& shape, std::int64_t least_side) {
+  require_int("a grid's n", shape.n, 1);
+  require_int("a grid's h", shape.h, least_side);
+  require_int("a grid's w", shape.w, least_side);
 }
 
 Layout grid_layout(cudnnDataType_t type, const GridShape& shape) {
@@ -30,14 +30,13 @@ auto native_transformer(cudnnDataType_t type, const GridShape& shape, std::int64
 
 }  // namespace
 
-void AffineGrid::validate(Location where) const { require_grid(shape, 2, where); }
+void AffineGrid::validate() const { require_grid(shape, 2); }
 
 std::string AffineGrid::to_string() const {
   return fmt::format("affine grid of {} [{}, {}, {}]", name_of(type), shape.n, shape.h, shape.w);
 }
 
-SharedPlan AffineGrid::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend, Location where) const
-    try {
+SharedPlan AffineGrid::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const {
   const auto call = [pass, grids = shape](const Arguments& a) {
     const auto function =
         pass == Pass::forward ? cudnnSpatialTfGridGeneratorForward : cudnnSpatialTfGridGeneratorBackward;
@@ -53,14 +52,12 @@ SharedPlan AffineGrid::plan(HandleView handle, Pass pass, const Policy& policy, 
                            .kernels = {{.call = call}},
                            .blend = blend,
                            .kernels_blend = false},
-                          policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+                          policy);
 }
 
-void GridSampler::validate(Location where) const {
-  require_grid(shape, 1, where);
-  require(shape.n == input.dim(0), where, "there are {} grids, but the input has {} samples", shape.n, input.dim(0));
+void GridSampler::validate() const {
+  require_grid(shape, 1);
+  require(shape.n == input.dim(0), "there are {} grids, but the input has {} samples", shape.n, input.dim(0));
 }
 
 Layout GridSampler::output() const {
@@ -71,8 +68,7 @@ std::string GridSampler::to_string() const {
   return fmt::format("grid sampler of {} at {} by {} points", input.to_string(), shape.h, shape.w);
 }
 
-SharedPlan GridSampler::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend, Location where) const
-    try {
+SharedPlan GridSampler::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const {
   const auto call = [pass, grids = shape, channels = input.dim(1)](const Arguments& a) {
     const auto native = native_transformer(a.type, grids, channels);
     enum : std::size_t { x, grid, y, dy = y, dx, dgrid };
@@ -93,9 +89,7 @@ SharedPlan GridSampler::plan(HandleView handle, Pass pass, const Policy& policy,
                            .slots = pass == Pass::forward ? forward : backward,
                            .kernels = {{.numerics = {.nondeterministic = pass == Pass::backward}, .call = call}},
                            .blend = blend},
-                          policy, where);
-} catch (const Error&) {
-  rethrow_at(where);
+                          policy);
 }
 
 }  // namespace cudnnxx::detail
