@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <autograd/backends.hpp>
+#include <autograd/compile.hpp>
 #include <autograd/creation.hpp>
 #include <autograd/distributed/data_parallel.hpp>
 #include <autograd/io/safetensors.hpp>
@@ -21,11 +22,14 @@ namespace {
 
 namespace ag = autograd;
 using Json = nlohmann::ordered_json;
+using Step = ag::Compiled<Workload::Step>;
 
 struct Arguments {
   std::string workload;
   std::string dtype;
   std::string cache;
+  int steps = 0;
+  bool assume_static = false;
   bool json = false;
   bool benchmark = false;
   bool peer = false;
@@ -34,11 +38,13 @@ struct Arguments {
   bool distributed = false;
 };
 
-double seconds_of(const std::function<void()>& body) {
+enum class Until : std::uint8_t { launched, done };
+
+double seconds_of(const std::function<void()>& body, Until until = Until::done) {
   ag::cuda::synchronize();
   const auto start = std::chrono::steady_clock::now();
   body();
-  ag::cuda::synchronize();
+  if (until == Until::done) ag::cuda::synchronize();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
@@ -52,27 +58,28 @@ Json ask_pytorch(const Arguments& a, const std::vector<std::string>& mode) {
   return Json::parse(*answer);
 }
 
-Json time_steps(const Arguments& a, Workload& workload) {
-  const auto step = [&] { workload.step(workload.inputs, workload.labels); };
+Json time_steps(const Arguments& a, const Workload& workload, Step& compiled) {
+  const auto step = [&] { compiled(workload.inputs, workload.labels); };
   const double first = seconds_of(step);
   ag::cuda::reset_peak_memory_stats();
-  const int calls = a.workload == "infer" ? 500 : 10;
   std::vector<double> samples(9);
   for (double& ms : samples) {
     const auto batch = [&] {
-      for (int i = 0; i < calls; ++i) step();
+      for (int i = 0; i < a.steps; ++i) step();
     };
-    ms = seconds_of(batch) * 1e3 / calls;
+    ms = seconds_of(batch) * 1e3 / a.steps;
   }
   const Timing timing = Timing::of({samples.begin() + 2, samples.end()});
+  for (double& ms : samples) ms = seconds_of(step, Until::launched) * 1e3;
   return {{"ms", timing.ms},
           {"spread", timing.spread},
+          {"host_ms", Timing::of(samples).ms},
           {"first_step_s", first},
           {"peak_gib", static_cast<double>(ag::cuda::max_memory_allocated()) / (1 << 30)}};
 }
 
 /// Trains from the weights and the batch that PyTorch started from.
-Json follow_curve(const Arguments& a, Workload& workload) {
+Json follow_curve(const Arguments& a, const Workload& workload, Step& compiled) {
   const auto file = std::filesystem::temp_directory_path() / fmt::format("cudnnxx-curve-{}.safetensors", getpid());
   const std::vector<double> theirs = ask_pytorch(a, {"curve", file}).at("losses");
   ag::StateDict start = ag::load(file);
@@ -86,7 +93,7 @@ Json follow_curve(const Arguments& a, Workload& workload) {
   std::vector<double> ours;
   double largest = 0;
   for (const double loss : theirs) {
-    ours.push_back(workload.step(workload.inputs, workload.labels).item<double>());
+    ours.push_back(compiled(workload.inputs, workload.labels).item<double>());
     const double difference = std::abs(ours.back() - loss) / loss;
     if (!(difference <= largest)) largest = difference;
   }
@@ -101,9 +108,10 @@ Json measure(const Arguments& a) {
     group.emplace(ag::distributed::ProcessGroupOptions{.backend = ag::distributed::Backend::nccl});
     parallel.emplace(*workload.model, *group);
   }
-  Json figures = a.curve ? follow_curve(a, workload) : time_steps(a, workload);
+  Step compiled{workload.step, {.assume_static = a.assume_static}};
+  Json figures = a.curve ? follow_curve(a, workload, compiled) : time_steps(a, workload, compiled);
   if (a.profile) {
-    const ag::Profile profile = workload.step.profile();
+    const ag::Profile profile = compiled.profile();
     for (const ag::Profile::Step& step : profile.steps) fmt::print(stderr, "{:8.4f} ms  {}\n", step.ms, step.line);
     fmt::print(stderr, "\n{}\n", profile.table());
   }
@@ -114,6 +122,7 @@ void run(Arguments a) {
   if (!ag::cuda::is_available()) throw std::runtime_error{"step needs a GPU: " + ag::cuda::why_unavailable()};
   if (a.curve && a.workload == "infer") throw std::runtime_error{"--curve needs a workload that trains"};
   if (a.dtype.empty()) a.dtype = a.workload == "infer" ? "float16" : "bfloat16";
+  if (a.steps == 0) a.steps = a.workload == "infer" ? 500 : 10;
   ag::backends::cudnn = {.benchmark = a.benchmark, .cache_file = a.cache};
   ag::manual_seed(0);
 
@@ -144,6 +153,9 @@ void add_step_command(CLI::App& app) {
       ->transform(CLI::Transformer(std::map<std::string, std::string>{{"fp16", "float16"}, {"bf16", "bfloat16"}})
                       .description(""))
       ->check(CLI::IsMember({"float16", "bfloat16"}));
+  step.add_option("--steps", a->steps, "The steps in each timed run; by default 10, and 500 for infer")
+      ->check(CLI::PositiveNumber);
+  step.add_flag("--assume-static", a->assume_static, "Compile with assume_static, so that a step records nothing");
   step.add_flag("--json", a->json, "Print one JSON object");
   step.add_flag("--benchmark", a->benchmark, "Choose cuDNN's and cuBLASLt's engines by timing them");
   step.add_option("--cache", a->cache, "A plan cache to keep those timings in")->type_name("FILE");

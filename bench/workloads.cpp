@@ -89,7 +89,7 @@ Workload training(Model network, Tensor inputs, Tensor labels, ag::DType dtype,
     optimizer->step();
     return loss;
   };
-  return {model, std::move(inputs), std::move(labels), Workload::Step{step}};
+  return {model, std::move(inputs), std::move(labels), step};
 }
 
 Tensor images(const ag::Shape& shape, ag::TensorOptions options) {
@@ -119,8 +119,7 @@ Workload inference(ag::DType dtype, ag::Device device) {
     const ag::NoGradGuard no_grad;
     return (*model)(x);
   };
-  return {model, images({1, 3, 224, 224}, {dtype, device}), ag::zeros({0}, {.device = device}),
-          Workload::Step{forward}};
+  return {model, images({1, 3, 224, 224}, {dtype, device}), ag::zeros({0}, {.device = device}), forward};
 }
 
 }  // namespace

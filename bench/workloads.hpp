@@ -1,7 +1,6 @@
 // Whole steps of networks, each with a twin in peers/step_torch.py.
 #pragma once
 
-#include <autograd/compile.hpp>
 #include <autograd/nn/module.hpp>
 #include <functional>
 #include <memory>
@@ -11,7 +10,7 @@
 namespace bench {
 
 struct Workload {
-  using Step = autograd::Compiled<std::function<autograd::Tensor(const autograd::Tensor&, const autograd::Tensor&)>>;
+  using Step = std::function<autograd::Tensor(const autograd::Tensor&, const autograd::Tensor&)>;
 
   std::shared_ptr<autograd::nn::Module> model;
   autograd::Tensor inputs;

@@ -13,7 +13,8 @@ class Run {
   nn::Sequential model;
   ag::optim::SGD sgd{model.parameters(), {.lr = 0.1, .momentum = 0.9}};
   Reals log;
-  int traces = 0;
+
+  [[nodiscard]] std::int64_t traces() const { return replay_.trace_count(); }
 
   void steps(int count, std::int64_t batch = 6) {
     const Tensor images = pytorch().at("training/images").narrow(0, 0, batch).to(device_);
@@ -27,7 +28,6 @@ class Run {
 
  private:
   Tensor step(const Tensor& images, const Tensor& labels) {
-    ++traces;
     Tensor loss = cross_entropy(model(images + ag::randn(images.shape(), {images.dtype(), device_})), labels);
     sgd.zero_grad();
     loss.backward();
@@ -42,7 +42,7 @@ class Run {
 };
 
 /// Checks that `script` logs the same eagerly and compiled, and returns how often the compiled run traced.
-int traces_if_equal_to_eager(ag::Device device, const std::function<void(Run&)>& script) {
+std::int64_t traces_if_equal_to_eager(ag::Device device, const std::function<void(Run&)>& script) {
   Run eager{device, false};
   Run compiled{device, true};
   for (Run* const run : {&eager, &compiled}) {
@@ -52,7 +52,7 @@ int traces_if_equal_to_eager(ag::Device device, const std::function<void(Run&)>&
     run->steps(3);
   }
   CHECK(error_between(ag::tensor(compiled.log), ag::tensor(eager.log)) < 1e-11);
-  return compiled.traces;
+  return compiled.traces();
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ DEVICE_TEST_CASE("a frozen, replaced or moved parameter is noticed", "[compile]"
   CHECK(traces_if_equal_to_eager(device, [](Run& run) {
           run.model.to(ag::float32);
           run.model.to(ag::float64);
-        }) == 2);
+        }) == 1);
 
   Tensor scale = ag::full({}, 2.0, {.device = device});
   auto times = ag::compile([&](const Tensor& x) { return x * scale; });
@@ -105,17 +105,13 @@ DEVICE_TEST_CASE("a frozen, replaced or moved parameter is noticed", "[compile]"
 
 DEVICE_TEST_CASE("gradients accumulate over replays until they are cleared outside", "[compile]") {
   const Tensor w = ag::ones({2}, {.device = device, .requires_grad = true});
-  int traces = 0;
-  auto accumulate = ag::compile([&](const Tensor& x) {
-    ++traces;
-    (w * x).sum().backward();
-  });
+  auto accumulate = ag::compile([&](const Tensor& x) { (w * x).sum().backward(); });
   for (int round = 1; round <= 3; ++round) {
     w.set_grad({});
     for (int i = 0; i < 4; ++i) accumulate(ag::full({2}, round, {ag::float32, device}));
     CHECK(reals(w.grad()) == Reals{4.0 * round, 4.0 * round});
   }
-  CHECK(traces == 2);
+  CHECK(accumulate.trace_count() == 2);
 }
 
 DEVICE_TEST_CASE("results stay valid after later calls, in every form", "[compile]") {
@@ -141,14 +137,12 @@ DEVICE_TEST_CASE("a step may change its argument, make constants and call anothe
 }
 
 DEVICE_TEST_CASE("a step can return the gradient of its argument", "[compile]") {
-  int traces = 0;
   auto slope = ag::compile([&](const Tensor& x) {
-    ++traces;
     x.requires_grad_().pow(2).backward();
     return x.grad();
   });
   for (const int x : {1, 2, 3}) CHECK(slope(ag::full({}, x, {ag::float32, device})).item<int>() == 2 * x);
-  CHECK(traces == 1);
+  CHECK(slope.trace_count() == 1);
 }
 
 DEVICE_TEST_CASE("autocast around a call is part of its signature", "[compile]") {
@@ -157,37 +151,6 @@ DEVICE_TEST_CASE("autocast around a call is part of its signature", "[compile]")
   CHECK(square(x).dtype() == ag::float32);
   const ag::AutocastGuard autocast{device, {.dtype = ag::bfloat16}};
   CHECK(square(x).dtype() == ag::bfloat16);
-}
-
-DEVICE_TEST_CASE("a host read while tracing throws, and the failed step changes nothing", "[compile]") {
-  nn::Sequential model = recorded_network(device);
-  ag::optim::SGD sgd{model.parameters(), {.lr = 0.1, .momentum = 0.9}};
-  std::function<void(const Tensor&)> peek;
-  Tensor escaped;
-  auto step = ag::compile([&](const Tensor& images) {
-    escaped = model(images).sum();
-    escaped.backward();
-    sgd.step();
-    model.eval();
-    peek(escaped);
-  });
-  const Tensor images = pytorch().at("training/images").to(device);
-  peek = [](const Tensor& x) { static_cast<void>(x.item<float>()); };
-  CHECK_REFUSED(step(images), "item: a tensor cannot be read on the host inside compile()");
-  peek = [](const Tensor& x) { static_cast<void>(to_string(x)); };
-  CHECK_REFUSED(step(images), "print: a tensor cannot be read on the host");
-  peek = [](const Tensor&) { ag::manual_seed(1); };
-  CHECK_REFUSED(step(images), "the seed cannot be set inside compile()");
-
-  CHECK_REFUSED(escaped.item<float>(), "whose trace did not finish");
-  CHECK(model.is_training());
-  CHECK_FALSE(model.parameters()[0].grad().defined());
-  for (const auto& [name, tensor] : model.state_dict())
-    CHECK(equal(tensor.cpu(), pytorch().at("training/before/" + name)));
-  peek = [](const Tensor&) {};
-  step(images);
-  CHECK_FALSE(model.is_training());
-  CHECK_REFUSED(step(images.clone().requires_grad_()), "argument 0 requires grad");
 }
 
 DEVICE_TEST_CASE("a replay reports a bad label, and the next one works", "[compile]") {
@@ -201,19 +164,17 @@ DEVICE_TEST_CASE("a replay reports a bad label, and the next one works", "[compi
 
 TEST_CASE("a replay marks what it changed, and only so many traces are kept", "[compile]") {
   const Tensor state = ag::ones({1});
-  int traces = 0;
-  auto step = ag::compile([&](const Tensor& x) {
-    ++traces;
-    state.add_(x.sum());
-  });
+  auto step = ag::compile([&](const Tensor& x) { state.add_(x.sum()); });
   step(ag::ones({1}));
   const Tensor stale = ag::ones({1}, {.requires_grad = true}) * state;
   step(ag::ones({1}));
   CHECK_REFUSED(stale.backward(), "changed in place");
 
-  for (int size = 2; size <= 17; ++size) step(ag::ones({size}));
-  step(ag::ones({2}));
-  CHECK(traces == 17);
-  step(ag::ones({1}));
-  CHECK(traces == 18);
+  const auto settle_on = [&](int size) {
+    for (int call = 0; call < 4; ++call) step(ag::ones({size}));
+    return step.trace_count();
+  };
+  for (int size = 2; size <= 17; ++size) CHECK(settle_on(size) == size);
+  CHECK(settle_on(2) == 17);
+  CHECK(settle_on(1) == 18);
 }

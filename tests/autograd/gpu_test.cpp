@@ -134,7 +134,8 @@ TEST_CASE("the streams are usable after an exception on the side lane during cap
     x.mul_(2);
     between();
     y.mul_(2);
-    ag::detail::Trace trace = recorder.finish().first;
+    ag::detail::Trace trace{.device = gpu, .steps = recorder.steps()};
+    for (const std::size_t buffer : {0, 1}) trace.buffers.push_back(recorder.buffer(buffer));
     for (auto& step : trace.steps) step.lane = ag::detail::Lane::side;
     return ag::detail::Program{std::move(trace)};
   };

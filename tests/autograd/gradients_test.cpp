@@ -220,6 +220,9 @@ DEVICE_TEST_CASE("every op gives the same when it is traced and replayed", "[gra
     const Tensor dy = pytorch().at(test.name + "/dy").to(device);
     compiled(dy * 0);
     for (std::size_t k = 0; k < inputs.size(); ++k) inputs[k].detach().copy_(stored(test, "x")[k]);
-    check_results(compiled(dy), pytorch_results(test), 1e-12);
+    const std::int64_t traces = compiled.trace_count();
+    check_results(compiled(dy.clone()), pytorch_results(test), 1e-12);
+    CHECK(compiled.trace_count() == traces);
+    CHECK_THAT(compiled.trace(), !ContainsSubstring("eagerly"));
   });
 }

@@ -207,6 +207,4 @@ TEST_CASE("a loader says what it cannot take", "[data]") {
   DataLoader empty{set, {.batch_size = 4, .drop_last = true}};
   CHECK(labels_of_epoch(empty).empty());
   CHECK_REFUSED(empty.next(), "3 examples make no batch of 4");
-  DataLoader loader{set};
-  CHECK_REFUSED(ag::compile([&] { return loader.next().input; })(), "pass the batch as an argument");
 }

@@ -6,6 +6,7 @@
 
 #include "compile/arena.hpp"
 #include "compile/schedule.hpp"
+#include "core/block_cache.hpp"
 #include "rewrites.hpp"
 
 namespace detail = ag::detail;
@@ -39,16 +40,14 @@ TEST_CASE("memory whose address the user holds is read on every call", "[compile
 DEVICE_TEST_CASE("an argument that is only converted is read where it is, whatever its strides and offset",
                  "[compile]") {
   const Tensor values = ag::arange(12, {ag::float32, device});
-  int traces = 0;
-  auto step = ag::compile([&](const Tensor& x) {
-    ++traces;
-    return x.narrow(1, 1, 2).to(ag::float64).sum({0});
-  });
+  auto step = ag::compile([&](const Tensor& x) { return x.narrow(1, 1, 2).to(ag::float64).sum({0}); });
   CHECK(reals(step(values.narrow(0, 0, 6).view({2, 3}))) == Reals{5, 7});
   CHECK(count_in(step.trace(), "on the way in") == 1);
+  CHECK(reals(step(values.narrow(0, 4, 6).view({2, 3}))) == Reals{13, 15});
+  CHECK(step.trace_count() == 1);
   CHECK(reals(step(values.narrow(0, 5, 6).view({2, 3}))) == Reals{15, 17});
   CHECK(reals(step(values.narrow(0, 0, 6).view({3, 2}).t())) == Reals{5, 9});
-  CHECK(traces == 1);
+  CHECK(count_in(step.trace(), "on the way in") == 1);
 
   auto returning = ag::compile([](const Tensor& x) { return std::pair{x, x.to(ag::float64).sum()}; });
   returning(values);
@@ -100,6 +99,26 @@ DEVICE_TEST_CASE("a compiled step prints its trace and times its ops", "[compile
   CHECK(profile.steps[0].bytes == 120);
   CHECK(profile.steps[0].ms > 0);
   CHECK_THAT(profile.table(), ContainsSubstring("fused[mul relu]\n") && ContainsSubstring("100.0%      3"));
+}
+
+DEVICE_TEST_CASE("the traces of a function share one arena, and a steady call needs no more", "[compile]") {
+  constexpr std::int64_t bytes = 1 << 20;
+  const Tensor x = ag::ones({bytes / 4}, {.device = device});
+  detail::BlockCache& cache = detail::block_cache(device);
+  Tensor kept;
+  auto step = ag::compile([&](std::int64_t length) {
+    kept = {};
+    kept = x.narrow(0, 0, length).flip(0).flip(0).flip(0);
+  });
+  const std::int64_t before = cache.bytes_in_use();
+  for (int call = 0; call < 8; ++call) {
+    const std::int64_t length = x.numel() / (2 - (call % 2));
+    step(length);
+    CHECK(reals(kept) == Reals(length, 1));
+  }
+  kept = {};
+  // Two temporaries, and a result of each size.
+  CHECK(cache.bytes_in_use() - before == (2 * bytes) + bytes + (bytes / 2));
 }
 
 TEST_CASE("no two lifetimes that meet share memory, and the arena is near the least possible", "[compile]") {

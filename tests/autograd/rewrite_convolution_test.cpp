@@ -1,7 +1,7 @@
 // The compile passes around convolutions: few input channels, and batch norm folded for inference.
-#include "compile/arguments.hpp"
 #include "compile/passes/passes.hpp"
-#include "compile/program.hpp"
+#include "compile/plan.hpp"
+#include "compile/recorder.hpp"
 #include "compile/report.hpp"
 #include "rewrites.hpp"
 
@@ -10,34 +10,39 @@ namespace {
 namespace detail = ag::detail;
 using Function = std::function<Tensors(const Tensor&)>;
 
-/// As `compile`, for images like `example`, but it widens convolutions of every type on every device.
+/// As `compile`, for images of one shape, but it widens convolutions of every type on every device.
 class Widened {
  public:
-  Widened(const Function& function, const Tensor& example) : arguments_({&example, 1}) {
-    detail::Recorder recorder;
-    recorder.mark_argument(arguments_.stand_ins()[0]);
-    results_ = function(arguments_.stand_ins()[0]);
-    detail::Rewriter rewriter{recorder.finish().first};
-    detail::passes::fold_batch_norms(rewriter);
-    detail::passes::widen_few_channels_if(rewriter, [](const detail::Layout& /*images*/) { return true; });
-    detail::Trace trace = detail::rewrite(std::move(rewriter).finish());
-    arguments_.connect(trace);
-    program_.emplace(std::move(trace));
-  }
+  explicit Widened(Function function) : function_(std::move(function)) {}
 
   Tensors operator()(const Tensor& images) {
-    arguments_.pass_in({&images, 1});
-    program_->run();
-    return results_;
+    Tensors results;
+    const auto [record, binding] = [&] {
+      detail::Recorder recorder{{}, {&images, 1}};
+      results = function_(images);
+      return recorder.take();
+    }();
+    if (!plan_)
+      plan_.emplace(record, binding, std::vector<bool>(binding.numbers.size()), rewrite,
+                    std::make_shared<detail::Arena>());
+    REQUIRE(record.has_form_of(plan_->record()));
+    plan_->run(binding);
+    return results;
   }
 
-  [[nodiscard]] std::string trace() const { return describe(*program_); }
-  [[nodiscard]] std::size_t step_count() const { return program_->trace().steps.size(); }
+  [[nodiscard]] std::string trace() const { return describe(plan_->program()); }
+  [[nodiscard]] std::size_t step_count() const { return plan_->program().trace().steps.size(); }
 
  private:
-  detail::Arguments arguments_;
-  Tensors results_;
-  std::optional<detail::Program> program_;
+  static detail::Trace rewrite(detail::Trace trace) {
+    detail::Rewriter rewriter{std::move(trace)};
+    detail::passes::fold_batch_norms(rewriter);
+    detail::passes::widen_few_channels_if(rewriter, [](const detail::Layout& /*images*/) { return true; });
+    return detail::rewrite(std::move(rewriter).finish());
+  }
+
+  Function function_;
+  std::optional<detail::Plan> plan_;
 };
 
 enum class Widening : std::uint8_t { by_default, everywhere };
@@ -62,7 +67,7 @@ std::string check_training(const Tensor& x, const Shape& filters, const ag::Conv
     CHECK(error_between(actual[1], expected[1]) < tolerance);
     return step.trace();
   };
-  return widening == Widening::everywhere ? check(Widened{function, x}) : check(ag::compile(function));
+  return widening == Widening::everywhere ? check(Widened{function}) : check(ag::compile(function));
 }
 
 /// Each way in which a batch norm can end: with a ReLU, bare, and with a residual and a ReLU.
@@ -150,7 +155,7 @@ TEST_CASE("an image that changes between two convolutions is widened twice", "[c
     return Tensors{before + conv2d(x, w, {.stride = 2})};
   };
   const Tensor x = ag::randn({2, 3, 4, 4});
-  Widened step{function, x};
+  Widened step{function};
   CHECK(error_between(step(x)[0], function(x)[0]) < 1e-5);
   CHECK(steps_named(step.trace(), "space_to_depth") == 4);
 }
@@ -189,7 +194,7 @@ DEVICE_TEST_CASE("a folded convolution is widened, with its bias and its residua
     const Tensor x = images.contiguous(ag::MemoryFormat::channels_last);
     return Tensors{relu(unit(x) + x)};
   };
-  Widened step{function, ag::empty({2, 3, 5, 8}, {.device = device})};
+  Widened step{function};
   for (int call = 0; call < 2; ++call) {
     scramble(unit);
     const Tensor images = ag::randn({2, 3, 5, 8}, {.device = device});

@@ -168,7 +168,7 @@ DEVICE_TEST_CASE("cross-entropy's gradient overwrites logits only if they are do
     const Tensor loss = cross_entropy(logits, labels);
     total.add_(loss.detach());
     const Tensor slope = ag::grad({loss}, {logits})[0].amin();
-    return std::pair{slope * 64, read_later ? logits.amax() : loss};
+    return std::pair{slope * 64, read_later ? logits.detach().amax() : loss};
   };
   const auto expected = step();
   const auto once = total.item<double>();

@@ -57,6 +57,22 @@ DEVICE_TEST_CASE("collectives are replayed, even those whose result one rank dro
   CHECK_FALSE(step.profile().steps.empty());
 }
 
+DEVICE_TEST_CASE("each rank of a compiled step may have shapes and host reads of its own", "[group]") {
+  const distributed::ProcessGroup group = group_on(device);
+  auto step = ag::compile([&](const Tensor& x) {
+    const Tensor total = x.sum();
+    if (group.rank() == 0) CHECK(total.item<int>() == 1);
+    group.all_reduce(total);
+    group.barrier();
+    return total;
+  });
+  const int others = group.size() - 1;
+  for (int size = 1; size <= 12; ++size) {
+    const Tensor x = ag::ones({group.rank() == 0 ? 1 : size}, {.device = group.device()});
+    CHECK(step(x).item<int>() == 1 + (others * size));
+  }
+}
+
 TEST_CASE("collectives refuse bad arguments", "[group]") {
   const distributed::ProcessGroup group = group_on({});
   CHECK(group.local_rank() == group.rank());
@@ -64,7 +80,6 @@ TEST_CASE("collectives refuse bad arguments", "[group]") {
                 "expected a floating-point tensor to average, got int64");
   CHECK_REFUSED(group.all_reduce(ag::ones({1}).expand({2})), "share one address");
   CHECK_REFUSED(group.broadcast(ag::ones({1}), -1), "broadcast: expected a source rank in [0, ");
-  CHECK_REFUSED(ag::compile([&] { group.barrier(); })(), "cannot be called inside compile()");
   CHECK_REFUSED(distributed::ProcessGroup({ag::Device::cpu(), distributed::Backend::nccl}),
                 "NCCL needs a GPU, got cpu");
 }

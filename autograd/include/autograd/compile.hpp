@@ -5,12 +5,14 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
+#include "autograd/detail/followed.hpp"
 #include "autograd/detail/tensor_lists.hpp"
 #include "autograd/tensor.hpp"
 
@@ -20,6 +22,11 @@ namespace autograd {
 struct CompileOptions {
   /// Fuse and reorder the ops. Without it, a step launches the kernels of the eager one, and gives the same bits.
   bool rewrite = true;
+  /// A promise that the function reads and changes nothing on the host but its arguments and gradients: no counter, no
+  /// module's mode, no variable that names another tensor later. Its arguments share no memory with what it captures.
+  /// Once two calls with like arguments have done the same, later ones then skip its C++, and their results have no
+  /// history. That matters for steps of less than about 2 ms.
+  bool assume_static = false;
 };
 
 /// Where the time of one compiled step goes.
@@ -39,24 +46,26 @@ struct Profile {
 
 namespace detail {
 
-/// The traces of one function, with its arguments and results as lists.
-class TraceCache {
+/// All of a compiled function that does not depend on its type.
+class Compiler {
  public:
-  using Function = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
+  /// Calls the function, and lists its results.
+  using Body = std::function<Listing()>;
 
-  explicit TraceCache(CompileOptions options);
-  TraceCache(TraceCache&&) noexcept;
-  TraceCache& operator=(TraceCache&&) noexcept;
-  ~TraceCache();
+  explicit Compiler(CompileOptions options);
+  Compiler(Compiler&&) noexcept;
+  Compiler& operator=(Compiler&&) noexcept;
+  ~Compiler();
 
-  std::vector<Tensor> call(const Function& function, std::span<const Tensor> arguments);
+  /// Runs `body` and what it records, or else replays an earlier call and returns the results of that.
+  std::vector<Tensor> call(const Listing& arguments, const Body& body);
+  [[nodiscard]] std::int64_t trace_count() const;
   [[nodiscard]] std::string trace() const;
   Profile profile();
 
  private:
-  struct Entry;
-  CompileOptions options_;
-  std::vector<std::unique_ptr<Entry>> entries_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace detail
@@ -67,47 +76,71 @@ class Compiled {
  public:
   /// As `compile`.
   explicit Compiled(Function function, CompileOptions options = {})
-      : function_(std::move(function)), traces_(options) {}
+      : function_(std::move(function)), compiler_(options) {}
 
-  /// Does what the function does. The results have no history, and stay valid after later calls.
-  template <std::same_as<Tensor>... Arguments>
-  auto operator()(const Arguments&... arguments) {
-    using Result = std::remove_cvref_t<std::invoke_result_t<Function&, const Arguments&...>>;
-    const auto on_lists = [this]([[maybe_unused]] std::span<const Tensor> list) {
-      return [&]<std::size_t... I>(std::index_sequence<I...>) {
-        if constexpr (std::is_void_v<Result>) {
-          function_(list[I]...);
-          return std::vector<Tensor>{};
-        } else {
-          return detail::to_list<Result>(function_(list[I]...));
-        }
-      }(std::index_sequence_for<Arguments...>{});
-    };
-    return detail::from_list<Result>(traces_.call(on_lists, std::vector<Tensor>{arguments...}));
+  /// Does what the function does, and returns or throws what it does.
+  template <class... Arguments>
+  auto operator()(Arguments&&... arguments) {
+    using Result = std::remove_cvref_t<std::invoke_result_t<Function&, Arguments...>>;
+    // A generic function may do something else for other types.
+    detail::Listing given{.numbers = {static_cast<std::int64_t>(typeid(void(Arguments...)).hash_code())}};
+    (given.add(arguments), ...);
+    if constexpr (std::is_void_v<Result>) {
+      compiler_.call(given, [&] {
+        std::invoke(function_, std::forward<Arguments>(arguments)...);
+        return detail::Listing{};
+      });
+    } else {
+      std::optional<Result> result;
+      std::vector<Tensor> replayed = compiler_.call(given, [&] {
+        detail::Listing made{.is_complete = detail::is_tensor_list<Result>};
+        made.add(result.emplace(std::invoke(function_, std::forward<Arguments>(arguments)...)));
+        return made;
+      });
+      if constexpr (detail::is_tensor_list<Result>) {
+        if (!result) return detail::from_list<Result>(std::move(replayed));
+      }
+      return Result(std::move(*result));
+    }
   }
+
+  /// How many traces have been rewritten and planned so far. In a steady loop it stops growing.
+  [[nodiscard]] std::int64_t trace_count() const { return compiler_.trace_count(); }
 
   /// The steps that the last call ran, one a line, after rewriting. `%` marks a temporary and `@` a tensor that
   /// outlives the call. Throws Error before the first call.
-  [[nodiscard]] std::string trace() const { return traces_.trace(); }
+  [[nodiscard]] std::string trace() const { return compiler_.trace(); }
 
-  /// Makes the last call once more, with the same arguments, and times each step alone. It is a real call: weights are
-  /// updated. Throws Error if that call's trace no longer holds.
-  Profile profile() { return traces_.profile(); }
+  /// Runs the last call's steps once more, and times each alone. What they change in place, such as weights, changes
+  /// again. Throws Error if that call did not run as one trace, or if a tensor that it read is gone.
+  Profile profile() { return compiler_.profile(); }
 
  private:
   Function function_;
-  detail::TraceCache traces_;
+  detail::Compiler compiler_;
 };
 
-/// Wraps a function of tensors, such as a whole training step. It is traced once for each combination of argument
-/// shapes and types, the trace is rewritten into fewer kernels, and it is replayed: on a GPU, as one CUDA graph.
+/// Wraps any function, such as a whole training step, so that it gives the same results in fewer kernels.
 ///
-/// A replay sees the present values of the tensors that the function uses, the learning rate and the random state. It
-/// does not run the function's own C++ again, so ordinary variables are frozen as they were. Reading a tensor's values
-/// while tracing throws.
+/// Each call runs the function's C++, but only records its ops. The first time that a record is seen it is rewritten
+/// and planned; it then runs, on a GPU, as one CUDA graph. Reading a tensor's values inside runs what has been recorded
+/// so far, and so splits the step in two.
 template <class Function>
+  requires(!std::derived_from<Function, detail::Followed>)
 [[nodiscard]] Compiled<Function> compile(Function function, CompileOptions options = {}) {
   return Compiled<Function>{std::move(function), options};
+}
+
+/// The same for a module. It follows later changes to `model`, such as `eval()`. Once that is destroyed or moved from,
+/// it goes on with a copy that was made here.
+template <class Model>
+  requires std::derived_from<std::remove_cvref_t<Model>, detail::Followed>
+[[nodiscard]] auto compile(Model&& model, CompileOptions options = {}) {
+  if constexpr (std::is_lvalue_reference_v<Model>) {
+    return Compiled{detail::Follower{model}, options};
+  } else {
+    return Compiled{std::forward<Model>(model), options};
+  }
 }
 
 }  // namespace autograd

@@ -125,10 +125,9 @@ class Tensor {
   /// @}
 
   /// The address of the first element, on the tensor's device. Call `cuda::synchronize` before another stream uses it.
-  /// Throws inside `compile`.
   [[nodiscard]] void* data_ptr() const;
 
-  /// The only element, converted to `T`. Waits for the GPU; throws inside `compile`.
+  /// The only element, converted to `T`. Waits for the GPU.
   template <Element T>
   [[nodiscard]] T item() const {
     T value{};
@@ -136,7 +135,7 @@ class Tensor {
     return value;
   }
 
-  /// All elements in row-major order, converted to `T`. Waits for the GPU; throws inside `compile`.
+  /// All elements in row-major order, converted to `T`. Waits for the GPU.
   template <Element T>
   [[nodiscard]] std::vector<T> tolist() const {
     if constexpr (std::same_as<T, bool>) {
@@ -372,7 +371,7 @@ class Operand {
   std::optional<Scalar> scalar_;
 };
 
-/// The values as PyTorch prints them; of more than 1000, only the edges. Waits for the GPU; throws inside `compile`.
+/// The values as PyTorch prints them; of more than 1000, only the edges. Waits for the GPU.
 [[nodiscard]] std::string to_string(const Tensor& tensor);
 /// Writes `to_string(tensor)`, as fmt does.
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);

@@ -40,6 +40,13 @@ ArenaPlan place_by(const std::vector<Lifetime>& lifetimes, std::int64_t (*rank)(
 
 }  // namespace
 
+std::byte* Arena::reserve(std::int64_t bytes, Device device) {
+  std::shared_ptr<Storage>& block = block_of_device_[device.index()];
+  if (block != nullptr && block->bytes() < bytes) block.reset();
+  if (block == nullptr) block = allocate(bytes, device);
+  return static_cast<std::byte*>(block->data());
+}
+
 // The problem is NP-hard. Longest first packs saved activations like a stack; largest first suits inference.
 ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes) {
   ArenaPlan by_size = place_by(lifetimes, padded);

@@ -1,123 +1,120 @@
 #include "autograd/compile.hpp"
 
 #include <algorithm>
+#include <list>
 #include <optional>
 
-#include "autograd/backends.hpp"
 #include "autograd/modes.hpp"
-#include "compile/arguments.hpp"
+#include "compile/call.hpp"
 #include "compile/passes/passes.hpp"
-#include "compile/program.hpp"
+#include "compile/plan_cache.hpp"
 #include "compile/recorder.hpp"
 #include "compile/report.hpp"
-#include "core/modes.hpp"
 
 namespace autograd::detail {
-namespace {
 
-/// Each trace holds the memory of a whole step.
-constexpr std::size_t most_traces = 16;
+struct Compiler::State {
+  /// The last call with a signature, under `assume_static`.
+  struct Static {
+    Signature signature;
+    Replay replay;
+    /// Whether the call before it did the same. A first call often differs, as when it makes gradients or state.
+    bool is_confirmed = false;
+  };
 
-bool all_hold(const std::vector<std::function<bool()>>& conditions) {
-  return std::ranges::all_of(conditions, [](const auto& holds) { return holds(); });
-}
+  explicit State(CompileOptions given)
+      : options(given), plans([given](Trace trace) { return given.rewrite ? rewrite(std::move(trace)) : trace; }) {}
 
-}  // namespace
+  CompileOptions options;
+  PlanCache plans;
+  std::list<Static> statics;
+  /// The plan of each part of the last call, or null where it ran eagerly.
+  std::optional<std::vector<std::shared_ptr<Plan>>> last_plans;
+  std::shared_ptr<const Call> last_call;  ///< Null unless it ran as one plan.
 
-struct TraceCache::Entry {
-  explicit Entry(TensorSpan arguments) : inputs(arguments) {}
+  void run(Record&& record, const Binding& binding) { last_plans->push_back(plans.run(std::move(record), binding)); }
 
-  Modes thread_modes = modes();
-  backends::CudnnSettings cudnn = backends::cudnn;
-  backends::CudaSettings cuda = backends::cuda;
-  Arguments inputs;
-  Tensors results;
-  HostEffects effects;
-  std::optional<Program> program;
-
-  [[nodiscard]] bool serves(TensorSpan arguments) const {
-    return thread_modes == modes() && cudnn == backends::cudnn && cuda == backends::cuda && inputs.match(arguments) &&
-           all_hold(effects.guards);
-  }
-
-  Tensors trace(const Function& function, TensorSpan arguments, CompileOptions options) {
-    Recorder recorder;
-    for (const Tensor& input : inputs.stand_ins()) recorder.mark_argument(input);
-    {
-      // Handles made inside the trace need no guards, so a step that asks for an argument's gradient is traced once.
-      Tensors handles = inputs.stand_ins();
-      for (Tensor& handle : handles) handle = handle.detach();
-      results = function(handles);
+  Listing record_and_run(TensorSpan arguments, const Body& body) {
+    last_plans.emplace();
+    last_call.reset();
+    Recorder recorder{[this](Record&& record, Binding&& binding) { run(std::move(record), binding); }, arguments};
+    Listing results;
+    try {
+      results = body();
+    } catch (...) {
+      // Eager code would have done all that came before the exception.
+      const Untraced untraced;
+      std::apply(run_eagerly, recorder.take());
+      throw;
     }
-    for (Tensor& result : results) result = result.defined() ? result.detach() : result;
-    auto [steps, host] = recorder.finish();
-    effects = std::move(host);
-    if (options.rewrite) steps = rewrite(std::move(steps));
-    inputs.connect(steps);
-    program.emplace(std::move(steps));
-    Tensors copies = run(arguments);
-    recorder.commit();
-    return copies;
+    const Untraced untraced;
+    const bool is_whole = recorder.is_whole();
+    auto [record, binding] = recorder.take();
+    if (record.steps.empty()) return results;
+    run(std::move(record), binding);
+    if (is_whole && last_plans->back() != nullptr) {
+      last_call = std::make_shared<const Call>(last_plans->back(), binding, std::move(recorder.host_effects));
+    }
+    return results;
   }
 
-  Tensors replay(TensorSpan arguments) {
-    for (const auto& write : effects.writes) write();
-    return run(arguments);
-  }
+  Tensors call_static(const Listing& arguments, const Body& body) {
+    Signature signature{arguments};
+    const auto known = std::ranges::find(statics, signature, &Static::signature);
+    std::optional<Replay> earlier;
+    if (known != statics.end()) {
+      if (auto results = known->is_confirmed ? known->replay.run(arguments.tensors) : std::nullopt) {
+        last_plans = {known->replay.plan()};
+        last_call = known->replay.call();
+        return std::move(*results);
+      }
+      earlier = std::move(known->replay);
+      statics.erase(known);
+    }
 
-  Tensors run(TensorSpan arguments) {
-    const NoGradGuard no_grad;
-    inputs.pass_in(arguments);
-    program->run();
-    inputs.pass_back(arguments);
-    Tensors copies;
-    for (const Tensor& result : results) copies.push_back(result.defined() ? result.clone() : result);
-    return copies;
+    const Listing results = record_and_run(arguments.tensors, body);
+    if (auto replay = last_call != nullptr ? Replay::of(last_call, arguments, results) : std::nullopt) {
+      constexpr std::size_t most = 16;
+      if (statics.size() == most) statics.pop_back();
+      const bool is_confirmed = earlier && replay->repeats(*earlier);
+      statics.push_front({std::move(signature), std::move(*replay), is_confirmed});
+    }
+    return {};
   }
 };
 
-TraceCache::TraceCache(CompileOptions options) : options_(options) {}
-TraceCache::TraceCache(TraceCache&&) noexcept = default;
-TraceCache& TraceCache::operator=(TraceCache&&) noexcept = default;
-TraceCache::~TraceCache() = default;
+Compiler::Compiler(CompileOptions options) : state_(std::make_unique<State>(options)) {}
+Compiler::Compiler(Compiler&&) noexcept = default;
+Compiler& Compiler::operator=(Compiler&&) noexcept = default;
+Compiler::~Compiler() = default;
 
-Tensors TraceCache::call(const Function& function, TensorSpan arguments) {
-  if (Recorder::active() != nullptr || is_anomaly_enabled()) return function(arguments);
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    require(arguments[i].defined(), "compile", "argument {} is undefined", i);
-    require(!arguments[i].requires_grad(), "compile",
-            "argument {} requires grad, but gradients do not leave a compiled step; detach it, or capture it instead",
-            i);
+Tensors Compiler::call(const Listing& arguments, const Body& body) {
+  if (is_recording() || is_anomaly_enabled()) {
+    body();
+  } else if (state_->options.assume_static) {
+    return state_->call_static(arguments, body);
+  } else {
+    state_->record_and_run(arguments.tensors, body);
   }
-
-  std::erase_if(entries_, [](const auto& entry) { return !all_hold(entry->effects.captures); });
-  const auto found = std::ranges::find_if(entries_, [&](const auto& entry) { return entry->serves(arguments); });
-  if (found != entries_.end()) {
-    std::rotate(entries_.begin(), found, found + 1);
-    return entries_.front()->replay(arguments);
-  }
-
-  if (entries_.size() == most_traces) entries_.pop_back();
-  auto entry = std::make_unique<Entry>(arguments);
-  Tensors results = entry->trace(function, arguments, options_);
-  entries_.insert(entries_.begin(), std::move(entry));
-  return results;
+  return {};
 }
 
-std::string TraceCache::trace() const {
-  require<Error>(!entries_.empty(), "trace", "there is no trace yet; call the compiled function first");
-  return describe(*entries_.front()->program);
+std::int64_t Compiler::trace_count() const { return state_->plans.plans_made(); }
+
+std::string Compiler::trace() const {
+  require<Error>(state_->last_plans.has_value(), "trace", "there is no trace yet; call the compiled function first");
+  std::string text;
+  for (const auto& plan : *state_->last_plans) text += plan ? describe(plan->program()) : "steps that ran eagerly\n";
+  return text.empty() ? "no steps\n" : text;
 }
 
-Profile TraceCache::profile() {
-  forbid_while_tracing("profile");
-  require<Error>(!entries_.empty(), "profile", "there is no trace yet; call the compiled function first");
-  Entry& last = *entries_.front();
-  require<Error>(all_hold(last.effects.captures) && all_hold(last.effects.guards), "profile",
-                 "the last call's trace no longer holds, as a tensor or a mode that it used has changed; call the "
-                 "compiled function again first");
-  for (const auto& write : last.effects.writes) write();
-  return make_profile(last.program->trace(), last.program->run_timed());
+Profile Compiler::profile() {
+  const Eagerly eagerly;
+  require<Error>(state_->last_plans.has_value(), "profile", "there is no trace yet; call the compiled function first");
+  require<Error>(
+      state_->last_call != nullptr, "profile",
+      "the last call did not run as one trace: it ran eagerly, read a value on the host or used two devices");
+  return state_->last_call->profile();
 }
 
 }  // namespace autograd::detail

@@ -38,7 +38,7 @@ Tensors Draft::operator[](const std::vector<Value>& values) {
 
 void Draft::define(const Value& old, const Tensor& result) {
   const Value made = recorder_.value_of(result);
-  const Trace::Buffer& buffer = recorder_.trace().buffers[made.buffer];
+  const Trace::Buffer buffer = recorder_.buffer(made.buffer);
   const bool is_new = buffer.storage == nullptr && !buffers_.contains(made.buffer);
   if (is_new && buffer.bytes == rewriter_.buffer(old).bytes && same_places(made.layout, old.layout)) {
     buffers_[made.buffer] = old.buffer;
@@ -51,13 +51,13 @@ Value Draft::keep(const Tensor& tensor) { return outside(recorder_.value_of(tens
 
 Value Draft::outside(Value inside) {
   const auto [entry, is_new] = buffers_.try_emplace(inside.buffer);
-  if (is_new) entry->second = rewriter_.add_buffer(recorder_.trace().buffers[inside.buffer]);
+  if (is_new) entry->second = rewriter_.add_buffer(recorder_.buffer(inside.buffer));
   inside.buffer = entry->second;
   return inside;
 }
 
 std::vector<Step> Draft::finish() {
-  std::vector<Step> steps = recorder_.trace().steps;
+  std::vector<Step> steps = recorder_.steps();
   for (Step& step : steps) {
     for (Value& value : step.inputs) value = outside(value);
     for (Value& value : step.outputs) value = outside(value);

@@ -3,43 +3,12 @@
 #include <algorithm>
 #include <chrono>
 
-#include "compile/arena.hpp"
-#include "compile/schedule.hpp"
-#include "core/block_cache.hpp"
 #include "ops/collective.hpp"
-#include "ops/random.hpp"
 
 namespace autograd::detail {
 namespace {
 
 using Storages = std::vector<std::shared_ptr<Storage>>;
-
-/// Gives each temporary its part of one block, and returns the size of that.
-std::int64_t place_temporaries(const Trace& trace, const Schedule& order, Storages& storages) {
-  std::vector<Lifetime> lifetimes;
-  std::vector<std::size_t> buffers;
-  std::vector<std::optional<std::size_t>> lifetime_of(storages.size());
-  for (std::size_t s = 0; s < trace.steps.size(); ++s) {
-    trace.steps[s].for_each_value([&](const Trace::Value& value) {
-      if (storages[value.buffer] != nullptr) return;
-      std::optional<std::size_t>& index = lifetime_of[value.buffer];
-      if (!index) {
-        index = lifetimes.size();
-        lifetimes.push_back({trace.buffers[value.buffer].bytes, s, s});
-        buffers.push_back(value.buffer);
-      }
-      lifetimes[*index].last = std::max(lifetimes[*index].last, order.ends[s]);
-    });
-  }
-
-  const ArenaPlan plan = plan_arena(lifetimes);
-  const std::shared_ptr<Storage> arena = allocate(plan.bytes, trace.device);
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    void* const address = static_cast<char*>(arena->data()) + plan.offsets[i];
-    storages[buffers[i]] = std::make_shared<Storage>(address, lifetimes[i].bytes, trace.device, arena);
-  }
-  return plan.bytes;
-}
 
 std::function<void()> launcher(const Trace::Step& step, const Storages& storages) {
   const auto tensors = [&](const std::vector<Trace::Value>& values) {
@@ -67,7 +36,7 @@ Program::Program(Trace trace) : trace_(std::move(trace)) {
   Storages storages;
   for (const Trace::Buffer& buffer : trace_.buffers) storages.push_back(buffer.storage);
   Schedule order = schedule(trace_);
-  arena_bytes_ = place_temporaries(trace_, order, storages);
+  plan_temporaries(order, storages);
 
   for (const Trace::Step& step : trace_.prologue) {
     Preparation& added = prologue_.emplace_back(Preparation{launcher(step, storages)});
@@ -80,12 +49,39 @@ Program::Program(Trace trace) : trace_(std::move(trace)) {
                       std::move(order.waits[s])});
     add_storages(written_, trace_, step.outputs);
   }
-  draws_ = std::ranges::any_of(written_, [](const Storage* storage) { return is_generator(*storage); });
   is_capturable_ = trace_.device.is_cuda() && std::ranges::none_of(trace_.steps, waits_for_host);
 }
 
-std::unique_lock<std::mutex> Program::take_turn() const {
-  return draws_ ? lock_generators() : std::unique_lock<std::mutex>{};
+void Program::plan_temporaries(const Schedule& order, Storages& storages) {
+  std::vector<Lifetime> lifetimes;
+  std::vector<std::size_t> buffers;
+  std::vector<std::optional<std::size_t>> lifetime_of(storages.size());
+  for (std::size_t s = 0; s < trace_.steps.size(); ++s) {
+    trace_.steps[s].for_each_value([&](const Trace::Value& value) {
+      if (storages[value.buffer] != nullptr) return;
+      std::optional<std::size_t>& index = lifetime_of[value.buffer];
+      if (!index) {
+        index = lifetimes.size();
+        lifetimes.push_back({trace_.buffers[value.buffer].bytes, s, s});
+        buffers.push_back(value.buffer);
+      }
+      lifetimes[*index].last = std::max(lifetimes[*index].last, order.ends[s]);
+    });
+  }
+
+  const ArenaPlan plan = plan_arena(lifetimes);
+  arena_bytes_ = plan.bytes;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    storages[buffers[i]] = std::make_shared<Storage>(nullptr, lifetimes[i].bytes, trace_.device, nullptr);
+    temporaries_.emplace_back(storages[buffers[i]], plan.offsets[i]);
+  }
+}
+
+void Program::place_in(Arena& arena) {
+  std::byte* const start = arena.reserve(arena_bytes_, trace_.device);
+  if (std::exchange(arena_, start) == start) return;
+  drop_graph();
+  for (const auto& [storage, offset] : temporaries_) storage->point_at(start + offset);
 }
 
 std::uint64_t Program::Preparation::changes() const {
@@ -96,7 +92,7 @@ std::uint64_t Program::Preparation::changes() const {
 
 void Program::prepare() {
   for (Preparation& step : prologue_) {
-    if (step.seen == step.changes() && std::ranges::none_of(step.sources, &Storage::is_exposed)) continue;
+    if (step.seen == step.changes()) continue;
     step.launch();
     for (Storage* result : step.results) ++result->version;
   }
@@ -105,14 +101,15 @@ void Program::prepare() {
   for (Preparation& step : prologue_) step.seen = step.changes();
 }
 
-void Program::run() {
-  const auto turn = take_turn();
+void Program::run(bool may_capture) {
   prepare();
   if (graph_ != nullptr) return graph_->launch();
   if constexpr (gpu::is_built) {
     if (trace_.device.is_cuda()) {
       gpu::run_in_turn(trace_.device, tasks_);
-      if (is_capturable_) graph_ = gpu::capture(trace_.device, [this] { gpu::run_overlapped(trace_.device, tasks_); });
+      if (is_capturable_ && may_capture) {
+        graph_ = gpu::capture(trace_.device, [this] { gpu::run_overlapped(trace_.device, tasks_); });
+      }
       return;
     }
   }
@@ -120,7 +117,6 @@ void Program::run() {
 }
 
 std::vector<double> Program::run_timed() {
-  const auto turn = take_turn();
   prepare();
   if constexpr (gpu::is_built) {
     if (is_capturable_) return gpu::run_timed(trace_.device, tasks_);

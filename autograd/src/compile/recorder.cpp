@@ -1,139 +1,176 @@
 #include "compile/recorder.hpp"
 
-#include "autograd/detail/traced_flag.hpp"
+#include <algorithm>
+
+#include "core/modes.hpp"
 
 namespace autograd::detail {
 namespace {
 
-thread_local Recorder* current = nullptr;
-
-std::uint64_t serial_of(const Tensor& tensor) { return tensor.defined() ? tensor.impl()->serial : 0; }
+thread_local Recorder* innermost = nullptr;
+thread_local bool is_suspended = false;
 
 }  // namespace
 
-Recorder::Recorder() { current = this; }
+Recorder::Recorder(Runner runner, TensorSpan arguments)
+    : runner_(std::move(runner)),
+      arguments_(arguments),
+      outer_(std::exchange(innermost, this)),
+      was_suspended_(std::exchange(is_suspended, false)) {}
 
 Recorder::~Recorder() {
-  current = nullptr;
-  for (; !undos_.empty(); undos_.pop_back()) undos_.back()();
+  innermost = outer_;
+  is_suspended = was_suspended_;
 }
 
-Recorder* Recorder::active() noexcept { return current; }
+Recorder* Recorder::taker_of(TensorSpan inputs, const std::vector<Result>& results) {
+  if (!is_recording()) return nullptr;
+  const Result& first = results.front();
+  const Device device = first.memory == Result::Memory::fresh ? first.layout.device : inputs[0].device();
+  return innermost->takes(inputs, device) ? innermost : nullptr;
+}
+
+bool Recorder::has_declared(const Storage& storage) const {
+  return storage.buffer < sources_.size() && sources_[storage.buffer].serial == storage.serial;
+}
+
+bool Recorder::is_argument(const Storage& storage) const {
+  return std::ranges::any_of(arguments_,
+                             [&](const Tensor& given) { return given.defined() && &storage_of(given) == &storage; });
+}
+
+bool Recorder::can_wait(const Tensor& input) const {
+  const Storage& storage = storage_of(input);
+  if (storage.is_pending()) return has_declared(storage);
+  // The function's own code may use memory whose address it has, or free it. On a GPU it must first wait for the
+  // stream.
+  return !storage.is_exposed || is_argument(storage) || (storage.device().is_cuda() && storage.serial < started_);
+}
+
+bool Recorder::takes(TensorSpan inputs, Device device) {
+  const Device source = inputs.empty() ? device : inputs[0].device();
+  const bool is_empty = record_.steps.empty();
+  // A record is for one device. What the CPU does meanwhile, or sends to that device, can overtake it.
+  if (!is_empty && source.is_cpu() && record_.device.is_cuda()) {
+    is_whole_ = false;
+    return false;
+  }
+  const bool can_take =
+      runner_ == nullptr || (source == device && !modes().detect_anomaly &&
+                             std::ranges::all_of(inputs, [&](const Tensor& input) { return can_wait(input); }));
+  if (!can_take || (!is_empty && (device != record_.device || !record_.settings.are_current()))) interrupt();
+  if (can_take && record_.steps.empty()) {
+    record_.device = device;
+    record_.settings = {};
+    record_started_ = next_serial();
+  }
+  return can_take;
+}
 
 Tensor Recorder::declare(Layout layout) {
   auto storage = std::make_shared<Storage>(layout.numel() * element_size(layout.dtype), layout.device);
-  buffer_of_storage_[storage->serial] = trace_.buffers.size();
-  declared_.emplace_back(trace_.buffers.size(), storage);
-  trace_.buffers.push_back({storage->bytes(), nullptr});
+  storage->buffer = sources_.size();
+  sources_.push_back({.declared = storage, .serial = storage->serial});
+  record_.buffers.push_back({Record::Role::temporary, storage->bytes()});
   return make_tensor(std::move(storage), std::move(layout));
 }
 
-Trace::Value Recorder::value_of(const Tensor& tensor) {
+std::size_t Recorder::buffer_of(const Tensor& tensor) {
   const std::shared_ptr<Storage>& storage = tensor.impl()->storage;
-  if (!buffer_of_storage_.contains(storage->serial)) {
-    require_memory("compile", tensor);
-    buffer_of_storage_[storage->serial] = trace_.buffers.size();
-    trace_.buffers.push_back({storage->bytes(), storage});
+  if (storage->is_pending()) return storage->buffer;
+  const auto [entry, is_new] = buffer_of_input_.try_emplace(storage.get(), sources_.size());
+  if (is_new) {
+    sources_.push_back({.input = storage});
+    record_.buffers.push_back({is_argument(*storage) ? Record::Role::argument : Record::Role::captured});
   }
-  return {buffer_of_storage_[storage->serial], layout_of(tensor)};
+  return entry->second;
 }
 
-void Recorder::add(std::shared_ptr<const Op> op, TensorSpan inputs, TensorSpan outputs) {
-  if (trace_.steps.empty()) trace_.device = outputs[0].device();
-  Trace::Step step{std::move(op)};
-  const auto note = [&](const Tensor& tensor) {
-    require<Error>(tensor.device() == trace_.device, step.op->name(),
-                   "a compiled step runs on one device, but this one uses both {} and {}; move tensors outside it",
-                   trace_.device, tensor.device());
-    return value_of(tensor);
-  };
-  for (const Tensor& input : inputs) step.inputs.push_back(note(input));
-  for (const Tensor& output : outputs) step.outputs.push_back(note(output));
-  trace_.steps.push_back(std::move(step));
+void Recorder::add_operand(const Tensor& tensor) {
+  const Layout& layout = layout_of(tensor);
+  const std::size_t buffer = buffer_of(tensor);
+  const bool is_empty = layout.numel() == 0;
+  record_.operands.push_back({buffer, is_empty ? 0 : layout.offset, layout.shape.size(), layout.dtype});
+  record_.dims.insert(record_.dims.end(), layout.shape.begin(), layout.shape.end());
+  record_.dims.insert(record_.dims.end(), layout.strides.begin(), layout.strides.end());
+
+  Source& source = sources_[buffer];
+  if (source.input == nullptr || is_empty) return;
+  std::int64_t last = layout.offset;
+  for (std::size_t d = 0; d < layout.shape.size(); ++d) last += (layout.shape[d] - 1) * layout.strides[d];
+  source.first = std::min<std::int64_t>(source.first, layout.offset * element_size(layout.dtype));
+  source.end = std::max<std::int64_t>(source.end, (last + 1) * element_size(layout.dtype));
 }
 
-void Recorder::mark_argument(const Tensor& tensor) {
-  const std::size_t buffer = value_of(tensor).buffer;
-  trace_.buffers[buffer].is_argument = true;
-  watched_.insert(serial_of(tensor));
-}
-
-void Recorder::watch(const Tensor& tensor) {
-  if (!is_older(tensor) || !watched_.insert(serial_of(tensor)).second) return;
-  effects_.captures.emplace_back(
-      [weak = std::weak_ptr{tensor.impl()}, storage = storage_of(tensor).serial, trains = tensor.requires_grad()] {
-        const auto impl = weak.lock();
-        return impl != nullptr && impl->storage->serial == storage && impl->requires_grad == trains;
-      });
-}
-
-void Recorder::read(const void* key, std::function<bool()> guard) {
-  if (known_keys_.insert(key).second) effects_.guards.push_back(std::move(guard));
-}
-
-void Recorder::write(const void* key, std::function<void()> redo, std::function<void()> undo) {
-  if (const auto earlier = write_of_key_.find(key); earlier != write_of_key_.end()) {
-    effects_.writes[earlier->second] = std::move(redo);
-    return;
+void Recorder::add(std::shared_ptr<const Op> op, OpEquality equality, TensorSpan inputs, TensorSpan outputs) {
+  record_.steps.push_back({std::move(op), equality, inputs.size(), outputs.size()});
+  for (const Tensor& input : inputs) add_operand(input);
+  for (const Tensor& output : outputs) {
+    add_operand(output);
+    ++record_.buffers[record_.operands.back().buffer].changes;
   }
-  if (key != nullptr) write_of_key_[key] = effects_.writes.size();
-  known_keys_.insert(key);
-  effects_.writes.push_back(std::move(redo));
-  undos_.push_back(std::move(undo));
 }
 
-void Recorder::read_grad(const Tensor& tensor) {
-  if (!is_older(tensor)) return;
-  read(tensor.impl().get(), [weak = std::weak_ptr{tensor.impl()}, grad = serial_of(tensor.impl()->grad)] {
-    const auto impl = weak.lock();
-    return impl != nullptr && serial_of(impl->grad) == grad;
-  });
-}
-
-void Recorder::write_grad(const Tensor& tensor, const Tensor& grad) {
-  if (!is_older(tensor)) return;
-  const auto assign = [&](const Tensor& value) {
-    return [weak = std::weak_ptr{tensor.impl()}, value] {
-      if (const auto impl = weak.lock()) impl->grad = value;
-    };
-  };
-  write(tensor.impl().get(), assign(grad), assign(tensor.impl()->grad));
-}
-
-std::pair<Trace, HostEffects> Recorder::finish() {
-  current = nullptr;
-  for (const auto& [buffer, weak] : declared_) {
-    if (auto storage = weak.lock()) {
-      storage->allocate();
-      trace_.buffers[buffer].storage = std::move(storage);
+std::pair<Record, Binding> Recorder::take() {
+  Record record = std::exchange(record_, {});
+  Binding binding{std::vector<Place>(sources_.size()), record.numbers()};
+  for (std::size_t b = 0; b < sources_.size(); ++b) {
+    Source& source = sources_[b];
+    Record::Buffer& buffer = record.buffers[b];
+    Place& place = binding.places[b];
+    place.storage = buffer.is_input() ? std::move(source.input) : source.declared.lock();
+    if (!buffer.is_input()) {
+      if (place.storage != nullptr) buffer.role = Record::Role::result;
+    } else if (source.end > 0) {
+      buffer.lead = source.first % buffer_alignment;
+      place.start = source.first - buffer.lead;
+      buffer.bytes = source.end - place.start;
     }
   }
-  return {std::move(trace_), std::move(effects_)};
+  for (Record::Operand& operand : record.operands) {
+    const std::int64_t start = binding.places[operand.buffer].start;
+    if (start > 0 && operand.offset > 0) operand.offset -= start / element_size(operand.dtype);
+  }
+  sources_.clear();
+  buffer_of_input_.clear();
+  return {std::move(record), std::move(binding)};
 }
 
-Untraced::Untraced() noexcept : suspended_(std::exchange(current, nullptr)) {}
-Untraced::~Untraced() { current = suspended_; }
+void Recorder::interrupt() {
+  is_whole_ = false;
+  if (record_.steps.empty() || runner_ == nullptr) return;
+  const Untraced untraced;
+  std::apply(runner_, take());
+}
 
-void forbid_while_tracing(std::string_view op) {
-  require<Error>(current == nullptr, op,
-                 "a tensor cannot be read on the host inside compile(): the step is being traced, so its values do not "
-                 "exist yet, and a replay would not read them again. Return the tensor and read it outside");
+Trace::Buffer Recorder::buffer(std::size_t number) const {
+  const std::shared_ptr<Storage>& input = sources_[number].input;
+  return {input != nullptr ? input->bytes() : record_.buffers[number].bytes, input};
+}
+
+bool is_recording() noexcept { return innermost != nullptr && !is_suspended; }
+
+bool has_recorded_before(std::uint64_t serial) noexcept {
+  return innermost != nullptr && !innermost->record_.steps.empty() && innermost->record_started_ < serial;
+}
+
+Untraced::Untraced() noexcept : was_suspended_(std::exchange(is_suspended, true)) {}
+Untraced::~Untraced() { is_suspended = was_suspended_; }
+
+Eagerly::Eagerly() {
+  if (innermost != nullptr) innermost->interrupt();
+}
+
+void repeat_in_replays(std::function<void()> effect) {
+  if (is_recording()) innermost->host_effects.push_back(std::move(effect));
 }
 
 void require_memory(std::string_view op, const Tensor& tensor) {
+  if (!storage_of(tensor).is_pending()) return;
+  const Eagerly eagerly;
   require<Error>(!storage_of(tensor).is_pending(), op,
-                 "the tensor has no values: it was made inside a compiled step whose trace did not finish");
-}
-
-bool TracedFlag::get() const {
-  if (current != nullptr) current->read(value_.get(), [flag = value_, seen = *value_] { return *flag == seen; });
-  return *value_;
-}
-
-void TracedFlag::set(bool value) {
-  const auto assign = [&](bool to) { return [flag = value_, to] { *flag = to; }; };
-  if (current != nullptr) current->write(value_.get(), assign(value), assign(*value_));
-  *value_ = value;
+                 "the tensor has no values: the compiled step that makes it has failed, or is still being recorded on "
+                 "another thread");
 }
 
 }  // namespace autograd::detail

@@ -1,86 +1,83 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <memory>
-#include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
-#include "compile/trace.hpp"
+#include "compile/record.hpp"
+#include "core/tracing.hpp"
 
 namespace autograd::detail {
 
-/// While one exists, `apply` on its thread adds ops to it and launches nothing. If it is destroyed before `commit`,
-/// the host state that it knows of goes back to what it was.
+/// While one exists, `apply` on its thread adds ops to it and launches nothing.
 class Recorder {
  public:
-  Recorder();
+  /// Runs a record, and so gives its results their memory.
+  using Runner = std::function<void(Record&&, Binding&&)>;
+
+  /// With no `runner` it takes every op. `arguments` must outlive it.
+  explicit Recorder(Runner runner = {}, TensorSpan arguments = {});
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
-  /// This thread's recorder, or null.
-  static Recorder* active() noexcept;
+  /// The recorder that is to take an op with these operands. If there is none, the op must run at once, and any
+  /// recorded ones that it could depend on have run.
+  static Recorder* taker_of(TensorSpan inputs, const std::vector<Result>& results);
 
   /// A tensor with pending memory, for an output of the next step.
   Tensor declare(Layout layout);
-  void add(std::shared_ptr<const Op> op, TensorSpan inputs, TensorSpan outputs);
+  void add(std::shared_ptr<const Op> op, OpEquality equality, TensorSpan inputs, TensorSpan outputs);
 
-  /// Notes that `tensor` stands for the next argument, and so is not one that the function captured.
-  void mark_argument(const Tensor& tensor);
+  /// Hands over what has been recorded, and starts a new record.
+  std::pair<Record, Binding> take();
+  /// Does that for the runner, in the middle of a call.
+  void interrupt();
 
-  /// Where `tensor` is in the trace. A storage that the trace has not met becomes a new buffer.
-  Trace::Value value_of(const Tensor& tensor);
-  [[nodiscard]] const Trace& trace() const { return trace_; }
+  /// Whether the present record has all the ops since the recorder was made.
+  [[nodiscard]] bool is_whole() const { return is_whole_; }
+  /// What `repeat_in_replays` has been given.
+  std::vector<std::function<void()>> host_effects;
 
-  /// Notes that the function used `tensor`, in case it is later moved, frozen or replaced.
-  void watch(const Tensor& tensor);
-
-  /// Notes a read of the host state at `key`. Unless the trace has written that, replays need `guard` to hold.
-  void read(const void* key, std::function<bool()> guard);
-  /// Notes a write to the host state at `key`. It replaces any earlier `redo` for that key, unless the key is null.
-  void write(const void* key, std::function<void()> redo, std::function<void()> undo);
-
-  void read_grad(const Tensor& tensor);
-  void write_grad(const Tensor& tensor, const Tensor& grad);
-
-  /// Stops recording. Traced tensors that something still holds, such as results and gradients, get their memory.
-  std::pair<Trace, HostEffects> finish();
-  /// Keeps the changes to host state.
-  void commit() noexcept { undos_.clear(); }
+  /// @name The record so far, as part of a trace over whole storages
+  /// @{
+  Trace::Value value_of(const Tensor& tensor) { return {buffer_of(tensor), layout_of(tensor)}; }
+  [[nodiscard]] Trace::Buffer buffer(std::size_t number) const;
+  [[nodiscard]] std::vector<Trace::Step> steps() const { return record_.unpacked_steps(); }
+  /// @}
 
  private:
-  [[nodiscard]] bool is_older(const Tensor& tensor) const { return tensor.impl()->serial < start_; }
+  friend bool has_recorded_before(std::uint64_t serial) noexcept;
 
-  std::uint64_t start_ = next_serial();
-  Trace trace_;
-  HostEffects effects_;
-  std::unordered_map<std::uint64_t, std::size_t> buffer_of_storage_;
-  std::vector<std::pair<std::size_t, std::weak_ptr<Storage>>> declared_;
-  std::unordered_set<std::uint64_t> watched_;
-  std::unordered_set<const void*> known_keys_;
-  std::unordered_map<const void*, std::size_t> write_of_key_;
-  std::vector<std::function<void()>> undos_;
+  /// The storage of a buffer, and for an input the bytes of it that have been used.
+  struct Source {
+    std::shared_ptr<Storage> input{};
+    std::weak_ptr<Storage> declared{};
+    std::uint64_t serial = 0;
+    std::int64_t first = std::numeric_limits<std::int64_t>::max();
+    std::int64_t end = 0;
+  };
+
+  [[nodiscard]] bool has_declared(const Storage& storage) const;
+  [[nodiscard]] bool is_argument(const Storage& storage) const;
+  [[nodiscard]] bool can_wait(const Tensor& input) const;
+  bool takes(TensorSpan inputs, Device device);
+  std::size_t buffer_of(const Tensor& tensor);
+  void add_operand(const Tensor& tensor);
+
+  Runner runner_;
+  TensorSpan arguments_;
+  Recorder* outer_;
+  bool was_suspended_;
+  bool is_whole_ = true;
+  std::uint64_t started_ = next_serial();
+  std::uint64_t record_started_ = 0;
+  Record record_;
+  std::vector<Source> sources_;  ///< Of each buffer.
+  std::unordered_map<const Storage*, std::size_t> buffer_of_input_;
 };
-
-/// Suspends tracing, for state that is made once and not on each replay.
-class Untraced {
- public:
-  Untraced() noexcept;
-  Untraced(const Untraced&) = delete;
-  Untraced& operator=(const Untraced&) = delete;
-  ~Untraced();
-
- private:
-  Recorder* suspended_;
-};
-
-/// Throws if this thread is tracing; for `op`s that need a tensor's values on the host.
-void forbid_while_tracing(std::string_view op);
-
-/// Throws for a tensor that a failed trace left without memory.
-void require_memory(std::string_view op, const Tensor& tensor);
 
 }  // namespace autograd::detail

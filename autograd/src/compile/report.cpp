@@ -28,8 +28,8 @@ class Names {
     for (const Trace::Value& value : values) {
       const Trace::Buffer& buffer = trace_.buffers[value.buffer];
       const std::size_t number = numbers_.try_emplace(value.buffer, numbers_.size()).first->second;
-      names.push_back(fmt::format("{}{} {}[{}]", buffer.storage || buffer.is_argument ? '@' : '%', number,
-                                  value.layout.dtype, fmt::join(value.layout.shape, ",")));
+      names.push_back(fmt::format("{}{} {}[{}]", buffer.storage ? '@' : '%', number, value.layout.dtype,
+                                  fmt::join(value.layout.shape, ",")));
     }
     // An optimizer's step has hundreds.
     constexpr std::size_t most = 10;
@@ -51,8 +51,10 @@ std::string describe(const Program& program) {
   Names names{trace};
   std::string text = fmt::format("{} steps on {}, with an arena of {:.1f} MiB\n", trace.steps.size(), trace.device,
                                  static_cast<double>(program.arena_bytes()) / (1 << 20));
-  for (const Trace::Step& step : trace.prologue) text += fmt::format("{} when changed\n", names.line(step));
-  for (const Trace::Step& step : trace.intake) text += fmt::format("{} on the way in\n", names.line(step));
+  for (const Trace::Step& step : trace.prologue) {
+    const bool takes_argument = !step.inputs.empty() && trace.buffers[step.inputs[0].buffer].is_argument;
+    text += fmt::format("{} {}\n", names.line(step), takes_argument ? "on the way in" : "when changed");
+  }
   for (const Trace::Step& step : trace.steps) text += names.line(step) + '\n';
   return text;
 }
@@ -60,7 +62,6 @@ std::string describe(const Program& program) {
 Profile make_profile(const Trace& trace, const std::vector<double>& milliseconds) {
   Names names{trace};
   for (const Trace::Step& step : trace.prologue) names.line(step);
-  for (const Trace::Step& step : trace.intake) names.line(step);
   Profile profile;
   for (std::size_t s = 0; s < trace.steps.size(); ++s) {
     Profile::Step& added = profile.steps.emplace_back(

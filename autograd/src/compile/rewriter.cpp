@@ -35,8 +35,7 @@ Trace Rewriter::finish() && {
 }
 
 bool Rewriter::is_aligned(const Value& value) const {
-  const auto base = is_temporary(value) ? 0 : reinterpret_cast<std::uintptr_t>(buffer(value).storage->data());
-  return (base + (value.layout.offset * element_size(value.layout.dtype))) % 16 == 0;
+  return value.layout.offset * element_size(value.layout.dtype) % buffer_alignment == 0;
 }
 
 std::vector<StepId> Rewriter::readers(const Value& value) const { return users(value.buffer, &Step::reads); }
@@ -190,12 +189,12 @@ void Rewriter::renew(StepId id, std::shared_ptr<const Op> op) {
   redirect(old, fresh, id);
 }
 
-void Rewriter::hoist(StepId id, std::vector<Step> Trace::* list) {
+void Rewriter::hoist(StepId id) {
   for (const Value& value : step(id).outputs) {
     Trace::Buffer& result = trace_.buffers[value.buffer];
     if (result.storage == nullptr) result.storage = allocate(result.bytes, device());
   }
-  (trace_.*list).push_back(step(id));
+  trace_.prologue.push_back(step(id));
   remove(id);
   number();
 }

@@ -148,8 +148,8 @@ class Rewriter {
   /// later steps use instead.
   void renew(StepId id, std::shared_ptr<const Op> op);
 
-  /// Moves a step to the prologue or the intake, and gives its results storage.
-  void hoist(StepId id, std::vector<Step> Trace::* list = &Trace::prologue);
+  /// Moves a step to the prologue, and gives its results storage.
+  void hoist(StepId id);
 
   void set_lane(StepId id, Lane lane) { steps_[id]->lane = lane; }
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -15,12 +14,15 @@ namespace autograd::detail {
 enum class Lane : std::uint8_t { main, side, communication };
 constexpr std::size_t lane_count = 3;
 
+/// Every buffer starts at a multiple of this many bytes.
+constexpr std::int64_t buffer_alignment = 16;
+
 struct Trace {
   struct Buffer {
     std::int64_t bytes = 0;
     /// Null for a temporary, which only the steps can see, so a pass may remove it or choose its address.
     std::shared_ptr<Storage> storage;
-    /// The arguments are the first buffers, in order.
+    /// Whether it is expected to hold other values in each call.
     bool is_argument = false;
   };
 
@@ -58,20 +60,7 @@ struct Trace {
   /// Steps that run before the others, each only if one of its inputs has been changed from outside since the last
   /// call. All of their buffers have storage.
   std::vector<Step> prologue;
-  /// Steps of one input and one output that read an argument where the caller has it, which spares its copy.
-  std::vector<Step> intake;
   std::vector<Step> steps;
-};
-
-/// The host state that a trace assumed and changed.
-struct HostEffects {
-  /// Each is true while a tensor that the trace uses is still the one that the function would use. Once one is false,
-  /// the trace is of no more use.
-  std::vector<std::function<bool()>> captures;
-  /// Each is true while some state, such as a module's mode, is as the trace found it.
-  std::vector<std::function<bool()>> guards;
-  /// What the function did to such state, to be done again on each replay.
-  std::vector<std::function<void()>> writes;
 };
 
 }  // namespace autograd::detail

@@ -5,6 +5,7 @@
 #include "core/graph.hpp"
 #include "core/modes.hpp"
 #include "core/op.hpp"
+#include "core/tracing.hpp"
 #include "core/view_history.hpp"
 
 namespace autograd::detail {
@@ -25,8 +26,7 @@ Tensor make_output(Result& result, TensorSpan inputs, Recorder* recorder) {
 
 }  // namespace
 
-Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs) {
-  Recorder* const recorder = Recorder::active();
+Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs, OpEquality equality) {
   const Modes& mode = modes();
   const std::string_view name = op->name();
   for (const Tensor& input : inputs) {
@@ -34,17 +34,23 @@ Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs) {
     require(input.device() == inputs[0].device(), name, "expected all tensors on one device, got {} and {}",
             inputs[0].device(), input.device());
     if (mode.grad_enabled) refresh_history(name, input);
-    recorder != nullptr ? recorder->watch(input) : require_memory(name, input);
   }
 
   std::vector<Result> results = op->infer(inputs);
+  const bool runs = results.front().memory != Result::Memory::view;
+  Recorder* const recorder = runs ? Recorder::taker_of(inputs, results) : nullptr;
+  if (runs && recorder == nullptr) {
+    for (const Tensor& input : inputs) require_memory(name, input);
+  }
   Tensors outputs;
   outputs.reserve(results.size());
   for (Result& result : results) outputs.push_back(make_output(result, inputs, recorder));
 
-  if (results.front().memory != Result::Memory::view) {
+  if (recorder != nullptr) {
+    recorder->add(op, equality, inputs, outputs);
+  } else if (runs) {
     const bool watched = mode.detect_anomaly && !inputs.empty() && !has_nan(inputs);
-    recorder != nullptr ? recorder->add(op, inputs, outputs) : op->run(inputs, outputs);
+    op->run(inputs, outputs);
     if (watched) require_no_nan(*op, inputs, outputs, results);
   }
   for (const Result& result : results) {

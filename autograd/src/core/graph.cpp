@@ -53,6 +53,7 @@ Node::~Node() {
 
 void Node::release() {
   released = released || !saved.empty();
+  spent = true;
   saved.clear();
   checkpoint.reset();
 }

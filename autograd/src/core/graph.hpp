@@ -45,7 +45,8 @@ struct Node {
   std::vector<Layout> inputs;
   std::vector<bool> needs;
   std::vector<Saved> saved;
-  bool released = false;
+  bool released = false;  ///< Whether it has freed anything that it saved.
+  bool spent = false;     ///< Whether a backward pass that keeps no graph has been through it.
 
   std::shared_ptr<CheckpointFrame>
       checkpoint;         ///< If set, the tensors of `saved` were dropped, and it makes them again.

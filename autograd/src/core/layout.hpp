@@ -1,6 +1,7 @@
 // Arithmetic on shapes and strides. The stride of a dimension of size 1 never decides anything.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -29,6 +30,8 @@ struct Layout {
   [[nodiscard]] bool has_strides(const Shape& other_strides) const;
   /// The dimensions, from the outermost in memory to the innermost.
   [[nodiscard]] Shape order() const;
+
+  friend bool operator==(const Layout&, const Layout&) = default;
 };
 
 /// The order of the dimensions in `format`, the outermost first.
@@ -65,6 +68,11 @@ constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat
 constexpr DType compute_type(DType dtype) {
   if (!is_floating_point(dtype)) return int64;
   return dtype == float64 ? float64 : float32;
+}
+
+/// `number` as a kernel that computes in `compute` is given it: the bits of an int64 or of a float64.
+constexpr std::int64_t bits_of(Scalar number, DType compute) {
+  return compute == int64 ? number.integer() : std::bit_cast<std::int64_t>(number.real());
 }
 
 constexpr kernels::Type kernel_type(DType dtype) { return static_cast<kernels::Type>(dtype); }

@@ -41,11 +41,12 @@ struct Backward {
 };
 
 /// An operation as data: a struct of attributes that holds no tensors and never changes, so a trace can keep it,
-/// inspect it and run it again.
+/// inspect it and run it again. One that runs has an `operator==` of its own, by which `compile` knows a step again.
 class Op {
  public:
   virtual ~Op() = default;
 
+  bool operator==(const Op&) const = default;
   [[nodiscard]] virtual std::string_view name() const = 0;
 
   /// The shape rule. It looks at layouts only.
@@ -68,12 +69,21 @@ class Op {
   }
 };
 
-/// The one way to use an op: checks it, makes its outputs, launches or traces it, and records it for backward.
-Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs);
+/// Compares two ops of one kind.
+using OpEquality = bool (*)(const Op&, const Op&);
+
+/// The one way to use an op: checks it, makes its outputs, launches or traces it, and records it for backward. With no
+/// `equality`, a step that has it is never known again.
+Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs, OpEquality equality = nullptr);
 
 template <std::derived_from<Op> Kind>
 Tensors apply_all(Kind op, const Tensors& inputs) {
-  return detail::apply(std::make_shared<const Kind>(std::move(op)), TensorSpan{inputs});
+  OpEquality equality = nullptr;
+  // The inherited operator, which compares nothing, has another type.
+  if constexpr (requires { static_cast<bool (Kind::*)(const Kind&) const>(&Kind::operator==); }) {
+    equality = [](const Op& a, const Op& b) { return static_cast<const Kind&>(a) == static_cast<const Kind&>(b); };
+  }
+  return detail::apply(std::make_shared<const Kind>(std::move(op)), TensorSpan{inputs}, equality);
 }
 
 /// The first output.

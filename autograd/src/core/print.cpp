@@ -4,8 +4,8 @@
 
 #include "autograd/math.hpp"
 #include "autograd/modes.hpp"
-#include "compile/recorder.hpp"
 #include "core/tensor_impl.hpp"
+#include "core/tracing.hpp"
 
 namespace autograd {
 namespace {
@@ -99,7 +99,7 @@ class Printer {
 
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "None";
-  detail::forbid_while_tracing("print");
+  const detail::Eagerly eagerly;
   std::string text{opening};
   if (tensor.numel() == 0) {
     text += fmt::format("[], size=({})", fmt::join(tensor.shape(), ", "));

@@ -46,6 +46,8 @@ struct RecurrentCall {
     std::int64_t weights = 0;           ///< The elements of the one buffer that holds them all.
     std::vector<std::int64_t> offsets;  ///< Of each weight in it, in PyTorch's order.
     std::int64_t reserve = 0;  ///< The bytes that training leaves for the backward pass, which overwrites them.
+
+    friend bool operator==(const Plan&, const Plan&) = default;
   };
 
   /// The arrays of a forward pass, or their gradients. The `c` ones are an LSTM's.

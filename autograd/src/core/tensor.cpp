@@ -2,10 +2,10 @@
 #include <cstring>
 
 #include "autograd/modes.hpp"
-#include "compile/recorder.hpp"
 #include "core/block_cache.hpp"
 #include "core/check.hpp"
 #include "core/tensor_impl.hpp"
+#include "core/tracing.hpp"
 
 namespace autograd {
 namespace detail {
@@ -21,8 +21,13 @@ void Storage::allocate() {
   cache_ = &cache;
 }
 
+void Storage::lodge_in(std::shared_ptr<const Storage> host) {
+  data_ = host->data();
+  owner_ = std::move(host);
+}
+
 Storage::~Storage() {
-  if (data_ != nullptr && !borrowed_) cache_->give_back(data_, bytes_);
+  if (data_ != nullptr && cache_ != nullptr) cache_->give_back(data_, bytes_);
 }
 
 std::shared_ptr<Storage> allocate(std::int64_t bytes, Device device) {
@@ -68,7 +73,7 @@ std::int64_t Tensor::stride(std::int64_t dim) const {
 }
 
 void* Tensor::data_ptr() const {
-  detail::forbid_while_tracing("data_ptr");
+  const detail::Eagerly eagerly;
   detail::require_memory("data_ptr", *this);
   detail::storage_of(*this).is_exposed = true;
   return detail::data_of(*this);
@@ -80,7 +85,7 @@ bool Tensor::is_contiguous(MemoryFormat format) const {
 }
 
 void Tensor::read(const char* op, void* target, std::int64_t count, DType dtype) const {
-  detail::forbid_while_tracing(op);
+  const detail::Eagerly eagerly;
   require(numel() == count, op, "expected a tensor of one element, got shape {}", shape());
   detail::require_memory(op, *this);
   const Tensor values = detach().cpu().to(dtype).contiguous();
@@ -98,10 +103,7 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {  // NOLINT(*-identifie
   return *this;
 }
 
-Tensor Tensor::grad() const {
-  if (detail::Recorder* const recorder = detail::Recorder::active()) recorder->read_grad(*this);
-  return impl()->grad;
-}
+Tensor Tensor::grad() const { return impl()->grad; }
 
 void Tensor::set_grad(const Tensor& grad) const {
   if (grad.defined()) {
@@ -111,14 +113,9 @@ void Tensor::set_grad(const Tensor& grad) const {
   }
   // A graph owns no tensors, so only a leaf could come to own the tensor that owns it.
   const bool could_own = grad.defined() && (grad.impl_ == impl_ || (grad.is_leaf() && grad.requires_grad()));
-  const Tensor value = could_own ? grad.detach() : grad;
-  if (detail::Recorder* const recorder = detail::Recorder::active()) recorder->write_grad(*this, value);
-  impl()->grad = value;
+  impl()->grad = could_own ? grad.detach() : grad;
 }
 
-Tensor Tensor::detach() const {
-  if (detail::Recorder* const recorder = detail::Recorder::active()) recorder->watch(*this);
-  return detail::make_tensor(impl()->storage, impl_->layout);
-}
+Tensor Tensor::detach() const { return detail::make_tensor(impl()->storage, impl_->layout); }
 
 }  // namespace autograd

@@ -19,7 +19,8 @@ struct Node;
 /// A number that no other storage, tensor or node has, and that is larger than all earlier ones.
 std::uint64_t next_serial();
 
-/// The memory that a tensor shares with its views. One made while tracing is pending: it has a size but no memory yet.
+/// The memory that a tensor shares with its views. One made while recording is pending: it has a size but no memory
+/// yet.
 class Storage {
  public:
   Storage(std::int64_t bytes, Device device) : bytes_(bytes), device_(device) {}
@@ -31,7 +32,14 @@ class Storage {
   ~Storage();
 
   void allocate();
-  [[nodiscard]] bool is_pending() const { return cache_ == nullptr && !borrowed_; }
+  /// Gives a pending storage the memory of `host`, which it then holds.
+  void lodge_in(std::shared_ptr<const Storage> host);
+  /// Makes a storage that borrows its memory borrow other memory.
+  void point_at(void* data) { data_ = data; }
+
+  [[nodiscard]] bool is_pending() const { return cache_ == nullptr && !borrowed_ && owner_ == nullptr; }
+  /// Whether its memory lasts only as long as it does.
+  [[nodiscard]] bool is_sole_owner() const { return !borrowed_ && owner_.use_count() <= 1; }
   [[nodiscard]] bool is_borrowed() const { return borrowed_; }
   [[nodiscard]] void* data() const { return data_; }
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
@@ -41,6 +49,7 @@ class Storage {
   std::uint64_t version = 0;   ///< Counts changes in place.
   std::uint64_t rewrites = 0;  ///< Counts those that were recorded for backward.
   bool is_exposed = false;     ///< Whether a user has its address, and may change it unseen.
+  std::size_t buffer = 0;      ///< While it is pending, its number in the record that makes it.
 
  private:
   std::int64_t bytes_;
@@ -71,7 +80,7 @@ struct TensorImpl {
 /// A leaf over `storage`.
 Tensor make_tensor(std::shared_ptr<Storage> storage, Layout layout);
 
-/// A new leaf with memory of its own, even while tracing. `layout` is dense.
+/// A new leaf with memory of its own, even while recording. `layout` is dense.
 Tensor allocate(Layout layout);
 
 inline const Layout& layout_of(const Tensor& tensor) { return tensor.impl()->layout; }

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "autograd/creation.hpp"
-#include "compile/recorder.hpp"
+#include "core/tracing.hpp"
 #include "data/prefetcher.hpp"
 #include "data/sampler.hpp"
 #include "ops/transform_images.hpp"
@@ -119,8 +119,7 @@ DataLoader::~DataLoader() = default;
 
 Example DataLoader::next() {
   State& state = *state_;
-  require<Error>(detail::Recorder::active() == nullptr, "DataLoader",
-                 "a replay cannot take the next batch inside compile(); pass the batch as an argument");
+  const detail::Eagerly eagerly;
   require(size() > 0, "DataLoader", "{} examples make no batch of {}", state.batching.examples,
           state.batching.batch_size);
   Example batch = state.resident ? state.gather() : state.fetch();

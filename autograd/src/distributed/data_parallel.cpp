@@ -7,8 +7,8 @@
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
 #include "autograd/modes.hpp"
-#include "compile/recorder.hpp"
 #include "core/backward_observer.hpp"
+#include "core/tracing.hpp"
 #include "distributed/communicator.hpp"
 #include "ops/collective.hpp"
 #include "ops/copy.hpp"
@@ -41,11 +41,11 @@ class Reducer final : public BackwardObserver {
   Reducer(distributed::ProcessGroup group, Tensors parameters, double bucket_bytes)
       : group_(std::move(group)), parameters_(std::move(parameters)), bucket_bytes_(bucket_bytes) {}
 
-  TracedFlag syncs{true};
+  bool syncs = true;
 
   void backward_ended(const Leaves& reached) override {
     const auto is_reached = [&](const Tensor& parameter) { return reached.contains(parameter.impl().get()); };
-    if (std::ranges::none_of(parameters_, is_reached) || !syncs.get()) return;
+    if (std::ranges::none_of(parameters_, is_reached) || !syncs) return;
     const NoGradGuard no_grad;
     const Flags used = find_used();
     buckets_.clear();
@@ -74,13 +74,10 @@ class Reducer final : public BackwardObserver {
     const Timeout timeout = group_.impl()->timeout();
     group_.impl()->announce(fmt::format("the averaging of {} gradients", local.size()));
     Flags used = set_anywhere(local, timeout);
-    if (Recorder* const recorder = Recorder::active()) {
-      const auto confirm = [local, used, timeout] {
-        require<Error>(set_anywhere(local, timeout) == used, "DataParallel",
-                       "another rank has changed which parameters it uses since rank {} traced its step", world().rank);
-      };
-      recorder->write(nullptr, confirm, [] {});
-    }
+    repeat_in_replays([local, used, timeout] {
+      require<Error>(set_anywhere(local, timeout) == used, "DataParallel",
+                     "another rank has changed which parameters it uses since rank {} traced its step", world().rank);
+    });
     return used;
   }
 
@@ -140,8 +137,7 @@ DataParallel::DataParallel(const nn::Module& model, const ProcessGroup& group, D
   if (!group.impl()->is_idle_on(group.device())) detail::observe_backward(reducer_);
 }
 
-// A compiled step that averaged has read the flag, so it will be traced again.
-DataParallel::~DataParallel() { reducer_->syncs.set(false); }
+DataParallel::~DataParallel() { reducer_->syncs = false; }
 
 Tensor DataParallel::mean(const Tensor& losses) const {
   if (group_.size() == 1) return losses.mean();
@@ -156,11 +152,11 @@ void DataParallel::broadcast_buffers() const {
 }
 
 DataParallel::NoSyncGuard::NoSyncGuard(const DataParallel& parallel)
-    : reducer_(parallel.reducer_), previous_(reducer_->syncs.get()) {
-  reducer_->syncs.set(false);
+    : reducer_(parallel.reducer_), previous_(reducer_->syncs) {
+  reducer_->syncs = false;
 }
 
-DataParallel::NoSyncGuard::~NoSyncGuard() { reducer_->syncs.set(previous_); }
+DataParallel::NoSyncGuard::~NoSyncGuard() { reducer_->syncs = previous_; }
 
 }  // namespace distributed
 }  // namespace autograd

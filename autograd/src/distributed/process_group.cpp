@@ -4,7 +4,7 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/modes.hpp"
-#include "compile/recorder.hpp"
+#include "core/tracing.hpp"
 #include "distributed/communicator.hpp"
 #include "gpu/gpu.hpp"
 #include "ops/collective.hpp"
@@ -75,13 +75,12 @@ bool Communicator::is_idle_on(Device device) const {
 }
 
 void Communicator::announce(const std::string& intention) const {
-  Recorder* const recorder = Recorder::active();
-  if (recorder == nullptr) return agree(intention, timeout_);
-  // A compiled step announces all of its collectives before it runs any, so no rank can do them eagerly. NCCL also
-  // wants the ranks to capture their graphs together.
-  const std::string replayed = intention + " in a compiled step";
-  agree(backend_ == Backend::nccl ? intention + " in the tracing of a step" : replayed, timeout_);
-  recorder->write(nullptr, [replayed, timeout = timeout_] { agree(replayed, timeout); }, [] {});
+  // A compiled step announces all of its collectives before it runs any, so no rank can do them eagerly.
+  const auto say = [text = is_recording() ? intention + " in a compiled step" : intention, timeout = timeout_] {
+    agree(text, timeout);
+  };
+  say();
+  repeat_in_replays(say);
 }
 
 Tensor Communicator::apply(const Exchange& exchange, const Tensor& tensor) const {
@@ -90,6 +89,7 @@ Tensor Communicator::apply(const Exchange& exchange, const Tensor& tensor) const
   op.exchange = exchange;
   op.ranks = world().size;
   op.transport = route.transport;
+  op.timeout = timeout_;
   const bool gathers = exchange.kind == Exchange::Kind::all_gather;
   require(tensor.device().is_cpu() || tensor.device() == device_, op.name(),
           "expected a tensor on the CPU or on the group's device {}, got one on {}", device_, tensor.device());
@@ -139,7 +139,7 @@ Tensor ProcessGroup::all_gather(const Tensor& tensor) const {
 }
 
 void ProcessGroup::barrier() const {
-  require<Error>(detail::Recorder::active() == nullptr, "barrier", "it cannot be called inside compile()");
+  const detail::Eagerly eagerly;
   cuda::synchronize(device());
   communicator_->announce("barrier()");
 }

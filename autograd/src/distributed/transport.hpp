@@ -19,6 +19,8 @@ struct Exchange {
   void* gathered = nullptr;  ///< For an all-gather, room for every rank's array.
 
   [[nodiscard]] std::int64_t bytes() const { return count * element_size(dtype); }
+
+  friend bool operator==(const Exchange&, const Exchange&) = default;
 };
 
 /// Carries the exchanges of one device.

@@ -1,5 +1,5 @@
 // The public functions of autograd::cuda.
-#include "compile/recorder.hpp"
+#include "core/tracing.hpp"
 #include "gpu/context.hpp"
 
 namespace autograd::cuda {
@@ -46,8 +46,7 @@ std::string get_device_name(Device device) {
 
 void synchronize(Device device) {
   if (device.is_cpu()) return;
-  detail::require<Error>(detail::Recorder::active() == nullptr, "synchronize",
-                         "a replay cannot wait for the GPU inside compile(); wait outside it");
+  const detail::Eagerly eagerly;
   Context& context = Context::of(device);
   context.use([&] { context.synchronize(); });
 }

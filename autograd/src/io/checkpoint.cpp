@@ -85,7 +85,7 @@ void Checkpoint::save(const std::filesystem::path& path, const Metadata& metadat
 }
 
 Metadata Checkpoint::load(const std::filesystem::path& path) const {
-  detail::forbid_while_tracing("Checkpoint");
+  const detail::Eagerly eagerly;
   CheckpointFile file = load_checkpoint(path);
   detail::reading("Checkpoint", path, [&] {
     std::vector<std::string> missing;

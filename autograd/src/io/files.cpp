@@ -87,7 +87,7 @@ std::string_view bytes_of(const Tensor& tensor) {
 }
 
 Tensor for_writing(std::string_view op, const Tensor& tensor) {
-  forbid_while_tracing(op);
+  const Eagerly eagerly;
   require_memory(op, tensor);
   return tensor.detach().contiguous().cpu();
 }

@@ -6,17 +6,17 @@
 #include <string>
 #include <string_view>
 
-#include "compile/recorder.hpp"
 #include "core/check.hpp"
 #include "core/tensor_impl.hpp"
+#include "core/tracing.hpp"
 #include "io/parse/refusal.hpp"
 
 namespace autograd::detail {
 
-/// Runs `body`, untraced, and turns a Refusal into a FileError that names `op` and the file.
+/// Runs `body`, eagerly, and turns a Refusal into a FileError that names `op` and the file.
 template <class Body>
 auto reading(std::string_view op, const std::filesystem::path& path, const Body& body) {
-  const Untraced untraced;
+  const Eagerly eagerly;
   try {
     return body();
   } catch (const Refusal& refusal) {

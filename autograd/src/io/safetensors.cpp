@@ -43,7 +43,7 @@ std::string header_for(const std::vector<StateDict::Entry>& entries, Metadata me
 }  // namespace
 
 void save(const StateDict& tensors, const std::filesystem::path& path, const Metadata& metadata) {
-  detail::forbid_while_tracing("save");
+  const detail::Eagerly eagerly;
   // With the widest types first, every tensor is aligned for readers that map the file.
   std::vector<StateDict::Entry> entries;
   for (const std::int64_t width : {8, 4, 2, 1}) {

@@ -2,8 +2,8 @@
 
 #include <unordered_set>
 
-#include "compile/recorder.hpp"
 #include "core/check.hpp"
+#include "core/tracing.hpp"
 #include "nn/restore.hpp"
 
 namespace autograd::nn {
@@ -66,7 +66,7 @@ namespace {
 /// Gives each tensor, and its gradient, the memory that `convert` returns. Nothing changes unless all succeed.
 template <class Convert>
 void rebind(const std::vector<Tensor>& tensors, const Convert& convert) {
-  detail::require<Error>(detail::Recorder::active() == nullptr, "to", "a module cannot be moved inside compile()");
+  const detail::Eagerly eagerly;
   std::vector<std::pair<Tensor, Tensor>> converted;
   for (const Tensor& tensor : tensors) {
     const Tensor grad = tensor.grad();
@@ -138,7 +138,7 @@ void Module::to(Device device, DType dtype) {
 }
 
 void Module::train(bool mode) {
-  apply([&](Module& module) { module.training_.set(mode); });
+  apply([&](Module& module) { module.training_ = mode; });
 }
 
 void Module::zero_grad() {

@@ -9,6 +9,8 @@ struct AttentionSettings {
   bool causal = false;
   double scale = 1;
   double dropout = 0;  ///< Above 0, the ops take a seed.
+
+  friend bool operator==(const AttentionSettings&, const AttentionSettings&) = default;
 };
 
 /// (q, k, v, [bias], [seed]) -> (y, [log_sum_exp]). The first four are as AttentionCall::Array describes, and y lies in
@@ -18,6 +20,7 @@ struct Attention final : Op {
   AttentionSettings settings;
   bool training;
 
+  bool operator==(const Attention&) const = default;
   [[nodiscard]] std::string_view name() const override { return "scaled_dot_product_attention"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -32,6 +35,7 @@ struct AttentionBackward final : Op {
   AttentionSettings settings;
   bool interleaved;
 
+  bool operator==(const AttentionBackward&) const = default;
   [[nodiscard]] std::string_view name() const override { return "scaled_dot_product_attention_backward"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

@@ -11,6 +11,8 @@ namespace autograd::detail {
 /// The places of the inputs of both forward ops.
 struct BatchNormInputs {
   enum : std::uint8_t { image, scale, shift, tracked_mean, tracked_variance };
+
+  friend bool operator==(const BatchNormInputs&, const BatchNormInputs&) = default;
 };
 
 /// (x, weight, bias) -> (y, mean, inverse_std), or
@@ -21,6 +23,7 @@ struct BatchNormTraining final : Op, BatchNormInputs {
   double eps;
   double momentum;
 
+  bool operator==(const BatchNormTraining&) const = default;
   [[nodiscard]] std::string_view name() const override { return "batch_norm"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan in, TensorSpan out) const override;
@@ -33,6 +36,7 @@ struct BatchNormBackward final : Op {
   explicit BatchNormBackward(double epsilon) : eps(epsilon) {}
   double eps;
 
+  bool operator==(const BatchNormBackward&) const = default;
   [[nodiscard]] std::string_view name() const override { return "batch_norm_backward"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan in, TensorSpan out) const override;
@@ -43,6 +47,7 @@ struct BatchNormInference final : Op, BatchNormInputs {
   explicit BatchNormInference(double epsilon) : eps(epsilon) {}
   double eps;
 
+  bool operator==(const BatchNormInference&) const = default;
   [[nodiscard]] std::string_view name() const override { return "batch_norm_inference"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan in, TensorSpan out) const override;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <vector>
 
@@ -17,7 +18,9 @@ struct Collective final : Op {
   Exchange exchange{};  ///< Without the array.
   int ranks = 1;
   std::shared_ptr<const Transport> transport;
+  std::chrono::milliseconds timeout{};  ///< Of its group.
 
+  bool operator==(const Collective&) const = default;
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -29,11 +32,14 @@ struct FillBucket final : Op {
   struct Part {
     std::int64_t length = 0;
     bool has_gradient = false;
+
+    friend bool operator==(const Part&, const Part&) = default;
   };
 
   std::vector<Part> parts;
   Layout bucket{};
 
+  bool operator==(const FillBucket&) const = default;
   [[nodiscard]] std::string_view name() const override { return "fill_bucket"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override { return {Result::auxiliary(bucket)}; }
   void run(TensorSpan inputs, TensorSpan outputs) const override;

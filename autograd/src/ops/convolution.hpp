@@ -19,6 +19,7 @@ struct Convolution final : Op {
   Sliding sliding;
   Shape shape;  ///< Of the result.
 
+  bool operator==(const Convolution&) const = default;
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

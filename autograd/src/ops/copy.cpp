@@ -1,7 +1,6 @@
 // Copies to another type, memory order or device.
 #include "ops/copy.hpp"
 
-#include "compile/recorder.hpp"
 #include "gpu/gpu.hpp"
 
 namespace autograd {
@@ -85,7 +84,6 @@ Tensor Tensor::to(DType dtype) const {
 
 Tensor Tensor::to(Device device) const {
   if (device == this->device()) return *this;
-  if (device.is_cpu()) detail::forbid_while_tracing("to");
   return detail::apply_one(detail::Transfer{device}, {layout_of(*this).is_dense() ? *this : clone()});
 }
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "autograd/math.hpp"
-#include "compile/recorder.hpp"
 #include "core/launch.hpp"
+#include "core/tracing.hpp"
 #include "kernels/index.hpp"
 #include "ops/copy.hpp"
 
@@ -18,6 +18,7 @@ struct Empty final : Op {
   explicit Empty(Layout result) : layout(std::move(result)) {}
   Layout layout;
 
+  bool operator==(const Empty&) const = default;
   [[nodiscard]] std::string_view name() const override { return "empty"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override { return {{layout}}; }
 };
@@ -27,6 +28,7 @@ struct Iota final : Op {
   Iota(std::int64_t count, Device device) : layout(dense({count}, int64, device)) {}
   Layout layout;
 
+  bool operator==(const Iota&) const = default;
   [[nodiscard]] std::string_view name() const override { return "arange"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override { return {{layout}}; }
 
@@ -66,15 +68,10 @@ std::int64_t count_steps(Scalar start, Scalar end, Scalar step, bool whole) {
 }  // namespace
 
 Tensor from_host(const void* values, std::int64_t count, DType dtype, const TensorOptions& options) {
-  Tensor constant;
-  {
-    const Untraced untraced;
-    const Tensor host = allocate(dense({count}, dtype, Device::cpu()));
-    if (count > 0) std::memcpy(data_of(host), values, storage_of(host).bytes());
-    constant = host.to(options.dtype.value_or(dtype)).to(options.device);
-  }
-  // A step may change its tensor in place, and the next replay must start from the same values.
-  return (Recorder::active() != nullptr ? constant.clone() : constant).requires_grad_(options.requires_grad);
+  const Untraced untraced;
+  const Tensor host = allocate(dense({count}, dtype, Device::cpu()));
+  if (count > 0) std::memcpy(data_of(host), values, storage_of(host).bytes());
+  return host.to(options.dtype.value_or(dtype)).to(options.device).requires_grad_(options.requires_grad);
 }
 
 }  // namespace detail

@@ -9,6 +9,8 @@ struct LabelRule {
   std::int64_t ignore_index = 0;
   double smoothing = 0;
   bool normalized = false;
+
+  friend bool operator==(const LabelRule&, const LabelRule&) = default;
 };
 
 /// Inputs: packed logits (rows, classes) of any floating-point type; packed labels (rows); and perhaps class weights.
@@ -17,6 +19,7 @@ struct CrossEntropy final : Op {
   explicit CrossEntropy(LabelRule settings) : rule(settings) {}
   LabelRule rule;
 
+  bool operator==(const CrossEntropy&) const = default;
   [[nodiscard]] std::string_view name() const override { return rule.normalized ? "nll_loss" : "cross_entropy"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -30,6 +33,7 @@ struct CrossEntropyBackward final : Op {
   explicit CrossEntropyBackward(LabelRule settings) : rule(settings) {}
   LabelRule rule;
 
+  bool operator==(const CrossEntropyBackward&) const = default;
   [[nodiscard]] std::string_view name() const override {
     return rule.normalized ? "nll_loss_backward" : "cross_entropy_backward";
   }

@@ -12,6 +12,7 @@ struct Ctc final : Op {
   explicit Ctc(CtcLossOptions settings) : options(settings) {}
   CtcLossOptions options;
 
+  bool operator==(const Ctc&) const = default;
   [[nodiscard]] std::string_view name() const override { return "ctc_loss"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -25,6 +26,7 @@ struct CtcBackward final : Op {
   explicit CtcBackward(CtcLossOptions settings) : options(settings) {}
   CtcLossOptions options;
 
+  bool operator==(const CtcBackward&) const = default;
   [[nodiscard]] std::string_view name() const override { return "ctc_loss_backward"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

@@ -9,6 +9,7 @@ struct Dropout final : Op {
   explicit Dropout(double probability) : p(probability) {}
   double p;
 
+  bool operator==(const Dropout&) const = default;
   [[nodiscard]] std::string_view name() const override { return "dropout"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

@@ -12,6 +12,7 @@ struct Embedding final : Op {
   explicit Embedding(std::int64_t padding) : padding_index(padding) {}
   std::int64_t padding_index;  ///< -1 for none.
 
+  bool operator==(const Embedding&) const = default;
   [[nodiscard]] std::string_view name() const override { return "embedding"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -26,6 +27,7 @@ struct EmbeddingBackward final : Op {
   std::int64_t length;
   std::int64_t padding_index;
 
+  bool operator==(const EmbeddingBackward&) const = default;
   [[nodiscard]] std::string_view name() const override { return "embedding_backward"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

@@ -12,6 +12,8 @@ struct Indexing {
   /// in the other dimensions.
   bool per_element = false;
   kernels::IndexFault::Source source = kernels::IndexFault::index;  ///< Whom to name for an index out of range.
+
+  friend bool operator==(const Indexing&, const Indexing&) = default;
 };
 
 /// From a packed table and indices, the packed slices that they pick.
@@ -19,6 +21,7 @@ struct IndexSelect final : Op {
   explicit IndexSelect(Indexing how) : indexing(how) {}
   Indexing indexing;
 
+  bool operator==(const IndexSelect&) const = default;
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -34,6 +37,7 @@ struct Scatter final : Op {
   bool accumulate;
   bool in_place;
 
+  bool operator==(const Scatter&) const = default;
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

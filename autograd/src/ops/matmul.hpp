@@ -10,6 +10,7 @@ namespace autograd::detail {
 struct Matmul final : Op {
   bool widens = false;  ///< Gives float32 from a half type. Only compile sets it.
 
+  bool operator==(const Matmul&) const = default;
   [[nodiscard]] std::string_view name() const override { return "matmul"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

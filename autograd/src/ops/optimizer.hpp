@@ -27,12 +27,15 @@ struct Update final : Op {
     std::optional<std::size_t> copy{};
 
     [[nodiscard]] std::size_t gradient() const { return weight + 1; }
+
+    friend bool operator==(const Slot&, const Slot&) = default;
   };
 
   std::optional<std::size_t> factor;  ///< The position of a float64 number that multiplies the gradients.
   std::optional<std::size_t> skip;    ///< The position of a boolean. If it is true, nothing changes.
   std::vector<Slot> slots;
 
+  bool operator==(const Update&) const = default;
   [[nodiscard]] std::string_view name() const override { return "optimizer_step"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -46,6 +49,7 @@ struct GradientNorm final : Op {
   double max_norm = kernels::GradientNorm::infinity;
   bool scaled = false;
 
+  bool operator==(const GradientNorm&) const = default;
   [[nodiscard]] std::string_view name() const override { return "gradient_norm"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -57,6 +61,7 @@ struct Rescale final : Op {
   bool has_factor = false;
   double limit = kernels::GradientNorm::infinity;
 
+  bool operator==(const Rescale&) const = default;
   [[nodiscard]] std::string_view name() const override { return "rescale_gradients"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

@@ -12,6 +12,7 @@ struct MaxPool final : Op {
   explicit MaxPool(const kernels::Pooling& sizes) : shape(sizes) {}
   kernels::Pooling shape;
 
+  bool operator==(const MaxPool&) const = default;
   [[nodiscard]] std::string_view name() const override { return "max_pool"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -24,6 +25,7 @@ struct MaxPoolBackward final : Op {
   explicit MaxPoolBackward(const kernels::Pooling& sizes) : shape(sizes) {}
   kernels::Pooling shape;
 
+  bool operator==(const MaxPoolBackward&) const = default;
   [[nodiscard]] std::string_view name() const override { return "max_pool_backward"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -36,6 +38,7 @@ struct MaxPoolSelect final : Op {
   explicit MaxPoolSelect(const kernels::Pooling& sizes) : shape(sizes) {}
   kernels::Pooling shape;
 
+  bool operator==(const MaxPoolSelect&) const = default;
   [[nodiscard]] std::string_view name() const override { return "max_pool_select"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -48,6 +51,7 @@ struct Resample final : Op {
   explicit Resample(const kernels::Resampling& resampling) : how(resampling) {}
   kernels::Resampling how;
 
+  bool operator==(const Resample&) const = default;
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

@@ -6,9 +6,9 @@
 #include <mutex>
 
 #include "autograd/creation.hpp"
-#include "compile/recorder.hpp"
 #include "core/checkpoint.hpp"
 #include "core/launch.hpp"
+#include "core/tracing.hpp"
 #include "kernels/random.hpp"
 
 namespace autograd {
@@ -24,6 +24,7 @@ struct Random final : Op {
   std::int64_t high = 0;
   Layout layout{};
 
+  bool operator==(const Random&) const = default;
   [[nodiscard]] std::string_view name() const override { return "random"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override { return {{layout}}; }
 
@@ -34,7 +35,7 @@ struct Random final : Op {
 };
 
 struct Generators {
-  std::mutex mutex;
+  std::recursive_mutex mutex;  ///< An op that is applied under it may set off a recorded step that draws.
   std::int64_t seed = 0;
   std::map<int, Tensor> state_of_device;
 
@@ -111,13 +112,11 @@ bool is_generator(const Storage& storage) {
                              [&](const auto& entry) { return &storage_of(entry.second) == &storage; });
 }
 
-std::unique_lock<std::mutex> lock_generators() { return std::unique_lock{generators().mutex}; }
+std::unique_lock<std::recursive_mutex> lock_generators() { return std::unique_lock{generators().mutex}; }
 
 }  // namespace detail
 
 void manual_seed(std::uint64_t seed) {
-  detail::require<Error>(detail::Recorder::active() == nullptr, "manual_seed",
-                         "the seed cannot be set inside compile(); set it between calls");
   detail::Generators& all = detail::generators();
   const std::scoped_lock lock{all.mutex};
   all.seed = static_cast<std::int64_t>(seed);
@@ -125,14 +124,11 @@ void manual_seed(std::uint64_t seed) {
 }
 
 Tensor get_rng_state(Device device) {
-  detail::forbid_while_tracing("get_rng_state");
   const std::scoped_lock lock{detail::generators().mutex};
   return detail::generators().state(device).cpu().clone();
 }
 
 void set_rng_state(const Tensor& state, Device device) {
-  detail::require<Error>(detail::Recorder::active() == nullptr, "set_rng_state",
-                         "the state cannot be set inside compile(); set it between calls");
   detail::require(state.dtype() == int64 && state.shape() == Shape{2}, "set_rng_state",
                   "expected int64 [2], as get_rng_state gives, got {} {}", state.dtype(), state.shape());
   const std::scoped_lock lock{detail::generators().mutex};

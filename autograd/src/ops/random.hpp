@@ -14,6 +14,6 @@ Tensor next_random_state(Device device);
 bool is_generator(const Storage& storage);
 
 /// Keeps other threads from every generator. A compiled step that draws holds it while it runs.
-[[nodiscard]] std::unique_lock<std::mutex> lock_generators();
+[[nodiscard]] std::unique_lock<std::recursive_mutex> lock_generators();
 
 }  // namespace autograd::detail

@@ -65,6 +65,11 @@ void Flip::run(TensorSpan inputs, TensorSpan outputs) const {
 
 Tensors Flip::backward(const Backward& context) const { return {apply_one(*this, {context.grad()})}; }
 
+bool Surround::operator==(const Surround& other) const {
+  const DType compute = compute_type(result.dtype);
+  return result == other.result && region == other.region && bits_of(fill, compute) == bits_of(other.fill, compute);
+}
+
 void Surround::run(TensorSpan inputs, TensorSpan outputs) const {
   filling(result.dtype, fill).run({}, outputs);
   launch_copy(alias(outputs[0], region.within(layout_of(outputs[0]))), inputs[0]);

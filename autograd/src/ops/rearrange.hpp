@@ -10,6 +10,7 @@ struct Cat final : Op {
   explicit Cat(std::int64_t along) : dim(along) {}
   std::int64_t dim;
 
+  bool operator==(const Cat&) const = default;
   [[nodiscard]] std::string_view name() const override { return "cat"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -21,6 +22,7 @@ struct Flip final : Op {
   explicit Flip(std::vector<bool> dims) : flipped(std::move(dims)) {}
   std::vector<bool> flipped;
 
+  bool operator==(const Flip&) const = default;
   [[nodiscard]] std::string_view name() const override { return "flip"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -37,6 +39,8 @@ struct Region {
 
   /// The view of `whole` that shows the region.
   [[nodiscard]] Layout within(Layout whole) const;
+
+  friend bool operator==(const Region&, const Region&) = default;
 };
 
 /// The view of `input` that shows `region`.
@@ -50,6 +54,7 @@ struct Surround final : Op {
   Region region;
   Scalar fill;
 
+  bool operator==(const Surround& other) const;
   [[nodiscard]] std::string_view name() const override { return "pad"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override { return {{result}}; }
   void run(TensorSpan inputs, TensorSpan outputs) const override;

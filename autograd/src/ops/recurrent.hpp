@@ -11,6 +11,7 @@ struct Recurrent final : Op {
   RecurrentCall::Plan plan{};
   bool training = false;
 
+  bool operator==(const Recurrent&) const = default;
   [[nodiscard]] std::string_view name() const override {
     return recurrence.cell == Recurrence::Cell::lstm ? "lstm" : "gru";
   }
@@ -26,6 +27,7 @@ struct RecurrentBackward final : Op {
   Recurrence recurrence{};
   bool needs_weights = false;
 
+  bool operator==(const RecurrentBackward&) const = default;
   [[nodiscard]] std::string_view name() const override {
     return recurrence.cell == Recurrence::Cell::lstm ? "lstm_backward" : "gru_backward";
   }

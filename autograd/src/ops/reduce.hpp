@@ -13,6 +13,7 @@ struct Reduce final : Op {
   Kind kind;
   DType dtype;
 
+  bool operator==(const Reduce&) const = default;
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

@@ -19,6 +19,7 @@ struct RowNorm final : Op {
   DType y_type{};
   std::optional<DType> total_type{};  ///< That of x + addend, if there is an addend.
 
+  bool operator==(const RowNorm&) const = default;
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -38,6 +39,7 @@ struct RowNormBackward final : Op {
 
   [[nodiscard]] bool has_sums() const { return sum_types[0] || sum_types[1] || sum_types[2]; }
 
+  bool operator==(const RowNormBackward&) const = default;
   [[nodiscard]] std::string_view name() const override {
     return centered ? "layer_norm_backward" : "rms_norm_backward";
   }

@@ -13,6 +13,7 @@ struct Softmax final : Op {
   Kind kind;
   DType dtype;
 
+  bool operator==(const Softmax&) const = default;
   [[nodiscard]] std::string_view name() const override { return kind == Kind::log ? "log_softmax" : "softmax"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -26,6 +27,7 @@ struct SoftmaxBackward final : Op {
   Softmax::Kind kind;
   DType dtype;
 
+  bool operator==(const SoftmaxBackward&) const = default;
   [[nodiscard]] std::string_view name() const override { return "softmax_backward"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

@@ -9,6 +9,7 @@ struct Argsort final : Op {
   explicit Argsort(bool largest_first) : descending(largest_first) {}
   bool descending;
 
+  bool operator==(const Argsort&) const = default;
   [[nodiscard]] std::string_view name() const override { return "sort"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
@@ -19,6 +20,7 @@ struct SearchSorted final : Op {
   explicit SearchSorted(bool after_equals) : right(after_equals) {}
   bool right;
 
+  bool operator==(const SearchSorted&) const = default;
   [[nodiscard]] std::string_view name() const override { return "searchsorted"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

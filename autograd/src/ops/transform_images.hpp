@@ -12,6 +12,7 @@ struct TransformImages final : Op {
   kernels::ImageRule rule{};
   DType dtype{};
 
+  bool operator==(const TransformImages&) const = default;
   [[nodiscard]] std::string_view name() const override { return "ImageTransform"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;

@@ -2,7 +2,6 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/modes.hpp"
-#include "compile/recorder.hpp"
 #include "nn/restore.hpp"
 #include "ops/optimizer.hpp"
 
@@ -30,7 +29,7 @@ EMA::EMA(const nn::Module& model, EMAOptions options) {
 }
 
 void EMA::require_unswapped() const {
-  require<Error>(!swapped_.get(), op, "the model holds the averages; call swap() again first");
+  require<Error>(!swapped_, op, "the model holds the averages; call swap() again first");
 }
 
 void EMA::update() {
@@ -47,15 +46,14 @@ void EMA::update() {
 }
 
 void EMA::swap() {
-  require<Error>(detail::Recorder::active() == nullptr, op, "swap() cannot be called inside compile()");
   const NoGradGuard no_grad;
-  const bool back = swapped_.get();
+  const bool back = swapped_;
   // All the memory is found first, so that running out of it leaves the model whole.
   if (!back) {
     for (Entry& entry : entries_) entry.set_aside = entry.weight.clone();
   }
   for (Entry& entry : entries_) entry.weight.copy_(back ? std::exchange(entry.set_aside, {}) : entry.average);
-  swapped_.set(!back);
+  swapped_ = !back;
 }
 
 StateDict EMA::state_dict() const {

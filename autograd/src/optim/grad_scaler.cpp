@@ -4,8 +4,8 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
-#include "compile/recorder.hpp"
 #include "core/launch.hpp"
+#include "core/tracing.hpp"
 #include "kernels/bookkeeping.hpp"
 #include "nn/restore.hpp"
 #include "optim/optimizer_state.hpp"
@@ -19,6 +19,7 @@ struct AdjustLossScale final : Op {
   explicit AdjustLossScale(const optim::GradScalerOptions& settings) : options(settings) {}
   optim::GradScalerOptions options;
 
+  bool operator==(const AdjustLossScale&) const = default;
   [[nodiscard]] std::string_view name() const override { return "adjust_loss_scale"; }
 
   [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override {
@@ -71,7 +72,7 @@ GradScaler::Progress& GradScaler::progress_of(const Optimizer& optimizer, const 
     const detail::Untraced untraced;
     progress.overflow = zeros({}, {boolean, scale_.device()});
   }
-  require<Error>(!progress.stepped.get(), op, "step() has already been called for this optimizer since update()");
+  require<Error>(!progress.stepped, op, "step() has already been called for this optimizer since update()");
   return progress;
 }
 
@@ -79,12 +80,12 @@ void GradScaler::unscale_(Optimizer& optimizer) {
   if (!is_enabled()) return;
   constexpr const char* op = "GradScaler::unscale_";
   Progress& progress = progress_of(optimizer, op);
-  require<Error>(!progress.unscaled.get(), op, "it has already been called for this optimizer since update()");
+  require<Error>(!progress.unscaled, op, "it has already been called for this optimizer since update()");
   const detail::Tensors gradients = detail::required_gradients(op, optimizer);
   const detail::Measured measured = detail::measure(gradients, 2, {}, scale_);
   detail::rescale(gradients, measured.factor);
   progress.overflow.copy_(measured.overflow);
-  progress.unscaled.set(true);
+  progress.unscaled = true;
 }
 
 Tensor GradScaler::step(Optimizer& optimizer, StepOptions options) {
@@ -93,14 +94,14 @@ Tensor GradScaler::step(Optimizer& optimizer, StepOptions options) {
   detail::check_max_norm(op, options.max_grad_norm);
   Progress& progress = progress_of(optimizer, op);
   const detail::Tensors gradients = detail::required_gradients(op, optimizer);
-  const bool scaled = !progress.unscaled.get();
+  const bool scaled = !progress.unscaled;
   detail::Measured measured;
   if (scaled || options.max_grad_norm) {
     measured = detail::measure(gradients, 2, options.max_grad_norm, scaled ? scale_ : Tensor{});
   }
   if (scaled) progress.overflow.copy_(measured.overflow);
   optimizer.impl()->update(measured.factor, progress.overflow);
-  progress.stepped.set(true);
+  progress.stepped = true;
   return options.max_grad_norm ? detail::reported_norm(measured, gradients) : Tensor{};
 }
 
@@ -108,10 +109,10 @@ void GradScaler::update() {
   if (!is_enabled()) return;
   Tensor overflow;
   for (auto& [optimizer, progress] : progress_) {
-    if (!progress.stepped.get() && !progress.unscaled.get()) continue;
+    if (!progress.stepped && !progress.unscaled) continue;
     overflow = overflow.defined() ? logical_or(overflow, progress.overflow) : progress.overflow;
-    progress.stepped.set(false);
-    progress.unscaled.set(false);
+    progress.stepped = false;
+    progress.unscaled = false;
   }
   require<Error>(overflow.defined(), "GradScaler::update", "step() has not been called since the last update()");
   detail::apply_all(detail::AdjustLossScale{options_}, {overflow, scale_, clean_steps_});

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "autograd/creation.hpp"
-#include "compile/recorder.hpp"
+#include "core/tracing.hpp"
 #include "nn/restore.hpp"
 
 namespace autograd::detail {
@@ -34,7 +34,7 @@ OptimizerState::OptimizerState(std::string_view name, MomentNames moment_names, 
 
 kernels::UpdateRule OptimizerState::rule_of(std::size_t parameter) const {
   kernels::UpdateRule rule = groups_[group_of_[parameter]].rule;
-  rule.has_momentum = rule.has_momentum || momentum_enabled_.get();
+  rule.has_momentum = rule.has_momentum || momentum_enabled_;
   return rule;
 }
 
@@ -118,7 +118,7 @@ void OptimizerState::load_state_dict(const StateDict& state) {
 
 void OptimizerState::enable_momentum(std::string_view op) {
   require(!moment_names_[0].empty(), op, "{} has no momentum to cycle; set cycle_momentum to false", name_);
-  momentum_enabled_.set(true);
+  momentum_enabled_ = true;
 }
 
 const std::vector<double>& OptimizerState::initial_lrs() {

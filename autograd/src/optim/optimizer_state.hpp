@@ -4,7 +4,6 @@
 #include <string_view>
 #include <vector>
 
-#include "autograd/detail/traced_flag.hpp"
 #include "autograd/optim/optimizer.hpp"
 #include "ops/optimizer.hpp"
 
@@ -60,7 +59,7 @@ class OptimizerState {
   std::vector<Moments> moments_;
   Tensor rates_;
   Tensor steps_;
-  TracedFlag momentum_enabled_{false};
+  bool momentum_enabled_ = false;
   std::vector<double> initial_lrs_;
 };
 

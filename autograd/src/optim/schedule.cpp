@@ -2,8 +2,8 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/optim/lr_scheduler.hpp"
-#include "compile/recorder.hpp"
 #include "core/launch.hpp"
+#include "core/tracing.hpp"
 #include "kernels/bookkeeping.hpp"
 #include "nn/restore.hpp"
 
@@ -15,6 +15,7 @@ constexpr std::int64_t block_rows = 512;
 
 /// (ring, position, rates) -> the last two, in place
 struct AdvanceSchedule final : Op {
+  bool operator==(const AdvanceSchedule&) const = default;
   [[nodiscard]] std::string_view name() const override { return "advance_schedule"; }
 
   [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override {
@@ -59,16 +60,19 @@ void RateSchedule::start() const {
 void RateSchedule::count() {
   require<Error>(steps_taken_ < curve_.last_step, name_, "tried to step {} times, but total_steps is {}",
                  steps_taken_ + 1, curve_.last_step);
-  if ((steps_taken_ + 1) % block_rows == 0) fill_block_of(steps_taken_ + 1);
+  if ((steps_taken_ + 1) % block_rows == 0) {
+    // Steps that were recorded before the last block was filled have yet to read the one that is now overwritten.
+    if (has_recorded_before(std::exchange(filled_at_, next_serial()))) {
+      const Eagerly run_them;
+    }
+    fill_block_of(steps_taken_ + 1);
+  }
   ++steps_taken_;
 }
 
 void RateSchedule::step() {
   count();
-  if (Recorder* const recorder = Recorder::active()) {
-    const auto self = shared_from_this();
-    recorder->write(nullptr, [self] { self->count(); }, [self] { --self->steps_taken_; });
-  }
+  repeat_in_replays([self = shared_from_this()] { self->count(); });
   apply_all(AdvanceSchedule{}, {ring_, position_, optimizer_->rates()});
 }
 

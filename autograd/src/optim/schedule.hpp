@@ -60,6 +60,7 @@ class RateSchedule : public std::enable_shared_from_this<RateSchedule> {
   Tensor ring_;
   Tensor position_;
   std::int64_t steps_taken_ = 0;
+  std::uint64_t filled_at_ = 0;  ///< A serial number.
 };
 
 }  // namespace autograd::detail

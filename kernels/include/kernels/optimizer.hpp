@@ -40,6 +40,8 @@ struct UpdateRule {
         algorithm == Algorithm::adam || algorithm == Algorithm::rmsprop || algorithm == Algorithm::adagrad;
     return {has_momentum, squares, amsgrad || centered};
   }
+
+  friend bool operator==(const UpdateRule&, const UpdateRule&) = default;
 };
 
 /// The coefficients of one update of one tensor, worked out in double and rounded to `T`.

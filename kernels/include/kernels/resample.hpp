@@ -32,6 +32,8 @@ struct Resampling {
   /// The images that are read, and those that are written.
   [[nodiscard]] KERNELS_PORTABLE Grid source() const { return transposed ? shape.output() : shape.input(); }
   [[nodiscard]] KERNELS_PORTABLE Grid target() const { return transposed ? shape.input() : shape.output(); }
+
+  friend bool operator==(const Resampling&, const Resampling&) = default;
 };
 
 struct Resample {

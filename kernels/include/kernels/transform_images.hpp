@@ -18,6 +18,8 @@ struct ImageRule {
   bool flips = false;
   std::array<float, most_channels> scale{};
   std::array<float, most_channels> shift{};
+
+  friend bool operator==(const ImageRule&, const ImageRule&) = default;
 };
 
 /// Applies the rule to `count` pictures of bytes, and writes packed (count, height, width, channels) reals at an

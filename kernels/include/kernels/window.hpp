@@ -83,6 +83,8 @@ struct Pooling {
   }
   /// The taps of one window.
   [[nodiscard]] KERNELS_PORTABLE Grid taps() const { return {windows[0].size, windows[1].size, windows[2].size}; }
+
+  friend bool operator==(const Pooling&, const Pooling&) = default;
 };
 
 }  // namespace kernels

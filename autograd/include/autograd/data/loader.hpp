@@ -29,7 +29,7 @@ struct DataLoaderOptions {
 };
 
 /// Batches of a dataset, epoch after epoch. The number of workers or ranks changes nothing in them. A range-for gives
-/// the rest of the present epoch. One thread at a time may use a loader, outside `compile`.
+/// the rest of the present epoch. One thread at a time may use a loader.
 class DataLoader {
  public:
   class Iterator;

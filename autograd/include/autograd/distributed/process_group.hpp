@@ -65,7 +65,7 @@ class ProcessGroup {
   void broadcast(const Tensor& tensor, int src = 0) const;
   /// All ranks' tensors, stacked in order along a new first dimension.
   [[nodiscard]] Tensor all_gather(const Tensor& tensor) const;
-  /// Waits until every rank has come here and its GPU is idle. Throws inside `compile`.
+  /// Waits until every rank has come here and its GPU is idle.
   void barrier() const;
 
   /// For the engine alone; no release promises to keep it.

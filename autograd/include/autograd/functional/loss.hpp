@@ -100,6 +100,8 @@ struct CtcLossOptions {
   std::int64_t blank = 0;
   Reduction reduction = Reduction::mean;  ///< The mean is of each loss over its target's length.
   bool zero_infinity = false;             ///< Whether a target that cannot be aligned has no loss and no gradient.
+
+  friend bool operator==(const CtcLossOptions&, const CtcLossOptions&) = default;
 };
 
 /// Connectionist temporal classification of `log_probs` (T, N, C) or (T, C). `targets` are (N, S), or end to end in one

@@ -63,7 +63,7 @@ inline Tensor ones_(const Tensor& tensor) { return constant_(tensor, 1); }
 Tensor uniform_(const Tensor& tensor, UniformOptions options = {});
 /// The normal distribution.
 Tensor normal_(const Tensor& tensor, NormalOptions options = {});
-/// The normal distribution, given that the value is in [a, b]. It works on the host, so not inside `compile`.
+/// The normal distribution, given that the value is in [a, b]. It works on the host.
 Tensor trunc_normal_(const Tensor& tensor, const TruncNormalOptions& options = {});
 
 /// Uniform, with mean 0 and deviation gain * sqrt(2 / (fan_in + fan_out)).

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "autograd/detail/traced_flag.hpp"
+#include "autograd/detail/followed.hpp"
 #include "autograd/state_dict.hpp"
 #include "autograd/tensor.hpp"
 
@@ -56,11 +56,13 @@ struct IncompatibleKeys {
 
 /// The base of layers and networks. A module is a plain value: keep children and tensors as data members, name them in
 /// `members`, and compute in `operator()`. A copy shares the original's tensors.
-class Module {
+class Module : public detail::Followed {
  public:
   Module() = default;
   Module(const Module&) = default;
+  Module(Module&&) = default;
   Module& operator=(const Module&) = default;
+  Module& operator=(Module&&) = default;
   virtual ~Module() = default;
 
   /// Each parameter of this module and its children, once even if it is shared.
@@ -97,7 +99,7 @@ class Module {
   /// Sets eval mode.
   void eval() { train(false); }
   /// Whether this module is in training mode.
-  [[nodiscard]] bool is_training() const { return training_.get(); }
+  [[nodiscard]] bool is_training() const { return training_; }
 
   /// Clears the gradient of every parameter.
   void zero_grad();
@@ -109,7 +111,7 @@ class Module {
  private:
   class Walk;
 
-  detail::TracedFlag training_{true};
+  bool training_ = true;
 };
 
 }  // namespace autograd::nn

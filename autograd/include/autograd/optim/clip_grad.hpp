@@ -11,7 +11,7 @@ namespace autograd::optim {
 /// The options of `clip_grad_norm_`.
 struct ClipGradNormOptions {
   double norm_type = 2;             ///< Positive; infinity for the greatest magnitude.
-  bool error_if_nonfinite = false;  ///< Waits for the GPU; throws inside `compile`.
+  bool error_if_nonfinite = false;  ///< Waits for the GPU.
 };
 
 /// Scales the gradients down so that their norm, taken together, is at most `max_norm`. Returns the norm that they

@@ -44,7 +44,7 @@ class EMA {
   std::vector<Entry> entries_;
   Tensor rates_;
   Tensor steps_;
-  detail::TracedFlag swapped_{false};
+  bool swapped_ = false;
 };
 
 }  // namespace autograd::optim

@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 
-#include "autograd/detail/traced_flag.hpp"
 #include "autograd/optim/optimizer.hpp"
 
 namespace autograd::optim {
@@ -16,6 +15,8 @@ struct GradScalerOptions {
   double backoff_factor = 0.5;
   std::int64_t growth_interval = 2000;
   bool enabled = true;  ///< If false, `step` is the optimizer's own and the rest do nothing.
+
+  friend bool operator==(const GradScalerOptions&, const GradScalerOptions&) = default;
 };
 
 /// Loss scaling for float16, as torch.amp.GradScaler. Its decisions are made on the device, so it never waits for the
@@ -37,7 +38,7 @@ class GradScaler {
   /// Lowers the scale if a step since the last call overflowed, and raises it after `growth_interval` calls with none.
   void update();
 
-  /// Waits for the GPU; throws inside `compile`.
+  /// Waits for the GPU.
   [[nodiscard]] double get_scale() const;
   [[nodiscard]] bool is_enabled() const noexcept { return options_.enabled; }
 
@@ -50,8 +51,8 @@ class GradScaler {
   /// What has been done for one optimizer since the last `update`.
   struct Progress {
     Tensor overflow;
-    detail::TracedFlag unscaled{false};
-    detail::TracedFlag stepped{false};
+    bool unscaled = false;
+    bool stepped = false;
   };
 
   Progress& progress_of(const Optimizer& optimizer, const char* op);

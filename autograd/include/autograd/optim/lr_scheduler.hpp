@@ -24,12 +24,12 @@ class LRScheduler {
   LRScheduler& operator=(const LRScheduler&) = default;
   virtual ~LRScheduler() = default;
 
-  /// Sets the next step's rates, inside or outside a compiled step. One compiled step may call it up to 512 times.
+  /// Sets the next step's rates, inside or outside a compiled step.
   void step();
 
   /// The number of calls of `step`.
   [[nodiscard]] std::int64_t last_epoch() const;
-  /// Each group's learning rate. Waits for the GPU; throws inside `compile`.
+  /// Each group's learning rate. Waits for the GPU.
   [[nodiscard]] std::vector<double> get_last_lr() const;
 
   /// "last_epoch", and "rates": each group's learning rate and momentum.

@@ -46,7 +46,7 @@ class Optimizer {
   /// Clears the gradient of every parameter.
   void zero_grad();
 
-  /// A group's learning rate for the next step. Waits for the GPU; throws inside `compile`.
+  /// A group's learning rate for the next step. Waits for the GPU.
   [[nodiscard]] double lr(std::size_t group = 0) const;
   /// Sets the learning rate of every group.
   void set_lr(double lr);

@@ -13,7 +13,7 @@ void convert_arguments_directly(Rewriter& trace) {
     const Value& result = step.outputs[0];
     if (trace.buffer(argument).is_argument && trace.readers(argument).size() == 1 && trace.is_temporary(result) &&
         trace.writers(result).size() == 1) {
-      trace.hoist(id, &Trace::intake);
+      trace.hoist(id);
     }
   }
 }

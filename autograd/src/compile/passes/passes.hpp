@@ -86,7 +86,7 @@ void fuse_elementwise(Rewriter& trace);
 /// one writer, so it comes after them.
 void reuse_logits(Rewriter& trace);
 
-/// Moves to the intake a conversion that is an argument's only reader.
+/// Moves to the prologue a conversion that is an argument's only reader, which spares the argument's copy.
 void convert_arguments_directly(Rewriter& trace);
 
 /// Puts filter gradients, which only the optimizer waits for, on the side lane.

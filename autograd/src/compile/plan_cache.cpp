@@ -1,0 +1,62 @@
+#include "compile/plan_cache.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace autograd::detail {
+namespace {
+
+/// Each plan holds memory for its results, such as gradients.
+constexpr std::size_t most_plans = 16;
+constexpr std::size_t most_candidates = 16;
+/// After each so many plans, a form must be seen twice as often to get one.
+constexpr std::int64_t plans_per_doubling = 8;
+
+}  // namespace
+
+bool PlanCache::has_earned_a_plan(const Record& record) {
+  const auto found = std::ranges::find_if(candidates_, [&](auto& known) { return known.record.has_form_of(record); });
+  const std::int64_t sightings = found != candidates_.end() ? found->sightings + 1 : 1;
+  if (found != candidates_.end()) candidates_.erase(found);
+  if (sightings >> std::min<std::int64_t>(plans_made_ / plans_per_doubling, 32) > 0) return true;
+
+  if (candidates_.size() == most_candidates) candidates_.pop_back();
+  candidates_.push_front({record, sightings});
+  if (candidates_.size() == plans_per_doubling && !std::exchange(has_given_notice_, true)) {
+    fmt::print(stderr,
+               "compile: the function keeps doing something new, as with a shape that grows, so such calls run "
+               "eagerly\n");
+    planned_.remove_if([](const Planned& entry) { return !entry.has_served_again; });
+  }
+  return false;
+}
+
+std::shared_ptr<Plan> PlanCache::plan_for(Record& record, const Binding& binding) {
+  std::vector<bool> varies(binding.numbers.size());
+  const auto found =
+      std::ranges::find_if(planned_, [&](auto& known) { return known.plan->record().has_form_of(record); });
+  if (found != planned_.end()) {
+    varies = found->plan->varying_with(binding);
+    if (varies == found->plan->varying()) {
+      found->has_served_again = true;
+      planned_.splice(planned_.begin(), planned_, found);
+      return found->plan;
+    }
+    planned_.erase(found);
+  } else if (!has_earned_a_plan(record)) {
+    return nullptr;
+  }
+  if (planned_.size() == most_plans) planned_.pop_back();
+  planned_.push_front({std::make_shared<Plan>(std::move(record), binding, std::move(varies), rewrite_, arena_)});
+  ++plans_made_;
+  return planned_.front().plan;
+}
+
+std::shared_ptr<Plan> PlanCache::run(Record&& record, const Binding& binding) {
+  // The passes take different buffers to be different memory.
+  std::shared_ptr<Plan> plan = has_overlap(record, binding) ? nullptr : plan_for(record, binding);
+  plan != nullptr ? plan->run(binding) : run_eagerly(record, binding);
+  return plan;
+}
+
+}  // namespace autograd::detail
