@@ -69,6 +69,10 @@ std::int64_t largest_head(const Attention& a) { return std::max(a.q.dim(3), a.v.
 /// The one pair of unequal sizes above 128 that cuDNN has kernels of its own for.
 bool has_latent_heads(const Attention& a) { return a.q.dim(3) == 192 && a.v.dim(3) == 128; }
 
+bool decodes_groups_causally(const Attention& a) {
+  return a.q.dim(2) == 1 && a.options.causal != Causal::none && std::min(a.k.dim(1), a.v.dim(1)) < a.q.dim(1);
+}
+
 bool spans_31_bits(const Attention& a) {
   return std::ranges::any_of(std::array{a.q, a.k, a.v, a.output(), a.bias.value_or(a.q)}, [](const Layout& layout) {
     return std::max(layout.size(), layout.count()) >= std::size_t{1} << 31;
@@ -141,10 +145,14 @@ const std::vector<Fault>& table() {
        .cudnn = {{}, {9, 10}},
        .architectures = {90, 100},
        .source = frontend},
+      // The release notes name no GPU. The tests show that Hopper's results are right.
       {.reason = "a causal mask over one query gives wrong values if query heads share keys",
-       .subject = attention([](const auto& a) {
-         return a.q.dim(2) == 1 && a.options.causal != Causal::none && std::min(a.k.dim(1), a.v.dim(1)) < a.q.dim(1);
-       }),
+       .subject = attention(decodes_groups_causally),
+       .architectures = {0, 90},
+       .source = "cuDNN 9.18.1's release notes, known issues"},
+      {.reason = "a causal mask over one query gives wrong values if query heads share keys",
+       .subject = attention(decodes_groups_causally),
+       .architectures = {100, any_later},
        .source = "cuDNN 9.18.1's release notes, known issues"},
       // More fail at launch, as they are dimensions of the kernels' grids.
       {.reason = "the batch and the heads must each be at most 65535",
