@@ -1,11 +1,14 @@
 // Convolutions at and past cuDNN's 32-bit limits. They need 40 GB of GPU memory.
 
 #include <cmath>
+#include <random>
 
 #include "convolution_case.hpp"
+#include "pattern.hpp"
 
 using cx::bfloat16, cx::half;
-using testing::gpu;
+using cx::detail::Layout, cx::detail::layout_of;
+using testing::gpu, testing::Pattern, testing::Shape;
 
 namespace {
 
@@ -13,27 +16,6 @@ bool has_room() {
   std::size_t free = 0;
   std::size_t total = 0;
   return cudaMemGetInfo(&free, &total) == cudaSuccess && free > std::size_t{40} << 30;
-}
-
-/// Sets `memory` to `value` by doubling copies.
-template <class T>
-void fill(cx::DeviceSpan<T> memory, double value) {
-  const auto copy = [&](std::size_t offset, const T* from, std::size_t count) {
-    cx::check(
-        cudaMemcpyAsync(memory.data() + offset, from, count * sizeof(T), cudaMemcpyDefault, gpu().stream.native()),
-        "filling");
-  };
-  const auto first = static_cast<T>(value);
-  copy(0, &first, 1);
-  for (std::size_t done = 1; done < memory.size(); done *= 2)
-    copy(done, memory.data(), std::min(done, memory.size() - done));
-}
-
-template <class T>
-cx::DeviceBuffer<T> filled(std::size_t size, double value) {
-  cx::DeviceBuffer<T> buffer{size, gpu().stream};
-  fill(buffer.span(), value);
-  return buffer;
 }
 
 template <class T>
@@ -44,6 +26,87 @@ double at(const cx::DeviceBuffer<T>& buffer, std::size_t index) {
   return static_cast<float>(value);
 }
 
+Shape position_of(std::size_t index, const Layout& layout) {
+  Shape position(layout.rank());
+  for (int axis = layout.rank() - 1; axis >= 0; index /= layout.dim(axis--)) position[axis] = index % layout.dim(axis);
+  return position;
+}
+
+/// Nothing for a position outside the tensor.
+std::optional<std::size_t> offset_of(const Shape& position, const Layout& layout) {
+  std::size_t offset = 0;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (position[axis] < 0 || position[axis] >= layout.dim(axis)) return std::nullopt;
+    offset += position[axis] * layout.strides()[axis];
+  }
+  return offset;
+}
+
+/// A convolution with no padding, on values that differ from place to place.
+template <class T, class F>
+struct Large {
+  cx::TensorDescriptor<T, F> input;
+  cx::FilterDescriptor<T, F> filter;
+  cx::ConvolutionDescriptor<float, F::rank - 2> convolution;
+  cx::TensorDescriptor<T, F> output = convolution.output(input, filter);
+  Pattern<T> x{1'000'003}, w{10'007}, dy{999'983};
+
+  /// One element of y, or of dx if `backward`, by its definition.
+  [[nodiscard]] double expected(const Shape& position, bool backward) const {
+    const Layout& taps = layout_of(filter);
+    const int own = backward ? 1 : 0;
+    const std::size_t window = taps.count() / taps.dim(0) / taps.dim(1);
+    double sum = 0;
+    for (std::size_t i = 0; i < taps.dim(1 - own) * window; ++i) {
+      Shape tap = position_of(i % window, taps);
+      Shape from = position;
+      tap[own] = position[1];
+      tap[1 - own] = from[1] = static_cast<std::int64_t>(i / window);
+      for (int axis = 2; axis < F::rank; ++axis) from[axis] += backward ? -tap[axis] : tap[axis];
+      const auto offset = offset_of(from, layout_of(backward ? output : input));
+      if (offset) sum += (backward ? dy : x)[*offset] * w[*offset_of(tap, taps)];
+    }
+    return sum;
+  }
+
+  /// Compares the first element, the last, and some from all over.
+  void check_samples(const cx::DeviceBuffer<T>& result, bool backward) const {
+    const Layout& layout = layout_of(backward ? input : output);
+    testing::HostTensor actual{{1000}}, wanted{{1000}};
+    std::mt19937_64 engine;
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      const Shape position = position_of(i < 2 ? i * (layout.count() - 1) : engine() % layout.count(), layout);
+      actual[i] = at(result, *offset_of(position, layout));
+      wanted[i] = expected(position, backward);
+    }
+    CHECK(testing::relative_error(actual, wanted) <= testing::tolerance<T>());
+  }
+
+  cx::Plan check_forward() const {
+    const auto plan = cx::plan_forward(gpu().handle, convolution, input, filter);
+    INFO("forward by " << plan.engine());
+    const auto from = x.on_gpu(input.size()), weights = w.on_gpu(filter.size());
+    auto y = gpu().poisoned(output);
+    gpu().run(plan, {.x = from, .w = weights, .y = y});
+    check_samples(y, false);
+    return static_cast<const cx::Plan&>(plan);
+  }
+
+  void check_backward_data() const {
+    const auto plan = cx::plan_backward_data(gpu().handle, convolution, input, filter);
+    INFO("backward by " << plan.engine());
+    const auto from = dy.on_gpu(output.size()), weights = w.on_gpu(filter.size());
+    auto dx = gpu().poisoned(input);
+    gpu().run(plan, {.dy = from, .w = weights, .dx = dx});
+    check_samples(dx, true);
+  }
+};
+
+template <class T, class F>
+Large<T, F> large(const cx::TensorShape<F::rank>& input, const cx::FilterShape<F::rank>& filter) {
+  return {cx::TensorDescriptor<T, F>{input}, cx::FilterDescriptor<T, F>{filter}};
+}
+
 }  // namespace
 
 #define NEEDS_LARGE_GPU() \
@@ -52,66 +115,38 @@ double at(const cx::DeviceBuffer<T>& buffer, std::size_t index) {
 
 TEST_CASE("one sample of 2^31 elements is right up to its last element", "[gpu][large]") {
   NEEDS_LARGE_GPU();
-  const cx::TensorDescriptor<float, cx::NCDHW> input{{1, 32, 512, 512, 256}};
-  const cx::FilterDescriptor<float, cx::NCDHW> filter{{32, 32, 1, 1, 1}};
-  auto x = filled<float>(input.size(), 1);
-  fill(x.span().subspan(input.size() - 1), 9);
-  const auto w = filled<float>(filter.size(), 0.5);
-  auto y = gpu().poisoned(input);
-
-  gpu().run(cx::plan_forward(gpu().handle, cx::ConvolutionDescriptor<float, 3>{}, input, filter),
-            {.x = x, .w = w, .y = y});
-  for (std::size_t i = 0; i < input.size(); i += input.size() / 61) CHECK(at(y, i) == 16);
-  CHECK(at(y, input.size() - 2) == 16);
-  CHECK(at(y, input.size() - 1) == 20);
+  large<float, cx::NCDHW>({1, 32, 512, 512, 256}, {32, 32, 1, 1, 1}).check_forward();
 }
 
-TEST_CASE("a bfloat16 volume of nearly 2^31 elements is right in every channel", "[gpu][large]") {
+TEMPLATE_TEST_CASE("a bfloat16 volume of nearly 2^31 elements is right in every channel", "[gpu][large]", cx::NCDHW,
+                   cx::NDHWC) {
   NEEDS_LARGE_GPU();
-  const cx::TensorDescriptor<bfloat16, cx::NCDHW> input{{1, 16, 124, 1282, 722}};
-  const cx::FilterDescriptor<bfloat16, cx::NCDHW> filter{{16, 16, 1, 3, 3}};
-  const cx::ConvolutionDescriptor<float, 3> convolution;
-  const auto output = convolution.output(input, filter);
-  cx::DeviceBuffer<bfloat16> x{input.size(), gpu().stream};
-  const std::size_t channel = input.size() / 16;
-  for (std::size_t c = 0; c < 16; ++c) fill(x.span().subspan(c * channel, channel), c < 8 ? 1 : 2);
-  const auto w = filled<bfloat16>(filter.size(), 1);
-  auto y = gpu().poisoned(output);
-
-  gpu().run(cx::plan_forward(gpu().handle, convolution, input, filter), {.x = x, .w = w, .y = y});
-  for (std::size_t i = 0; i < output.size(); i += output.size() / 257) CHECK(at(y, i) == 9 * 24);
-  CHECK(at(y, output.size() - 1) == 9 * 24);
+  const auto volume = large<bfloat16, TestType>({1, 16, 124, 1282, 722}, {16, 16, 1, 3, 3});
+  volume.check_forward();
+  volume.check_backward_data();
 }
 
 TEST_CASE("a batch past 2^31 elements is split, in every direction", "[gpu][large]") {
   NEEDS_LARGE_GPU();
-  const cx::TensorDescriptor<half, cx::NHWC> image{{2049, 16, 256, 256}};
-  const cx::FilterDescriptor<half, cx::NHWC> filter{{16, 16, 1, 1}};
-  const cx::ConvolutionDescriptor<float> convolution;
-  const std::size_t sample = image.size() / 2049;
-  auto x = filled<half>(image.size(), 0);
-  fill(x.span().subspan(0, sample), 0x1p-7);
-  fill(x.span().subspan(image.size() - sample), 0x1p-6);
-  auto w = filled<half>(filter.size(), 1);
-  auto y = gpu().poisoned(image);
+  const auto batch = large<half, cx::NHWC>({2049, 16, 256, 256}, {16, 16, 1, 1});
+  CHECK_FALSE(batch.check_forward().slices().empty());
+  batch.check_backward_data();
 
-  const auto forward = cx::plan_forward(gpu().handle, convolution, image, filter);
-  CHECK_FALSE(forward.slices().empty());
-  gpu().run(forward, {.x = x, .w = w, .y = y});
-  CHECK(at(y, 0) == 0.125);
-  CHECK(at(y, image.size() / 2) == 0);
-  CHECK(at(y, image.size() - 1) == 0.25);
-
-  auto dw = gpu().poisoned(filter);
-  const auto backward_filter =
-      cx::plan_backward_filter(gpu().handle, convolution, image, filter, {.workspace_limit = 1 << 30});
-  CHECK(backward_filter.workspace_size() <= 1 << 30);
-  gpu().run(backward_filter, {.x = x, .dy = y, .dw = dw});
-  CHECK(at(dw, filter.size() - 1) == 65536 * (0x1p-7 * 0.125 + 0x1p-6 * 0.25));
-
-  gpu().run(cx::plan_backward_data(gpu().handle, convolution, image, filter), {.dy = y, .w = w, .dx = x});
-  CHECK(at(x, 0) == 2);
-  CHECK(at(x, image.size() - 1) == 4);
+  const auto plan = cx::plan_backward_filter(gpu().handle, batch.convolution, batch.input, batch.filter,
+                                             {.workspace_limit = 1 << 30});
+  CHECK(plan.workspace_size() <= 1 << 30);
+  const auto x = batch.x.on_gpu(batch.input.size()), dy = batch.dy.on_gpu(batch.output.size());
+  auto dw = gpu().poisoned(batch.filter);
+  gpu().run(plan, {.x = x, .dy = dy, .dw = dw});
+  testing::HostTensor expected{{2}};
+  for (std::size_t pixel = 0; pixel < batch.input.size(); pixel += 16) {
+    const double last = batch.dy[pixel + 15];
+    expected[0] += last * batch.x[pixel];
+    expected[1] += last * batch.x[pixel + 15];
+  }
+  testing::HostTensor actual{{2}};
+  actual.values = {at(dw, 15 * 16), at(dw, 15 * 16 + 15)};
+  CHECK(testing::relative_error(actual, expected) <= testing::tolerance<half>());
 }
 
 TEST_CASE("an engine whose workspace cannot be had is passed over", "[gpu][large]") {

@@ -25,6 +25,7 @@ topics = [
   'classic',
   'convolution',
   'descriptors',
+  'deterministic',
   'faults',
   'micro_batch',
   'planner',

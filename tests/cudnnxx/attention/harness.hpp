@@ -1,11 +1,13 @@
 #pragma once
 
-// Runs an attention's passes on the GPU, through the public interface, and compares them with the reference.
+// Runs an attention's passes on the GPU, through the public interface, and compares them with the reference. Every
+// engine is run, since the ones that Hopper lists second are those that other GPUs get.
 
 #include <cmath>
 
 #include <cudnnxx/attention/plan.hpp>
 
+#include "engines.hpp"
 #include "reference_attention.hpp"
 #include "support/test.hpp"
 
@@ -114,16 +116,25 @@ void check_gradients(const AttentionResults& actual, const AttentionResults& exp
 
 /// Training, then backward.
 template <class T, cx::AttentionFeatures F>
-void check_training(const cx::AttentionDescriptor<T, F>& attention, const AttentionInputs& inputs,
-                    const cx::Policy& policy = {}) {
+void check_training(const cx::AttentionDescriptor<T, F>& attention, const AttentionInputs& inputs) {
   INFO(attention.to_string());
-  const auto training = cx::plan_training(gpu().handle, attention, policy);
-  const auto backward = cx::plan_backward(gpu().handle, attention, policy);
-  INFO(training.engine() << ", then " << backward.engine());
-  const AttentionResults actual = run(attention, inputs, training, backward);
   const AttentionResults expected = attend(attention.options(), inputs);
-  check_forward(actual, expected, cx::data_type_of<T>);
-  check_gradients(actual, expected, cx::data_type_of<T>);
+  std::optional<cx::AttentionTrainingPlan<T, F>> forward;
+  const auto training = [&](const cx::Policy& policy) { return cx::plan_training(gpu().handle, attention, policy); };
+  for_each_engine({}, training, [&](const auto& plan) {
+    INFO(plan.engine());
+    check_forward(run(attention, inputs, plan), expected, cx::data_type_of<T>);
+    if (!forward) forward = plan;
+  });
+
+  const auto backward = [&](const cx::Policy& policy) { return cx::plan_backward(gpu().handle, attention, policy); };
+  const auto check = [&](const auto& plan) {
+    INFO(forward->engine() << ", then " << plan.engine());
+    check_gradients(run(attention, inputs, *forward, plan), expected, cx::data_type_of<T>);
+  };
+  for_each_engine({}, backward, check);
+  // With a bias's gradient there are only the repeatable engines, which have just run.
+  if (!F.bias_gradient) for_each_engine({.deterministic = true}, backward, check);
 }
 
 template <class T, cx::AttentionFeatures F>
@@ -133,9 +144,12 @@ void check_training(const cx::AttentionDescriptor<T, F>& attention) {
 
 template <class T, cx::AttentionFeatures F>
 void check_inference(const cx::AttentionDescriptor<T, F>& attention, const AttentionInputs& inputs) {
-  const auto inference = cx::plan_inference(gpu().handle, attention);
-  INFO(attention.to_string() << " by " << inference.engine());
-  CHECK(relative_error(run(attention, inputs, inference).y, attend(attention.options(), inputs).y) <= tolerance<T>());
+  const AttentionResults expected = attend(attention.options(), inputs);
+  const auto inference = [&](const cx::Policy& policy) { return cx::plan_inference(gpu().handle, attention, policy); };
+  for_each_engine({}, inference, [&](const auto& plan) {
+    INFO(attention.to_string() << " by " << plan.engine());
+    CHECK(relative_error(run(attention, inputs, plan).y, expected.y) <= tolerance<T>());
+  });
 }
 
 }  // namespace testing

@@ -1,6 +1,9 @@
 // Attention at cuDNN's 32-bit limits. It needs 40 GB of GPU memory.
 
+#include <map>
+
 #include "harness.hpp"
+#include "pattern.hpp"
 
 using cx::half;
 using testing::gpu;
@@ -18,30 +21,36 @@ TEST_CASE("attention around 2^31 elements is right up to its last sequence", "[a
   const auto one = cx::heads_first<half>({1, 4, 128, 128});
   const auto all = cx::heads_first<half>({batch, 4, 128, 128});
   const cx::AttentionDescriptor attention{all, all, all};
-  const testing::HostTensor values = testing::random(one, -0.5, 0.5);
-  const auto expected = testing::attend({}, {values, values, values, values});
-
-  const auto copy = [&](half* to, const half* from) {
-    cx::check(cudaMemcpyAsync(to, from, one.size_bytes(), cudaMemcpyDefault, gpu().stream.native()), "copying");
+  const testing::Pattern<half> pattern{1'000'003, 0.5};
+  const auto x = pattern.on_gpu(all.size());
+  const auto sequence_of = [&](const cx::DeviceBuffer<half>& buffer, int sequence) {
+    auto part = gpu().poisoned(one);
+    const half* from = buffer.data() + sequence * one.size();
+    cx::check(cudaMemcpyAsync(part.data(), from, one.size_bytes(), cudaMemcpyDefault, gpu().stream.native()),
+              "copying");
+    return gpu().download(one, part);
   };
-  const auto last_of = [&](const cx::DeviceBuffer<half>& buffer) {
-    auto last = gpu().poisoned(one);
-    copy(last.data(), buffer.data() + all.size() - one.size());
-    return gpu().download(one, last);
-  };
-  auto x = cx::DeviceBuffer<half>::zeros(all.size(), gpu().stream);
-  copy(x.data() + all.size() - one.size(), gpu().upload(one, values).data());
+  std::map<int, testing::AttentionResults> references;
+  for (const int sequence : {0, batch / 2 + 1, batch - 1}) {
+    const testing::HostTensor values = sequence_of(x, sequence);
+    references.emplace(sequence, testing::attend({}, {values, values, values, values}));
+  }
 
   auto y = gpu().poisoned(all);
   auto saved = gpu().poisoned(attention.log_sum_exp());
   gpu().run(cx::plan_training(gpu().handle, attention), {.q = x, .k = x, .v = x, .y = y, .log_sum_exp = saved});
-  CHECK(testing::relative_error(last_of(y), expected.y) <= testing::tolerance<half>());
+  for (const auto& [i, expected] : references) {
+    CHECK(testing::relative_error(sequence_of(y, i), expected.y) <= testing::tolerance<half>());
+  }
 
   const auto backward = cx::try_plan_backward(gpu().handle, attention);
   REQUIRE(backward.has_value() == (all.size() < std::size_t{1} << 31));
   if (!backward) return;
   auto dq = gpu().poisoned(all), dk = gpu().poisoned(all), dv = gpu().poisoned(all);
   gpu().run(*backward, {.q = x, .k = x, .v = x, .y = y, .log_sum_exp = saved, .dy = x, .dq = dq, .dk = dk, .dv = dv});
-  testing::check_gradients({expected.y, expected.log_sum_exp, last_of(dq), last_of(dk), last_of(dv)}, expected,
-                           CUDNN_DATA_HALF);
+  for (const auto& [i, expected] : references) {
+    testing::check_gradients(
+        {expected.y, expected.log_sum_exp, sequence_of(dq, i), sequence_of(dk, i), sequence_of(dv, i)}, expected,
+        CUDNN_DATA_HALF);
+  }
 }

@@ -4,16 +4,14 @@
 
 #include <cudnnxx/plan_cache.hpp>
 
-#include "engines.hpp"
 #include "harness.hpp"
 
 using cx::bfloat16;
 using cx::Causal;
 using cx::half;
 using testing::gpu;
-using testing::relative_error;
 
-TEST_CASE("every attention engine is right", "[attention][gpu]") {
+TEST_CASE("attention with grouped queries, a causal mask and empty sequences", "[attention][gpu]") {
   NEEDS_GPU();
   const auto q = cx::tokens_first<bfloat16>({4, 4, 300, 64});
   const auto kv = cx::tokens_first<bfloat16>({4, 2, 300, 64});
@@ -22,21 +20,7 @@ TEST_CASE("every attention engine is right", "[attention][gpu]") {
   auto inputs = testing::random_inputs(attention);
   inputs.q_lengths = {300, 37, 0, 9};
   inputs.kv_lengths = {300, 150, 5, 0};
-  const auto expected = testing::attend(attention.options(), inputs);
-
-  const auto training = [&](const cx::Policy& policy) { return cx::plan_training(gpu().handle, attention, policy); };
-  const auto backward = [&](const cx::Policy& policy) { return cx::plan_backward(gpu().handle, attention, policy); };
-  testing::for_each_engine({}, training, [&](const auto& plan) {
-    INFO(plan.engine());
-    testing::check_forward(testing::run(attention, inputs, plan), expected, CUDNN_DATA_BFLOAT16);
-  });
-  const auto forward = training({});
-  for (const bool deterministic : {false, true}) {
-    testing::for_each_engine({.deterministic = deterministic}, backward, [&](const auto& plan) {
-      INFO(plan.engine());
-      testing::check_gradients(testing::run(attention, inputs, forward, plan), expected, CUDNN_DATA_BFLOAT16);
-    });
-  }
+  testing::check_training(attention, inputs);
 }
 
 TEST_CASE("a timed search for attention is cached", "[attention][gpu]") {
@@ -45,26 +29,13 @@ TEST_CASE("a timed search for attention is cached", "[attention][gpu]") {
   const cx::AttentionDescriptor attention{x, x, x, {.causal = Causal::top_left}};
   cx::PlanCache cache;
   const cx::Policy policy{.search = cx::Search::timed, .cache = &cache};
-  testing::check_training(attention, testing::random_inputs(attention), policy);
+  const auto inputs = testing::random_inputs(attention);
+  const auto actual = testing::run(attention, inputs, cx::plan_training(gpu().handle, attention, policy),
+                                   cx::plan_backward(gpu().handle, attention, policy));
+  testing::check_gradients(actual, testing::attend(attention.options(), inputs), CUDNN_DATA_HALF);
   CHECK(cx::plan_backward(gpu().handle, attention, policy).milliseconds() > 0);
   CHECK(cache.statistics().searches == 2);
   CHECK(cache.statistics().hits == 1);
-}
-
-TEST_CASE("deterministic attention gives the same bits on every run", "[attention][gpu]") {
-  NEEDS_GPU();
-  const auto q = cx::tokens_first<half>({4, 8, 2048, 64});
-  const auto kv = cx::tokens_first<half>({4, 2, 2048, 64});
-  const cx::AttentionDescriptor attention{q, kv, kv};
-  const auto training = cx::plan_training(gpu().handle, attention, {.deterministic = true});
-  const auto backward = cx::plan_backward(gpu().handle, attention, {.deterministic = true});
-  const auto inputs = testing::random_inputs(attention);
-  const auto first = testing::run(attention, inputs, training, backward);
-  const auto second = testing::run(attention, inputs, training, backward);
-  CHECK(relative_error(second.y, first.y) == 0);
-  CHECK(relative_error(second.dq, first.dq) == 0);
-  CHECK(relative_error(second.dk, first.dk) == 0);
-  CHECK(relative_error(second.dv, first.dv) == 0);
 }
 
 TEST_CASE("attention checks its operands before it runs", "[attention][gpu]") {
