@@ -161,6 +161,47 @@ DEVICE_TEST_CASE("a loader goes on from the state of another, whatever their ran
                 "the state is for a dataset of 23 examples, and this has 22");
 }
 
+TEST_CASE("a new loop is a whole epoch, however the last one ended", "[data]") {
+  const Computed set{numbered(23)};
+  const data::DataLoaderOptions options{.batch_size = 5, .shuffle = true, .num_workers = GENERATE(0, 2)};
+  DataLoader undisturbed{set, options};
+  std::vector<Integers> epochs(6);
+  std::ranges::generate(epochs, [&] { return labels_of_epoch(undisturbed); });
+  DataLoader loader{set, options};
+
+  SECTION("a look at one batch costs no epoch") {
+    static_cast<void>(loader.begin());
+    CHECK(labels_of_epoch(loader) == epochs[0]);
+    static_cast<void>(loader.next());
+    CHECK(labels_of_epoch(loader) == epochs[1]);
+    static_cast<void>(loader.begin());
+    CHECK(labels_of_epoch(loader) == epochs[2]);
+  }
+  SECTION("loops that stop early go on to new orders") {
+    for (int loop = 0; loop < 3; ++loop) CHECK(integers((*++loader.begin()).target)[0] == epochs[loop][5]);
+    CHECK(labels_of_epoch(loader) == epochs[3]);
+  }
+  SECTION("so do looks that follow each other") {
+    for (const int epoch : {0, 0, 1, 2}) CHECK(integers((*loader.begin()).target)[0] == epochs[epoch][0]);
+  }
+  SECTION("a loop inside another takes nothing from it") {
+    Integers outer;
+    for (const Example& batch : loader) {
+      std::ranges::copy(integers(batch.target), std::back_inserter(outer));
+      CHECK(std::ranges::is_permutation(labels_of_epoch(loader), epochs[0]));
+    }
+    CHECK((outer == epochs[0] && loader.epoch() == 1));
+  }
+  SECTION("but the first after loading ends the saved epoch") {
+    static_cast<void>(++loader.begin());
+    undisturbed.load_state_dict(loader.state_dict());
+    CHECK(labels_of_epoch(undisturbed) == Integers(epochs[0].begin() + 10, epochs[0].end()));
+    undisturbed.load_state_dict(loader.state_dict());
+    static_cast<void>(undisturbed.begin());
+    CHECK(labels_of_epoch(undisturbed) == epochs[1]);
+  }
+}
+
 TEST_CASE("an example's seed differs by example and by epoch, and not by its place", "[data]") {
   const Computed set{4, [](std::int64_t index, std::uint64_t seed) {
                        return Example{ag::full({}, static_cast<std::int64_t>(seed)), ag::full({}, index)};

@@ -1,6 +1,7 @@
 #include "autograd/data/loader.hpp"
 
 #include <map>
+#include <utility>
 
 #include "autograd/creation.hpp"
 #include "core/tracing.hpp"
@@ -32,6 +33,11 @@ struct DataLoader::State {
   std::map<std::int64_t, Epoch> epochs{};
   std::unique_ptr<detail::Prefetcher> prefetcher{};
   Place ahead{};  ///< Of the next batch to submit to the prefetcher.
+
+  bool is_just_loaded = false;
+  bool has_cut_short = false;  ///< Whether the last loop left an unfinished epoch, and none has ended since.
+  std::int64_t loops = 0;
+  std::int64_t leading_loop = 0;  ///< The one that `place` belongs to.
 
   Epoch& epoch_at(Place where) {
     if (!epochs.contains(where.epoch)) {
@@ -123,10 +129,36 @@ Example DataLoader::next() {
   require(size() > 0, "DataLoader", "{} examples make no batch of {}", state.batching.examples,
           state.batching.batch_size);
   Example batch = state.resident ? state.gather() : state.fetch();
+  state.is_just_loaded = false;
   state.last_batch_size = state.batching.whole(state.place);
   state.place = state.batching.after(state.place);
+  if (state.place.position == 0) state.has_cut_short = false;
   state.epochs.erase(state.place.epoch - 1);
   return batch;
+}
+
+DataLoader::Iterator DataLoader::begin() {
+  State& state = *state_;
+  const auto [epoch, position] = state.place;
+  // A look at one batch must not cost an epoch, and loops that all stop early must not all get the same examples.
+  const bool was_look = position <= state.batching.batch_size && !state.has_cut_short;
+  state.has_cut_short = position > 0 && !state.is_just_loaded;
+  if (state.has_cut_short) state.go_to({was_look ? epoch : epoch + 1, 0});
+  state.leading_loop = ++state.loops;
+  return Iterator{*this};
+}
+
+DataLoader::Iterator::Iterator(DataLoader& loader)
+    : loader_(&loader), number_(loader.state_->loops), epoch_(loader.epoch()), position_(loader.position()) {
+  ++*this;
+}
+
+DataLoader::Iterator& DataLoader::Iterator::operator++() {
+  State& state = *loader_->state_;
+  if (std::exchange(state.leading_loop, number_) != number_) state.go_to({epoch_, position_});
+  position_ = state.place.position + state.batching.whole(state.place);
+  batch_ = state.place.epoch == epoch_ && loader_->size() > 0 ? loader_->next() : Example{};
+  return *this;
 }
 
 std::int64_t DataLoader::size() const noexcept { return state_->batching.batches(); }
@@ -162,6 +194,7 @@ void DataLoader::load_state_dict(const StateDict& state) {
           "there is no position {} in epoch {}", place.position, place.epoch);
   state_->options.seed = static_cast<std::uint64_t>(number("seed"));
   state_->go_to(place);
+  state_->is_just_loaded = true;
 }
 
 }  // namespace autograd::data

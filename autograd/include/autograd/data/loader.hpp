@@ -28,8 +28,8 @@ struct DataLoaderOptions {
   int world_size = 1;
 };
 
-/// Batches of a dataset, epoch after epoch. The number of workers or ranks changes nothing in them. A range-for gives
-/// the rest of the present epoch. One thread at a time may use a loader.
+/// Batches of a dataset, epoch after epoch. The number of workers or ranks changes nothing in them. One thread at a
+/// time may use a loader.
 class DataLoader {
  public:
   class Iterator;
@@ -43,6 +43,8 @@ class DataLoader {
   /// so does this, and the loader keeps its place.
   [[nodiscard]] Example next();
 
+  /// A loop over a whole epoch or, just after `load_state_dict`, over the rest of the saved one. An epoch that was
+  /// begun is given up for the next, except after one look at its first batch, when it starts again.
   [[nodiscard]] Iterator begin();
   [[nodiscard]] static std::default_sentinel_t end() noexcept { return {}; }
 
@@ -67,29 +69,26 @@ class DataLoader {
   std::unique_ptr<State> state_;
 };
 
-/// Takes a batch from the loader when it arrives at it, so leaving a loop early loses none.
+/// Takes a batch from the loader when it arrives at it. After another loop inside its own, it goes on where it was.
 class DataLoader::Iterator {
  public:
   using value_type = Example;
   using difference_type = std::ptrdiff_t;
 
   [[nodiscard]] const Example& operator*() const noexcept { return batch_; }
-  Iterator& operator++() {
-    batch_ = loader_->epoch() == epoch_ && loader_->size() > 0 ? loader_->next() : Example{};
-    return *this;
-  }
+  Iterator& operator++();
   void operator++(int) { ++*this; }
   [[nodiscard]] bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !batch_.input.defined(); }
 
  private:
   friend DataLoader;
-  explicit Iterator(DataLoader& loader) : loader_(&loader), epoch_(loader.epoch()) { ++*this; }
+  explicit Iterator(DataLoader& loader);
 
   DataLoader* loader_;
+  std::int64_t number_;  ///< Among the loader's loops.
   std::int64_t epoch_;
+  std::int64_t position_;  ///< Just past `batch_`.
   Example batch_;
 };
-
-inline DataLoader::Iterator DataLoader::begin() { return Iterator{*this}; }
 
 }  // namespace autograd::data
