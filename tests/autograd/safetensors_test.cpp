@@ -187,6 +187,13 @@ TEST_CASE("saving follows a link, and refuses what it cannot write", "[files]") 
   fs::create_symlink("real", folder.path() / "link");
   ag::save({{"x", ag::ones({1})}}, folder.path() / "link");
   CHECK(ag::load(folder.path() / "real").contains("x"));
+  fs::remove(folder.path() / "real");
+  fs::create_directory(folder.path() / "inner");
+  fs::create_symlink("../link", folder.path() / "inner/link");
+  ag::save({{"y", ag::ones({1})}}, folder.path() / "inner/link");
+  CHECK((ag::load(folder.path() / "real").contains("y") && fs::is_symlink(folder.path() / "link")));
+  fs::create_symlink("loop", folder.path() / "loop");
+  CHECK_REFUSED(ag::save({}, folder.path() / "loop"), "Too many levels of symbolic links");
   CHECK_REFUSED(ag::save({}, folder.path()), "not a regular file");
   CHECK_REFUSED(ag::save({}, folder.path() / "absent/file"), "No such file or directory");
   CHECK_REFUSED(ag::save({{"\xff", ag::ones({1})}}, folder.path() / "real"), "not valid UTF-8");

@@ -25,8 +25,9 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   const fs::file_status old = fs::status(path_, error);
   detail::require<FileError>(fs::is_regular_file(old) || !fs::exists(old), "save",
                              "cannot write '{}': it is not a regular file", path_.string());
-  // Renaming over a link would replace the link, not the file that it names.
-  if (fs::is_regular_file(old) && fs::is_symlink(path_, error)) path_ = fs::canonical(path_);
+  detail::require<FileError>(fs::status_known(old), "save", "cannot write '{}': {}", path_.string(), error.message());
+  // Renaming over a link would replace the link, not the file that it names, which need not exist yet.
+  while (fs::is_symlink(path_, error)) path_ = path_.parent_path() / fs::read_symlink(path_);
 
   temporary_ = path_.parent_path() / fmt::format("{}{:08x}", unfinished_prefix, std::random_device{}());
   descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);

@@ -9,7 +9,7 @@ namespace autograd {
 /// Every failure throws FileError.
 class AtomicFile {
  public:
-  /// Opens an empty file beside `path`.
+  /// Opens an empty file beside `path`, or if that is a link, beside what it names.
   explicit AtomicFile(std::filesystem::path path);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
