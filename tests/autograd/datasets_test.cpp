@@ -41,7 +41,8 @@ TEST_CASE("a folder is read as people have it", "[data]") {
 
   const data::ImageFolder pictures{root, {.size = 28}};
   CHECK(pictures.classes() == Names{"Dogs", "chats tigrés", "linked"});
-  CHECK(pictures.skipped() == Names{root / "Dogs/c.webp", root / "cover.png"});
+  CHECK(pictures.skipped() == Names{root / "Dogs/c.webp", root / "Dogs/notes.txt", root / "README.txt",
+                                    root / "cover.png", root / "docs/licence.txt"});
   const auto [images, labels] = data::DataLoader{pictures, {.batch_size = 9, .num_workers = 2}}.next();
   CHECK(integers(labels) == Integers{0, 0, 1, 1, 2});
   CHECK(images.shape() == Shape{5, 3, 28, 28});
@@ -54,12 +55,23 @@ TEST_CASE("a folder is read as people have it", "[data]") {
                 "chats tigrés' is not one of the 2 classes");
 }
 
+TEST_CASE("pictures are known by their content, unless the caller chooses", "[data]") {
+  const TemporaryFolder folder;
+  const fs::path& root = folder.path();
+  const Names files{root / "a/0.png", root / "a/1.jpg_large", root / "b/2", root / "b/3.webp"};
+  for (const std::string& file : files) copy_sample(file.ends_with('2') ? "rgb.png" : "rgb.jpg", file);
+  fs::create_directories(root / "c/empty");
+  CHECK(data::ImageFolder{root}.files() == files);
+  CHECK(data::ImageFolder{root}.skipped() == Names{root / "c"});
+  CHECK(data::ImageFolder{root, {.is_valid_file = data::has_picture_extension}}.files() == Names{files[0]});
+}
+
 TEST_CASE("what is wrong with a folder is named", "[data]") {
   const TemporaryFolder folder;
   CHECK_REFUSED(data::ImageFolder{folder.path() / "absent"}, "absent': No such file or directory");
   put(folder.path() / "loose.jpg", "");
   CHECK_REFUSED(data::ImageFolder{folder.path()},
-                "has no folders of JPEG or PNG files, one for each class, only pictures");
+                "has no folders of JPEG or PNG files, one for each class, only entries");
   put(folder.path() / "a/broken.png", "");
   CHECK_REFUSED((data::DataLoader{data::ImageFolder{folder.path()}, {.num_workers = 2}}.next()),
                 "a/broken.png': it is empty");

@@ -29,10 +29,38 @@ TEST_CASE("grey, palette, alpha, 16-bit, CMYK, progressive and turned files give
   for (const auto& [name, pixels] : expected) {
     CAPTURE(name);
     // Versions of libjpeg may round differently.
-    CHECK(largest_difference(ag::read_image(sample_file(name)), pixels) <= (name.ends_with(".jpg") ? 1 : 0));
+    const Tensor read = ag::read_image(sample_file(name), {.background = std::nullopt});
+    CHECK(largest_difference(read, pixels) <= (name.ends_with(".jpg") ? 1 : 0));
+    const bool is_opaque = name != "rgba.png" && name != "grey-alpha.png" && name != "palette.png";
+    CHECK(equal(ag::read_image(sample_file(name)), read) == is_opaque);
   }
   CHECK(equal(ag::read_image(sample_file("rgb.png"), {.mode = ag::ImageReadMode::gray}),
               expected_under("luma/").at("rgb.png")));
+}
+
+TEST_CASE("a background shows through transparent pixels", "[files]") {
+  NEEDS_PICTURES();
+  const ag::StateDict stored = expected_under("whole/");
+  const Tensor opacity = expected_under("luma/").at("rgb.png").to(ag::float32) / 255;
+  const auto over = [&](const std::string& name, double grey) {
+    return ((stored.at(name) * opacity) + (grey * (1 - opacity)) + 0.5).to(ag::uint8);
+  };
+  for (const char* const name : {"rgba.png", "grey-alpha.png"}) {
+    CHECK(largest_difference(ag::read_image(sample_file(name)), over(name, 128)) <= 1);
+    CHECK(largest_difference(ag::read_image(sample_file(name), {.background = 255}), over(name, 255)) <= 1);
+  }
+  const Tensor keyed = ag::read_image(sample_file("palette.png"), {.background = 7});
+  CHECK(equal(keyed, ag::where(keyed == stored.at("palette.png"), keyed, ag::full({}, 7, {ag::uint8}))));
+}
+
+TEST_CASE("an arithmetic-coded JPEG is read, however few bytes it takes", "[files]") {
+  NEEDS_PICTURES();
+  const std::string file = contents(sample_file("arithmetic.jpg"));
+  const Tensor image = read_bytes(file);
+  REQUIRE(image.shape() == Shape{3, 768, 1024});
+  CHECK(integers(image.select(2, 500).select(1, 100)) == Integers{40, 40, 40});
+  CHECK(integers(image.select(2, 500).select(1, 700)) == Integers{200, 200, 200});
+  CHECK_REFUSED(read_bytes(file.substr(0, file.size() - 4)), "it is cut short");
 }
 
 TEST_CASE("a size gives torchvision's Resize and CenterCrop", "[files]") {

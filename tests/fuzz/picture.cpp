@@ -19,6 +19,7 @@ void check(std::string_view file) {
   };
   const auto part = [&](double side) { return detail::Interval{side * choose(2) * 2 / 3, side / 3}; };
   const autograd::ImageSize size{1 + (12 * choose(2)), 1 + (20 * choose(2))};
+  if (choose(2) == 1) picture->background = 128;
   const int channels = 1 + (2 * choose(2));
   std::vector<std::uint8_t> pixels(size.height * size.width * channels);
   detail::render(*picture, {part(upright.height), part(upright.width)}, size, channels, pixels.data());

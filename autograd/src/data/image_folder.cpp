@@ -5,6 +5,7 @@
 #include <cctype>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "autograd/creation.hpp"
 #include "core/check.hpp"
@@ -19,9 +20,13 @@ namespace fs = std::filesystem;
 using detail::require;
 using Names = std::vector<std::string>;
 
-constexpr std::array<std::string_view, 5> readable{".jpg", ".jpeg", ".jpe", ".jfif", ".png"};
-constexpr std::array<std::string_view, 11> unreadable{".avif", ".bmp", ".gif", ".heic", ".heif", ".jxl",
-                                                      ".pgm",  ".ppm", ".tif", ".tiff", ".webp"};
+bool is_litter(const std::string& name) {
+  constexpr std::array known{"__MACOSX", "@eaDir", "lost+found", "Thumbs.db", "desktop.ini"};
+  return name.starts_with('.') || std::ranges::count(known, name) > 0;
+}
+
+/// A file that is only named like a picture counts, so that its damage is reported and not passed over.
+bool is_picture(const fs::path& path) { return has_picture_extension(path) || detail::is_picture_file(path); }
 
 /// The pictures under a folder, by the first folder on their way.
 struct Listing {
@@ -29,34 +34,30 @@ struct Listing {
   Names skipped;
 };
 
-Listing list_pictures(const fs::path& root) try {
+Listing list_pictures(const fs::path& root, const std::function<bool(const fs::path&)>& is_example) try {
   // Beyond this, links must have made a loop.
   constexpr int deepest = 16;
   Listing listing;
   std::string folder;
+  std::set<std::string> empty_folders;
   fs::recursive_directory_iterator entry{root, fs::directory_options::follow_directory_symlink};
   for (; entry != fs::end(entry); ++entry) {
     const fs::path& path = entry->path();
     const std::string name = path.filename();
     std::error_code error;
-    if (name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found") {
+    if (is_litter(name)) {
       entry.disable_recursion_pending();
     } else if (entry->is_directory(error)) {
       require<FileError>(entry.depth() < deepest, "ImageFolder",
                          "'{}' is more than {} folders deep; does a link lead to a folder above it?", path.string(),
                          deepest);
-      if (entry.depth() == 0) folder = name;
+      if (entry.depth() == 0) empty_folders.insert(folder = name);
     } else {
-      std::string extension = path.extension();
-      for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-      const bool can_read = std::ranges::count(readable, extension) > 0;
-      if (can_read && entry.depth() > 0) {
-        listing.pictures[folder].push_back(path);
-      } else if (can_read || std::ranges::count(unreadable, extension) > 0) {
-        listing.skipped.push_back(path);
-      }
+      if (entry.depth() > 0) empty_folders.erase(folder);
+      (entry.depth() > 0 && is_example(path) ? listing.pictures[folder] : listing.skipped).push_back(path);
     }
   }
+  for (const std::string& name : empty_folders) listing.skipped.push_back(root / name);
   return listing;
 } catch (const fs::filesystem_error& error) {
   detail::fail<FileError>("ImageFolder", "cannot list '{}': {}",
@@ -85,10 +86,17 @@ detail::Box random_box(ImageSize picture, const RandomResizedCrop& crop, std::ui
 }
 
 ReadImageOptions reading_options(const ImageFolderOptions& options) {
-  return {options.mode, options.size, options.crop_fraction};
+  return {options.mode, options.size, options.crop_fraction, options.background};
 }
 
 }  // namespace
+
+bool has_picture_extension(const fs::path& path) {
+  constexpr std::array known{".jpg", ".jpeg", ".jpe", ".jfif", ".png"};
+  std::string extension = path.extension();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return std::ranges::count(known, extension) > 0;
+}
 
 ImageFolder::ImageFolder(const fs::path& root, ImageFolderOptions options) : options_(std::move(options)) {
   detail::check_options("ImageFolder", reading_options(options_));
@@ -99,12 +107,12 @@ ImageFolder::ImageFolder(const fs::path& root, ImageFolderOptions options) : opt
             crop->max_scale, crop->min_ratio, crop->max_ratio);
   }
 
-  Listing listing = list_pictures(root);
+  Listing listing = list_pictures(root, options_.is_valid_file ? options_.is_valid_file : is_picture);
   skipped_ = std::move(listing.skipped);
   std::ranges::sort(skipped_);
   require<FileError>(!listing.pictures.empty(), "ImageFolder",
                      "'{}' has no folders of JPEG or PNG files, one for each class{}", root.string(),
-                     skipped_.empty() ? "" : fmt::format(", only pictures such as '{}'", skipped_.front()));
+                     skipped_.empty() ? "" : fmt::format(", only entries such as '{}'", skipped_.front()));
 
   Names& classes = options_.classes;
   if (classes.empty()) {

@@ -54,7 +54,7 @@ struct Axis {
 }  // namespace
 
 std::unique_ptr<Decoder> open_picture(std::string_view file) {
-  if (file.starts_with("\xff\xd8\xff")) return open_jpeg(file);
+  if (file.starts_with(jpeg_magic)) return open_jpeg(file);
   if (file.starts_with(png_magic)) return open_png(file);
   for (const auto& [offset, bytes, format] : other_formats) {
     expect(!file.substr(std::min(offset, file.size())).starts_with(bytes),

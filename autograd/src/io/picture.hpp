@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,7 @@ extern const bool has_jpeg;
 extern const bool has_png;
 
 constexpr std::int64_t most_pixels = std::int64_t{1} << 28;
+constexpr std::string_view jpeg_magic = "\xff\xd8\xff";
 constexpr std::string_view png_magic = "\x89PNG\r\n\x1a\n";
 
 /// A stretch of one axis. Pixel i covers [i, i + 1).
@@ -53,6 +55,7 @@ class Decoder {
 
   ImageSize size = 0;
   Orientation orientation{};
+  std::optional<std::uint8_t> background{};  ///< For `decode`, as in ReadImageOptions.
 };
 
 /// Tells the format by content. `file` must outlive the result.
@@ -66,7 +69,8 @@ void check_picture_size(ImageSize size, std::size_t file_bytes, std::int64_t mos
 /// Scales `box` of the upright picture to packed pixels of `size`, with 1 or 3 `channels`.
 void render(Decoder& picture, Box box, ImageSize size, std::int64_t channels, std::uint8_t* pixels);
 
-/// A JPEG file of packed pixels with 1 or 3 `channels`.
+/// A file of packed pixels with 1 or 3 `channels`.
+std::string encode_png(const std::uint8_t* pixels, ImageSize size, int channels);
 std::string encode_jpeg(const std::uint8_t* pixels, ImageSize size, int channels, int quality);
 
 /// A CPU call: scales `box` of `source` with Pillow's antialiased bilinear filter. Pixel (y, x) of the result goes to

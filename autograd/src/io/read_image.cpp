@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 
 #include "io/files.hpp"
 
@@ -39,12 +40,21 @@ Tensor detail::read_image_part(const std::filesystem::path& path, const ReadImag
   return reading("read_image", path, [&] {
     const std::string file = read_file(path, largest_file);
     const std::unique_ptr<Decoder> picture = open_picture(file);
+    picture->background = options.background;
     const ImageSize size = options.size.value_or(picture->upright_size());
     const std::int64_t channels = options.mode == ImageReadMode::gray ? 1 : 3;
     Tensor image = allocate(dense({channels, size.height, size.width}, {1, 2, 0}, uint8, Device::cpu()));
     render(*picture, choose(picture->upright_size()), size, channels, data_of<std::uint8_t>(image));
     return image;
   });
+}
+
+bool detail::is_picture_file(const std::filesystem::path& path) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error)) return false;
+  std::string head(png_magic.size(), '\0');
+  std::ifstream{path, std::ios::binary}.read(head.data(), std::ssize(head));
+  return head.starts_with(jpeg_magic) || head == png_magic;
 }
 
 bool is_supported(ImageFormat format) noexcept {

@@ -17,7 +17,7 @@ namespace {
 
 /// Each pass of a progressive file visits the whole picture, and can take a few bytes. Real files have about ten.
 constexpr int most_scans = 100;
-/// A block of 64 pixels takes at least one bit.
+/// A block of 64 pixels takes at least one bit under Huffman coding. Arithmetic coding has no such floor.
 constexpr std::int64_t most_pixels_per_byte = 512;
 
 /// libjpeg's state, with its errors turned into Refusal. Its warnings are for damage that viewers pass over.
@@ -90,7 +90,7 @@ class JpegDecoder final : public Decoder {
       jpeg_read_header(&info, TRUE);
     });
     size = {info.image_height, info.image_width};
-    check_picture_size(size, file.size(), most_pixels_per_byte);
+    check_picture_size(size, file.size(), info.arith_code ? most_pixels : most_pixels_per_byte);
     // Decoding may stop early, so a missing end is looked for here, where it is found for every crop.
     const std::string_view scans{reinterpret_cast<const char*>(info.src->next_input_byte), info.src->bytes_in_buffer};
     expect(scans.rfind("\xff\xd9") != std::string_view::npos, "it is cut short");

@@ -10,4 +10,8 @@ std::unique_ptr<Decoder> open_png(std::string_view /*file*/) {
   refuse("it is a PNG file, and this build has no libpng");
 }
 
+std::string encode_png(const std::uint8_t* /*pixels*/, ImageSize /*size*/, int /*channels*/) {
+  refuse("this build has no libpng");
+}
+
 }  // namespace autograd::detail

@@ -53,7 +53,13 @@ class PngDecoder final : public Decoder, private Handles {
     run([&] {
       png_set_expand(png);
       png_set_scale_16(png);
-      png_set_strip_alpha(png);
+      if (background) {
+        const png_uint_16 level = *background;
+        const png_color_16 grey{0, level, level, level, level};
+        png_set_background(png, &grey, PNG_BACKGROUND_GAMMA_SCREEN, 0, 1);
+      } else {
+        png_set_strip_alpha(png);
+      }
       png_set_gray_to_rgb(png);
       const int passes = png_set_interlace_handling(png);
       png_read_update_info(png, info);
@@ -95,5 +101,17 @@ class PngDecoder final : public Decoder, private Handles {
 const bool has_png = true;
 
 std::unique_ptr<Decoder> open_png(std::string_view file) { return std::make_unique<PngDecoder>(file); }
+
+std::string encode_png(const std::uint8_t* pixels, ImageSize size, int channels) {
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<png_uint_32>(size.width),
+                  .height = static_cast<png_uint_32>(size.height),
+                  .format = channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
+  png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string file(bytes, '\0');
+  if (png_image_write_to_memory(&image, file.data(), &bytes, 0, pixels, 0, nullptr) == 0) refuse("{}", image.message);
+  file.resize(bytes);
+  return file;
+}
 
 }  // namespace autograd::detail

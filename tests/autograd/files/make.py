@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+import subprocess
 import zlib
 from pathlib import Path
 
@@ -70,6 +71,9 @@ def make_pictures():
     save_deep_png("rgb16.png", np.array(small))
     save_deep_png("grey16.png", np.array(small.convert("L")))
     expected["luma/rgb.png"] = functional.pil_to_tensor(small.convert("L"))
+
+    halves = b"P5 1024 768 255\n" + bytes([40, 200][y >= 384] for y in range(768) for _ in range(1024))
+    subprocess.run(["cjpeg", "-arithmetic", "-outfile", HERE / "arithmetic.jpg"], input=halves, check=True)
 
     save_picture("wide.jpg", scene(75, 133))
     save_picture("turned.jpg", scene(75, 133), 7, progressive=True)

@@ -351,10 +351,10 @@ void files(Device device) {
   ag::save_npy(x, folder / "x.npy");
   check_close(ag::load_npy(folder / "x.npy"), x);
   check_throws<ag::FileError>([&] { return ag::load(folder / "x.npy"); });
-  ag::write_png(x.to(ag::uint8), folder / "grey/x.png");
-  const data::ImageFolder pictures{folder, {.mode = ag::ImageReadMode::gray, .size = 2, .crop_fraction = 1}};
-  check(pictures.size() == 1 && pictures.classes().front() == "grey");
   if (ag::is_supported(ag::ImageFormat::png)) {
+    ag::write_png(x.to(ag::uint8), folder / "grey/x.png");
+    const data::ImageFolder pictures{folder, {.mode = ag::ImageReadMode::gray, .size = 2, .crop_fraction = 1}};
+    check(pictures.size() == 1 && pictures.classes().front() == "grey");
     check_close(ag::read_image(folder / "grey/x.png")[2], x[0]);
     check_close(data::Subset{pictures, {0}}.get(0, 0).input, x);
   }

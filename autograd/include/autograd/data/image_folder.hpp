@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,13 +28,19 @@ struct ImageFolderOptions {
   std::optional<RandomResizedCrop> random_crop{};  ///< Takes the place of the centre crop.
   /// The classes in the order of their labels, for a split that may lack some. By default the folders, sorted.
   std::vector<std::string> classes{};
+  std::optional<std::uint8_t> background = ReadImageOptions{}.background;  ///< As in `read_image`.
+  /// Which files are examples. By default those that have the extension, or else the content, of a JPEG or a PNG.
+  std::function<bool(const std::filesystem::path&)> is_valid_file{};
 };
 
+/// Whether the name ends in .jpg, .jpeg, .jpe, .jfif or .png, in any letter case.
+[[nodiscard]] bool has_picture_extension(const std::filesystem::path& path);
+
 /// A folder that has a folder of JPEG and PNG files for each class. An example is a uint8 picture of the chosen size
-/// and a 0-D int64 label. Hidden files, other files and folders with no pictures are passed over.
+/// and a 0-D int64 label. Hidden files, and those that file managers leave, are passed over.
 class ImageFolder final : public Dataset {
  public:
-  /// Lists the files, and reads none. Throws FileError if there are no pictures.
+  /// Lists the files, and decodes none. Throws FileError if there are no pictures.
   explicit ImageFolder(const std::filesystem::path& root, ImageFolderOptions options = {});
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(files_); }
@@ -44,7 +51,7 @@ class ImageFolder final : public Dataset {
   /// The path and the label of each example.
   [[nodiscard]] const std::vector<std::string>& files() const noexcept { return files_; }
   [[nodiscard]] const std::vector<std::int64_t>& targets() const noexcept { return targets_; }
-  /// Pictures that were left out: those of other formats, such as WebP, and those outside every class folder.
+  /// What was left out: files of other kinds, files outside every class folder, and class folders with no files.
   [[nodiscard]] const std::vector<std::string>& skipped() const noexcept { return skipped_; }
 
  private:

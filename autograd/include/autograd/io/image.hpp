@@ -14,7 +14,7 @@ namespace autograd {
 /// The kinds of picture file.
 enum class ImageFormat : std::uint8_t { jpeg, png };
 
-/// Whether this build has the format's library: libjpeg-turbo, or libpng. `write_png` needs neither.
+/// Whether this build has the format's library: libjpeg-turbo, or libpng.
 [[nodiscard]] bool is_supported(ImageFormat format) noexcept;
 
 /// The channels that a picture is converted to: three, or one.
@@ -27,10 +27,13 @@ struct ReadImageOptions {
   /// Resize, bilinear with antialiasing, and CenterCrop.
   std::optional<ImageSize> size{};
   double crop_fraction = 1;  ///< From 0.01 to 1.
+  /// The grey that shows through transparent pixels. On the default, black and white strokes both stay visible. With
+  /// none, alpha is dropped, as Pillow does.
+  std::optional<std::uint8_t> background = 128;
 };
 
-/// Reads a JPEG or PNG file, told apart by content, and turns it upright as its EXIF data says. Alpha is dropped. The
-/// result is on the CPU, with its channels last in memory. Throws FileError, which names the file.
+/// Reads a JPEG or PNG file, told apart by content, and turns it upright as its EXIF data says. The result
+/// is on the CPU, with its channels last in memory. Throws FileError, which names the file.
 [[nodiscard]] Tensor read_image(const std::filesystem::path& path, const ReadImageOptions& options = {});
 
 /// Writes a picture of 1 or 3 channels, from any device. Floating-point values are scaled from [0, 1] and clamped, as
