@@ -61,17 +61,12 @@ cublaslt_dep = declare_dependency(dependencies: [cpp.find_library('cublasLt', di
 nvrtc_dep = cpp.find_library('nvrtc', dirs: cuda['cuda_libraries'])
 
 cuda_archs = get_option('gpu_arch')
-nvidia_smi = find_program('nvidia-smi', required: false)
-if cuda_archs.length() == 0 and nvidia_smi.found()
-  cards = run_command(nvidia_smi, '--query-gpu=compute_cap', '--format=csv,noheader', check: false)
-  foreach capability : cards.returncode() == 0 ? cards.stdout().replace('.', '').split() : []
-    if capability not in cuda_archs
-      cuda_archs += capability
-    endif
-  endforeach
-endif
 if cuda_archs.length() == 0
-  cuda_archs = ['90']
+  cards = run_command(python, files('cards.py'), nvcc_program.full_path(), check: true)
+  cuda_archs = cards.stdout().split()
+  if cards.stderr() != ''
+    message(cards.stderr().strip())
+  endif
 endif
 summary('GPU architectures', cuda_archs, list_sep: ', ')
 

@@ -1,4 +1,6 @@
-"""Tests the search for the CUDA runtime and cuDNN, on folders laid out as each way of installing them does it."""
+"""Tests the search for the CUDA runtime and cuDNN, on folders laid out as each way of installing them does it,
+and the choice of architectures.
+"""
 
 import os
 import subprocess
@@ -88,6 +90,21 @@ def test_a_wrong_cudnn_root_is_not_hidden_by_another_copy():
     put_cuda("usr/local/cuda")
     put_cudnn("usr")
     assert "slip: no cudnn_version.h" in search("slip")
+
+
+def test_the_build_is_for_the_cards_that_nvcc_can_serve() -> None:
+    def architectures(cards: str, status: int = 0) -> tuple[str, bool]:
+        for name, text, code in ("nvidia-smi", cards, status), ("nvcc", "sm_75 sm_80 sm_86 sm_90 sm_120", 0):
+            Path(name).write_text(f"#!/bin/sh\nprintf '%s\\n' {text}\nexit {code}\n")
+            Path(name).chmod(0o755)
+        command = [sys.executable, str(ROOT / "toolchain/cards.py"), "nvcc"]
+        result = subprocess.run(command, env={"PATH": Path.cwd()}, capture_output=True, text=True, check=True)
+        return result.stdout.strip(), "6.1 is too old" in result.stderr
+
+    assert architectures("8.6 6.1 7.5 8.6") == ("75 86", True)
+    assert architectures("6.1") == ("90", True)
+    assert architectures("'[N/A]' 13.0") == ("120", False)
+    assert architectures("8.0", status=9) == ("90", False)
 
 
 def test_meson_stops_with_that_message_when_a_folder_was_named():
