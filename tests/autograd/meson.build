@@ -83,7 +83,14 @@ endforeach
 
 # These are among the longest, so they start first.
 program_test = python_test + {'env': python_test['env'] + shared_cores, 'priority': 1}
-foreach name, more : {'programs': [autograd_examples['train_step'], fashion_sample], 'pictures': [], 'resume': []}
+stuck_blas = shared_module('stuck-blas', 'stuck_blas.cpp', cpp_args: '-fno-sanitize=all', link_args: '-fno-sanitize=all')
+foreach name, more : {
+  'folders': [],
+  'pictures': [],
+  'programs': [autograd_examples['train_step'], fashion_sample],
+  'resume': stuck_blas,
+  'run_folder': [],
+}
   test(
     name,
     python,

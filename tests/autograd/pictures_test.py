@@ -11,6 +11,7 @@ from pathlib import Path
 import tap
 from programs import (
     COLOURS,
+    SMALL,
     accuracy,
     assert_refused,
     card_of,
@@ -18,10 +19,10 @@ from programs import (
     predict,
     read_safetensors,
     train,
+    with_metadata,
     write_png,
 )
 
-SMALL = ("--device", "cpu", "--model", "cnn", "--image-size", "12", "--batch-size", "8")
 WEIGHTS = "out/model.safetensors"
 
 
@@ -36,13 +37,6 @@ def probabilities(result):
     return {(answer["file"], entry["class"]): entry["probability"] for answer in answers for entry in answer["top"]}
 
 
-def with_metadata(source, target, metadata):
-    header, data = read_safetensors(source)
-    text = json.dumps(header | {"__metadata__": metadata}).encode()
-    Path(target).write_bytes(len(text).to_bytes(8, "little") + text + data)
-    return target
-
-
 def test_it_learns_a_folder_and_predicts_with_no_other_flag():
     folder = make_pictures("data", 12)
     for stray in (".DS_Store", "red/notes.txt", "red/new.webp"):
@@ -50,7 +44,7 @@ def test_it_learns_a_folder_and_predicts_with_no_other_flag():
     result = train("--data", folder, *SMALL)
     assert accuracy(result, "validation") == 100
     assert "data: 30 training and 6 validation images in 3 classes" in result.stdout
-    assert re.search(r"^notice: 1 left out, .*red/new.webp'$", result.stdout, re.M), result.stdout
+    assert re.search(r"^notice: 2 left out, .*red/new.webp' and others$", result.stdout, re.M), result.stdout
 
     # More than one batch.
     pictures = [write_png(Path(f'new/"{i}" {name}.png'), COLOURS[name]) for i in range(11) for name in COLOURS]
@@ -63,20 +57,6 @@ def test_it_learns_a_folder_and_predicts_with_no_other_flag():
     result = predict("--weights", WEIGHTS, "--top", "2", "data/red/notes.txt", pictures[1])
     assert result.returncode == 1 and "'data/red/notes.txt': it is not a JPEG or PNG file" in result.stderr
     assert re.fullmatch(r'new/"0" café au lait.png\n +\d\d\.\d\d%  café au lait\n +\d+\.\d\d%  \w+\n', result.stdout)
-
-
-def test_splits_are_found_by_their_names_and_may_lack_a_class():
-    make_pictures("data/Train", 8)
-    make_pictures("data/valid", 2, {"red": COLOURS["red"]})
-    write_png(Path("data/test/unlabelled.png"), COLOURS["red"])
-    result = train("--data", "data", *SMALL)
-    assert accuracy(result, "validation") == 100 and "24 training and 2 validation" in result.stdout
-    make_pictures("data/valid", 1, {"green": (0, 200, 0)})
-    assert_refused(train("--data", "data", *SMALL), 1, "'data/valid/green' is not one of the 3 classes")
-
-    make_pictures("vehicles", 2, {"car": COLOURS["red"], "train": COLOURS["blue"]})
-    accuracy(train("--data", "vehicles", *SMALL, "--epochs", "1", "--overwrite"), "validation")
-    assert card_of(WEIGHTS)["classes"] == ["car", "train"]
 
 
 def test_a_folder_that_cannot_be_learnt_is_refused():
@@ -94,6 +74,9 @@ def test_an_unreadable_picture_is_named_and_loses_no_work():
     picture.write_bytes(good[:100])
     result = train(*flags)
     assert result.returncode == 1 and "'data/val/red/1.PNG': it is cut short\nThe run is saved" in result.stderr
+    assert result.stderr.endswith(
+        "give --resume --out out, or remove them and start again with --overwrite --out out\n"
+    )
     picture.write_bytes(good)
     assert "after 0 epochs and 24 images" in train(*flags, "--resume").stdout
     assert Path(WEIGHTS).read_bytes() == Path("whole/model.safetensors").read_bytes()

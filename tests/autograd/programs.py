@@ -14,6 +14,7 @@ import tap
 
 TRAIN, PREDICT = (Path(argument).resolve() for argument in sys.argv[1:3])
 COLOURS = {"blue": (0, 0, 200), "café au lait": (150, 120, 60), "red": (200, 0, 0)}
+SMALL = ("--device", "cpu", "--model", "cnn", "--image-size", "12", "--batch-size", "8")
 Result = subprocess.CompletedProcess[str]
 
 
@@ -22,6 +23,19 @@ def train(*flags: str | Path, **variables: str) -> Result:
     if "this build has no libpng" in result.stderr:
         raise tap.Skip("no libpng")
     return result
+
+
+def start(*flags: str | Path) -> subprocess.Popen[str]:
+    """A run that has taken its first step, or has ended."""
+    process = subprocess.Popen([TRAIN, *flags], stdout=subprocess.PIPE, text=True)
+    any(line.startswith("epoch") for line in process.stdout or ())
+    return process
+
+
+def results(folder: str) -> tuple[bytes, list[str]]:
+    """The weights, and the metrics but for their times."""
+    rows = Path(folder, "metrics.csv").read_text().splitlines()
+    return Path(folder, "model.safetensors").read_bytes(), [row.rpartition(",")[0] for row in rows]
 
 
 def predict(*flags: str | Path, device: str = "cpu") -> Result:
@@ -46,29 +60,34 @@ def idx(shape: tuple[int, ...], values: bytes, kind: int = 8) -> bytes:
     return struct.pack(f">4B{len(shape)}I", 0, 0, kind, len(shape), *shape) + values
 
 
-def make_data(count: int = 129) -> Path:
-    """Plain files of 8x10 noise whose brightness gives its class, of three. 129 leaves a last batch of one."""
+def make_data(count: int = 129, classes: int = 3) -> Path:
+    """Plain files of 8x10 noise whose brightness gives its class. 129 leaves a last batch of one."""
     folder = Path("data")
     folder.mkdir(exist_ok=True)
     noise = random.Random(0)
-    labels = bytes(i % 3 for i in range(count))
+    labels = bytes(i % classes for i in range(count))
     for split in ("train", "t10k"):
-        pixels = bytes(label * 100 + noise.randrange(50) for label in labels for _ in range(80))
+        pixels = bytes(label * 200 // (classes - 1) + noise.randrange(50) for label in labels for _ in range(80))
         (folder / f"{split}-images-idx3-ubyte").write_bytes(idx((count, 8, 10), pixels))
         (folder / f"{split}-labels-idx1-ubyte").write_bytes(idx((count,), labels))
     return folder
+
+
+def write_rows(path: Path, rows: list[bytes], channels: int = 3) -> Path:
+    """A PNG of RGB or RGBA."""
+    header = struct.pack(">2I5B", len(rows[0]) // channels, len(rows), 8, {3: 2, 4: 6}[channels], 0, 0, 0)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(b"".join(b"\0" + row for row in rows)), b"IEND"]
+    framed = [struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    return path
 
 
 def write_png(path: Path, colour: tuple[int, int, int]) -> Path:
     """Noise around a colour. The path decides the noise and the size."""
     noise = random.Random(str(path))
     height, width = noise.randrange(12, 30), noise.randrange(12, 30)
-    rows = b"".join(bytes([0, *(level + noise.randrange(50) for level in colour * width)]) for _ in range(height))
-    chunks = [b"IHDR" + struct.pack(">2I5B", width, height, 8, 2, 0, 0, 0), b"IDAT" + zlib.compress(rows), b"IEND"]
-    framed = [struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
-    return path
+    return write_rows(path, [bytes(level + noise.randrange(50) for level in colour * width) for _ in range(height)])
 
 
 def make_pictures(folder: str, count: int, colours: dict[str, tuple[int, int, int]] = COLOURS) -> Path:
@@ -86,6 +105,13 @@ def read_safetensors(path: str | Path) -> tuple[dict, bytes]:
     header = json.loads(contents[8:end])
     assert end + max(entry.get("data_offsets", [0, 0])[1] for entry in header.values()) == len(contents)
     return header, contents[end:]
+
+
+def with_metadata(source: str, target: str, metadata: dict[str, str]) -> str:
+    header, data = read_safetensors(source)
+    text = json.dumps(header | {"__metadata__": metadata}).encode()
+    Path(target).write_bytes(len(text).to_bytes(8, "little") + text + data)
+    return target
 
 
 def checkpoint_shapes(path: str | Path) -> dict[str, list[int]]:

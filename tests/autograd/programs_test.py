@@ -42,6 +42,11 @@ def test_on_a_gpu_it_learns_the_sample_in_ten_epochs() -> None:
     assert "epoch 10/10 100%" in result.stdout and "bfloat16" in result.stdout
 
 
+def test_on_a_gpu_it_learns_the_sample_in_float16_too() -> None:
+    result = train("--data", SAMPLE, "--device", "cuda", "--dtype", "float16")
+    assert accuracy(result) > 80 and ", in float16" in result.stdout
+
+
 def test_it_learns_plain_files_of_another_size_and_number_of_classes() -> None:
     result = train("--data", make_data(300), "--device", "cpu", "--epochs", "8", "--out", "a/new folder")
     assert accuracy(result) > 95
@@ -77,6 +82,11 @@ def test_a_run_that_diverges_says_so_and_saves_no_model() -> None:
     result = train("--data", make_data(), "--device", "cpu", "--epochs", "9", "--lr", "1e30")
     assert result.returncode == 1 and "training diverged" in result.stderr, result
     assert not Path("out/model.safetensors").exists()
+    # The only step's loss is finite, and what it does to the weights is not.
+    result = train("--data", "data", "--device", "cpu", "--batch-size", "129", "--lr", "1e38", "--out", "once")
+    assert result.returncode == 1 and "training diverged" in result.stderr and not Path("once").exists(), result
+    result = train("--data", "data", "--device", "cpu", "--epochs", "3", "--batch-size", "16", "--lr", "10")
+    assert "notice: training diverged: the loss reached" in result.stdout, result
 
 
 def test_a_seed_decides_the_weights_whether_or_not_the_files_are_gzipped() -> None:
@@ -157,6 +167,7 @@ def test_bad_data_is_named() -> None:
     (make_data() / LABELS).unlink()
     assert_refused(train("--device", "cpu", "--data", "data"), 1, f"'data' has no {LABELS}")
     assert_refused(train("--device", "cpu", "--data", "nowhere"), 1, "'nowhere' is not a folder")
+    Path("out").mkdir()
     assert_refused(train("--device", "cpu", "--data", "out"), 1, f"'out' has no {IMAGES}, no data_batch_1.bin and no")
 
 

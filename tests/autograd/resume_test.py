@@ -1,6 +1,6 @@
 """Kills, interrupts and resumes cudnnxx-train, and reports in TAP.
 
-Usage: resume_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT
+Usage: resume_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT STUCK_BLAS
 """
 
 import os
@@ -13,20 +13,9 @@ import time
 from pathlib import Path
 
 import tap
-from programs import TRAIN, accuracy, assert_refused, make_data, make_pictures, read_safetensors, train
+from programs import TRAIN, accuracy, assert_refused, make_data, make_pictures, read_safetensors, results, start, train
 
-
-def start(*flags):
-    """A run that has taken its first step, or has ended."""
-    process = subprocess.Popen([TRAIN, *flags], stdout=subprocess.PIPE, text=True)
-    any(line.startswith("epoch") for line in process.stdout)
-    return process
-
-
-def results(folder):
-    """The weights, and the metrics but for their times."""
-    rows = Path(folder, "metrics.csv").read_text().splitlines()
-    return Path(folder, "model.safetensors").read_bytes(), [row.rpartition(",")[0] for row in rows]
+STUCK_BLAS = Path(sys.argv[3]).resolve()
 
 
 def wait_for_checkpoint(process):
@@ -96,12 +85,35 @@ def test_ctrl_c_and_sigterm_save_first_and_resume_needs_no_other_flag():
         assert results(folder) == results("out")
 
 
+def test_sigterm_ends_a_run_that_is_stuck() -> None:
+    command: list[str | Path] = [TRAIN, "--data", make_data(), "--device", "cpu"]
+    variables = os.environ | {"LD_PRELOAD": str(STUCK_BLAS), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as process:
+        try:
+            assert "stuck\n" in (process.stdout or ())
+            process.terminate()
+            assert process.wait(60) == -signal.SIGTERM and not Path("out").exists()
+        finally:
+            process.kill()
+
+
+def test_a_float16_run_resumes_with_its_loss_scale_and_the_type_may_change() -> None:
+    flags = ("--data", make_data(), "--device", "cpu", "--epochs", "12", "--batch-size", "16")
+    assert accuracy(train(*flags, "--dtype", "float16", "--out", "whole")) > 95
+    assert "scaler/scale" in read_safetensors("whole/checkpoint.safetensors")[0]
+    for first, second in ("float16", "float16"), ("float32", "float16"), ("float16", "bfloat16"):
+        with start(*flags, "--dtype", first, "--out", first + second) as process:
+            process.terminate()
+        assert accuracy(train(*flags, "--dtype", second, "--out", first + second, "--resume")) > 95
+    assert results("float16float16") == results("whole") != results("float32float16")
+
+
 def test_another_runs_results_are_replaced_only_when_asked():
     flags = ("--data", make_data(), "--device", "cpu", "--out", "mine")
     accuracy(train(*flags))
     first = results("mine")
     assert_refused(train(*flags, "--seed", "1"), 1, "'mine' has the results of another run; give --resume")
-    assert_refused(train(*flags, "--seed", "1", "--resume"), 1, "--seed is 0 in 'mine/checkpoint.safetensors'")
+    assert_refused(train(*flags, "--seed", "1", "--resume"), 1, "has --seed '0', which cannot become '1'")
     assert_refused(train(*flags, "--overwrite", "--weights", "absent"), 1, "'absent': No such file")
     accuracy(train(*flags, "--resume"))
     assert results("mine") == first
@@ -115,7 +127,7 @@ def test_two_runs_never_share_a_folder():
     flags = ("--data", make_data(), "--device", "cpu")
     with start(*flags, "--epochs", "10000") as process:
         process.send_signal(signal.SIGSTOP)
-        refused, beside = train(*flags, "--overwrite"), train(*flags)
+        refused, beside = train(*flags, "--overwrite", "--out", "out"), train(*flags)
         process.kill()
     assert_refused(refused, 1, "another run is writing to 'out'")
     assert "checkpoint: out/2/model.safetensors" in beside.stdout
@@ -125,7 +137,9 @@ def test_the_data_may_move_and_may_not_change():
     accuracy(train("--data", make_data().rename("données 100%"), "--device", "cpu"))
     accuracy(train("--resume"))
     accuracy(train("--resume", "--data", Path("données 100%").rename("moved")))
-    assert_refused(train("--resume", "--data", make_data(99)), 1, "for a dataset of 129 examples, and this has 99")
+    assert_refused(
+        train("--resume", "--data", make_data(99)), 1, "had 0 (43), 1 (43), 2 (43) where the data has 0 (33)"
+    )
 
 
 def test_a_checkpoint_keeps_the_names_that_version_1_gave_it():
@@ -135,8 +149,8 @@ def test_a_checkpoint_keeps_the_names_that_version_1_gave_it():
         "format": "pt",
         "autograd.checkpoint.version": "1",
         "autograd.checkpoint.parts": "random/data/model/optimizer/schedule/metrics/",
-        "cudnnxx.classifier": '{"channels":1,"classes":["0","1","2"],"crop_fraction":1.0,"height":8,"mean":[0.286],'
-        '"model":"cnn","std":[0.353],"version":1,"width":10}',
+        "cudnnxx.classifier": '{"background":128,"channels":1,"classes":["0","1","2"],"crop_fraction":1.0,"height":8,'
+        '"mean":[0.286],"model":"cnn","std":[0.353],"version":1,"width":10}',
         "cudnnxx.train.data": str(Path("data").absolute()),
         "cudnnxx.train.model": "cnn",
         "cudnnxx.train.epochs": "1",
@@ -144,6 +158,8 @@ def test_a_checkpoint_keeps_the_names_that_version_1_gave_it():
         "cudnnxx.train.lr": "0.2",
         "cudnnxx.train.seed": "0",
         "cudnnxx.train.deterministic": "false",
+        "cudnnxx.train.no-flip": "false",
+        "cudnnxx.train.census": "0 (43)/1 (43)/2 (43)/",
     }
     shapes = {name: entry["shape"] for name, entry in header.items() if name.startswith("metrics/")}
     assert shapes == {"metrics/epochs": [1, 6], "metrics/seconds": [], "metrics/totals": [2]}

@@ -31,8 +31,12 @@ Card parse(const std::string& text) {
              {fields.at("height").get<std::int64_t>(), fields.at("width").get<std::int64_t>()},
              fields.at("crop_fraction"),
              fields.at("mean"),
-             fields.at("std")},
+             fields.at("std"),
+             std::nullopt},
             fields.at("classes")};
+  // Weights with none were trained on pictures whose alpha was dropped.
+  if (const json grey = fields.value("background", json{}); !grey.is_null())
+    card.input.background = grey.get<std::uint8_t>();
   expect(is_model(card.model), fmt::format("its model '{}' is not one of {}", card.model, model_names()));
   expect(card.input.channels == 1 || card.input.channels == 3, "its channels are neither 1 nor 3");
   expect(!card.classes.empty(), "it has no classes");
@@ -50,6 +54,7 @@ autograd::Metadata Card::to_metadata() const {
                       {"crop_fraction", input.crop_fraction},
                       {"mean", input.mean},
                       {"std", input.std},
+                      {"background", input.background ? json(*input.background) : json{}},
                       {"classes", classes}})}};
 }
 

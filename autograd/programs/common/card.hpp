@@ -17,9 +17,11 @@ struct Preprocessing {
   double crop_fraction = 0.875;
   std::vector<double> mean{0.485, 0.456, 0.406};
   std::vector<double> std{0.229, 0.224, 0.225};
+  std::optional<std::uint8_t> background = autograd::ReadImageOptions{}.background;
 
   [[nodiscard]] autograd::ReadImageOptions reading() const {
-    return {channels == 1 ? autograd::ImageReadMode::gray : autograd::ImageReadMode::rgb, size, crop_fraction};
+    return {channels == 1 ? autograd::ImageReadMode::gray : autograd::ImageReadMode::rgb, size, crop_fraction,
+            background};
   }
   [[nodiscard]] autograd::data::ImageTransform normalisation() const { return {.mean = mean, .std = std}; }
 };

@@ -1,7 +1,6 @@
 #include "class_names.hpp"
 
 #include <fmt/format.h>
-#include <iconv.h>
 
 #include <algorithm>
 #include <autograd/error.hpp>
@@ -11,31 +10,14 @@
 #include <string_view>
 #include <system_error>
 
+#include "text.hpp"
+
 namespace programs {
 namespace {
 
 using autograd::FileError;
 
 constexpr std::size_t largest_file = std::size_t{16} << 20U;
-
-std::string to_utf8(std::string text) {
-  const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-  iconv_t converter = iconv_open("UTF-8", is_utf16 ? "UTF-16" : "UTF-8");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) throw FileError("this system cannot decode it");
-  std::string result(2 * text.size(), '\0');
-  char* source = text.data();
-  char* target = result.data();
-  std::size_t unread = text.size();
-  std::size_t room = result.size();
-  iconv(converter, &source, &unread, &target, &room);
-  iconv_close(converter);
-
-  result.resize(std::min(result.size() - room, result.find('\0')));
-  if (unread > 0 || result.data() + result.size() != target) {
-    throw FileError(fmt::format("line {} is not UTF-8; save the file as UTF-8", std::ranges::count(result, '\n') + 1));
-  }
-  return result;
-}
 
 /// Also drops byte order marks, no-break and zero-width spaces, and the end mark of DOS.
 std::string_view trimmed(std::string_view line) {
@@ -47,21 +29,6 @@ std::string_view trimmed(std::string_view line) {
     }
   }
   return line;
-}
-
-/// A spreadsheet puts a cell in quotes if it holds a comma, a semicolon or a quote, and doubles those inside.
-std::string unquoted(std::string_view line) {
-  if (line.size() < 3 || !line.starts_with('"') || !line.ends_with('"')) return std::string{line};
-  const std::string_view cell = line.substr(1, line.size() - 2);
-  std::string name;
-  for (std::size_t i = 0; i < cell.size(); ++i) {
-    if (cell[i] == '"') {
-      if (!cell.substr(i).starts_with("\"\"")) return std::string{line};
-      ++i;
-    }
-    name += cell[i];
-  }
-  return name;
 }
 
 /// Such a file often has a line for each class, so counting them would not find it. "[UNK]" to "[PAD]" are names.
@@ -88,8 +55,7 @@ std::string read_text(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::vector<std::string> parse_class_names(std::string text) {
-  text = to_utf8(std::move(text));
+std::vector<std::string> parse_class_names(std::string_view text) {
   std::vector<std::string> names;
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
@@ -103,13 +69,18 @@ std::vector<std::string> parse_class_names(std::string text) {
   return names;
 }
 
-std::vector<std::string> read_class_names(const std::filesystem::path& path, std::int64_t count) try {
-  std::vector<std::string> names = parse_class_names(read_text(path));
-  if (std::ssize(names) != count) {
-    throw FileError(fmt::format("expected {} lines with one name each and no heading, got {}", count, names.size()));
+ClassNames read_class_names(const std::filesystem::path& path, const std::vector<std::string>& classes) try {
+  std::vector<std::string> lines = parse_class_names(decode_text(read_text(path)));
+  // A comma alone can be a class, and is also how a spreadsheet saves an empty row.
+  if (lines.size() > classes.size()) {
+    std::erase_if(lines, [](const std::string& line) { return line.find_first_not_of(",;") == std::string::npos; });
   }
-  return names;
-} catch (const FileError& error) {
+  if (lines.size() != classes.size()) {
+    throw FileError(
+        fmt::format("expected {} lines with one name each and no heading, got {}", classes.size(), lines.size()));
+  }
+  return match_classes(std::move(lines), classes);
+} catch (const std::runtime_error& error) {
   throw FileError(fmt::format("cannot read the class names in '{}': {}", path.string(), error.what()));
 }
 

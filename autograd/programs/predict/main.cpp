@@ -47,8 +47,8 @@ Card card_for(const Settings& settings, const ag::TensorFile& weights) {
 
   const std::int64_t count = count_classes(card.model, weights.tensors);
   if (count == 0) throw ag::FileError(fmt::format("'{}' lacks the last layer of {}", settings.weights, card.model));
-  if (settings.classes) card.classes = read_class_names(*settings.classes, count);
   if (card.classes.empty()) card.classes = numbered_classes(count);
+  if (settings.classes) card.classes = read_class_names(*settings.classes, card.classes).names;
   return card;
 }
 

@@ -1,11 +1,10 @@
 #include "data.hpp"
 
 #include <algorithm>
+#include <array>
 #include <autograd/creation.hpp>
-#include <autograd/data/image_folder.hpp>
 #include <autograd/data/standard_sets.hpp>
 #include <autograd/error.hpp>
-#include <cctype>
 #include <cstdlib>
 
 #include "common/class_names.hpp"
@@ -16,23 +15,37 @@ namespace {
 
 namespace ag = autograd;
 namespace fs = std::filesystem;
-using ag::data::ImageFolder;
 using ag::data::Split;
 using ag::data::TensorDataset;
 
 constexpr double held_fraction = 0.1;
-/// Torchvision's 0.08 suits runs of a hundred epochs.
-constexpr ag::data::RandomResizedCrop training_crop{.min_scale = 0.35};
 
 template <class... Arguments>
 void expect(bool holds, fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
   if (!holds) throw ag::FileError(fmt::format(format, arguments...));
 }
 
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
+/// Fashion-MNIST's files are named as MNIST's are, so it is known by its first labels.
+std::vector<std::string> standard_classes(const Source& source, const std::vector<std::int64_t>& labels,
+                                          std::int64_t count) {
+  constexpr std::array fashion{9, 0, 0, 3, 0, 2, 7, 2, 5, 5, 0, 9, 5, 5, 7, 9};
+  if (count == 10 && std::ranges::mismatch(fashion, labels).in1 == fashion.end()) {
+    return {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"};
+  }
+  const fs::path names = source.folder / "batches.meta.txt";
+  const bool has_names = source.kind == Source::Kind::cifar10 && fs::exists(names);
+  return has_names ? read_class_names(names, numbered_classes(count)).names : numbered_classes(count);
 }
+
+std::pair<TensorDataset, TensorDataset> split_arrays(const TensorDataset& all, const ag::data::HoldOut& split) {
+  const auto part = [&](const std::vector<std::int64_t>& indices) {
+    const ag::Tensor rows = ag::tensor(indices);
+    return TensorDataset{all.inputs().index_select(0, rows), all.targets().index_select(0, rows)};
+  };
+  return {part(split.kept), part(split.held)};
+}
+
+}  // namespace
 
 std::vector<fs::path> folders_in(const fs::path& folder) {
   std::vector<fs::path> found;
@@ -44,18 +57,6 @@ std::vector<fs::path> folders_in(const fs::path& folder) {
   return found;
 }
 
-/// A split has class folders in it. A class named "train", or a test folder with no labels, has only pictures.
-std::optional<fs::path> find_split(const fs::path& root, std::initializer_list<std::string_view> names) {
-  const std::vector<fs::path> folders = folders_in(root);
-  for (const std::string_view name : names) {
-    for (const fs::path& folder : folders) {
-      if (lower_case(folder.filename()) == name && !folders_in(folder).empty()) return folder;
-    }
-  }
-  return std::nullopt;
-}
-
-/// The split does not follow --seed, so that runs with different seeds can be compared.
 ag::data::HoldOut hold_out(const std::vector<std::int64_t>& labels, const fs::path& folder) {
   ag::data::HoldOut split = ag::data::hold_out(labels, held_fraction);
   expect(!split.held.empty(), "'{}' has one picture in each class, so none can be held out for validation",
@@ -63,62 +64,22 @@ ag::data::HoldOut hold_out(const std::vector<std::int64_t>& labels, const fs::pa
   return split;
 }
 
-ImageFolder list_pictures(const fs::path& folder, const ag::data::ImageFolderOptions& options) {
-  ImageFolder pictures{folder, options};
-  if (const auto& skipped = pictures.skipped(); !skipped.empty()) {
-    fmt::print("notice: {} left out, as not JPEG or PNG or not in a class folder: '{}'{}\n", skipped.size(),
-               skipped.front(), skipped.size() > 1 ? " and others" : "");
-  }
-  return pictures;
-}
-
-Data load_pictures(const fs::path& root, const Preprocessing& input) {
-  const std::optional<fs::path> train_split = find_split(root, {"train", "training"});
-  const fs::path folder = train_split.value_or(root);
-  ag::data::ImageFolderOptions options{input.reading().mode, input.size, input.crop_fraction, training_crop};
-  const ImageFolder train = list_pictures(folder, options);
-  expect(train.classes().size() > 1, "'{}' has only the class '{}'; --data takes the folder that has a folder for each",
-         folder.string(), train.classes().front());
-
-  options.random_crop.reset();
-  options.classes = train.classes();
-  if (const auto held = find_split(root, {"val", "valid", "validation", "test", "testing"}); held && train_split) {
-    const bool is_test = lower_case(held->filename()).starts_with("test");
-    return {train, list_pictures(*held, options), is_test ? "test" : "validation", train.classes(), input};
-  }
-  const auto [kept, held] = hold_out(train.targets(), folder);
-  return {ag::data::Subset{train, kept}, ag::data::Subset{ImageFolder{folder, options}, held}, "validation",
-          train.classes(), input};
-}
-
-std::vector<std::string> standard_classes(const Source& source, std::int64_t count) {
-  if (count != 10) return numbered_classes(count);
-  if (source.kind == Source::Kind::cifar10) {
-    const fs::path names = source.folder / "batches.meta.txt";
-    if (fs::exists(names)) return read_class_names(names, count);
-  } else if (lower_case(source.folder).find("fashion") != std::string::npos) {
-    return {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"};
-  }
-  return numbered_classes(count);
-}
-
-/// The training set, and the test set or else a part held out.
-std::pair<TensorDataset, TensorDataset> read_arrays(const Source& source, bool has_test) {
-  const auto read = source.kind == Source::Kind::idx ? ag::data::mnist : ag::data::cifar10;
-  const TensorDataset train = read(source.folder, Split::train);
-  if (has_test) return {train, read(source.folder, Split::test)};
-  const auto part = [&](const std::vector<std::int64_t>& indices) {
-    const ag::Tensor rows = ag::tensor(indices);
-    return TensorDataset{train.inputs().index_select(0, rows), train.targets().index_select(0, rows)};
-  };
-  const auto [kept, held] = hold_out(train.targets().tolist<std::int64_t>(), source.folder);
-  return {part(kept), part(held)};
+std::vector<std::string> take_census(const std::vector<std::string>& classes, const std::vector<std::int64_t>& labels) {
+  std::vector<std::int64_t> counts(classes.size());
+  for (const std::int64_t label : labels) ++counts[label];
+  std::vector<std::string> census(classes.size());
+  for (std::size_t i = 0; i < classes.size(); ++i) census[i] = fmt::format("{} ({})", classes[i], counts[i]);
+  return census;
 }
 
 Data load_arrays(const Source& source, const std::optional<Preprocessing>& wanted, ag::Device device) {
   const bool is_idx = source.kind == Source::Kind::idx;
   const bool has_test = (is_idx ? ag::data::has_mnist : ag::data::has_cifar10)(source.folder, Split::test);
-  const auto [train, held] = read_arrays(source, has_test);
+  const auto read = is_idx ? ag::data::mnist : ag::data::cifar10;
+  const TensorDataset all = read(source.folder, Split::train);
+  const std::vector<std::int64_t> labels = all.targets().tolist<std::int64_t>();
+  const auto [train, held] =
+      has_test ? std::pair{all, read(source.folder, Split::test)} : split_arrays(all, hold_out(labels, source.folder));
   const ag::Shape& shape = train.inputs().shape();
   const ag::Shape& other = held.inputs().shape();
   expect(std::min(shape[2], shape[3]) >= smallest_side,
@@ -141,11 +102,14 @@ Data load_arrays(const Source& source, const std::optional<Preprocessing>& wante
   };
   const auto last_label = [](const TensorDataset& set) { return set.targets().max().item<std::int64_t>(); };
   const std::int64_t classes = is_idx ? std::max(last_label(train), last_label(held)) + 1 : 10;
-  return {placed(train), placed(held),  has_test ? "test" : "validation", standard_classes(source, classes),
-          input,         is_idx ? 0 : 4};
+  return {.train = placed(train),
+          .held = placed(held),
+          .held_name = has_test ? "test" : "validation",
+          .classes = standard_classes(source, labels, classes),
+          .census = take_census(numbered_classes(classes), labels),
+          .input = input,
+          .padding = is_idx ? 0 : 4};
 }
-
-}  // namespace
 
 fs::path default_data_folder() {
   const char* const chosen = std::getenv("CUDNNXX_FASHION_MNIST");
@@ -178,11 +142,6 @@ Source recognise(const fs::path& folder) {
          "--data: '{}' has no train-images-idx3-ubyte, no data_batch_1.bin and no folder of pictures for each class",
          folder.string());
   return {Source::Kind::pictures, folder};
-}
-
-Data load_data(const Source& source, const std::optional<Preprocessing>& wanted, ag::Device device) {
-  if (source.kind == Source::Kind::pictures) return load_pictures(source.folder, wanted.value_or(Preprocessing{}));
-  return load_arrays(source, wanted, device);
 }
 
 }  // namespace programs

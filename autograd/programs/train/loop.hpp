@@ -1,5 +1,6 @@
 #pragma once
 
+#include <autograd/error.hpp>
 #include <string>
 
 #include "run_folder.hpp"
@@ -13,13 +14,17 @@ struct LoopOptions {
   std::int64_t steps_per_report;  ///< Reading the loss waits for the GPU, which then idles until the next launch.
   std::string held_name;
   autograd::Metadata metadata;  ///< For the checkpoints.
+  bool resumes;
 };
 
-/// Trains to the last epoch, with a checkpoint, the metrics and the curves after each. SIGINT, SIGTERM or an unreadable
-/// picture ends it early, after a checkpoint. Returns the signal, or 0 if there was none.
-int run_loop(Trainer& trainer, const RunFolder& folder, const LoopOptions& options);
+struct UnreadablePicture : autograd::FileError {
+  UnreadablePicture(const autograd::FileError& error, bool saved) : FileError(error), is_saved(saved) {}
 
-/// Ends the process as the signal would have, which tells a shell's loop to stop too.
-void end_by_signal(int signal);
+  bool is_saved;  ///< Whether the run is.
+};
+
+/// Trains to the last epoch, with a checkpoint, the metrics and the curves after each. SIGINT, SIGTERM or an
+/// UnreadablePicture ends it early, after a checkpoint. Returns the signal, or 0 if there was none.
+int run_loop(Trainer& trainer, const RunFolder& folder, const LoopOptions& options);
 
 }  // namespace programs

@@ -1,28 +1,40 @@
 #pragma once
 
 #include <filesystem>
+#include <vector>
 
 #include "ranks.hpp"
 #include "settings.hpp"
 
 namespace programs {
 
-/// The folder of one run's results. While this lives, no other run can take it.
-class RunFolder {
+/// The files of one run.
+struct RunFiles {
+  std::filesystem::path path;
+
+  [[nodiscard]] std::filesystem::path checkpoint() const { return path / "checkpoint.safetensors"; }
+  [[nodiscard]] std::filesystem::path model() const { return path / "model.safetensors"; }
+  [[nodiscard]] std::filesystem::path metrics() const { return path / "metrics.csv"; }
+  [[nodiscard]] std::filesystem::path curves() const { return path / "curves.svg"; }
+
+  [[nodiscard]] bool has_results() const;
+  /// "--out PATH", as it is typed in a shell.
+  [[nodiscard]] std::string flag() const;
+};
+
+/// For --resume: sets `out` to the run that it means, or with a notice clears `resume` if there is none. A collective.
+void find_run_to_resume(Settings& settings, const ProcessGroup& group);
+
+/// The folder of one run's results. While this lives, no other run can take it. If it stays empty, it goes again.
+class RunFolder : public RunFiles {
  public:
   /// Makes the folder and finds out now, not after the training, whether it can be written. Throws autograd::FileError
-  /// if it cannot, or if it has another run's results and the settings neither resume nor overwrite them.
+  /// if it cannot, or if it has another run's results and the settings neither resume nor overwrite just those.
   /// Rank 0 does all that, and tells the others.
   RunFolder(const Settings& settings, const ProcessGroup& group);
 
-  /// Whether there is a checkpoint to go on from, and that was asked for.
-  [[nodiscard]] bool resumes() const { return resumes_; }
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] std::filesystem::path checkpoint() const { return path_ / "checkpoint.safetensors"; }
-  [[nodiscard]] std::filesystem::path model() const { return path_ / "model.safetensors"; }
-  [[nodiscard]] std::filesystem::path metrics() const { return path_ / "metrics.csv"; }
-  [[nodiscard]] std::filesystem::path curves() const { return path_ / "curves.svg"; }
+  /// Removes the folders that were made for this run, if they are empty. A signal handler may call it.
+  void remove_if_unused() const noexcept { lock_.remove_if_unused(); }
 
  private:
   /// The kernel releases it when the process ends, however that happens.
@@ -35,19 +47,17 @@ class RunFolder {
 
     /// Makes `folder` if need be, and says whether it was free.
     bool take(const std::filesystem::path& folder);
+    void remove_if_unused() const noexcept;
 
    private:
     int descriptor_ = -1;
+    std::vector<std::filesystem::path> made_;  ///< The deepest first.
   };
 
-  void prepare(const Settings& settings);
-  [[nodiscard]] bool has_results() const;
-  void claim(bool may_have_results);
-  void claim_numbered(bool resume);
+  void claim(const std::filesystem::path& folder, bool may_have_results);
+  void claim_next();
 
-  std::filesystem::path path_;
   Lock lock_;
-  bool resumes_ = false;
 };
 
 }  // namespace programs

@@ -7,24 +7,27 @@
 namespace programs {
 namespace {
 
-constexpr const char* data_key = "cudnnxx.train.data";
-
-/// Visits every flag but the data, with its key.
-template <class Self, class Visit>
-void for_each_flag(Self& recipe, const Visit& visit) {
-  const auto named = [&](std::string_view flag, auto& value) {
-    visit(flag, fmt::format("cudnnxx.train.{}", flag), value);
-  };
-  named("model", recipe.model);
-  named("epochs", recipe.epochs);
-  named("batch-size", recipe.batch_size);
-  named("lr", recipe.lr);
-  named("image-size", recipe.image_size);
-  named("seed", recipe.seed);
-  named("deterministic", recipe.deterministic);
+/// Visits every flag, with its name and its member.
+template <class Visit>
+void for_each_flag(const Visit& visit) {
+  visit("data", &Recipe::data);
+  visit("model", &Recipe::model);
+  visit("epochs", &Recipe::epochs);
+  visit("batch-size", &Recipe::batch_size);
+  visit("lr", &Recipe::lr);
+  visit("image-size", &Recipe::image_size);
+  visit("seed", &Recipe::seed);
+  visit("deterministic", &Recipe::deterministic);
+  visit("no-flip", &Recipe::no_flip);
+  visit("train-split", &Recipe::train_split);
+  visit("val-split", &Recipe::val_split);
+  visit("by-extension", &Recipe::by_extension);
 }
 
-// A path need not be UTF-8, which metadata must be, so bytes beyond ASCII are written as in a URL.
+std::string key_of(std::string_view flag) { return fmt::format("cudnnxx.train.{}", flag); }
+
+}  // namespace
+
 std::string escaped(const std::string& path) {
   std::string text;
   for (const unsigned char c : path) text += c == '%' || c > '~' ? fmt::format("%{:02X}", c) : std::string(1, c);
@@ -39,33 +42,41 @@ std::string unescaped(const std::string& text) {
   return path;
 }
 
-}  // namespace
-
 autograd::Metadata Recipe::to_metadata() const {
-  autograd::Metadata metadata{{data_key, escaped(data.value())}};
-  for_each_flag(*this, [&](std::string_view /*flag*/, const std::string& key, const auto& value) {
-    if (value) metadata[key] = fmt::to_string(*value);
+  autograd::Metadata metadata;
+  for_each_flag([&](std::string_view flag, auto member) {
+    if (this->*member) metadata[key_of(flag)] = escaped(fmt::to_string(*(this->*member)));
   });
   return metadata;
 }
 
-void Recipe::resume(const autograd::Metadata& saved, const std::string& file) {
-  if (!saved.contains(data_key)) throw autograd::FileError(fmt::format("'{}' is not from cudnnxx-train", file));
-  if (!data) data = unescaped(saved.at(data_key));
-  for_each_flag(*this, [&]<class T>(std::string_view flag, const std::string& key, std::optional<T>& value) {
-    if (!saved.contains(key)) return;
-    T kept{};
-    if (!(std::istringstream{saved.at(key)} >> std::boolalpha >> kept)) {
-      throw autograd::FileError(fmt::format("the metadata {} of '{}' is damaged", key, file));
+Recipe Recipe::from_metadata(const autograd::Metadata& metadata, const std::string& file) {
+  Recipe recipe;
+  for_each_flag([&]<class T>(std::string_view flag, std::optional<T> Recipe::* member) {
+    const auto found = metadata.find(key_of(flag));
+    if (found == metadata.end()) return;
+    T& value = (recipe.*member).emplace();
+    if constexpr (std::same_as<T, std::string>) {
+      value = unescaped(found->second);
+    } else if (!(std::istringstream{found->second} >> std::boolalpha >> value)) {
+      throw autograd::FileError(fmt::format("the metadata {} of '{}' is damaged", found->first, file));
     }
-    if (value.value_or(kept) != kept) {
-      throw autograd::Error(
-          fmt::format("--resume: --{} is {} in '{}', and cannot become {}. To start a new run from "
-                      "its weights, give that file as --weights",
-                      flag, kept, file, *value));
-    }
-    value = kept;
   });
+  if (!recipe.data) throw autograd::FileError(fmt::format("'{}' is not from cudnnxx-train", file));
+  return recipe;
+}
+
+std::string Recipe::take(const Recipe& saved) {
+  std::string change;
+  for_each_flag([&](std::string_view flag, auto member) {
+    auto& given = this->*member;
+    const auto& kept = saved.*member;
+    if (given && kept && given != kept) {
+      change = fmt::format("has --{} '{}', which cannot become '{}'", flag, *kept, *given);
+    }
+    if (kept) given = kept;
+  });
+  return change;
 }
 
 }  // namespace programs

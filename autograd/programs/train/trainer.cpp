@@ -14,6 +14,9 @@ namespace {
 namespace ag = autograd;
 using ag::data::DataLoader;
 
+/// Below the usual one, whose first steps overflow and are skipped; a short run has none to spare.
+constexpr double first_loss_scale = 1024;
+
 /// A ResNet shrinks a small picture to one pixel, and batch norm cannot train on one value.
 bool needs_two_examples(const Recipe& recipe) { return recipe.model != small_cnn; }
 
@@ -21,7 +24,7 @@ DataLoader training_loader(const Data& data, const Recipe& recipe, const Process
   ag::data::ImageTransform transform = data.input.normalisation();
   transform.padding = data.padding;
   transform.random_crop = data.input.size;
-  transform.random_flip = true;
+  transform.random_flip = !*recipe.no_flip;
   const bool drop_last = needs_two_examples(recipe) && data.train->size() % *recipe.batch_size == 1;
   return DataLoader{data.train,
                     {.batch_size = *recipe.batch_size,
@@ -65,38 +68,44 @@ Score mean_of(const ag::Tensor& totals, std::int64_t examples, const ProcessGrou
 
 }  // namespace
 
-Trainer::Trainer(Network network, const Data& data, const Recipe& recipe, const ProcessGroup& group, int workers)
+Trainer::Trainer(Network network, const Data& data, const Settings& settings, const ProcessGroup& group)
     : network_(std::move(network)),
       group_(group),
       parallel_(*network_.module, group),
-      batch_size_(*recipe.batch_size),
-      needs_two_examples_(needs_two_examples(recipe)),
-      loader_(training_loader(data, recipe, group, workers)),
-      held_loader_(validation_loader(data, recipe, group, workers)),
+      dtype_(*settings.dtype),
+      batch_size_(*settings.recipe.batch_size),
+      needs_two_examples_(needs_two_examples(settings.recipe)),
+      loader_(training_loader(data, settings.recipe, group, *settings.workers)),
+      held_loader_(validation_loader(data, settings.recipe, group, *settings.workers)),
       optimizer_(network_.module->parameters(),
-                 {.lr = *recipe.lr, .momentum = 0.9, .weight_decay = 5e-4, .nesterov = true}),
-      schedule_(optimizer_, *recipe.lr, {.total_steps = *recipe.epochs * loader_.size(), .cycle_momentum = false}),
+                 {.lr = *settings.recipe.lr, .momentum = 0.9, .weight_decay = 5e-4, .nesterov = true}),
+      schedule_(optimizer_, *settings.recipe.lr,
+                {.total_steps = *settings.recipe.epochs * loader_.size(), .cycle_momentum = false}),
+      scaler_(group.device(), {.init_scale = first_loss_scale, .enabled = dtype_ == ag::float16}),
       metrics_{ag::zeros({2}, {ag::float64, group.device()})},
-      checkpoint_(group.device()),
-      learn_([this](const ag::Tensor& images, const ag::Tensor& labels) { learn(images, labels); }) {
-  checkpoint_.add("data", loader_)
-      .add("model", *network_.module)
-      .add("optimizer", optimizer_)
-      .add("schedule", schedule_)
-      .add("metrics", metrics_);
+      learn_([this](const ag::Tensor& images, const ag::Tensor& labels) { learn(images, labels); }) {}
+
+ag::Checkpoint Trainer::parts(bool with_scaler) {
+  ag::Checkpoint all{group_.device()};
+  all.add("data", loader_).add("model", *network_.module).add("optimizer", optimizer_);
+  all.add("schedule", schedule_).add("metrics", metrics_);
+  if (with_scaler) all.add("scaler", scaler_);
+  return all;
 }
 
 void Trainer::resume(const std::filesystem::path& checkpoint) {
-  checkpoint_.load(checkpoint);
+  parts(scaler_.is_enabled() && ag::load_checkpoint(checkpoint).parts.contains("scaler")).load(checkpoint);
   if (group_.rank() != 0) metrics_.totals.zero_();
 }
 
 void Trainer::learn(const ag::Tensor& images, const ag::Tensor& labels) {
-  const ag::AutocastGuard autocast{group_.device(), {.dtype = ag::bfloat16, .enabled = group_.device().is_cuda()}};
+  std::optional<ag::AutocastGuard> autocast;
+  if (dtype_ != ag::float32) autocast.emplace(group_.device(), ag::AutocastOptions{.dtype = dtype_});
   const ag::Tensor loss = parallel_.mean(judge(network_.forward(images), labels, metrics_.totals));
   optimizer_.zero_grad();
-  loss.backward();
-  optimizer_.step();
+  scaler_.scale(loss).backward();
+  scaler_.step(optimizer_);
+  scaler_.update();
   schedule_.step();
 }
 
@@ -108,22 +117,41 @@ void Trainer::step() {
   learn(images.narrow(0, 0, count), labels.narrow(0, 0, count));
 }
 
-Score Trainer::score() const {
-  const Score mean = mean_of(metrics_.totals, examples(), group_);
-  if (std::isfinite(mean.loss)) return mean;
-  throw ag::Error(fmt::format("training diverged: the loss is {} in epoch {}; try a lower --lr", mean.loss, epoch()));
+void Trainer::require_finite(double value, std::string_view what) const {
+  if (std::isfinite(value)) return;
+  throw ag::Error(fmt::format("training diverged: {} is {} in epoch {}; try a lower --lr", what, value, epoch()));
 }
 
-void Trainer::finish_epoch() {
+Score Trainer::score() const {
+  const Score mean = mean_of(metrics_.totals, examples(), group_);
+  require_finite(mean.loss, "the loss");
+  return mean;
+}
+
+void Trainer::check_health() const {
+  static_cast<void>(score());
+  const ag::NoGradGuard no_grad;
+  const ag::Tensor total = ag::zeros({}, {ag::float64, group_.device()});
+  for (const auto& [name, weights] : network_.module->state_dict()) total.add_(weights.to(ag::float64).sum());
+  require_finite(total.item<double>(), "a weight");
+}
+
+bool Trainer::finish_epoch(const std::function<bool()>& goes_on) {
   const ag::NoGradGuard no_grad;
   const ag::Tensor totals = ag::zeros_like(metrics_.totals);
   parallel_.broadcast_buffers();
   network_.module->eval();
-  for (const auto& [images, labels] : held_loader_) judge(network_.forward(images), labels, totals);
+  for (const auto& [images, labels] : held_loader_) {
+    judge(network_.forward(images), labels, totals);
+    if (!goes_on()) return false;
+  }
   network_.module->train();
-  metrics_.epochs.push_back(
-      {score(), mean_of(totals, held_loader_.examples_per_epoch(), group_), optimizer_.lr(), metrics_.seconds});
+  const EpochMetrics ended{score(), mean_of(totals, held_loader_.examples_per_epoch(), group_), optimizer_.lr(),
+                           metrics_.seconds};
+  require_finite(ended.held.loss, "the validation loss");
+  metrics_.epochs.push_back(ended);
   metrics_.totals.zero_();
+  return true;
 }
 
 }  // namespace programs
