@@ -21,8 +21,8 @@ class Passes {
         gpu_{*context.gpu},
         copy_rate_{copy_rate},
         data_{{.n = 256, .c = channels, .h = size, .w = size}},
-        raw_data_{raw_tensor(type, true, 256, channels, size, size)},
-        raw_parameters_{raw_tensor(CUDNN_DATA_FLOAT, true, 1, channels, 1, 1)} {}
+        raw_data_{raw_tensor(type, true, std::array{256, channels, size, size})},
+        raw_parameters_{raw_tensor(CUDNN_DATA_FLOAT, true, std::array{1, channels, 1, 1})} {}
 
   void training(cudnnBatchNormMode_t mode) {
     std::size_t bytes = 0;

@@ -61,8 +61,7 @@ void conv(const Context& context) {
   for (const Layer& layer : context.layers.empty() ? resnet50() : context.layers) {
     for (const auto direction :
          {cx::Direction::forward, cx::Direction::backward_data, cx::Direction::backward_filter}) {
-      const ConvolutionSpec spec{layer, direction, context.precision.value_or(Precision::bf16),
-                                 context.channels_last.value_or(true)};
+      const auto spec = ConvolutionSpec::of(context, layer, direction, Precision::bf16, true);
       context.report.add(compare(context, spec, workspace, cx::MicroBatch::undivided));
     }
   }
@@ -73,21 +72,19 @@ void microbatch(const Context& context) {
   cx::Workspace workspace{context.workspace_limit.value_or(64 * mib), context.gpu->stream};
   context.report.begin("microbatch", fmt::format("slices against the best undivided classic algorithm, within {} MiB",
                                                  workspace.size() / mib));
-  const auto precisions = context.precision ? std::vector{*context.precision}
-                                            : std::vector{Precision::fp32, Precision::tf32, Precision::bf16};
   for (const Layer& layer : context.layers.empty() ? workspace_bound() : context.layers) {
-    for (const Precision precision : precisions) {
-      const ConvolutionSpec spec{layer, cx::Direction::forward, precision, context.channels_last.value_or(false)};
+    for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16}) {
+      const auto spec = ConvolutionSpec::of(context, layer, cx::Direction::forward, precision, false);
       context.report.add(compare(context, spec, workspace, context.slices));
+      if (layer.precision || context.precision) break;
     }
   }
   context.report.summarise();
 }
 
 void tradeoff(const Context& context) {
-  const ConvolutionSpec spec{context.layers.empty() ? workspace_bound().front() : context.layers.front(),
-                             cx::Direction::forward, context.precision.value_or(Precision::tf32),
-                             context.channels_last.value_or(false)};
+  const Layer layer = context.layers.empty() ? workspace_bound().front() : context.layers.front();
+  const auto spec = ConvolutionSpec::of(context, layer, cx::Direction::forward, Precision::tf32, false);
   cx::Workspace workspace{context.workspace_limit.value_or(1024 * mib), context.gpu->stream};
   context.report.begin("tradeoff", "slices against the best undivided classic algorithm, at each workspace limit");
   for (std::size_t limit = std::min(4 * mib, workspace.size()); limit > 0 && limit <= workspace.size(); limit *= 2) {

@@ -1,16 +1,29 @@
+// Tables as spreadsheets save them. Everything here throws `std::runtime_error`, which names the line.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "layers.hpp"
+namespace bench::csv {
 
-namespace bench {
+struct Record {
+  int line;
+  std::vector<std::string> cells;
+};
 
-/// The layers in a CSV file as a spreadsheet saves it; docs/benchmarks.md has the rules. Throws `std::runtime_error`,
-/// with the line and the value, for anything that it cannot read for certain.
-[[nodiscard]] std::vector<Layer> parse_layers(std::string_view bytes);
-[[nodiscard]] std::vector<Layer> read_layers(const std::string& path);
+[[noreturn]] void fail(int line, const std::string& what);
 
-}  // namespace bench
+/// The text of a file, with one kind of line end and one kind of space.
+[[nodiscard]] std::string text_of(std::string bytes);
+
+/// The rows that are not empty, with their cells unquoted and trimmed.
+[[nodiscard]] std::vector<Record> split(std::string_view text, char separator);
+
+/// Small enough that a padded size fits an int.
+constexpr int most = 500'000'000;
+
+/// A whole number from `least` to `most`, which may be written as 56.0, 1.2E+01 or 1,024.
+[[nodiscard]] int whole_number(int line, std::string_view column, const std::string& cell, int least);
+
+}  // namespace bench::csv

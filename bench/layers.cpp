@@ -1,6 +1,10 @@
 #include "layers.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
 
 namespace bench {
 
@@ -10,14 +14,64 @@ Layer square(int c, int size, int k, int filter, int stride = 1) {
   return {"", 256, c, size, size, k, filter, filter, filter / 2, filter / 2, stride, stride};
 }
 
+std::vector<int> after(int first, int second, std::vector<int> rest) {
+  rest.insert(rest.begin(), {first, second});
+  return rest;
+}
+
+/// One number if they are all the same.
+std::string briefly(const std::vector<int>& values) {
+  const bool is_even = std::ranges::count(values, values[0]) == std::ssize(values);
+  return is_even ? fmt::to_string(values[0]) : fmt::format("{}", fmt::join(values, "x"));
+}
+
 }  // namespace
+
+std::string_view name_of(Precision precision) {
+  return std::array{"fp32", "tf32", "fp16", "bf16"}.at(static_cast<std::size_t>(precision));
+}
+
+std::vector<Axis> Layer::axes() const {
+  std::vector<Axis> all{{h, r, pad_h, stride_h, dilation_h}, {w, s, pad_w, stride_w, dilation_w}};
+  if (is_3d()) all.insert(all.begin(), {d, t, pad_d, stride_d, dilation_d});
+  return all;
+}
+
+std::vector<int> Layer::each(int Axis::* field) const {
+  std::vector<int> values;
+  std::ranges::transform(axes(), std::back_inserter(values), field);
+  return values;
+}
+
+std::vector<int> Layer::input() const { return after(n, c, each(&Axis::size)); }
+std::vector<int> Layer::filter() const { return after(k, c / groups, each(&Axis::filter)); }
+
+std::vector<int> Layer::output() const {
+  std::vector<int> dims{n, k};
+  std::ranges::transform(axes(), std::back_inserter(dims), &Axis::out);
+  return dims;
+}
+
+double Layer::flops() const {
+  double total = 2.0 * n * k * c / groups;
+  for (const Axis& axis : axes()) total *= static_cast<double>(axis.out()) * axis.filter;
+  return total;
+}
+
+std::string_view Layer::format_name(bool is_channels_last) const {
+  if (is_3d()) return is_channels_last ? "ndhwc" : "ncdhw";
+  return is_channels_last ? "nhwc" : "nchw";
+}
 
 std::string Layer::label() const {
   if (!name.empty()) return name;
-  const std::string stride = stride_h == stride_w ? fmt::to_string(stride_h) : fmt::format("{}x{}", stride_h, stride_w);
-  const bool same = pad_h == r / 2 && pad_w == s / 2;
-  return fmt::format("{}x{}x{}x{}>{} {}x{}/{}{}", n, c, h, w, k, r, s, stride,
-                     same ? "" : fmt::format(" pad {}x{}", pad_h, pad_w));
+  std::string text = fmt::format("{}>{} {}/{}", fmt::join(input(), "x"), k, fmt::join(each(&Axis::filter), "x"),
+                                 briefly(each(&Axis::stride)));
+  if (std::ranges::any_of(axes(), [](const Axis& axis) { return axis.pad != axis.reach() / 2; })) {
+    text += fmt::format(" pad {}", fmt::join(each(&Axis::pad), "x"));
+  }
+  if (const std::string dilation = briefly(each(&Axis::dilation)); dilation != "1") text += " dilation " + dilation;
+  return groups == 1 ? text : fmt::format("{} groups {}", text, groups);
 }
 
 std::vector<Layer> resnet50() {

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
@@ -6,7 +8,7 @@
 #include <cudnnxx/plan_cache.hpp>
 #include <cudnnxx/version.hpp>
 
-#include "csv.hpp"
+#include "problems.hpp"
 #include "step.hpp"
 #include "suites.hpp"
 
@@ -53,15 +55,17 @@ void declare(CLI::App& app, Arguments& a) {
   app.add_flag("--json", a.json, "Print one JSON object a line");
   auto* problems =
       app.add_option("--problems", a.problems,
-                     "Your convolutions, as CSV with the header n,c,h,w,k,r,s,pad_h,pad_w,stride_h,stride_w")
+                     "Your convolutions, as CSV with the header n,c,h,w,k,r,s,pad_h,pad_w,stride_h,stride_w; "
+                     "optional are name, groups, dilation, d, t, pad_d, stride_d, dtype and format")
           ->type_name("FILE");
   app.add_option("--network", a.network, "A built-in set of convolutions")
       ->check(CLI::IsMember({"resnet50", "alexnet"}))
       ->excludes(problems);
   app.add_flag("--list", a.list, "Print the convolutions as CSV, and run nothing");
   app.add_flag("--eager", a.eager, "Time plain launches, not CUDA graphs, so that a slow call on the host shows");
-  app.add_option("--dtype", a.dtype, "The convolutions' element type")->check(CLI::IsMember(precisions));
-  app.add_option("--format", a.format, "The convolutions' memory format")->check(CLI::IsMember({"nchw", "nhwc"}));
+  app.add_option("--dtype", a.dtype, "The element type of convolutions that name none")
+      ->check(CLI::IsMember(precisions));
+  app.add_option("--format", a.format, "The memory format of those")->check(CLI::IsMember({"nchw", "nhwc"}));
   app.add_option("--workspace", a.workspace_mib, "The workspace limit in MiB")->check(CLI::Range(0, 1 << 20));
   app.add_option("--slices", a.slices, "The slice sizes for micro-batching")
       ->check(CLI::IsMember({"powers-of-two", "all"}))
@@ -73,17 +77,13 @@ void declare(CLI::App& app, Arguments& a) {
 }
 
 std::vector<Layer> chosen_layers(const Arguments& a) {
-  if (!a.problems.empty()) return read_layers(a.problems);
+  if (!a.problems.empty()) {
+    const auto [layers, unused] = read_problems(a.problems);
+    if (!unused.empty()) fmt::print(stderr, "notice: {}: not used: {}\n", a.problems, fmt::join(unused, ", "));
+    return layers;
+  }
   if (a.network.empty() && !a.list) return {};
   return a.network == "alexnet" ? alexnet() : resnet50();
-}
-
-void list(const std::vector<Layer>& layers) {
-  fmt::print("n,c,h,w,k,r,s,pad_h,pad_w,stride_h,stride_w\n");
-  for (const Layer& l : layers) {
-    fmt::print("{},{},{},{},{},{},{},{},{},{},{}\n", l.n, l.c, l.h, l.w, l.k, l.r, l.s, l.pad_h, l.pad_w, l.stride_h,
-               l.stride_w);
-  }
 }
 
 std::optional<Gpu> open_gpu(const Report& report, bool eager) {
@@ -101,7 +101,7 @@ std::optional<Gpu> open_gpu(const Report& report, bool eager) {
 
 void run(const Arguments& a) {
   const std::vector<Layer> layers = chosen_layers(a);
-  if (a.list) return list(layers);
+  if (a.list) return fmt::print("{}", to_csv(layers));
 
   Report report{a.json};
   const std::optional<Gpu> gpu = open_gpu(report, a.eager);

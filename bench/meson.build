@@ -1,6 +1,15 @@
 # The part that needs no GPU, which the tests link too.
 bench_layers_dep = declare_dependency(
-  link_with: static_library('bench-layers', 'csv.cpp', 'layers.cpp', dependencies: fmt_dep),
+  link_with: static_library(
+    'bench-layers',
+    'csv.cpp',
+    'layers.cpp',
+    'problems.cpp',
+    # Text is decoded in one place for all programs. That file needs nothing of autograd.
+    '../autograd/programs/common/text.cpp',
+    include_directories: '../autograd/programs',
+    dependencies: fmt_dep,
+  ),
   include_directories: '.',
 )
 

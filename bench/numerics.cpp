@@ -46,7 +46,9 @@ std::optional<PlannedConvolution> first_with(const Gpu& gpu, const ConvolutionSp
 
 void measure(const Context& context, const Layer& layer, const Choice& choice) {
   const Gpu& gpu = *context.gpu;
-  const ConvolutionSpec spec{layer, choice.direction, choice.precision, choice.direction == backward_filter};
+  const auto spec =
+      ConvolutionSpec::of(context, layer, choice.direction, choice.precision, choice.direction == backward_filter);
+  if (spec.precision != choice.precision) return;
   Row row{.name = fmt::format("{}: {}", spec.label(), choice.name)};
   const std::optional<PlannedConvolution> chosen = first_with(gpu, spec, choice.note);
   if (!chosen) return context.report.note(row.name + ": cuDNN has no such engine here");

@@ -161,7 +161,7 @@ void overhead(const Context& context) {
   add(
       context, "make a tensor descriptor, against a classic one",
       [] { static_cast<void>(cx::TensorDescriptor<cx::half, cx::NHWC>{{256, 64, 56, 56}}); },
-      [] { static_cast<void>(raw_tensor(CUDNN_DATA_HALF, true, 256, 64, 56, 56)); });
+      [] { static_cast<void>(raw_tensor(CUDNN_DATA_HALF, true, std::array{256, 64, 56, 56})); });
   if (context.gpu != nullptr) running(context);
 }
 

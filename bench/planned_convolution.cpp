@@ -1,17 +1,38 @@
 #include "planned_convolution.hpp"
 
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
 #include <cudnnxx/convolution/plan.hpp>
 
 namespace bench {
 
 namespace {
 
+template <int N>
+cx::Dims<N> dims_of(const std::vector<int>& values) {
+  std::array<std::int64_t, N> dims{};
+  std::ranges::copy(values, dims.begin());
+  return dims;
+}
+
+/// The shape whose fields are `values`.
+template <template <int> class Shape, int Rank>
+Shape<Rank> shape_of(const std::vector<int>& values) {
+  const std::array<std::int64_t, Rank> dims = dims_of<Rank>(values);
+  return std::apply([](auto... sizes) { return Shape<Rank>{sizes...}; }, dims);
+}
+
 template <cx::Direction D, class T, class F>
 PlannedConvolution plan_typed(const Gpu& gpu, const Layer& l, const cx::Policy& policy) {
-  const cx::TensorDescriptor<T, F> input{{.n = l.n, .c = l.c, .h = l.h, .w = l.w}};
-  const cx::FilterDescriptor<T, F> filter{{.k = l.k, .c = l.c, .r = l.r, .s = l.s}};
-  const cx::ConvolutionDescriptor<cx::Scalar<T>> convolution{
-      {.padding = {l.pad_h, l.pad_w}, .stride = {l.stride_h, l.stride_w}}};
+  constexpr int axes = F::rank - 2;
+  const cx::TensorDescriptor<T, F> input{shape_of<cx::TensorShape, F::rank>(l.input())};
+  const cx::FilterDescriptor<T, F> filter{shape_of<cx::FilterShape, F::rank>(l.filter())};
+  const cx::ConvolutionDescriptor<cx::Scalar<T>, axes> convolution{{.padding = dims_of<axes>(l.each(&Axis::pad)),
+                                                                    .stride = dims_of<axes>(l.each(&Axis::stride)),
+                                                                    .dilation = dims_of<axes>(l.each(&Axis::dilation)),
+                                                                    .groups = l.groups}};
   const auto made = cx::plan_convolution<D>(gpu.handle, convolution, input, filter, policy);
   const std::array sizes{input.size(), filter.size(), convolution.output(input, filter).size()};
 
@@ -41,6 +62,10 @@ PlannedConvolution plan_formatted(const Gpu& gpu, const ConvolutionSpec& spec, c
 
 PlannedConvolution plan(const Gpu& gpu, const ConvolutionSpec& spec, cudnnDataType_t type, const cx::Policy& policy) {
   return visit_type(type, [&]<class T>(T) {
+    if (spec.layer.is_3d()) {
+      return spec.channels_last ? plan_formatted<T, cx::NDHWC>(gpu, spec, policy)
+                                : plan_formatted<T, cx::NCDHW>(gpu, spec, policy);
+    }
     return spec.channels_last ? plan_formatted<T, cx::NHWC>(gpu, spec, policy)
                               : plan_formatted<T, cx::NCHW>(gpu, spec, policy);
   });
@@ -48,14 +73,11 @@ PlannedConvolution plan(const Gpu& gpu, const ConvolutionSpec& spec, cudnnDataTy
 
 ConvolutionData::ConvolutionData(const Gpu& gpu, const ConvolutionSpec& spec, cudnnDataType_t type)
     : gpu_{gpu}, direction_{spec.direction} {
-  const Layer& l = spec.layer;
-  const auto add = [&](std::size_t a, std::size_t b, std::size_t c, std::size_t d) {
+  for (const std::vector<int>& dims : {spec.layer.output(), spec.layer.input(), spec.layer.filter()}) {
+    const std::size_t count = std::accumulate(dims.begin(), dims.end(), std::size_t{1}, std::multiplies{});
     arrays_.push_back(
-        gpu.random(type, a * b * c * d, {.seed = static_cast<unsigned>(arrays_.size()), .rounded_to = spec.type()}));
-  };
-  add(l.n, l.k, l.out_h(), l.out_w());
-  add(l.n, l.c, l.h, l.w);
-  add(l.k, l.c, l.r, l.s);
+        gpu.random(type, count, {.seed = static_cast<unsigned>(arrays_.size()), .rounded_to = spec.type()}));
+  }
 }
 
 ConvolutionPointers ConvolutionData::writing(Array& result) {

@@ -33,39 +33,48 @@ cudnnDataType_t ConvolutionSpec::type() const {
   return precision == Precision::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
 }
 
-std::string ConvolutionSpec::label() const {
-  constexpr std::array precisions{"fp32", "tf32", "fp16", "bf16"};
-  constexpr std::array directions{"fwd", "dgrad", "wgrad"};
-  return fmt::format("{} {} {} {}", layer.label(), precisions.at(static_cast<std::size_t>(precision)),
-                     channels_last ? "nhwc" : "nchw", directions.at(static_cast<std::size_t>(direction)));
+ConvolutionSpec ConvolutionSpec::of(const Context& context, const Layer& layer, cx::Direction direction,
+                                    Precision precision, bool channels_last) {
+  return {layer, direction, layer.precision.value_or(context.precision.value_or(precision)),
+          layer.channels_last.value_or(context.channels_last.value_or(channels_last))};
 }
 
-RawTensor raw_tensor(cudnnDataType_t type, bool channels_last, int n, int c, int h, int w) {
+std::string ConvolutionSpec::label() const {
+  constexpr std::array directions{"fwd", "dgrad", "wgrad"};
+  return fmt::format("{} {} {} {}", layer.label(), name_of(precision), layer.format_name(channels_last),
+                     directions.at(static_cast<std::size_t>(direction)));
+}
+
+RawTensor raw_tensor(cudnnDataType_t type, bool channels_last, std::span<const int> dims) {
   cudnnTensorDescriptor_t raw = nullptr;
   cx::check(cudnnCreateTensorDescriptor(&raw), "creating a tensor descriptor");
   RawTensor tensor{raw};
-  cx::check(cudnnSetTensor4dDescriptor(raw, format_of(channels_last), type, n, c, h, w), "describing a tensor");
+  cx::check(
+      cudnnSetTensorNdDescriptorEx(raw, format_of(channels_last), type, static_cast<int>(dims.size()), dims.data()),
+      "describing a tensor");
   return tensor;
 }
 
 RawConvolution::RawConvolution(cudnnHandle_t handle, const ConvolutionSpec& spec)
     : handle_{handle}, direction_{spec.direction}, math_{math_of(spec.precision)} {
   const Layer& l = spec.layer;
-  x_ = raw_tensor(spec.type(), spec.channels_last, l.n, l.c, l.h, l.w);
-  y_ = raw_tensor(spec.type(), spec.channels_last, l.n, l.k, l.out_h(), l.out_w());
+  const int rank = l.is_3d() ? 3 : 2;
+  x_ = raw_tensor(spec.type(), spec.channels_last, l.input());
+  y_ = raw_tensor(spec.type(), spec.channels_last, l.output());
 
   cudnnFilterDescriptor_t filter = nullptr;
   cx::check(cudnnCreateFilterDescriptor(&filter), "creating a filter descriptor");
   w_.reset(filter);
-  cx::check(cudnnSetFilter4dDescriptor(filter, spec.type(), format_of(spec.channels_last), l.k, l.c, l.r, l.s),
+  cx::check(cudnnSetFilterNdDescriptor(filter, spec.type(), format_of(spec.channels_last), rank + 2, l.filter().data()),
             "describing a filter");
 
   cudnnConvolutionDescriptor_t convolution = nullptr;
   cx::check(cudnnCreateConvolutionDescriptor(&convolution), "creating a convolution descriptor");
   convolution_.reset(convolution);
-  cx::check(cudnnSetConvolution2dDescriptor(convolution, l.pad_h, l.pad_w, l.stride_h, l.stride_w, 1, 1,
-                                            CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
+  cx::check(cudnnSetConvolutionNdDescriptor(convolution, rank, l.each(&Axis::pad).data(), l.each(&Axis::stride).data(),
+                                            l.each(&Axis::dilation).data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
             "describing a convolution");
+  cx::check(cudnnSetConvolutionGroupCount(convolution, l.groups), "setting the groups");
 }
 
 std::vector<RawConvolution::Algorithm> RawConvolution::find(ConvolutionPointers p,

@@ -2,6 +2,7 @@
 
 // The baseline: cuDNN's classic convolution calls, written by hand. Of cudnnxx it uses only `check` and owners.
 
+#include <span>
 #include <vector>
 
 #include <cudnnxx/convolution/operands.hpp>
@@ -16,6 +17,10 @@ struct ConvolutionSpec {
   Precision precision;
   bool channels_last;
 
+  /// With the type and the format of the layer, or else of the command line, or else these.
+  [[nodiscard]] static ConvolutionSpec of(const Context& context, const Layer& layer, cx::Direction direction,
+                                          Precision precision, bool channels_last);
+
   [[nodiscard]] cudnnDataType_t type() const;
   [[nodiscard]] std::string label() const;
 };
@@ -29,7 +34,7 @@ struct ConvolutionPointers {
 
 using RawTensor = cx::detail::Owner<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
-[[nodiscard]] RawTensor raw_tensor(cudnnDataType_t type, bool channels_last, int n, int c, int h, int w);
+[[nodiscard]] RawTensor raw_tensor(cudnnDataType_t type, bool channels_last, std::span<const int> dims);
 
 class RawConvolution {
  public:

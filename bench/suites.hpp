@@ -12,10 +12,7 @@
 
 namespace bench {
 
-/// An element type, and for float whether tensor cores may round it.
-enum class Precision { fp32, tf32, fp16, bf16 };
-
-/// What the command line chose. Each suite has its own default for what it did not.
+/// What the command line chose. A layer's own type and format come before it, and a suite's defaults after.
 struct Context {
   Report& report;
   /// Null if there is none; only the suites that need none are called then.

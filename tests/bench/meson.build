@@ -1,6 +1,6 @@
 test(
-  'bench-csv',
-  executable('test-bench', 'csv.cpp', dependencies: [bench_layers_dep, test_support_dep], override_options: 'optimization=0'),
+  'bench-problems',
+  executable('test-bench', 'problems.cpp', dependencies: [bench_layers_dep, test_support_dep], override_options: 'optimization=0'),
   kwargs: catch_test,
 )
 test(

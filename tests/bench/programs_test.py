@@ -44,6 +44,37 @@ def test_the_built_in_networks_list_as_csv_that_reads_back():
         assert run(BENCH, "--list", "--problems", "layers.csv").stdout == listed
 
 
+KINDS = (
+    HEADER.strip()
+    + """,groups,dilation_h,dilation_w,d,t,pad_d,stride_d,dilation_d,dtype,format
+4,32,12,10,32,3,3,1,1,1,1,32,1,1,1,1,0,1,1,fp16,nhwc
+4,32,12,10,16,3,3,1,1,2,2,4,1,1,1,1,0,1,1,fp32,nchw
+4,16,12,10,8,3,3,2,3,1,1,1,2,3,1,1,0,1,1,,
+2,16,12,10,8,3,1,1,0,1,1,1,1,1,9,3,1,2,1,tf32,ncdhw
+2,16,12,10,16,3,3,1,1,1,1,2,1,1,7,3,2,1,2,bf16,ndhwc
+"""
+)
+
+
+def test_every_kind_of_layer_is_listed_and_a_column_that_is_not_used_is_named() -> None:
+    Path("mine.csv").write_text(KINDS.replace("format\n", "format,bias\n"))
+    result = run(BENCH, "--list", "--problems", "mine.csv")
+    assert (result.stdout, result.stderr) == (KINDS, 'notice: mine.csv: not used: the column "bias"\n')
+
+
+def test_every_kind_of_layer_runs_in_its_own_type_and_format() -> None:
+    need_gpu()
+    Path("mine.csv").write_text(KINDS)
+    flags = "--json", "--workspace", "256", "--dtype", "fp16", "--format", "nchw", "--problems", "mine.csv"
+    assert [row["name"] for row in rows(run(BENCH, "conv", *flags))][::3] == [
+        "4x32x12x10>32 3x3/1 groups 32 fp16 nhwc fwd",
+        "4x32x12x10>16 3x3/2 groups 4 fp32 nchw fwd",
+        "4x16x12x10>8 3x3/1 dilation 2x3 fp16 nchw fwd",
+        "2x16x9x12x10>8 3x3x1/2x1x1 tf32 ncdhw fwd",
+        "2x16x7x12x10>16 3x3x3/1 dilation 2x1x1 groups 2 bf16 ndhwc fwd",
+    ]
+
+
 def test_bad_arguments_are_named():
     Path("bad.csv").write_text(HEADER + "1,2,x,4,5,1,1,0,0,1,1\n")
     for arguments, message in [
