@@ -81,6 +81,19 @@ foreach topic : topics
   )
 endforeach
 
+if with_cuda
+  # The last two are false alarms in fmt 9.
+  nvcc_user_args = ['-Xcompiler=-Wno-missing-field-initializers,-Wno-array-bounds,-Wno-stringop-overflow']
+  nvcc_user_args += ['-I' + fmt_include, '-I' + meson.project_source_root() / 'autograd/include']
+  nvcc_test = executable(
+    'nvcc-test',
+    nvcc.process('nvcc_test.cu', extra_args: nvcc_user_args),
+    dependencies: [autograd_dep, cudart_dep],
+    link_language: 'cpp',
+  )
+  test('nvcc', nvcc_test, suite: 'autograd', protocol: 'tap')
+endif
+
 # These are among the longest, so they start first.
 program_test = python_test + {'env': python_test['env'] + shared_cores, 'priority': 1}
 stuck_blas = shared_module('stuck-blas', 'stuck_blas.cpp', cpp_args: '-fno-sanitize=all', link_args: '-fno-sanitize=all')

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
 #include <string>
 #include <string_view>
+
+#include "autograd/detail/fmt.hpp"
 
 namespace autograd {
 
@@ -59,6 +59,9 @@ namespace cuda {
 
 /// The GPU's product name.
 [[nodiscard]] std::string get_device_name(Device device = Device::cuda());
+
+/// Whether the GPU computes in bfloat16, as Ampere and later ones do.
+[[nodiscard]] bool is_bf16_supported(Device device = Device::cuda());
 
 /// Waits for the GPU's queued work, and throws if it met an index out of range. Does nothing for the CPU.
 void synchronize(Device device = Device::cuda());

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <concepts>
 #include <cstdint>
 #include <iosfwd>
 #include <string_view>
 #include <type_traits>
+
+#include "autograd/detail/fmt.hpp"
 
 namespace autograd {
 

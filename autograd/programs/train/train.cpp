@@ -31,7 +31,11 @@ Start read_start(const std::string& file) {
   return {file, std::move(weights), std::move(card)};
 }
 
-ag::DType default_dtype(const ProcessGroup& group) { return group.device().is_cpu() ? ag::float32 : ag::bfloat16; }
+/// Ranks with unlike cards agree on one. A collective.
+ag::DType default_dtype(const ProcessGroup& group) {
+  if (group.device().is_cpu()) return ag::float32;
+  return greatest(group, ag::cuda::is_bf16_supported(group.device()) ? 0 : 1) == 0 ? ag::bfloat16 : ag::float16;
+}
 
 void print_device(const ProcessGroup& group, const Settings& settings) {
   const ag::Device device = group.device();

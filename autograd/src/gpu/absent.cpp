@@ -14,6 +14,7 @@ namespace {
 int cuda::device_count() { return 0; }
 std::string cuda::why_unavailable() { return "this build has no CUDA"; }
 std::string cuda::get_device_name(Device device) { refuse(device); }
+bool cuda::is_bf16_supported(Device device) { refuse(device); }
 std::int64_t cuda::memory_allocated(Device device) { refuse(device); }
 std::int64_t cuda::memory_reserved(Device device) { refuse(device); }
 std::int64_t cuda::max_memory_allocated(Device device) { refuse(device); }

@@ -12,10 +12,26 @@ struct Census {
   std::string problem;
 };
 
+/// Such as 75, or 0 if CUDA cannot say.
+int capability_of(int device) {
+  int major = 0;
+  int minor = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
+  return (10 * major) + minor;
+}
+
+/// A driver also lists cards that CUDA 13 has no code for. It lists the fastest first.
+Census without_old_cards(int count) {
+  constexpr int turing = 75;
+  while (count > 0 && capability_of(count - 1) < turing) --count;
+  return {count, count > 0 ? "" : "the GPU is older than Turing, which CUDA 13 needs"};
+}
+
 Census take_census() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess && count > 0) return {count, ""};
+  if (status == cudaSuccess && count > 0) return without_old_cards(count);
   cudaGetLastError();
   int driver = 0;
   cudaDriverGetVersion(&driver);
@@ -42,6 +58,11 @@ std::string get_device_name(Device device) {
   Context::of(device).use(
       [&] { cudnnxx::check(cudaGetDeviceProperties(&properties, device.index()), "asking for the GPU's name"); });
   return properties.name;
+}
+
+bool is_bf16_supported(Device device) {
+  static_cast<void>(Context::of(device));
+  return capability_of(device.index()) >= 80;
 }
 
 void synchronize(Device device) {
