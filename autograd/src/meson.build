@@ -58,6 +58,7 @@ autograd_sources = files(
   'data/standard_sets.cpp',
   'distributed/data_parallel.cpp',
   'distributed/process_group.cpp',
+  'distributed/watchdog.cpp',
   'distributed/world.cpp',
   'io/arrays.cpp',
   'io/atomic_file.cpp',

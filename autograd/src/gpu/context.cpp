@@ -125,7 +125,8 @@ std::vector<Context*> Context::all() {
 
 void Context::use(const std::function<void()>& body) {
   const std::scoped_lock lock{mutex_};
-  translating(device_, body);
+  if (failure_ == nullptr) translating(device_, body);
+  if (const std::string* const reason = failure_) fail<Error>(to_string(device_), "{}", *reason);
 }
 
 void Context::release() noexcept {
@@ -234,6 +235,8 @@ void with_queue(Device device, const std::function<void(const kernels::Queue&)>&
   Context& context = Context::of(device);
   context.use([&] { body(context.queue()); });
 }
+
+void abandon(Device device, std::string reason) { Context::of(device).abandon(std::move(reason)); }
 
 void copy(void* target, Device to, const void* source, Device from, std::int64_t bytes) {
   // The target's block may have been freed by work that is still queued on its own stream.

@@ -3,6 +3,7 @@
 #include <cublasLt.h>
 
 #include <any>
+#include <atomic>
 #include <cudnnxx/handle.hpp>
 #include <cudnnxx/plan_cache.hpp>
 #include <cudnnxx/policy.hpp>
@@ -52,6 +53,9 @@ class Context {
 
   /// Calls `body` with the device current and the context locked, and turns what it throws into autograd's errors.
   void use(const std::function<void()>& body);
+
+  /// Makes `use` throw from now on. It takes no lock.
+  void abandon(std::string reason) { failure_ = new std::string{std::move(reason)}; }
 
   /// For destructors, which cannot `use` the context since that may throw. While the lock is held no other thread is
   /// capturing, which a wait for the stream or the device would spoil.
@@ -120,6 +124,7 @@ class Context {
 
   Device device_;
   std::recursive_mutex mutex_;
+  std::atomic<const std::string*> failure_ = nullptr;
   BlockCache blocks_;
   Lane main_;
   std::unordered_map<std::size_t, Lane> other_lanes_;

@@ -33,6 +33,9 @@ void make_current(Device device);
 /// Calls `body` with the device current and its queue locked.
 void with_queue(Device device, const std::function<void(const kernels::Queue&)>& body);
 
+/// Makes each use of the GPU throw Error with `reason`, also one that is waiting for it now. Any thread may call it.
+void abandon(Device device, std::string reason);
+
 /// Runs a call that cuDNN or cuBLASLt serves. Each is a specialisation in this folder.
 template <class Call>
 void run_library(Device device, const Call& call);

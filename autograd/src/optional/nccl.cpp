@@ -6,6 +6,7 @@
 
 #include "core/check.hpp"
 #include "distributed/libraries.hpp"
+#include "distributed/watchdog.hpp"
 #include "gpu/gpu.hpp"
 
 namespace autograd {
@@ -45,19 +46,37 @@ ncclRedOp_t op_of(ReduceOp op) {
   }
 }
 
+ncclComm_t make_communicator(const World& world, Device device, const Transport& host) {
+  ncclUniqueId id{};
+  if (world.rank == 0) check(ncclGetUniqueId(&id), "starting");
+  if (world.size > 1) host.run({.kind = Exchange::Kind::broadcast, .dtype = uint8, .count = sizeof(id), .data = &id});
+  ncclComm_t communicator = nullptr;
+  gpu::with_queue(device, [&](const kernels::Queue& /*queue*/) {
+    check(ncclCommInitRank(&communicator, world.size, id, world.rank), "connecting the ranks");
+  });
+  return communicator;
+}
+
+std::string error_of(ncclComm_t communicator) {
+  ncclResult_t state = ncclSuccess;
+  if (const ncclResult_t status = ncclCommGetAsyncError(communicator, &state); status != ncclSuccess) state = status;
+  if (state == ncclSuccess || state == ncclInProgress) return {};
+  return fmt::format("NCCL failed in an exchange: {}. {}", ncclGetErrorString(state), ncclGetLastError(nullptr));
+}
+
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(const World& world, Device device, const Transport& host) : device_(device) {
-    ncclUniqueId id{};
-    if (world.rank == 0) check(ncclGetUniqueId(&id), "starting");
-    if (world.size > 1) host.run({.kind = Exchange::Kind::broadcast, .dtype = uint8, .count = sizeof(id), .data = &id});
-    gpu::with_queue(device, [&](const kernels::Queue& /*queue*/) {
-      check(ncclCommInitRank(&communicator_, world.size, id, world.rank), "connecting the ranks");
-    });
-  }
+  NcclTransport(const World& world, Device device, const Transport& host)
+      : device_(device),
+        communicator_(make_communicator(world, device, host)),
+        // An aborted exchange leaves its tensors half done, and all that was queued after it goes on from those.
+        watchdog_({.poll = [this] { return error_of(communicator_); },
+                   .report = [device](const std::string& error) { gpu::abandon(device, error); },
+                   .abort = [this] { ncclCommAbort(communicator_); }}) {}
 
   void run(const Exchange& exchange) const override {
-    gpu::with_queue(device_, [&](const kernels::Queue& queue) { enqueue(exchange, queue.stream); });
+    gpu::with_queue(device_,
+                    [&](const kernels::Queue& queue) { watchdog_.guard([&] { enqueue(exchange, queue.stream); }); });
   }
 
   [[nodiscard]] bool is_capturable() const override { return true; }
@@ -78,7 +97,8 @@ class NcclTransport final : public Transport {
   }
 
   Device device_;
-  ncclComm_t communicator_ = nullptr;
+  ncclComm_t communicator_;
+  Watchdog watchdog_;
 };
 
 }  // namespace
