@@ -50,6 +50,7 @@ def test_splits_are_found_by_their_shape() -> None:
         ("TestSet/a TestSet/b TestSet/b/c TrainSet/a TrainSet/b", "4 + 6 test", None),
         ("train/a train/b val/a test/a test/b", "4 + 2 validation", "4 left out"),
         ("train/a train/b", "2 + 2 validation", None),
+        ("a b train/a train/b", "2 + 2 validation", "4 left out"),
         ("train/a train/b test", "2 + 2 validation", "2 left out"),
         ("archive/train/a archive/train/b archive/dev/a", "4 + 2 validation", "all the pictures are in 'archive'"),
         ("eins/a eins/b zwei/a zwei/a/c zwei/b neu", "6 + 4 validation", "'zwei' is taken as the training split"),
@@ -69,6 +70,11 @@ def test_classes_that_have_folders_of_their_own_are_not_splits() -> None:
     ]:
         classes, _, notices = read_as(folders)
         assert classes == expected and ("is taken as one class" in notices) == is_doubtful, (folders, classes, notices)
+
+
+def test_a_split_among_the_classes_is_not_learnt_as_one() -> None:
+    make_pictures("data/held", 2)
+    assert_refused(train("--data", make_pictures("data", 2), *QUICK), 1, "'held' has the classes that lie beside it")
 
 
 def test_flags_settle_what_a_shape_leaves_open() -> None:

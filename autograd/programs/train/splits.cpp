@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <autograd/error.hpp>
 #include <cctype>
 #include <cstdint>
 #include <map>
@@ -55,6 +56,9 @@ struct Folder {
     folders.back().add(path.substr(slash + 1));
   }
 
+  [[nodiscard]] bool has(const std::string& folder) const {
+    return std::ranges::find(folders, folder, &Folder::name) != folders.end();
+  }
   [[nodiscard]] bool could_hold_classes() const { return 2 * loose < pictures; }
 };
 
@@ -72,9 +76,8 @@ struct Part {
 
   /// Whether its folders are those of `other`, or for the most part. One is enough if it is named as a split.
   [[nodiscard]] bool mirrors(const Part& other) const {
-    const auto shared = std::ranges::count_if(folder->folders, [&](const Folder& mine) {
-      return std::ranges::find(other.folder->folders, mine.name, &Folder::name) != other.folder->folders.end();
-    });
+    const auto shared =
+        std::ranges::count_if(folder->folders, [&](const Folder& f) { return other.folder->has(f.name); });
     const auto least = is_named() ? 1 : std::max<std::int64_t>(2, (std::ssize(folder->folders) / 2) + 1);
     return folder->could_hold_classes() && shared >= least;
   }
@@ -95,7 +98,15 @@ bool is_split(const Part& train, const std::vector<Part>& others, const std::vec
   if (std::ranges::all_of(train.folder->folders, [](const Folder& f) { return role_of(f.name) != Role::none; })) {
     return false;
   }
-  if (train.role == Role::training) return !mirrors.empty() || std::ranges::all_of(others, &Part::is_named);
+  const bool is_among_its_classes =
+      std::ranges::count_if(others, [&](const Part& part) { return train.folder->has(part.folder->name); }) > 1;
+  if (train.role == Role::training) {
+    return !mirrors.empty() || is_among_its_classes || std::ranges::all_of(others, &Part::is_named);
+  }
+  if (is_among_its_classes) {
+    throw autograd::FileError(
+        fmt::format("--data: '{}' has the classes that lie beside it; move those into a folder 'train'", train.name()));
+  }
   // More than three alike are sooner classes that have each been sorted in one way.
   return std::ranges::any_of(mirrors, &Part::is_named) ||
          (!mirrors.empty() && mirrors.size() <= 2 && 2 * mirrors.size() >= others.size());
@@ -103,9 +114,10 @@ bool is_split(const Part& train, const std::vector<Part>& others, const std::vec
 
 Splits choose(const Part& top) {
   std::vector<Part> others;
+  others.reserve(top.folder->folders.size());
   for (const Folder& folder : top.folder->folders) others.emplace_back(folder, top.path / folder.name);
   const auto best = std::ranges::min_element(others, {}, training_rank);
-  const Part train = *best;
+  const Part train = std::move(*best);
   others.erase(best);
   if (std::get<0>(training_rank(train))) return {top.name()};
 

@@ -14,7 +14,8 @@ struct Splits {
 };
 
 /// Splits are folders side by side that hold the same classes. Their names only break ties, and a notice gives any
-/// choice that the names do not confirm. `pictures` are all those under `root`, folder after folder.
+/// choice that the names do not confirm. `pictures` are all those under `root`, folder after folder. Throws
+/// autograd::FileError for a split that lies among the classes.
 [[nodiscard]] Splits find_splits(const std::filesystem::path& root, const std::vector<std::string>& pictures);
 
 /// Whether a split is named as a test set, and not as one for validation.
