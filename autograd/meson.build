@@ -3,7 +3,7 @@ openmp_runtime_dep = declare_dependency(link_args: '-fopenmp')
 autograd_private_deps = [fmt_dep, json_dep, openblas_dep, openmp_runtime_dep, threads_dep, zlib_dep]
 if with_cuda
   autograd_sources += autograd_gpu_sources
-  autograd_private_deps += [kernels_dep, cudnnxx_dep, cublaslt_dep, nvrtc_dep]
+  autograd_private_deps += [kernels_dep, cudnnxx_dep, cublaslt_dep]
 else
   autograd_sources += files('src/gpu/absent.cpp')
 endif

@@ -1,5 +1,5 @@
 # Finds the CUDA Toolkit and cuDNN. Defines with_cuda and, if that is true, cudart_dep and cudnn_dep; for autograd also
-# cublaslt_dep, nvrtc_dep and the generator nvcc. Meson's own CUDA language is not used: in Meson 1.0 it knows neither
+# cublaslt_dep and the generator nvcc. Meson's own CUDA language is not used: in Meson 1.0 it knows neither
 # C++20 nor CUDA 13.
 
 with_cuda = false
@@ -58,7 +58,6 @@ if not with_autograd
   subdir_done()
 endif
 cublaslt_dep = declare_dependency(dependencies: [cpp.find_library('cublasLt', dirs: cuda['cuda_libraries']), cudart_dep])
-nvrtc_dep = cpp.find_library('nvrtc', dirs: cuda['cuda_libraries'])
 
 cuda_archs = get_option('gpu_arch')
 if cuda_archs.length() == 0

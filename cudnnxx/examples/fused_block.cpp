@@ -27,11 +27,7 @@ int main() {
 
   cx::Stream stream;
   cx::Handle handle{stream};
-  const auto block = try_plan_graph(handle, graph);
-  if (!block) {
-    fmt::print(stderr, "cuDNN has no engine on this GPU for {}\n", graph);
-    return 1;
-  }
+  const auto block = plan_graph(handle, graph);
 
   const auto x = cx::DeviceBuffer<cx::half>::zeros(images.size(), stream);
   const auto w = cx::DeviceBuffer<cx::half>::zeros(filter.size(), stream);
@@ -39,9 +35,9 @@ int main() {
   const auto bias = cx::DeviceBuffer<float>::zeros(channels.size(), stream);
   cx::DeviceBuffer<cx::half> y{graph.size<&Block::y>(), stream};
 
-  cx::Workspace workspace{block->workspace_size(), stream};
-  (*block)(handle, {.x = x, .w = w, .scale = scale, .bias = bias, .y = y}, workspace);
+  cx::Workspace workspace{block.workspace_size(), stream};
+  block(handle, {.x = x, .w = w, .scale = scale, .bias = bias, .y = y}, workspace);
   stream.synchronize();
 
-  fmt::print("{} by {}\n", images, *block);
+  fmt::print("{} by {}\n", images, block);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <cudnnxx/cudnnxx.hpp>
+#include <cudnnxx/detail/nvrtc.hpp>
 
 namespace cx = cudnnxx;
 
@@ -60,6 +61,15 @@ bool report_cudnn(Problems& problems) {
   return problems.size() == before;
 }
 
+/// Attention, graphs and autograd's fused kernels need a compiler that works.
+void report_nvrtc(Problems& problems) try {
+  line("NVRTC", cx::detail::nvrtc_version());
+  constexpr int ampere = 80;
+  static_cast<void>(cx::detail::compile_cuda("__global__ void nothing() {}", ampere));
+} catch (const cx::Error& error) {
+  problems.emplace_back(error.message());
+}
+
 /// Runs one small convolution, which loads everything that real work would.
 void try_out(cx::Device device) {
   const cx::Stream stream{device};
@@ -105,6 +115,7 @@ int main(int argc, char** argv) {
   Problems faults;
   line("cudnnxx", CUDNNXX_VERSION);
   report_cuda(absent);
+  report_nvrtc(faults);
   report_gpus(report_cudnn(faults), faults);
 
   for (const Problems* problems : {&absent, &faults}) {

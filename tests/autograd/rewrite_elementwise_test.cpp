@@ -146,6 +146,8 @@ std::string source_of_everything() {
 TEST_CASE("every elementwise function and element type compiles with NVRTC", "[rewrite]") {
   for (const int capability : {75, 90})
     CHECK(detail::gpu::compile_kernel(source_of_everything(), capability, {}).starts_with("\177ELF"));
+  // A GPU that is newer than NVRTC gets PTX.
+  CHECK_THAT(detail::gpu::compile_kernel(source_of_everything(), 990, {}), ContainsSubstring(".target sm_"));
   CHECK_REFUSED(detail::gpu::compile_kernel("not C++", 90, {}), "NVRTC could not build");
 }
 

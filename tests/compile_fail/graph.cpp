@@ -9,7 +9,12 @@ struct Block {
   cx::In<half> x;
   cx::In<double> wide;
   cx::Out<half> y;
-  float alpha;
+  cx::InNumber alpha;
+};
+struct Scaled {
+  cx::In<half> x;
+  cx::InNumber alpha;
+  float plain;
 };
 struct Other {
   cx::In<half> x;
@@ -92,8 +97,24 @@ void double_data() {
 #endif
 }
 
+void number_in_a_plain_float(cg::Graph<Scaled>& scaled) {
+#ifdef MISUSE_NUMBER_IN_A_PLAIN_FLOAT  // error: number must be an InNumber field
+  static_cast<void>(scaled.number<&Scaled::plain>());
+#else
+  static_cast<void>(scaled.number<&Scaled::alpha>());
+#endif
+}
+
+void number_left_out(const cg::GraphPlan<Scaled>& scaled, cx::DeviceSpan<half> memory, cx::Workspace& scratch) {
+#ifdef MISUSE_NUMBER_LEFT_OUT  // error: a required operand was left out
+  scaled(handle, {.x = memory}, scratch);
+#else
+  scaled(handle, {.x = memory, .alpha = 0}, scratch);
+#endif
+}
+
 void number_from_a_tensor() {
-#ifdef MISUSE_NUMBER_FROM_A_TENSOR  // error: number must be a float field
+#ifdef MISUSE_NUMBER_FROM_A_TENSOR  // error: number must be an InNumber field
   static_cast<void>(g.number<&Block::x>());
 #else
   static_cast<void>(g.number<&Block::alpha>());

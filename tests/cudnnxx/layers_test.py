@@ -7,7 +7,7 @@ from pathlib import Path
 import tap
 
 SOURCES = Path(__file__).resolve().parents[2] / "cudnnxx/src"
-LAYERS = ["base", "planner", "classic", "backend", "graph", "families"]
+LAYERS = ["base", "planner", "generator", "classic", "backend", "graph", "families"]
 FILES = [path.relative_to(SOURCES) for path in sorted(SOURCES.rglob("*")) if path.is_file()]
 
 

@@ -52,4 +52,10 @@ struct ConvolutionDescriptors {
   }
 };
 
+/// Where cuDNN has no fused engine, the engine's own kernels do better than a graph's steps.
+inline cx::Policy fused_only(cx::Policy policy) {
+  policy.exclude.emplace_back("steps");
+  return policy;
+}
+
 }  // namespace autograd::detail::gpu

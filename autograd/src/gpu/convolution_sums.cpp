@@ -10,7 +10,7 @@ Runner<ConvolutionSumsCall> plan_sums(Context& context, const ConvolutionCall::P
   using T = cx::half;
   const ConvolutionDescriptors<T, 2> described{problem};
   const auto graph = cx::fused::forward_statistics(described.convolution, described.input, described.filter);
-  const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, context.policy());
+  const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, fused_only(context.policy()));
   if (!planned) return decline<ConvolutionSumsCall>;
 
   return [&context, plan = *planned](const ConvolutionSumsCall& call) {

@@ -15,7 +15,7 @@ Runner<FusedConvolutionCall> plan_fused(Context& context, const FusedConvolution
   const auto graph =
       cx::fused::bias_activation<R>(described.convolution, described.input, described.filter,
                                     problem.relu ? cx::graph::Activation::relu() : cx::graph::Activation::identity());
-  const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, context.policy());
+  const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, fused_only(context.policy()));
   if (!planned) return decline<FusedConvolutionCall>;
 
   return [&context, plan = *planned](const FusedConvolutionCall& call) {

@@ -1,44 +1,22 @@
 #include "gpu/runtime_compiler.hpp"
 
-#include <nvrtc.h>
-
-#include <array>
 #include <cstdlib>
 #include <fstream>
-#include <memory>
 #include <optional>
 #include <sstream>
+
+#include <cudnnxx/detail/nvrtc.hpp>
+#include <cudnnxx/error.hpp>
 
 #include "core/check.hpp"
 
 namespace autograd::detail::gpu {
 namespace {
 
-void check(nvrtcResult status) {
-  require<Error>(status == NVRTC_SUCCESS, "compile", "NVRTC failed: {}", nvrtcGetErrorString(status));
-}
-
-std::string run_nvrtc(const std::string& source, int capability) {
-  nvrtcProgram program = nullptr;
-  check(nvrtcCreateProgram(&program, source.c_str(), "formula.cu", 0, nullptr, nullptr));
-  const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner{&program, nvrtcDestroyProgram};
-  const auto read = [&](auto get_size, auto get) {
-    std::size_t size = 0;
-    check(get_size(program, &size));
-    std::string bytes(size, '\0');
-    check(get(program, bytes.data()));
-    return bytes;
-  };
-
-  const std::string architecture = fmt::format("--gpu-architecture=sm_{}", capability);
-  const std::array options{architecture.c_str(), "--std=c++20", "--device-as-default-execution-space"};
-  const nvrtcResult status = nvrtcCompileProgram(program, options.size(), options.data());
-  if (status != NVRTC_SUCCESS) {
-    fail<Error>("compile",
-                "NVRTC could not build a fused kernel ({}); compile(f, {{.rewrite = false}}) needs none:\n{}",
-                nvrtcGetErrorString(status), read(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
-  }
-  return read(nvrtcGetCUBINSize, nvrtcGetCUBIN);
+std::string run_nvrtc(const std::string& source, int capability) try {
+  return cudnnxx::detail::compile_cuda(source, capability);
+} catch (const cudnnxx::Error& error) {
+  fail<Error>("compile", "{}\ncompile(f, {{.rewrite = false}}) needs no generated kernel", error.message());
 }
 
 constexpr std::size_t digest_size = 16;
@@ -61,10 +39,7 @@ std::optional<std::string> read_cached(const std::filesystem::path& file, const 
 
 std::string compile_kernel(const std::string& source, int capability, const std::filesystem::path& folder) {
   if (folder.empty()) return run_nvrtc(source, capability);
-  int major = 0;
-  int minor = 0;
-  check(nvrtcVersion(&major, &minor));
-  const std::string key = fmt::format("NVRTC {}.{} for sm_{}\n{}", major, minor, capability, source);
+  const std::string key = fmt::format("NVRTC {} for sm_{}\n{}", cudnnxx::detail::nvrtc_version(), capability, source);
   const std::filesystem::path file = folder / digest(key);
   if (std::optional<std::string> code = read_cached(file, key)) return std::move(*code);
 

@@ -5,7 +5,7 @@
 
 namespace autograd::detail::gpu {
 
-/// The machine code of CUDA C++ `source` for a compute capability such as 90. It needs no GPU. Unless `folder` is
+/// CUDA C++ `source`, ready to load, for a compute capability such as 90. It needs no GPU. Unless `folder` is
 /// empty, the code is kept there from run to run; a folder that cannot be written and a damaged file are passed over.
 std::string compile_kernel(const std::string& source, int capability, const std::filesystem::path& folder);
 

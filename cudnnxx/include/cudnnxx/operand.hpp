@@ -86,6 +86,19 @@ using In = Operand<const T>;
 template <class T>
 using Out = Operand<T>;
 
+/// A float that a run reads on the host. Unlike a plain one, it cannot be left out unless it has a default.
+struct InNumber {
+  template <class U = float>
+  InNumber() {
+    static_assert(detail::never_for<U>, "cudnnxx: a required operand was left out");
+  }
+  constexpr InNumber(float number) noexcept : value{number} {}
+
+  constexpr operator float() const noexcept { return value; }
+
+  float value = 0;
+};
+
 /// A field that this variant of an operation does not have.
 struct NoOperand {
   NoOperand() = default;

@@ -44,6 +44,8 @@ class Plan {
   [[nodiscard]] const std::string& engine() const noexcept;
   /// What the engine does that bears on its results.
   [[nodiscard]] Numerics numerics() const noexcept;
+  /// How many kernels or calls of cuDNN a graph has been split into: 1 if it is fused, and for any other operation.
+  [[nodiscard]] std::size_t steps() const noexcept;
   /// How long a run took, if a timed search chose the plan.
   [[nodiscard]] std::optional<double> milliseconds() const noexcept;
   /// How the batch is divided. Empty if it is not.
@@ -61,10 +63,6 @@ class Plan {
 
   /// `operands` come in the order in which the operation declared them.
   void run(HandleView handle, std::span<const detail::Memory> operands, DeviceSpan<std::byte> workspace) const;
-  void run(HandleView handle, std::span<const detail::Memory> operands, DeviceSpan<std::byte> workspace,
-           Location where) const {
-    detail::at(where, [&] { run(handle, operands, workspace); });
-  }
 
  private:
   detail::SharedPlan state_;

@@ -13,7 +13,7 @@ class PlanCache;
 
 /// How an engine is picked among those that the policy allows.
 enum class Search {
-  heuristics,  ///< cuDNN's first choice; takes milliseconds and runs nothing
+  heuristics,  ///< cuDNN's first choice; times nothing
   timed,       ///< the fastest on this GPU, timed on scratch memory
 };
 
@@ -57,6 +57,11 @@ struct Policy {
 
   /// Where plans and timings are remembered. Borrowed for the call that plans.
   PlanCache* cache = nullptr;
+
+  /// Checks every engine against kernels of our own before it is used, for a GPU or a cuDNN that the tests have not
+  /// seen. Without it, only a graph's engines are checked, unless the tests prove their pattern. Planning throws
+  /// `NotSupported` for an operation that we have no kernels for.
+  bool verify = false;
 
   using PrintedByCudnnxx = void;
   [[nodiscard]] std::string to_string() const;

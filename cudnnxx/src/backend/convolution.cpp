@@ -6,6 +6,8 @@
 #include "backend/operations.hpp"
 #include "base/layouts.hpp"
 #include "classic/elementwise.hpp"
+#include "generator/check.hpp"
+#include "generator/products.hpp"
 #include "planner/faults.hpp"
 #include "planner/sequence.hpp"
 
@@ -62,6 +64,22 @@ std::vector<Candidate> engines_on_padded_copy(const ConvolutionProblem& problem,
   return candidates;
 }
 
+Check check_of(const ConvolutionProblem& problem, const Target& target) {
+  const std::vector<Slot> slots = slots_of(problem);
+  std::vector<generator::Term> factors;
+  generator::Term place;
+  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+    (slots[slot].use == Use::read ? factors.emplace_back() : place) = generator::operand(slot, slots[slot]);
+  }
+  const Layout sums{compute_type(place->type), place->dims, place->strides, Alignment{}};
+  generator::Term result =
+      generator::convolution(problem.direction, problem.convolution, factors[0], factors[1], sums) *
+      problem.blend.alpha;
+  // An engine may round before it blends.
+  if (problem.blend.beta != 0) result = convert(place->type, result) + place * problem.blend.beta;
+  return generator::checker(target, slots, {{convert(place->type, result), place}}, true);
+}
+
 }  // namespace
 
 std::vector<Slot> slots_of(const ConvolutionProblem& problem) {
@@ -69,10 +87,6 @@ std::vector<Slot> slots_of(const ConvolutionProblem& problem) {
   if (problem.direction == Direction::forward) return {{"x", x}, {"w", w}, {"y", y, Use::write}};
   if (problem.direction == Direction::backward_data) return {{"dx", x, Use::write}, {"w", w}, {"dy", y}};
   return {{"x", x}, {"dw", w, Use::write}, {"dy", y}};
-}
-
-bool trusts_uneven_padding(Direction direction, const Numerics& engine) {
-  return !engine.fft && !engine.winograd && (direction != Direction::backward_filter || engine.tensor_cores);
 }
 
 Problem undivided(const ConvolutionProblem& convolution, bool exact_in_tf32) {
@@ -86,7 +100,7 @@ Problem undivided(const ConvolutionProblem& convolution, bool exact_in_tf32) {
     return all;
   };
   return {convolution.to_string() + (exact_in_tf32 ? ", widened from a half type" : ""), slots_of(convolution),
-          candidates};
+          candidates, 1, std::bind_front(check_of, convolution)};
 }
 
 }  // namespace cudnnxx::detail

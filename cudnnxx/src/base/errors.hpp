@@ -25,21 +25,11 @@ void require(bool condition, fmt::format_string<const Args&...> message, const A
   }
 }
 
-template <class... Args>
-void require(bool condition, Location where, fmt::format_string<const Args&...> message, const Args&... args) {
-  at(where, [&] { require(condition, message, args...); });
-}
-
 /// The value's entry in a table that is in the order of its enum. Throws `InvalidArgument` if it has none.
 template <class Entry, std::size_t N, class Enum>
 const Entry& entry(const std::array<Entry, N>& table, Enum value) {
   require(static_cast<std::size_t>(value) < N, "{} is not a value of its enum", static_cast<int>(value));
   return table[static_cast<std::size_t>(value)];
-}
-
-template <class Entry, std::size_t N, class Enum>
-const Entry& entry(const std::array<Entry, N>& table, Enum value, Location where) {
-  return *at(where, [&] { return &entry(table, value); });
 }
 
 }  // namespace cudnnxx::detail

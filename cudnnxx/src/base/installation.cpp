@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include <cudnnxx/detail/nvrtc.hpp>
 #include <cudnnxx/version.hpp>
 
 namespace cudnnxx {
@@ -123,6 +124,7 @@ std::string detail::describe_installation() {
 void detail::require_installation() {
   static const bool sound = std::ranges::all_of(std::span{sublibraries}.first(essential),
                                                 [](const Known& known) { return inspect(known).problem.empty(); });
+  load_nvrtc();
   if (!sound) {
     throw Error{"cuDNN's installation is broken: " + describe_installation(), CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED};
   }

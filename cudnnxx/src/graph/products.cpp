@@ -2,10 +2,11 @@
 
 #include <cudnnxx/graph/products.hpp>
 
-#include "backend/convolution.hpp"
 #include "backend/operations.hpp"
+#include "base/convolution.hpp"
 #include "base/errors.hpp"
 #include "base/layouts.hpp"
+#include "generator/products.hpp"
 #include "graph/program.hpp"
 
 namespace cudnnxx::detail::builder {
@@ -13,8 +14,8 @@ namespace cudnnxx::detail::builder {
 namespace {
 
 /// The node's two inputs are the convolution's input, filter and output in that order, less the one that it computes.
-Node convolution_node(std::string_view name, Direction direction, const Convolution& convolution) {
-  const auto lower = [direction, parameters = at_least_2d(convolution)](Site& site) {
+Node convolution_node(std::string_view name, const ConvolutionProblem& problem, const Layout& sums) {
+  const auto lower = [direction = problem.direction, parameters = at_least_2d(problem.convolution)](Site& site) {
     const Descriptor first = site.input(0);
     const Descriptor second = site.input(1);
     const Descriptor result = site.result(0);
@@ -23,63 +24,69 @@ Node convolution_node(std::string_view name, Direction direction, const Convolut
       return backend::convolution(direction, parameters, result, first, second);
     return backend::convolution(direction, parameters, first, result, second);
   };
-  Node node{fmt::format("{}<{}>", name, convolution.to_string()), lower, Axes::images, true};
-  if (convolution.padding != convolution.padding_end) {
-    node.distrusts = [direction](const Candidate& engine) {
-      return !trusts_uneven_padding(direction, engine.numerics);
-    };
-  }
-  return node;
+  const auto define = [problem, sums](const Terms& inputs) {
+    return Terms{generator::convolution(problem.direction, problem.convolution, inputs[0], inputs[1], sums)};
+  };
+  return {.name = fmt::format("{}<{}>", name, problem.convolution.to_string()),
+          .lower = lower,
+          .axes = Axes::images,
+          .multiplies = true,
+          .subject = problem,
+          .define = define};
 }
 
 }  // namespace
 
-Edge convolve(const Convolution& convolution, const Edge& x, const Edge& w, Location where) {
-  const Layout y = convolution.output(x.layout(), w.layout(), where);
-  return add_node(convolution_node("convolve", Direction::forward, convolution), {x, w},
-                  {like(y, convolution.compute, y.dims(), where)}, where)[0];
+Edge convolve(const Convolution& convolution, const Edge& x, const Edge& w) {
+  const Layout y = convolution.output(x.layout(), w.layout());
+  const Layout sums = like(y, convolution.compute, y.dims());
+  const ConvolutionProblem problem{Direction::forward, convolution, x.layout(), w.layout(), y};
+  return add_node(convolution_node("convolve", problem, sums), {x, w}, {sums})[0];
 }
 
-Edge convolve_backward_data(const Convolution& convolution, const Edge& dy, const Edge& w, const Layout& input,
-                            Location where) {
+Edge convolve_backward_data(const Convolution& convolution, const Edge& dy, const Edge& w, const Layout& input) {
   constexpr std::string_view name = "convolve_backward_data";
-  const Layout y = convolution.output(input, w.layout(), where);
-  require_dims(name, "dy", dy, y.dims(), where);
-  return add_node(convolution_node(name, Direction::backward_data, convolution), {w, dy},
-                  {like(y, convolution.compute, input.dims(), where)}, where)[0];
+  const Layout y = convolution.output(input, w.layout());
+  require_dims(name, "dy", dy, y.dims());
+  const Layout sums = like(y, convolution.compute, input.dims());
+  const ConvolutionProblem problem{Direction::backward_data, convolution, like(y, dy.layout().type(), input.dims()),
+                                   w.layout(), dy.layout()};
+  return add_node(convolution_node(name, problem, sums), {w, dy}, {sums})[0];
 }
 
-Edge convolve_backward_filter(const Convolution& convolution, const Edge& x, const Edge& dy, const Layout& filter,
-                              Location where) {
+Edge convolve_backward_filter(const Convolution& convolution, const Edge& x, const Edge& dy, const Layout& filter) {
   constexpr std::string_view name = "convolve_backward_filter";
-  require_dims(name, "dy", dy, convolution.output(x.layout(), filter, where).dims(), where);
-  return add_node(convolution_node(name, Direction::backward_filter, convolution), {x, dy},
-                  {like(filter, convolution.compute, filter.dims(), where)}, where)[0];
+  require_dims(name, "dy", dy, convolution.output(x.layout(), filter).dims());
+  const Layout sums = like(filter, convolution.compute, filter.dims());
+  const ConvolutionProblem problem{Direction::backward_filter, convolution, x.layout(), filter, dy.layout()};
+  return add_node(convolution_node(name, problem, sums), {x, dy}, {sums})[0];
 }
 
-Edge matmul(cudnnDataType_t compute, const Edge& a, const Edge& b, Location where) {
+Edge matmul(cudnnDataType_t compute, const Edge& a, const Edge& b) {
   const Layout left = a.layout();
   const Layout right = b.layout();
   const int rows = left.rank() - 2;
   const int columns = left.rank() - 1;
-  require(left.dim(columns) == right.dim(rows), where, "matmul: {} has {} columns, but {} has {} rows", left.dims(),
+  require(left.dim(columns) == right.dim(rows), "matmul: {} has {} columns, but {} has {} rows", left.dims(),
           left.dim(columns), right.dims(), right.dim(rows));
   std::vector dims = dims_of(left);
   dims[columns] = right.dim(columns);
   for (int axis = 0; axis < rows; ++axis) {
-    require(dims[axis] == right.dim(axis) || dims[axis] == 1 || right.dim(axis) == 1, where,
+    require(dims[axis] == right.dim(axis) || dims[axis] == 1 || right.dim(axis) == 1,
             "matmul: {} and {} differ in dimension {}, and neither is 1 there", left.dims(), right.dims(), axis);
     dims[axis] = std::max(dims[axis], right.dim(axis));
   }
-  const Layout by_rows{compute, Order::channels_first, dims, Alignment{}, where};
+  const Layout by_rows{compute, Order::channels_first, dims, Alignment{}};
 
   const auto lower = [compute](Site& site) {
     const Descriptor first = site.input(0);
     const Descriptor second = site.input(1);
     return backend::matmul(compute, first, second, site.result(0)).finalize();
   };
-  return add_node({"matmul", lower, Axes::fixed, true}, {a, b},
-                  {Layout{compute, dims, by_rows.strides(), Alignment{}, where}}, where)[0];
+  const Layout sums{compute, dims, by_rows.strides(), Alignment{}};
+  const auto define = [sums](const Terms& inputs) { return Terms{generator::matmul(inputs[0], inputs[1], sums)}; };
+  return add_node({.name = "matmul", .lower = lower, .axes = Axes::fixed, .multiplies = true, .define = define}, {a, b},
+                  {sums})[0];
 }
 
 }  // namespace cudnnxx::detail::builder

@@ -5,7 +5,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include <cudnnxx/batch_norm/plan.hpp>
 
@@ -25,10 +24,9 @@ std::string name_of(Field field) {
   return std::string{tail.substr(0, tail.find_first_of("])"))};
 }
 
-void require_untied(const Program& program, Field field, Location where) {
+void require_untied(const Program& program, Field field) {
   const std::string name = name_of(field);
-  require(std::ranges::count(program.slots, name, &Slot::name) == 0, where, "the graph already uses the field {}",
-          name);
+  require(std::ranges::count(program.slots, name, &Slot::name) == 0, "the graph already uses the field {}", name);
 }
 
 void tie(Program& program, Field field, Tensor& tensor, Storage storage, Use use) {
@@ -39,8 +37,8 @@ void tie(Program& program, Field field, Tensor& tensor, Storage storage, Use use
 }
 
 /// The id of a new tensor that is tied to the field.
-std::size_t add_operand(Program& program, Field field, const Layout& layout, Storage storage, Use use, Location where) {
-  require_untied(program, field, where);
+std::size_t add_operand(Program& program, Field field, const Layout& layout, Storage storage, Use use) {
+  require_untied(program, field);
   tie(program, field, program.tensors.emplace_back(Tensor{layout}), storage, use);
   return program.tensors.size() - 1;
 }
@@ -60,59 +58,61 @@ Builder::Builder(Builder&& other) noexcept = default;
 Builder& Builder::operator=(Builder&& other) noexcept = default;
 Builder::~Builder() = default;
 
-Program& Builder::program(Location where) const {
-  require(program_ != nullptr, where, "the graph has been moved from");
+Program& Builder::program() const {
+  require(program_ != nullptr, "the graph has been moved from");
   return *program_;
 }
 
-Edge Builder::input(Field field, const Layout& layout, Location where) {
-  return {program_, add_operand(program(where), field, layout, Storage::operand, Use::read, where)};
+Edge Builder::input(Field field, const Layout& layout) {
+  return {program_, add_operand(program(), field, layout, Storage::operand, Use::read)};
 }
 
-Running Builder::running(Field mean, Field variance, const Layout& layout, const Edge& factor, Location where) {
-  Program& graph = program(where);
-  require(!factor.program || factor.program == program_, where, "the averaging factor belongs to another graph");
-  check_averaging_factor(factor.constant, where);
+Running Builder::running(Field mean, Field variance, const Layout& layout, const Edge& factor) {
+  Program& graph = program();
+  require(!factor.program || factor.program == program_, "the averaging factor belongs to another graph");
+  check_averaging_factor(factor.constant);
   const auto updated = [&](Field field) {
-    return Edge{program_, add_operand(graph, field, layout, Storage::updated, Use::write, where)};
+    return Edge{program_, add_operand(graph, field, layout, Storage::updated, Use::write)};
   };
   const Running result{updated(mean), updated(variance), factor};
   if (factor.program) graph.averaging_factors.push_back(graph.tensors[factor.id].slot);
   return result;
 }
 
-Edge Builder::number(Field field, Location where) {
-  return {program_, add_operand(program(where), field, number_layout(), Storage::number, Use::host_scalar, where)};
+Edge Builder::number(Field field) {
+  return {program_, add_operand(program(), field, number_layout(), Storage::number, Use::host_scalar)};
 }
 
-Edge Builder::output(Field field, const Edge& value, cudnnDataType_t type, const Layout* layout, Location where) {
-  Program& graph = program(where);
-  require(value.program == program_, where, "the value for the output {} belongs to another graph", name_of(field));
-  require_untied(graph, field, where);
-  if (layout != nullptr) require_dims("output", name_of(field), value, layout->dims(), where);
+Edge Builder::output(Field field, const Edge& value, cudnnDataType_t type, const Layout* layout) {
+  Program& graph = program();
+  require(value.program == program_, "the value for the output {} belongs to another graph", name_of(field));
+  require_untied(graph, field);
+  if (layout != nullptr) require_dims("output", name_of(field), value, layout->dims());
 
   // The value itself stays as it is, since its type promises a format. Planning removes the copy where it can.
-  const Edge stored = copy(type, value, where);
+  const Edge stored = copy(type, value);
   Tensor& tensor = graph.tensors[stored.id];
   if (layout != nullptr) tensor.layout = *layout;
   tie(graph, field, tensor, Storage::operand, Use::write);
   return stored;
 }
 
-std::size_t Builder::size(Field field, Location where) const {
-  const std::vector<Slot>& slots = program(where).slots;
+std::size_t Builder::size(Field field) const {
+  const std::vector<Slot>& slots = program().slots;
   const auto slot = std::ranges::find(slots, name_of(field), &Slot::name);
-  require(slot != slots.end(), where, "the graph does not use the field {}", name_of(field));
+  require(slot != slots.end(), "the graph does not use the field {}", name_of(field));
   return slot->layout.size();
 }
 
-std::string Builder::to_string() const { return program(Location::current()).to_string(); }
+std::string Builder::to_string() const { return program().to_string(); }
 
 std::size_t Program::uses(std::size_t tensor) const {
   std::size_t count = 0;
   for (const Node& node : nodes) count += std::ranges::count(node.inputs, tensor);
   return count;
 }
+
+bool Program::is_used(std::size_t tensor) const { return tensors[tensor].storage != Storage::none || uses(tensor) > 0; }
 
 std::string Program::to_string() const {
   const auto name = [&](std::size_t id) {
@@ -138,11 +138,10 @@ std::string Program::to_string() const {
   return text;
 }
 
-std::vector<Edge> add_node(Node node, const std::vector<Edge>& inputs, const std::vector<Layout>& results,
-                           Location where) {
+std::vector<Edge> add_node(Node node, const std::vector<Edge>& inputs, const std::vector<Layout>& results) {
   std::shared_ptr<Program> program;
   for (const Edge& input : inputs) {
-    require(!program || !input.program || input.program == program, where, "{}: its values belong to different graphs",
+    require(!program || !input.program || input.program == program, "{}: its values belong to different graphs",
             node.name);
     if (input.program) program = input.program;
   }
@@ -159,35 +158,24 @@ std::vector<Edge> add_node(Node node, const std::vector<Edge>& inputs, const std
   return edges;
 }
 
-std::vector<int> axes_by_stride(const Layout& layout) {
-  std::vector<int> axes(layout.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::sort(axes, {}, [&](int axis) { return std::pair{-layout.strides()[axis], axis}; });
-  return axes;
-}
-
-Layout like(const Layout& model, cudnnDataType_t type, Ints dims, Location where) {
+Layout like(const Layout& model, cudnnDataType_t type, Ints dims) {
   const Layout packed_result{type, model.order() == Order::strided ? Order::channels_first : model.order(), dims,
-                             Alignment{}, where};
+                             Alignment{}};
   if (model.order() != Order::strided) return packed_result;
 
-  std::vector<std::int64_t> strides(model.rank());
-  auto stride = static_cast<std::int64_t>(packed_result.count());
-  for (const int axis : axes_by_stride(model)) strides[axis] = stride /= dims[axis];
-  return {type, dims, strides, Alignment{}, where};
+  return {type, dims, generator::packed_strides(dims_of(packed_result), axes_by_stride(model)), Alignment{}};
 }
 
-Layout per_channel(const Layout& images, Location where) {
+Layout per_channel(const Layout& images) {
   std::vector<std::int64_t> dims(images.rank(), 1);
   dims[1] = images.dim(1);
-  return like(images, CUDNN_DATA_FLOAT, dims, where);
+  return like(images, CUDNN_DATA_FLOAT, dims);
 }
 
-void require_dims(std::string_view operation, std::string_view argument, const Edge& value, Ints expected,
-                  Location where) {
+void require_dims(std::string_view operation, std::string_view argument, const Edge& value, Ints expected) {
   const Layout layout = value.layout();
-  require(std::ranges::equal(layout.dims(), expected), where, "{}: {} must be {}, but it is {}", operation, argument,
-          expected, layout.dims());
+  require(std::ranges::equal(layout.dims(), expected), "{}: {} must be {}, but it is {}", operation, argument, expected,
+          layout.dims());
 }
 
 }  // namespace cudnnxx::detail::builder

@@ -1,7 +1,7 @@
 #pragma once
 
 // A graph as the compiled core keeps it. Each operation validates its inputs, infers its results and adds a Node,
-// which knows how to lower itself.
+// which can give itself to cuDNN and say what it computes.
 
 #include <functional>
 #include <optional>
@@ -12,10 +12,14 @@
 
 #include "backend/graph.hpp"
 #include "base/errors.hpp"
+#include "generator/term.hpp"
+#include "planner/faults.hpp"
 
 namespace cudnnxx::detail::builder {
 
 using backend::Descriptor;
+using generator::Term;
+using Terms = std::vector<Term>;
 
 enum class Storage {
   none,      ///< between two operations
@@ -69,11 +73,16 @@ struct Node {
   bool multiplies = false;
   /// It only converts or copies its input.
   bool is_cast = false;
-  /// If it is set, says which engines are known to compute wrong values for this node.
-  std::function<bool(const Candidate&)> distrusts;
+  /// What the table of known faults takes it for.
+  std::optional<Subject> subject;
   bool normalizes = false;
   /// The axis whose positions it gives, if it does.
   std::optional<int> counted_axis;
+  /// A result that must not be used, and why.
+  std::optional<std::pair<std::size_t, std::string_view>> unusable;
+  /// Its results from its inputs, then the new values of the inputs that it updates. A graph's steps are made of these,
+  /// and its engines are checked against them.
+  std::function<Terms(const Terms&)> define;
   std::vector<std::size_t> inputs;
   std::vector<std::size_t> results;
 };
@@ -91,31 +100,33 @@ class Program {
 
   /// How many inputs of nodes the tensor is.
   [[nodiscard]] std::size_t uses(std::size_t tensor) const;
+  /// Whether it is an operand or is read.
+  [[nodiscard]] bool is_used(std::size_t tensor) const;
   /// One line that tells this program from any other.
   [[nodiscard]] std::string to_string() const;
 };
 
 /// Adds a node to its inputs' program, and gives its results. Throws `InvalidArgument` unless they share one.
-std::vector<Edge> add_node(Node node, const std::vector<Edge>& inputs, const std::vector<Layout>& results,
-                           Location where);
+std::vector<Edge> add_node(Node node, const std::vector<Edge>& inputs, const std::vector<Layout>& results);
 
 /// x in `type`, as a new tensor even if it has that type already.
-Edge copy(cudnnDataType_t type, const Edge& x, Location where);
+Edge copy(cudnnDataType_t type, const Edge& x);
 
-/// From the outermost in memory to the innermost.
-[[nodiscard]] std::vector<int> axes_by_stride(const Layout& layout);
+[[nodiscard]] inline std::vector<int> axes_by_stride(const Layout& layout) {
+  return generator::axes_by_stride(layout.strides());
+}
 
 /// A packed layout whose dimensions lie in memory in the order of the model's.
-[[nodiscard]] Layout like(const Layout& model, cudnnDataType_t type, Ints dims, Location where);
+[[nodiscard]] Layout like(const Layout& model, cudnnDataType_t type, Ints dims);
 
 /// A float for each channel of `images`.
-[[nodiscard]] Layout per_channel(const Layout& images, Location where);
+[[nodiscard]] Layout per_channel(const Layout& images);
 
 /// Throws `InvalidArgument`, naming the operation and its argument, unless the dimensions are those expected.
-void require_dims(std::string_view operation, std::string_view argument, const Edge& value, Ints expected,
-                  Location where);
+void require_dims(std::string_view operation, std::string_view argument, const Edge& value, Ints expected);
 
-/// What the planner takes. Throws `InvalidArgument` if the program has no output, or work that reaches none.
-[[nodiscard]] Problem problem_of(const Program& program, Location where = Location::current());
+/// What the planner takes. Throws `InvalidArgument` if the program has no output, or something that reaches none.
+/// The policy is for the products that its steps give to cuDNN.
+[[nodiscard]] Problem problem_of(const Program& program, const Policy& policy = {});
 
 }  // namespace cudnnxx::detail::builder

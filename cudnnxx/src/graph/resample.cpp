@@ -7,6 +7,7 @@
 
 #include "base/errors.hpp"
 #include "base/layouts.hpp"
+#include "generator/windows.hpp"
 #include "graph/program.hpp"
 
 namespace cudnnxx::detail::builder {
@@ -50,6 +51,18 @@ struct Resampling {
         .finalize();
   }
 
+  [[nodiscard]] generator::Pooling over(const Layout& model, Ints input) const {
+    const auto own_axes = [&](const Fractions& fractions) {
+      generator::Extents values;
+      for (const cudnnFraction_t& value : std::span{fractions}.last(input.size() - 2))
+        values.push_back(value.numerator);
+      return values;
+    };
+    return {own_axes(size), own_axes(stride), own_axes(padding), like(model, CUDNN_DATA_FLOAT, input),
+            like(model, CUDNN_DATA_FLOAT, output)};
+  }
+  [[nodiscard]] bool counts_padding() const { return mode.resample == CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING; }
+
   static constexpr auto propagate = CUDNN_PROPAGATE_NAN;
 };
 
@@ -60,7 +73,7 @@ Fractions whole(Ints values, std::int64_t neutral) {
   return fractions;
 }
 
-Resampling pooling(const Mode& mode, const Window& window, const Layout& input, Location where) {
+Resampling pooling(const Mode& mode, const Window& window, const Layout& input) {
   const std::string name = fmt::format("{}<size {}, stride {}, padding {} and {}>", mode.name, window.size,
                                        window.stride, window.padding, window.padding_end);
   constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
@@ -68,12 +81,11 @@ Resampling pooling(const Mode& mode, const Window& window, const Layout& input, 
   for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
     const auto [least_step, most_step] = std::minmax(window.size[axis], window.stride[axis]);
     const auto [least_padding, most_padding] = std::minmax(window.padding[axis], window.padding_end[axis]);
-    require(least_step >= 1 && most_step <= most, where, "{}: sizes and strides must be from 1 to {}", name, most);
-    require(least_padding >= 0 && most_padding < window.size[axis], where,
+    require(least_step >= 1 && most_step <= most, "{}: sizes and strides must be from 1 to {}", name, most);
+    require(least_padding >= 0 && most_padding < window.size[axis],
             "{}: the padding must be at least 0 and less than the size", name);
     const std::int64_t padded = output[axis + 2] + window.padding[axis] + window.padding_end[axis];
-    require(padded >= window.size[axis], where, "{}: the window is larger than the padded input {}", name,
-            input.dims());
+    require(padded >= window.size[axis], "{}: the window is larger than the padded input {}", name, input.dims());
     output[axis + 2] = (padded - window.size[axis]) / window.stride[axis] + 1;
   }
   return {name,
@@ -85,8 +97,10 @@ Resampling pooling(const Mode& mode, const Window& window, const Layout& input, 
           output};
 }
 
+bool has_room_for_indices(const generator::Pooling& window) { return generator::volume(window.size) <= 256; }
+
 /// y, and for a maximum its indices.
-std::vector<Edge> forward(const Resampling& resampling, const Edge& x, Location where) {
+std::vector<Edge> forward(const Resampling& resampling, const Edge& x) {
   const bool has_indices = resampling.mode.resample == CUDNN_RESAMPLE_MAXPOOL;
   const auto lower = [resampling, has_indices](Site& site) {
     Descriptor operation{CUDNN_BACKEND_OPERATION_RESAMPLE_FWD_DESCRIPTOR, "a resampling"};
@@ -96,17 +110,27 @@ std::vector<Edge> forward(const Resampling& resampling, const Edge& x, Location 
     if (has_indices && site.is_used(1)) operation.set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_IDXDESC, site.result(1));
     return operation.finalize();
   };
-  std::vector results{like(x.layout(), CUDNN_DATA_FLOAT, resampling.output, where)};
-  if (has_indices) results.push_back(like(x.layout(), CUDNN_DATA_INT8, resampling.output, where));
-  return add_node({resampling.name, lower, Axes::images}, {x}, results, where);
+  const generator::Pooling window = resampling.over(x.layout(), x.layout().dims());
+  const auto define = [resampling, has_indices, window](const Terms& inputs) -> Terms {
+    if (resampling.mode.resample == CUDNN_RESAMPLE_BILINEAR) return {doubled(inputs[0], window.output)};
+    if (!has_indices) return {window.average(inputs[0], resampling.counts_padding())};
+    const Term y = window.maximum(inputs[0]);
+    return {y, window.place_of(y, inputs[0])};
+  };
+  std::vector results{window.output};
+  if (has_indices) results.push_back(like(x.layout(), CUDNN_DATA_INT8, resampling.output));
+  Node node{.name = resampling.name, .lower = lower, .axes = Axes::images, .define = define};
+  if (has_indices && !has_room_for_indices(window))
+    node.unusable = {1, "indices cannot tell more than 256 places apart"};
+  return add_node(node, {x}, results);
 }
 
 /// The inputs are dy, and for a maximum its indices.
-Edge backward(const Resampling& resampling, const std::vector<Edge>& inputs, const Layout& input, Location where) {
+Edge backward(const Resampling& resampling, const std::vector<Edge>& inputs, const Layout& input) {
   const std::string name = resampling.name + " backward";
   const bool has_indices = inputs.size() > 1;
-  require_dims(name, "dy", inputs[0], resampling.output, where);
-  if (has_indices) require_dims(name, "the indices", inputs[1], resampling.output, where);
+  require_dims(name, "dy", inputs[0], resampling.output);
+  if (has_indices) require_dims(name, "the indices", inputs[1], resampling.output);
   const auto lower = [resampling, has_indices](Site& site) {
     Descriptor operation{CUDNN_BACKEND_OPERATION_RESAMPLE_BWD_DESCRIPTOR, "a resampling's gradient"};
     operation.set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DESC, resampling.describe())
@@ -115,38 +139,41 @@ Edge backward(const Resampling& resampling, const std::vector<Edge>& inputs, con
     if (has_indices) operation.set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_IDXDESC, site.input(1));
     return operation.finalize();
   };
-  return add_node({name, lower, Axes::images}, inputs,
-                  {like(inputs[0].layout(), CUDNN_DATA_FLOAT, input.dims(), where)}, where)[0];
+  const generator::Pooling window = resampling.over(inputs[0].layout(), input.dims());
+  require(!has_indices || has_room_for_indices(window), "{}: indices cannot tell more than 256 places apart", name);
+  const auto define = [window, counts_padding = resampling.counts_padding()](const Terms& given) {
+    return Terms{given.size() > 1 ? window.maximum_backward(given[0], given[1])
+                                  : window.average_backward(given[0], counts_padding)};
+  };
+  return add_node({.name = name, .lower = lower, .axes = Axes::images, .define = define}, inputs, {window.input})[0];
 }
 
 }  // namespace
 
-std::array<Edge, 2> max_pool(const Window& window, const Edge& x, Location where) {
-  const std::vector results = forward(pooling(maximum, window, x.layout(), where), x, where);
+std::array<Edge, 2> max_pool(const Window& window, const Edge& x) {
+  const std::vector results = forward(pooling(maximum, window, x.layout()), x);
   return {results[0], results[1]};
 }
 
-Edge max_pool_backward(const Window& window, const Edge& dy, const Edge& indices, const Layout& input, Location where) {
-  return backward(pooling(maximum, window, input, where), {dy, indices}, input, where);
+Edge max_pool_backward(const Window& window, const Edge& dy, const Edge& indices, const Layout& input) {
+  return backward(pooling(maximum, window, input), {dy, indices}, input);
 }
 
-Edge average_pool(graph::Average average, const Window& window, const Edge& x, Location where) {
-  return forward(pooling(entry(averages, average, where), window, x.layout(), where), x, where)[0];
+Edge average_pool(graph::Average average, const Window& window, const Edge& x) {
+  return forward(pooling(entry(averages, average), window, x.layout()), x)[0];
 }
 
-Edge average_pool_backward(graph::Average average, const Window& window, const Edge& dy, const Layout& input,
-                           Location where) {
-  return backward(pooling(entry(averages, average, where), window, input, where), {dy}, input, where);
+Edge average_pool_backward(graph::Average average, const Window& window, const Edge& dy, const Layout& input) {
+  return backward(pooling(entry(averages, average), window, input), {dy}, input);
 }
 
-Edge upsample_bilinear(const Edge& x, Location where) {
+Edge upsample_bilinear(const Edge& x) {
   const Layout input = x.layout();
   const auto both = [](std::int64_t numerator, std::int64_t denominator) {
     return Fractions(2, {numerator, denominator});
   };
   const std::vector output{input.dim(0), input.dim(1), 2 * input.dim(2), 2 * input.dim(3)};
-  return forward({std::string{bilinear.name}, bilinear, both(2, 1), both(1, 2), both(1, 2), both(1, 1), output}, x,
-                 where)[0];
+  return forward({std::string{bilinear.name}, bilinear, both(2, 1), both(1, 2), both(1, 2), both(1, 1), output}, x)[0];
 }
 
 }  // namespace cudnnxx::detail::builder

@@ -11,6 +11,9 @@ namespace detail {
 
 namespace {
 
+// In the file, a verdict is an entry with this before its key, and with its text in the place of an engine's name.
+constexpr std::string_view verdict_mark = "verdict on ";
+
 Platform platform_of(const Target& target) {
   if (target.handle == nullptr) return {"a recorded profile", 0, cudnnGetVersion()};
   cudaDeviceProp properties{};
@@ -37,9 +40,10 @@ CacheState::CacheState(PlanCacheOptions options)
     : options_{std::move(options)},
       plans_{options_.capacity},
       measurements_{options_.capacity},
+      verdicts_{options_.capacity},
       file_usable_{!options_.file.empty()} {
   with_file([&] {
-    for (auto& [key, measurements] : read_cache_file(options_.file)) measurements_.put(key, std::move(measurements));
+    for (auto& [key, measurements] : read_cache_file(options_.file)) shelf_for(key).put(key, std::move(measurements));
   });
 }
 
@@ -65,7 +69,7 @@ void CacheState::store_plan(const std::string& key, SharedPlan plan) {
 Measurements CacheState::find_measurements(const std::string& key) {
   {
     const std::scoped_lock lock{mutex_};
-    if (const Measurements* known = measurements_.find(key)) return *known;
+    if (const Measurements* known = shelf_for(key).find(key)) return *known;
   }
   Measurements found;
   with_file([&] {
@@ -74,16 +78,33 @@ Measurements CacheState::find_measurements(const std::string& key) {
     if (entry == entries.end()) return;
     found = entry->second;
     const std::scoped_lock lock{mutex_};
-    measurements_.put(key, found);
+    shelf_for(key).put(key, found);
   });
   return found;
 }
 
 void CacheState::store_measurements(const std::string& key, Measurements measurements) {
+  store(key, std::move(measurements), statistics_.searches);
+}
+
+std::optional<std::string> CacheState::find_verdict(const std::string& key) {
+  const Measurements found = find_measurements(std::string{verdict_mark} + key);
+  return found.empty() ? std::nullopt : std::optional{found[0].engine};
+}
+
+void CacheState::store_verdict(const std::string& key, const std::string& fault) {
+  store(std::string{verdict_mark} + key, {{fault}}, statistics_.checks);
+}
+
+Lru<Measurements>& CacheState::shelf_for(const std::string& key) {
+  return key.starts_with(verdict_mark) ? verdicts_ : measurements_;
+}
+
+void CacheState::store(const std::string& key, Measurements measurements, std::size_t& counter) {
   with_file([&] { add_to_cache_file(options_.file, key, measurements, options_.capacity); });
   const std::scoped_lock lock{mutex_};
-  ++statistics_.searches;
-  measurements_.put(key, std::move(measurements));
+  ++counter;
+  shelf_for(key).put(key, std::move(measurements));
 }
 
 PlanCache::Statistics CacheState::statistics() const {
@@ -114,7 +135,7 @@ void CacheState::with_file(const std::function<void()>& action) {
 }  // namespace detail
 
 PlanCache::PlanCache(PlanCacheOptions options, Location where) {
-  detail::require(options.capacity > 0, where, "a plan cache's capacity must be at least 1");
+  detail::at(where, [&] { detail::require(options.capacity > 0, "a plan cache's capacity must be at least 1"); });
   state_ = std::make_unique<detail::CacheState>(std::move(options));
 }
 

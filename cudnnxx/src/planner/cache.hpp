@@ -37,9 +37,15 @@ class CacheState {
   [[nodiscard]] Measurements find_measurements(const std::string& key);
   void store_measurements(const std::string& key, Measurements measurements);
 
+  /// What a check found wrong with an engine, which is empty if it was right. Nothing if there has been no check.
+  [[nodiscard]] std::optional<std::string> find_verdict(const std::string& key);
+  void store_verdict(const std::string& key, const std::string& fault);
+
   [[nodiscard]] PlanCache::Statistics statistics() const;
 
  private:
+  [[nodiscard]] Lru<Measurements>& shelf_for(const std::string& key);
+  void store(const std::string& key, Measurements measurements, std::size_t& counter);
   /// Does `action` if there is a file to use, and turns its failure into a warning.
   void with_file(const std::function<void()>& action);
 
@@ -47,6 +53,7 @@ class CacheState {
   mutable std::mutex mutex_;
   Lru<SharedPlan> plans_;
   Lru<Measurements> measurements_;
+  Lru<Measurements> verdicts_;
   std::map<int, Platform> platforms_;
   PlanCache::Statistics statistics_;
 

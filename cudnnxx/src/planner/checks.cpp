@@ -1,5 +1,6 @@
 #include "planner/checks.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -23,8 +24,9 @@ bool intersect(const void* a, std::size_t a_bytes, const void* b, std::size_t b_
   return address_of(a) < address_of(b) + b_bytes && address_of(b) < address_of(a) + a_bytes;
 }
 
-bool overlap(const Slot& written, const Memory& a, const Slot& other, const Memory& b) {
+bool overlap(const Slot& written, const Memory& a, const Slot& other, const Memory& b, std::size_t b_slot) {
   if (a.data == b.data) {
+    if (std::ranges::count(written.may_replace, b_slot) > 0) return false;
     return written.use != Use::write_in_place || other.use != Use::read || written.layout != other.layout;
   }
   // Tensors with gaps can interleave without touching, as channel slices of one buffer do.
@@ -101,7 +103,7 @@ void check_extents(std::string_view description, std::span<const Slot> slots, st
       refuse(description, slots[i].name + " overlaps the workspace");
     }
     for (std::size_t j = 0; j < slots.size() && is_written(slots[i]); ++j) {
-      if (j != i && on_device(slots[j], operands[j]) && overlap(slots[i], operands[i], slots[j], operands[j])) {
+      if (j != i && on_device(slots[j], operands[j]) && overlap(slots[i], operands[i], slots[j], operands[j], j)) {
         refuse(description, fmt::format("{} is written, but it overlaps {}", slots[i].name, slots[j].name));
       }
     }

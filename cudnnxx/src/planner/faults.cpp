@@ -121,6 +121,11 @@ const std::vector<Fault>& table() {
            convolution([](const auto& p) { return p.direction == Direction::backward_filter && pads_unevenly(p); }),
        .engine = [](const Candidate& c) { return !c.numerics.tensor_cores; },
        .source = measured},
+      // A race, which a check could miss.
+      {.reason = "gives a dscale that is wrong on some runs, by as much as one sample's share",
+       .subject = [](const Subject& subject) { return std::holds_alternative<InstanceNormBackward>(subject); },
+       .engine = named({"eng0"}),
+       .source = measured},
 
       {.reason = "attention needs Ampere or later",
        .subject = attention(),

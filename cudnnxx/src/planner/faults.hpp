@@ -22,8 +22,10 @@ struct AttentionCall {
   bool accumulates_dq = false;
 };
 
+struct InstanceNormBackward {};
+
 /// What cuDNN's engines are asked to compute.
-using Subject = std::variant<ConvolutionProblem, AttentionCall>;
+using Subject = std::variant<ConvolutionProblem, AttentionCall, InstanceNormBackward>;
 
 /// The engines that `list` gives for the subject, with a `fault` on each that the table bars on this target. If it
 /// bars them all, `list` is not called, and one refusal stands for them.

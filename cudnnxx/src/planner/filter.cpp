@@ -52,6 +52,7 @@ std::string Policy::to_string() const {
   if (!exclude.empty()) text += fmt::format(", excluding {}", exclude);
   if (micro_batch == MicroBatch::powers_of_two) text += ", slices of powers of two";
   if (micro_batch == MicroBatch::all) text += ", slices of any size";
+  if (verify) text += ", verified";
   return text;
 }
 

@@ -6,6 +6,7 @@ namespace cudnnxx {
 std::size_t Plan::workspace_size() const noexcept { return state_->workspace_size; }
 const std::string& Plan::engine() const noexcept { return state_->engine; }
 Numerics Plan::numerics() const noexcept { return state_->numerics; }
+std::size_t Plan::steps() const noexcept { return state_->executable->steps(); }
 std::optional<double> Plan::milliseconds() const noexcept { return state_->milliseconds; }
 std::span<const Slice> Plan::slices() const& noexcept { return state_->slices; }
 std::vector<Slice> Plan::slices() const&& { return state_->slices; }
@@ -13,8 +14,9 @@ Device Plan::device() const noexcept { return state_->device; }
 
 std::string Plan::to_string() const {
   const std::string time = milliseconds() ? fmt::format("; {:.3g} ms", *milliseconds()) : "";
-  return fmt::format("{} ({}; {} of workspace{})", engine(), numerics(), detail::bytes_to_string(workspace_size()),
-                     time);
+  const std::string count = steps() > 1 ? fmt::format("{} steps; ", steps()) : "";
+  return fmt::format("{} ({}{}; {} of workspace{})", engine(), count, numerics(),
+                     detail::bytes_to_string(workspace_size()), time);
 }
 
 void Plan::run(HandleView handle, std::span<const detail::Memory> operands, DeviceSpan<std::byte> workspace) const {

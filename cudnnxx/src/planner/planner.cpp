@@ -7,6 +7,7 @@
 #include "planner/cache.hpp"
 #include "planner/checks.hpp"
 #include "planner/filter.hpp"
+#include "planner/referee.hpp"
 
 namespace cudnnxx::detail {
 
@@ -25,13 +26,15 @@ bool fits_memory(const Target& target, const Policy& policy, std::size_t bytes) 
 }
 
 /// The candidate built, or null with the reason recorded.
-SharedExecutable admit(const Target& target, const Candidate& candidate, const Policy& policy, Rejections& rejections) {
+SharedExecutable admit(const Target& target, const Candidate& candidate, const Policy& policy, Referee& referee,
+                       Rejections& rejections) {
   const auto reject = [&](std::string reason) {
     rejections.add(candidate.name, std::move(reason));
     return nullptr;
   };
   if (candidate.fault) return reject(*candidate.fault);
   if (auto reason = objection(policy, candidate.name, candidate.numerics)) return reject(*reason);
+  if (auto reason = referee.before_building(candidate)) return reject(*reason);
   SharedExecutable executable;
   try {
     executable = candidate.build();
@@ -43,23 +46,25 @@ SharedExecutable admit(const Target& target, const Candidate& candidate, const P
   if (!fits_memory(target, policy, bytes)) {
     return reject(fmt::format("needs {} of workspace, more than the GPU has free", bytes_to_string(bytes)));
   }
+  if (auto reason = referee.examine(candidate, *executable)) return reject(*reason);
   return executable;
 }
 
 SharedPlan finish(const Target& target, const Problem& problem, const Candidate& candidate,
                   const SharedExecutable& executable, std::optional<double> milliseconds) {
-  return std::make_shared<const PlanState>(PlanState{problem.description, problem.slots, executable,
-                                                     executable->workspace_size(), candidate.name, candidate.numerics,
-                                                     milliseconds, candidate.slices, target.device});
+  return std::make_shared<const PlanState>(
+      PlanState{problem.description, problem.slots, executable, executable->workspace_size(), candidate.name,
+                combined(candidate.numerics, executable->numerics()), milliseconds, candidate.slices, target.device});
 }
 
 /// The heuristics' first candidate that fits or, failing that, the first of those that only a search would try.
 SharedPlan first_that_fits(const Target& target, const Problem& problem, const Policy& policy) {
+  Referee referee{target, problem, policy};
   Rejections rejections;
   for (const Search breadth : {Search::heuristics, Search::timed}) {
     for (const Candidate& candidate : problem.candidates(target, breadth)) {
       if (breadth == Search::timed && rejections.has(candidate.name)) continue;
-      if (const SharedExecutable executable = admit(target, candidate, policy, rejections)) {
+      if (const SharedExecutable executable = admit(target, candidate, policy, referee, rejections)) {
         return finish(target, problem, candidate, executable, std::nullopt);
       }
     }
@@ -92,6 +97,7 @@ std::optional<Timing> challenge(Timer& timer, const Executable& executable, cons
 
 std::vector<Contender> search(const Target& target, const Problem& problem, const Policy& policy,
                               const std::vector<Candidate>& candidates) {
+  Referee referee{target, problem, policy};
   Timer timer{target, problem};
   Rejections rejections;
   std::vector<Contender> contenders;
@@ -99,7 +105,7 @@ std::vector<Contender> search(const Target& target, const Problem& problem, cons
   for (const Candidate& candidate : candidates) {
     const bool optional = candidate.last_resort || (candidate.compiles && compiled >= max_compiled);
     if (optional && !contenders.empty()) continue;
-    SharedExecutable executable = admit(target, candidate, policy, rejections);
+    SharedExecutable executable = admit(target, candidate, policy, referee, rejections);
     if (!executable) continue;
     compiled += candidate.compiles ? 1 : 0;
     try {
@@ -118,14 +124,15 @@ std::vector<Contender> search(const Target& target, const Problem& problem, cons
 }
 
 /// Matches stored timings with today's candidates. The file is not trusted to respect the policy.
-std::vector<Contender> recall(const Target& target, const Policy& policy, const std::vector<Candidate>& candidates,
-                              const Measurements& measurements) {
+std::vector<Contender> recall(const Target& target, const Problem& problem, const Policy& policy,
+                              const std::vector<Candidate>& candidates, const Measurements& measurements) {
+  const Referee referee{target, problem, policy};
   std::vector<Contender> contenders;
   for (const Measurement& measurement : measurements) {
     const auto found = std::ranges::find(candidates, measurement.engine, &Candidate::name);
     if (found != candidates.end() && found->fault) continue;  // an earlier release may have timed it
     if (found == candidates.end() || objection(policy, found->name, found->numerics) ||
-        workspace_objection(policy, measurement.workspace_size)) {
+        workspace_objection(policy, measurement.workspace_size) || !referee.trusts(*found)) {
       return {};
     }
     if (fits_memory(target, policy, measurement.workspace_size)) {
@@ -138,7 +145,7 @@ std::vector<Contender> recall(const Target& target, const Policy& policy, const 
 }  // namespace
 
 Target Target::of(HandleView handle) {
-  require(handle.native() != nullptr, Location::current(), "the cuDNN handle is null");
+  require(handle.native() != nullptr, "the cuDNN handle is null");
   const Device device = handle.device();
   const auto capability = [&](cudaDeviceAttr part) {
     int value = 0;
@@ -153,7 +160,7 @@ Target Target::of(HandleView handle) {
 
 Candidate refusal(std::string reason, std::string name) {
   return {.name = std::move(name),
-          .build = [reason]() -> SharedExecutable { throw NotSupported{reason, Location::current()}; },
+          .build = [reason]() -> SharedExecutable { throw NotSupported{reason}; },
           .fault = reason};
 }
 
@@ -169,7 +176,7 @@ std::vector<Contender> time_candidates(const Target& target, const Problem& prob
                 problem.operand_sets == 1 ? problem.description
                                           : fmt::format("{} over {} sets", problem.description, problem.operand_sets),
                 policy);
-  std::vector<Contender> contenders = recall(target, policy, candidates, cache.find_measurements(key));
+  std::vector<Contender> contenders = recall(target, problem, policy, candidates, cache.find_measurements(key));
   if (!contenders.empty()) return contenders;
 
   contenders = search(target, problem, policy, candidates);
@@ -220,12 +227,6 @@ SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& po
   const Target target = Target::of(handle);
   const DeviceGuard guard{target.device};
   return make_plan(target, problem, policy);
-}
-
-SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy, Location where) try {
-  return make_plan(handle, problem, policy);
-} catch (const Error&) {
-  rethrow_at(where);
 }
 
 }  // namespace cudnnxx::detail

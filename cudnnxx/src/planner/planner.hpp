@@ -24,7 +24,6 @@ struct Contender {
 
 /// The same on the handle's device, which it makes current.
 [[nodiscard]] SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy);
-[[nodiscard]] SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy, Location where);
 
 /// The candidates that are clearly faster than every earlier one with no more workspace, in their order.
 [[nodiscard]] std::vector<Contender> time_candidates(const Target& target, const Problem& problem,

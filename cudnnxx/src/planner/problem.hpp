@@ -35,6 +35,8 @@ struct Slot {
   Use use = Use::read;
   /// What a timed search fills it with, where random values from -1 to 1 would not do.
   std::optional<double> sample;
+  /// The slots, all read, whose very memory it may be written to.
+  std::vector<std::size_t> may_replace;
 };
 
 /// Work that is ready to be enqueued. It trusts its operands.
@@ -43,6 +45,10 @@ class Executable {
   virtual ~Executable() = default;
   virtual void run(cudnnHandle_t handle, Pointers operands, void* workspace) const = 0;
   [[nodiscard]] virtual std::size_t workspace_size() const { return 0; }
+  /// What it adds to its candidate's, where that is known only once it is built.
+  [[nodiscard]] virtual Numerics numerics() const { return {}; }
+  /// See `Plan::steps`.
+  [[nodiscard]] virtual std::size_t steps() const { return 1; }
 };
 
 using SharedExecutable = std::shared_ptr<const Executable>;
@@ -61,6 +67,8 @@ struct Candidate {
   std::vector<Slice> slices;
   /// Why it must not run under any policy.
   std::optional<std::string> fault;
+  /// No test vouches for it, so it is checked before it is used.
+  bool is_unproven = false;
 };
 
 /// A candidate that only carries the reason why it cannot run.
@@ -79,6 +87,9 @@ struct Target {
   [[nodiscard]] static Target of(HandleView handle);
 };
 
+/// Runs an engine with these numerics on scratch data, and says what is wrong with its results, if anything.
+using Check = std::function<std::optional<std::string>(const Executable&, const Numerics&)>;
+
 struct Problem {
   /// For messages and as the cache key: problems that differ in any way have different descriptions.
   std::string description;
@@ -87,6 +98,8 @@ struct Problem {
   std::function<std::vector<Candidate>(const Target&, Search)> candidates;
   /// How many copies of the operands a search rotates among. More than 1 where real runs find the L2 cache cold.
   int operand_sets = 1;
+  /// Empty if there is no independent way to compute the results.
+  std::function<Check(const Target&)> make_check;
 };
 
 struct PlanState {

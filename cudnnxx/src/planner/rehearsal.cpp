@@ -3,26 +3,12 @@
 #include <algorithm>
 
 #include "planner/checks.hpp"
+#include "planner/scratch.hpp"
 #include "planner/sequence.hpp"
 
 namespace cudnnxx::detail {
 
 namespace {
-
-/// Sends a handle's work to another stream until the end of the scope.
-class Diversion {
- public:
-  Diversion(cudnnHandle_t handle, StreamView stream) : handle_{handle}, original_{HandleView{handle}.stream()} {
-    check(cudnnSetStream(handle, stream.native()), "setting a handle's stream");
-  }
-  Diversion(const Diversion&) = delete;
-  Diversion& operator=(const Diversion&) = delete;
-  ~Diversion() { cudnnSetStream(handle_, original_.native()); }
-
- private:
-  cudnnHandle_t handle_;
-  StreamView original_;
-};
 
 /// Captures a stream's work until the end of the scope, and drops it.
 class DroppedCapture {
@@ -47,9 +33,8 @@ class DroppedCapture {
 };
 
 void rehearse(cudnnHandle_t handle, std::span<const Slot> slots, const Executable& executable) {
-  // The handle's own stream will not do: it may be the default one, captured already, or fed by another thread.
-  const Stream stream;
-  const Diversion diversion{handle, stream};
+  const Aside aside{handle};
+  const StreamView stream = aside.stream();
   const DroppedCapture capture{stream};
 
   // Under capture, an allocation only reserves addresses. As nothing runs, the operands may overlap; they start apart

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 
 #include <cudnnxx/element.hpp>
 
@@ -11,60 +12,75 @@ namespace cudnnxx::detail {
 
 namespace {
 
-/// Odd, so that the repetition lines up with no power-of-two dimension.
-constexpr std::size_t pattern_length = 16381;
-
 template <class T>
-std::vector<std::byte> pattern(std::size_t count, std::optional<double> sample) {
-  std::vector<std::byte> bytes(count * sizeof(T));
-  std::uint32_t state = 1;
-  for (std::size_t i = 0; i < count; ++i) {
-    state = state * 1664525 + 1013904223;
-    const double random = static_cast<std::int32_t>(state) * 0x1p-31;
-    // A wide integer is an index or a length, for which only 0 is sure to be in range.
-    const double scale = !std::integral<T> ? 1 : sizeof(T) == 1 ? 127 : 0;
-    const auto value = static_cast<T>(sample.value_or(scale * random));
+std::vector<std::byte> bytes_of(std::span<const double> values) {
+  std::vector<std::byte> bytes(values.size() * sizeof(T));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto value = static_cast<T>(values[i]);
     std::memcpy(&bytes[i * sizeof(T)], &value, sizeof(T));
   }
   return bytes;
 }
 
-std::vector<std::byte> pattern(const Slot& slot) {
-  const std::size_t count = std::min(slot.layout.size(), pattern_length);
-  switch (slot.layout.type()) {
-    case CUDNN_DATA_HALF: return pattern<half>(count, slot.sample);
-    case CUDNN_DATA_BFLOAT16: return pattern<bfloat16>(count, slot.sample);
-    case CUDNN_DATA_FLOAT: return pattern<float>(count, slot.sample);
-    case CUDNN_DATA_DOUBLE: return pattern<double>(count, slot.sample);
-    case CUDNN_DATA_INT32: return pattern<std::int32_t>(count, slot.sample);
-    case CUDNN_DATA_INT64: return pattern<std::int64_t>(count, slot.sample);
-    default: return pattern<std::int8_t>(count, slot.sample);
+std::vector<std::byte> bytes_of(cudnnDataType_t type, std::span<const double> values) {
+  switch (type) {
+    case CUDNN_DATA_HALF: return bytes_of<half>(values);
+    case CUDNN_DATA_BFLOAT16: return bytes_of<bfloat16>(values);
+    case CUDNN_DATA_FLOAT: return bytes_of<float>(values);
+    case CUDNN_DATA_DOUBLE: return bytes_of<double>(values);
+    case CUDNN_DATA_INT32: return bytes_of<std::int32_t>(values);
+    case CUDNN_DATA_INT64: return bytes_of<std::int64_t>(values);
+    case CUDNN_DATA_UINT8: return bytes_of<std::uint8_t>(values);
+    default: return bytes_of<std::int8_t>(values);
   }
-}
-
-Workspace repeated(std::span<const std::byte> values, std::size_t bytes, StreamView stream) {
-  Workspace buffer{bytes, stream};
-  const auto copy_to = [&](std::size_t offset, const std::byte* from, std::size_t count) {
-    check(cudaMemcpyAsync(buffer.data() + offset, from, count, cudaMemcpyDefault, stream.native()),
-          "filling scratch memory");
-  };
-  copy_to(0, values.data(), values.size());
-  for (std::size_t done = values.size(); done < bytes; done *= 2) {
-    copy_to(done, buffer.data(), std::min(done, bytes - done));
-  }
-  return buffer;
 }
 
 }  // namespace
 
+std::vector<double> random_values(std::size_t count, std::size_t seed) {
+  // A prime, so that the repetition lines up with no dimension.
+  constexpr std::size_t most = 16381;
+  std::mt19937 engine(seed);
+  std::vector<double> values(std::min(count, most));
+  for (double& value : values) value = static_cast<std::int32_t>(engine()) * 0x1p-31;
+  return values;
+}
+
+void fill(const Slot& slot, void* memory, std::span<const double> values, StreamView stream) {
+  const std::vector<std::byte> pattern = bytes_of(slot.layout.type(), values);
+  const auto copy_to = [&](std::size_t offset, const void* from, std::size_t count) {
+    check(cudaMemcpyAsync(static_cast<std::byte*>(memory) + offset, from, count, cudaMemcpyDefault, stream.native()),
+          "filling scratch memory");
+  };
+  copy_to(0, pattern.data(), pattern.size());
+  const std::size_t bytes = slot.layout.size_bytes();
+  for (std::size_t done = pattern.size(); done < bytes; done *= 2) copy_to(done, memory, std::min(done, bytes - done));
+}
+
 ScratchOperands::ScratchOperands(std::span<const Slot> slots, StreamView stream) {
   for (const Slot& slot : slots) {
+    const cudnnDataType_t type = slot.layout.type();
+    // A wide integer is an index or a length, for which only 0 is sure to be in range.
+    const double scale = type == CUDNN_DATA_INT32 || type == CUDNN_DATA_INT64 ? 0 : size_of(type) == 1 ? 127 : 1;
+    std::vector values = random_values(slot.layout.size(), pointers_.size());
+    for (double& value : values)
+      value = slot.sample.value_or(scale * (type == CUDNN_DATA_UINT8 ? std::abs(value) : value));
     if (slot.use == Use::host_scalar) {
-      pointers_.push_back(host_.emplace_back(pattern(slot)).data());
+      pointers_.push_back(host_.emplace_back(bytes_of(type, values)).data());
     } else {
-      pointers_.push_back(device_.emplace_back(repeated(pattern(slot), slot.layout.size_bytes(), stream)).data());
+      fill(slot, pointers_.emplace_back(device_.emplace_back(slot.layout.size_bytes(), stream).data()), values, stream);
     }
   }
+}
+
+Aside::Aside(cudnnHandle_t handle) : handle_{handle}, original_{HandleView{handle}.stream()} {
+  check(cudnnSetStream(handle, stream_.native()), "setting a handle's stream");
+  cudaThreadExchangeStreamCaptureMode(&mode_);
+}
+
+Aside::~Aside() {
+  cudaThreadExchangeStreamCaptureMode(&mode_);
+  cudnnSetStream(handle_, original_.native());
 }
 
 std::size_t free_memory() {
@@ -77,7 +93,7 @@ std::size_t free_memory() {
 void require_not_capturing(StreamView stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   check(cudaStreamIsCapturing(stream.native(), &status), "asking whether a stream is being captured");
-  require(status == cudaStreamCaptureStatusNone, Location::current(),
+  require(status == cudaStreamCaptureStatusNone,
           "a timed search cannot run on a stream that is being captured; plan before the capture");
 }
 

@@ -22,6 +22,30 @@ class ScratchOperands {
   std::vector<void*> pointers_;
 };
 
+/// From -1 to 1, and the same for one seed. Fewer than `count` if that is large.
+[[nodiscard]] std::vector<double> random_values(std::size_t count, std::size_t seed);
+
+/// Writes the values to an operand's memory, again and again until it is full.
+void fill(const Slot& slot, void* memory, std::span<const double> values, StreamView stream);
+
+/// Until the end of the scope, sends a handle's work to a stream of its own, on which this thread may allocate and
+/// wait. The handle's stream will not do: it may be the default one, being captured, or fed by another thread.
+class Aside {
+ public:
+  explicit Aside(cudnnHandle_t handle);
+  Aside(const Aside&) = delete;
+  Aside& operator=(const Aside&) = delete;
+  ~Aside();
+
+  [[nodiscard]] StreamView stream() const noexcept { return stream_; }
+
+ private:
+  cudnnHandle_t handle_;
+  StreamView original_;
+  Stream stream_;
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 /// How many bytes the current device has free.
 [[nodiscard]] std::size_t free_memory();
 

@@ -1,6 +1,7 @@
 // What the builder infers and refuses, and how a plan takes its operands.
 
 #include <cmath>
+#include <set>
 
 #include <cudnnxx/cudnnxx.hpp>
 
@@ -15,7 +16,8 @@ using Images = cx::TensorDescriptor<float, cx::NHWC>;
 
 struct O {
   cx::In<float> x, w, other, channels;
-  cx::Out<float> y, mean, variance;
+  cx::Out<float> y, mean, variance, other_output;
+  cx::InNumber alpha;
 };
 
 struct Fixture {
@@ -27,7 +29,7 @@ struct Fixture {
 
   auto other(const cx::TensorShape<4>& shape) { return g.input<&O::other>(Images{shape}); }
   [[nodiscard]] cx::detail::Problem problem() const {
-    return cx::detail::builder::problem_of(cx::detail::Access::erased(g).program(cx::Location::current()));
+    return cx::detail::builder::problem_of(cx::detail::Access::erased(g).program());
   }
 };
 
@@ -132,7 +134,18 @@ TEST_CASE_METHOD(Fixture, "planning refuses work that reaches no output") {
     static_cast<void>(x * c);
     CHECK_REFUSED(problem(), "the result of multiply is neither used nor an output");
   }
+  SECTION("an input") { CHECK_REFUSED(problem(), "the input channels is never used"); }
+  SECTION("a number") {
+    g.output<&O::mean>(c);
+    static_cast<void>(g.number<&O::alpha>());
+    CHECK_REFUSED(problem(), "the input alpha is never used");
+  }
+  SECTION("indices of too large a window") {
+    g.output<&O::mean>(max_pool({.size = {17, 16}}, other({1, 8, 17, 16})).indices);
+    CHECK_REFUSED(problem(), "more than 256 places");
+  }
   SECTION("running statistics") {
+    g.output<&O::other_output>(c);
     static_cast<void>(g.running<&O::mean, &O::variance>(per_channel));
     CHECK_REFUSED(problem(), "mean must be updated by one operation, but 0 do");
   }
@@ -140,7 +153,7 @@ TEST_CASE_METHOD(Fixture, "planning refuses work that reaches no output") {
 
 struct Axpy {
   cx::In<float> x;
-  float alpha = 1;
+  cx::InNumber alpha = 1;
   cx::In<float> z;
   cx::Out<float> y;
 };
@@ -166,7 +179,7 @@ TEST_CASE("a plan outlives its graph, reads each field on each run, and checks i
     CHECK(relative_error(gpu().download(images, y), host_x * alpha - host_z) <= tolerance<float>());
   }
   CHECK_REFUSED(gpu().run(plan, {.x = x, .z = z.span().subspan(4), .y = y}), "z has 476 elements");
-  CHECK_REFUSED(gpu().run(plan, {.x = y, .z = z, .y = y}), "y is written, but it overlaps x");
+  CHECK_REFUSED(gpu().run(plan, {.x = x, .z = x, .y = y.span().subspan(4)}), "y has 476 elements");
 }
 
 TEST_CASE("a run refuses an averaging factor out of range", "[gpu]") {
@@ -189,7 +202,7 @@ TEST_CASE("graphs are timed and cached like any other problem", "[gpu]") {
   CHECK(cache.statistics().searches == 2);
 }
 
-TEST_CASE("memory that is one element off gives the right values or no engine", "[gpu]") {
+TEST_CASE("memory that is one element off gives the right values", "[gpu]") {
   NEEDS_GPU();
   using H = Plain<cx::half>;
   const cx::Alignment element{sizeof(cx::half)};
@@ -208,14 +221,55 @@ TEST_CASE("memory that is one element off gives the right values or no engine", 
   }
   Trial t{g};
   t.expect("y", reference(t));
-  if (try_plan_graph(gpu().handle, g)) t.check();
+  t.check();
 }
 
-TEST_CASE_METHOD(Fixture, "no engine is an answer", "[gpu]") {
+TEST_CASE_METHOD(Fixture, "a graph that cuDNN has no engine for runs in steps, unless the policy forbids them",
+                 "[gpu]") {
   NEEDS_GPU();
   g.output<&O::y>(batch_norm(max_pool({.size = {2, 2}}, x).y, {.scale = c, .bias = c}).y);
-  CHECK_FALSE(try_plan_graph(gpu().handle, g).has_value());
-  CHECK_THROWS_AS(plan_graph(gpu().handle, g), cx::NotSupported);
+  const auto plan = plan_graph(gpu().handle, g);
+  CHECK(plan.engine() == "steps");
+  CHECK(plan.steps() > 1);
+  CHECK_THAT(plan.to_string(), ContainsSubstring(fmt::format("{} steps", plan.steps())));
+  CHECK_FALSE(try_plan_graph(gpu().handle, g, {.exclude = {"steps"}}).has_value());
+  CHECK_THROWS_WITH(plan_graph(gpu().handle, g, {.workspace_limit = 0}), ContainsSubstring("over the limit"));
+}
+
+TEST_CASE("a residual may be the output, but a convolution's input may not", "[gpu]") {
+  NEEDS_GPU();
+  const cx::TensorDescriptor<cx::half, cx::NHWC> images{{2, 16, 6, 5}}, channels{{1, 16, 1, 1}};
+  const cx::FilterDescriptor<cx::half, cx::NHWC> filter{{16, 16, 3, 3}};
+  const cx::ConvolutionDescriptor<float> convolution{{.padding = {1, 1}}};
+  const auto graph = cx::fused::bias_activation<cx::fused::Residual::add>(convolution, images, filter);
+  const HostTensor host_x = random(images), host_w = random(filter), host_bias = random(channels),
+                   host_z = random(images);
+  const auto x = gpu().upload(images, host_x), w = gpu().upload(filter, host_w),
+             bias = gpu().upload(channels, host_bias);
+  auto y = gpu().upload(images, host_z);
+  const auto plan = plan_graph(gpu().handle, graph);
+  CHECK(plan.steps() == 1);
+  gpu().run(plan, {.x = x, .w = w, .bias = bias, .z = y, .y = y});
+  const HostTensor product = convolve(cx::Direction::forward, convolution, host_x, host_w, host_z);
+  CHECK(relative_error(gpu().download(images, y), relu(product + host_z + host_bias)) <= tolerance<cx::half>());
+  CHECK_REFUSED(gpu().run(plan, {.x = y, .w = w, .bias = bias, .z = x, .y = y}), "y is written, but it overlaps x");
+}
+
+TEST_CASE("a deterministic reduction gives one result", "[gpu]") {
+  NEEDS_GPU();
+  using P = Plain<float>;
+  const Images images{{16, 64, 28, 28}};
+  cg::Graph<P> g;
+  g.output<&P::y>(reduce(cg::Reduction::sum, g.input<&P::a>(images), {0, 2, 3}));
+  const HostTensor host = random(images, 0, 1);
+  const auto x = gpu().upload(images, host);
+  const Images sums{{1, 64, 1, 1}};
+  auto y = gpu().poisoned(sums);
+  const auto plan = plan_graph(gpu().handle, g, {.deterministic = true});
+  std::set<std::vector<float>> results;
+  for (int run = 0; run < 20; ++run) gpu().run(plan, {x, x, x, y}), results.insert(y.to_host());
+  CHECK(results.size() == 1);
+  CHECK(relative_error(gpu().download(sums, y), sum(host, shape_of(sums))) <= tolerance<float>());
 }
 
 }  // namespace

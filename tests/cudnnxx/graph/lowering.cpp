@@ -23,15 +23,17 @@ using Filter = cx::FilterDescriptor<T, cx::NHWC>;
 
 template <class Operands>
 Problem problem_of(const cg::Graph<Operands>& graph) {
-  return cx::detail::builder::problem_of(cx::detail::Access::erased(graph).program(cx::Location::current()));
+  return cx::detail::builder::problem_of(cx::detail::Access::erased(graph).program());
 }
 
 template <class Operands>
 bool has_engine(const cg::Graph<Operands>& graph) {
-  return std::ranges::any_of(problem_of(graph).candidates(recorded_h100(), cx::Search::heuristics),
-                             [](const cx::detail::Candidate& candidate) { return candidate.name.starts_with("eng"); });
+  return std::ranges::any_of(
+      problem_of(graph).candidates(recorded_h100(), cx::Search::heuristics),
+      [](const cx::detail::Candidate& candidate) { return candidate.name.starts_with("eng") && !candidate.fault; });
 }
 
+const cx::Policy fused_only{.exclude = {"steps"}};
 constexpr cx::TensorShape<4> input{8, 64, 14, 14};
 constexpr cx::FilterShape<4> filter{64, 64, 3, 3};
 constexpr cx::ConvolutionOptions<2> same_size{.padding = {1, 1}};
@@ -62,10 +64,11 @@ TEST_CASE("the policy filters a graph's engines") {
   CHECK(plan({.workspace_limit = 1024, .allow_tf32 = true}).workspace_size() <= 1024);
 }
 
-TEST_CASE("a graph that cuDNN has no engine for is not supported") {
+TEST_CASE("a graph that cuDNN has no engine for is planned in steps") {
   cg::Graph<F> g;
   g.output<&F::y>(statistics(g.input<&F::a>(Images<float>{input})).sum);
-  CHECK_THROWS_AS(make_plan(recorded_h100(), problem_of(g), cx::Policy{}), cx::NotSupported);
+  CHECK(make_plan(recorded_h100(), problem_of(g), cx::Policy{})->engine == "steps");
+  CHECK_THROWS_AS(make_plan(recorded_h100(), problem_of(g), fused_only), cx::NotSupported);
 }
 
 TEST_CASE("instance norm's gradient avoids the engine that miscomputes dscale") {
@@ -76,49 +79,45 @@ TEST_CASE("instance norm's gradient avoids the engine that miscomputes dscale") 
   g.output<&F::y>(instance_norm_backward(x, {x, scale, statistic, statistic}).dscale);
   CHECK(has_engine(g));
   for (const auto& candidate : problem_of(g).candidates(recorded_h100(), cx::Search::heuristics)) {
-    CHECK_FALSE(candidate.name.starts_with("eng0"));
+    CHECK(candidate.fault.has_value() == candidate.name.starts_with("eng0"));
   }
 }
 
-TEST_CASE("a tensor of 2^31 elements is refused") {
+TEST_CASE("a tensor of 2^31 elements is not given to cuDNN") {
   cg::Graph<F> g;
   g.output<&F::y>(relu(g.input<&F::a>(Images<float>{{32, 256, 512, 512}})));
-  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), cx::Policy{}),
-                    ContainsSubstring("2^31 elements or more"));
+  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only), ContainsSubstring("2^31 elements or more"));
+  CHECK(make_plan(recorded_h100(), problem_of(g), cx::Policy{})->engine == "steps");
 }
 
-TEST_CASE("a graph that normalises refuses memory that its engines might misread") {
-  using Rows = cx::TensorDescriptor<float, cx::Strided<2>>;
-  const auto plan = [](const Rows& x, const Rows& y) {
-    cg::Graph<F> g;
-    const auto a = g.input<&F::a>(x);
-    g.output<&F::y>(rms_norm(a, {.scale = g.input<&F::b>(rows<float, 2>({1, 64}))}).y, y);
-    return make_plan(recorded_h100(), problem_of(g), cx::Policy{});
-  };
-  const Rows packed{{8, 64}, {64, 1}};
-  CHECK_THROWS_WITH(plan(Rows{{8, 64}, {64, 1}, cx::Alignment{4}}, packed), ContainsSubstring("aligned to 16 bytes"));
-  CHECK_THROWS_WITH(plan(Rows{{8, 64}, {128, 1}}, packed), ContainsSubstring("must be packed"));
-  CHECK_THROWS_WITH(plan(packed, Rows{{8, 64}, {1, 8}}), ContainsSubstring("the strides of the other operands"));
+TEST_CASE("misaligned memory is not given to cuDNN's norms, which would fault") {
+  cg::Graph<F> g;
+  const auto a = g.input<&F::a>(cx::TensorDescriptor<float, cx::Strided<2>>{{8, 64}, {64, 1}, cx::Alignment{4}});
+  g.output<&F::y>(rms_norm(a, {.scale = g.input<&F::b>(rows<float, 2>({1, 64}))}).y);
+  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only), ContainsSubstring("aligned to 16 bytes"));
 }
 
-TEST_CASE("a repeated operand is refused where the pointwise kernels would misread it") {
-  const auto accepts = [](const auto& whole, const auto& repeated) {
-    cg::Graph<F> g;
-    const auto a = g.input<&F::a>(whole);
-    const auto b = g.input<&F::b>(repeated);
-    g.output<&F::y>(a * index(a, 0) * index(a, 1) + b);
-    return has_engine(g);
-  };
-  const auto matrices = rows<float, 3>({2, 16, 32});
-  CHECK(accepts(matrices, rows<float, 3>({2, 16, 1})));
-  CHECK(accepts(matrices, rows<float, 3>({2, 1, 32})));
-  CHECK(accepts(matrices, rows<float, 3>({1, 1, 1})));
-  CHECK_FALSE(accepts(matrices, rows<float, 3>({1, 16, 1})));
-  CHECK_FALSE(accepts(matrices, rows<float, 3>({1, 1, 32})));
-  CHECK_FALSE(accepts(matrices, rows<float, 3>({1, 16, 32})));
-  CHECK_FALSE(accepts(matrices, rows<float, 3>({2, 1, 1})));
-  using Planar = cx::TensorDescriptor<float, cx::NCHW>;
-  CHECK_FALSE(accepts(Planar{input}, Planar{{1, input.c, 1, 1}}));
+TEST_CASE("other ranks are tried before a graph is split") {
+  using H = Plain<cx::half>;
+  cg::Graph<H> g;
+  SECTION("a product of rank 4") {
+    const auto a = g.input<&H::a>(rows<cx::half, 4>({2, 3, 24, 32}));
+    g.output<&H::y>(relu(matmul(a, g.input<&H::b>(rows<cx::half, 4>({2, 3, 32, 40})))));
+  }
+  SECTION("layer norm and ReLU at rank 2") {
+    const auto a = g.input<&H::a>(rows<cx::half, 2>({12, 128}));
+    const auto scale = g.input<&H::b>(rows<cx::half, 2>({1, 128}));
+    g.output<&H::y>(relu(layer_norm(a, {scale, g.input<&H::c>(rows<cx::half, 2>({1, 128}))}).y));
+  }
+  CHECK(has_engine(g));
+}
+
+TEST_CASE("max and min, which are composed so as to keep NaN, have engines") {
+  cg::Graph<F> g;
+  const auto a = g.input<&F::a>(Images<float>{input});
+  g.output<&F::y>(
+      pointwise(cg::Binary::min, 6, pointwise(cg::Binary::max, g.input<&F::b>(Images<float>{{1, input.c, 1, 1}}), a)));
+  CHECK(has_engine(g));
 }
 
 TEST_CASE("a matrix product's bias has an engine, and a float product needs TF32") {
@@ -127,7 +126,7 @@ TEST_CASE("a matrix product's bias has an engine, and a float product needs TF32
   const auto product = matmul(a, g.input<&F::b>(rows<float, 3>({2, 32, 40})));
   g.output<&F::y>(product + g.input<&F::c>(rows<float, 3>({1, 1, 40})));
   CHECK(has_engine(g));
-  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), cx::Policy{}), ContainsSubstring("needs allow_tf32"));
+  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only), ContainsSubstring("needs allow_tf32"));
 }
 
 TEST_CASE("pointwise graphs have an engine in every packed layout") {
@@ -171,7 +170,8 @@ TEST_CASE("graphs that differ in anything have different cache keys") {
                           cx::Alignment alignment = cx::Alignment{}) {
     cg::Graph<F> g;
     const Value x = g.input<&F::a>(Images<float>{{4, 4, 4, 4}, alignment});
-    g.output<&F::y>(body(x, g.input<&F::b>(Images<float>{{1, 4, 1, 1}}), g));
+    const Value c = g.input<&F::b>(Images<float>{{1, 4, 1, 1}});
+    g.output<&F::y>(body(x, c, g) + reduce(cg::Reduction::sum, x * c, {0, 1, 2, 3}));
     return keys.insert(problem_of(g).description).second;
   };
 #define BODY(expression)                                                                                    \

@@ -1,11 +1,34 @@
-sources = ['builder.cpp', 'fused.cpp', 'lowering.cpp', 'norm.cpp', 'pointwise.cpp', 'products.cpp', 'resample.cpp']
+support = [
+  'bounded.cpp',
+  'image.cpp',
+  'model.cpp',
+  'model_pointwise.cpp',
+  'model_windows.cpp',
+  'on_host.cpp',
+  'random_graph.cpp',
+  'reference.cpp',
+  'trial.cpp',
+]
+sources = [
+  'builder.cpp',
+  'check.cpp',
+  'fused.cpp',
+  'lowering.cpp',
+  'norm.cpp',
+  'pointwise.cpp',
+  'products.cpp',
+  'proven.cpp',
+  'random.cpp',
+  'resample.cpp',
+]
 sources = with_batches ? custom_target(input: sources, kwargs: test_batch) : sources
-program = executable('test-cudnnxx-graph', 'reference.cpp', 'trial.cpp', sources, kwargs: cudnnxx_test_program)
+program = executable('test-cudnnxx-graph', support, sources, kwargs: cudnnxx_test_program)
 
 # Most engines take seconds to compile, so the slowest cases of a file run apart from the rest.
 selections = {
   'activations': '[activations]',
   'builder': '[#builder]',
+  'check': '[#check]',
   'conditions': '[conditions]',
   'epilogues1': '[epilogues1]',
   'epilogues2': '[epilogues2]',
@@ -16,6 +39,10 @@ selections = {
   'norm': '[#norm]',
   'pointwise': '[#pointwise]~[activations]~[conditions]~[functions]',
   'products': '[#products]',
+  'proven': '[#proven]',
+  'random-gpu': '[on_gpu]',
+  'random-host': '[on_host]',
+  'random-planning': '[planning]',
   'resample': '[#resample]',
 }
 foreach name, selection : selections

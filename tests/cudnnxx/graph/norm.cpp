@@ -35,7 +35,7 @@ void check_norm(const Data& data, const Parameters& parameters, const Statistics
     const auto dy = g.template input<&O::dy>(data);
     const auto scale = g.template input<&O::scale>(parameters);
     const auto inv_std = g.template input<&O::given_inv_std>(statistics);
-    const auto mean = g.template input<&O::given_mean>(statistics);
+    const auto mean = K == Kind::rms ? inv_std : g.template input<&O::given_mean>(statistics);
     if constexpr (K == Kind::layer) return layer_norm_backward(x, {dy, scale, mean, inv_std});
     if constexpr (K == Kind::rms) return rms_norm_backward(x, {dy, scale, inv_std});
     if constexpr (K == Kind::instance) return instance_norm_backward(x, {dy, scale, mean, inv_std});
@@ -63,7 +63,7 @@ void check_norm(const Data& data, const Parameters& parameters, const Statistics
     t->expect("y", standard.y * (*t)["scale"] + (*t)["bias"]);
     t->check();
   }
-  b["given_mean"] = standard.mean;
+  if (K != Kind::rms) b["given_mean"] = standard.mean;
   b["given_inv_std"] = standard.inv_std;
   b.expect("dx", standard.backward(b["dy"] * b["scale"]));
   b.expect("dscale", sum(b["dy"] * standard.y, shape_of(parameters)));

@@ -17,7 +17,7 @@ class Batch {
  public:
   struct Operands {
     cx::In<float> a, b, positive;
-    cx::Out<float> y0, y1, y2, y3, y4, y5, y6, y7, y8, y9, y10, y11, y12;
+    cx::Out<float> y0, y1, y2, y3, y4, y5, y6, y7, y8, y9, y10, y11, y12, rest;
   };
   using O = Operands;
   using Value = cg::Value<float, cx::NHWC>;
@@ -38,6 +38,8 @@ class Batch {
   }
 
   void check() {
+    // A graph must use every input.
+    graph.output<&O::rest>(a + b + positive);
     Trial t{graph};
     t["a"] = host_a;
     t["b"] = host_b;
@@ -191,7 +193,7 @@ TEST_CASE("operators keep the order of their operands", "[gpu]") {
   struct O {
     cx::In<cx::half> a;
     cx::In<cx::bfloat16> b;
-    float alpha;
+    cx::InNumber alpha;
     cx::Out<float> y;
   };
   cg::Graph<O> g;

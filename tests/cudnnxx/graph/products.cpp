@@ -129,7 +129,9 @@ TEST_CASE("float matmul uses TF32 only if asked", "[gpu]") {
   Trial t{g};
   t.expect("y", matmul(t["a"], t["b"]), tolerance<cx::half>());
   t.check({.allow_tf32 = true});
-  CHECK_THROWS_WITH(plan_graph(gpu().handle, g), ContainsSubstring("needs allow_tf32"));
+  CHECK_FALSE(plan_graph(gpu().handle, g).numerics().tf32);
+  t.expect("y", matmul(t["a"], t["b"]));
+  t.check();
 }
 
 }  // namespace

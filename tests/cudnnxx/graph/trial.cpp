@@ -1,9 +1,7 @@
 #include "trial.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
-#include <numbers>
 
 #include "graph/program.hpp"
 
@@ -18,41 +16,14 @@ struct ErasedPlan : cx::Plan {
   using Plan::run;
 };
 
-const std::vector<detail::Slot>& slots_of(const detail::builder::Builder& graph) {
-  return graph.program(cx::Location::current()).slots;
-}
+const std::vector<detail::Slot>& slots_of(const detail::builder::Builder& graph) { return graph.program().slots; }
 
 /// Memory is no better aligned than its descriptor promises.
 std::size_t offset_of(const detail::Slot& slot) { return slot.layout.alignment().bytes % cx::Alignment::full; }
 
 std::string engine_of(const std::string& configuration) { return configuration.substr(0, configuration.find(':')); }
 
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
-
-double gelu_tanh(double x) {
-  return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
-}
-
 }  // namespace
-
-const std::vector<ActivationCase>& activations() {
-  using cg::Activation;
-  static const std::vector<ActivationCase> cases{
-      {"identity", Activation::identity(), [](double x) { return x; }},
-      {"relu", Activation::relu(), [](double x) { return std::max(x, 0.0); }},
-      {"leaky_relu", Activation::leaky_relu(0.25), [](double x) { return x > 0 ? x : x / 4; }},
-      {"clamp from 0", Activation::clamp(0, 1.5), [](double x) { return std::clamp(x, 0.0, 1.5); }},
-      {"clamp", Activation::clamp(-0.5, 1.5), [](double x) { return std::clamp(x, -0.5, 1.5); }},
-      {"elu", Activation::elu(0.5), [](double x) { return x > 0 ? x : std::expm1(x) / 2; }},
-      {"gelu", Activation::gelu(), [](double x) { return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2; }},
-      {"gelu_tanh", Activation::gelu_tanh(), gelu_tanh},
-      {"sigmoid", Activation::sigmoid(), sigmoid},
-      {"softplus", Activation::softplus(2), [](double x) { return std::log1p(std::exp(2 * x)) / 2; }},
-      {"swish", Activation::swish(1.5), [](double x) { return x * sigmoid(1.5 * x); }},
-      {"tanh", Activation::tanh(), [](double x) { return std::tanh(x); }},
-  };
-  return cases;
-}
 
 Trial::Trial(const detail::builder::Builder& graph) : graph_{graph} {
   for (const detail::Slot& slot : slots_of(graph)) {
@@ -91,20 +62,20 @@ void Trial::run(const detail::SharedPlan& state) {
     operands.push_back({memory + offset_of(slot), slot.layout.size(), true});
   }
   auto workspace = cx::Workspace::from_host(std::vector(state->workspace_size, std::byte{0xff}), gpu().stream);
-  ErasedPlan{state}.run(gpu().handle, operands, workspace, cx::Location::current());
+  ErasedPlan{state}.run(gpu().handle, operands, workspace);
   for (std::size_t i = 0; const detail::Slot& slot : state->slots) {
     outputs_.insert_or_assign(slot.name, from_memory(device[i++].to_host().data() + offset_of(slot), slot.layout));
   }
 }
 
 void Trial::check(cx::Policy policy) {
-  const cx::Location here = cx::Location::current();
   INFO(graph_.to_string());
-  const std::vector candidates = detail::builder::problem_of(graph_.program(here))
+  const std::vector candidates = detail::builder::problem_of(graph_.program())
                                      .candidates(detail::Target::of(gpu().handle), cx::Search::heuristics);
+  const auto plan = [&] { return detail::builder::plan_graph(gpu().handle, graph_, policy); };
   detail::SharedPlan state;
-  CHECK_NOTHROW(state = detail::builder::plan_graph(gpu().handle, graph_, policy, here));
-  for (; state; state = detail::builder::try_plan_graph(gpu().handle, graph_, policy, here)) {
+  CHECK_NOTHROW(state = plan());
+  for (; state; state = detail::unless_unsupported(plan).value_or(nullptr)) {
     INFO(state->engine);
     // A race in a kernel shows only on some runs.
     for (int repetition = 0; repetition < 3; ++repetition) {

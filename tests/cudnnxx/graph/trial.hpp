@@ -9,10 +9,8 @@
 
 #include <cudnnxx/graph.hpp>
 
-#include "reference.hpp"
+#include "model.hpp"
 #include "support/test.hpp"
-
-namespace cg = cudnnxx::graph;
 
 namespace testing {
 
@@ -30,14 +28,6 @@ cx::TensorDescriptor<T, cx::Strided<Rank>> rows(const cx::Dims<Rank>& dims) {
   for (int axis = Rank - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * dims[axis];
   return {dims, strides};
 }
-
-/// An activation with its definition.
-struct ActivationCase {
-  const char* name;
-  cg::Activation activation;
-  double (*function)(double);
-};
-const std::vector<ActivationCase>& activations();
 
 /// Operands go by the names of their fields. Inputs start as random values from -1 to 1, or over all of int8.
 class Trial {

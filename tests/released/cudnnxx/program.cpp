@@ -121,7 +121,7 @@ void solvers() {
 struct Operands {
   cx::In<half> x, w;
   cx::In<float> scale, bias;
-  float alpha;
+  cx::InNumber alpha;
   cx::Out<float> y;
 };
 

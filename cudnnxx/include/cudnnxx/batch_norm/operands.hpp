@@ -27,9 +27,6 @@ namespace detail {
 
 /// Throws `InvalidArgument` unless it is from 0 to 1.
 void check_averaging_factor(double factor);
-inline void check_averaging_factor(double factor, Location where) {
-  at(where, [&] { check_averaging_factor(factor); });
-}
 
 template <class Pair, class Member>
 Memory member_of(const std::optional<Pair>& pair, Member Pair::* member) {

@@ -41,9 +41,6 @@ struct Convolution {
   void validate() const;
   /// Packed as the input is, or as the filter is if the input is strided. Throws if the two do not agree.
   [[nodiscard]] Layout output(const Layout& input, const Layout& filter) const;
-  [[nodiscard]] Layout output(const Layout& input, const Layout& filter, Location where) const {
-    return at(where, [&] { return output(input, filter); });
-  }
   [[nodiscard]] std::string to_string() const;
 };
 

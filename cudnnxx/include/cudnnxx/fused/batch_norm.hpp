@@ -177,7 +177,7 @@ struct FinalizeOperands {
   /// Updated as `running = (1 - averaging_factor) * running + averaging_factor * batch`.
   Out<float> running_mean;
   Out<float> running_variance;
-  float averaging_factor = 0.1F;
+  InNumber averaging_factor = 0.1F;
 };
 
 /// The step between two fused convolutions: from the sums over `data` to the scale and bias that normalise it.

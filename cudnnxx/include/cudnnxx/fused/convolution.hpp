@@ -29,7 +29,7 @@ TensorDescriptor<T, F> descriptor_of(const graph::Value<U, F>& value, Location w
 
 namespace fused {
 
-/// Whether a tensor z, laid out as y, is added before the activation.
+/// Whether a tensor z, laid out as y, is added before the activation. It may be y itself.
 enum class Residual { none, add };
 
 /// `bias` has one value for each output channel. y is packed in the filter's format.
@@ -72,7 +72,7 @@ struct QuantizedOperands {
   In<float> bias;
   OperandIf<R == Residual::add, In<Y>> z;
   Out<Y> y;
-  std::conditional_t<R == Residual::add, float, NoOperand> z_scale = default_scale();
+  std::conditional_t<R == Residual::add, InNumber, NoOperand> z_scale = default_scale();
 
  private:
   static auto default_scale() {

@@ -52,12 +52,13 @@ template <class T, class F>
                                                    Location where = Location::current()) {
   namespace b = detail::builder;
   b::require_images<T, F>();
-  return Value<float, F>{b::batch_norm_inference({.x = b::edge_of(x),
-                                                  .scale = b::edge_of(given.scale),
-                                                  .bias = &b::edge_of(given.bias),
-                                                  .mean = &b::edge_of(given.mean),
-                                                  .inv_std = &b::edge_of(given.inv_std)},
-                                                 where)};
+  return Value<float, F>{detail::at(where, [&] {
+    return b::batch_norm_inference({.x = b::edge_of(x),
+                                    .scale = b::edge_of(given.scale),
+                                    .bias = &b::edge_of(given.bias),
+                                    .mean = &b::edge_of(given.mean),
+                                    .inv_std = &b::edge_of(given.inv_std)});
+  })};
 }
 
 /// A batch norm folded into `y = x * scale + bias`, and the statistics that it came from.
@@ -77,12 +78,14 @@ template <class F>
   namespace b = detail::builder;
   using Result = Value<float, F>;
   b::require_images<float, F>();
-  const auto results = b::batch_norm_finalize({.x = b::edge_of(sums.sum),
-                                               .scale = b::edge_of(given.scale),
-                                               .bias = &b::edge_of(given.bias),
-                                               .running = b::running_of(given.running),
-                                               .epsilon = given.epsilon},
-                                              b::edge_of(sums.square_sum), count, where);
+  const auto results = detail::at(where, [&] {
+    return b::batch_norm_finalize({.x = b::edge_of(sums.sum),
+                                   .scale = b::edge_of(given.scale),
+                                   .bias = &b::edge_of(given.bias),
+                                   .running = b::running_of(given.running),
+                                   .epsilon = given.epsilon},
+                                  b::edge_of(sums.square_sum), count);
+  });
   return {Result{results[0]}, Result{results[1]}, Result{results[2]}, Result{results[3]}};
 }
 
@@ -104,7 +107,8 @@ template <class T, class F>
   namespace b = detail::builder;
   using Result = Value<float, F>;
   b::require_images<T, F>();
-  const auto results = b::batch_norm_weight_gradients(b::backward_inputs(b::edge_of(x), given), where);
+  const auto results =
+      detail::at(where, [&] { return b::batch_norm_weight_gradients(b::backward_inputs(b::edge_of(x), given)); });
   return {Result{results[0]}, Result{results[1]}, Result{results[2]}, Result{results[3]}, Result{results[4]}};
 }
 

@@ -46,8 +46,8 @@ Field field_of() {
       "cudnnxx: the field must belong to the graph's own operands");
   const Reader read = [](const void* operands) -> Memory {
     const auto& field = static_cast<const Operands*>(operands)->*Member;
-    if constexpr (std::same_as<decltype(field), const float&>) {
-      return {const_cast<float*>(&field), 1, true};
+    if constexpr (std::same_as<decltype(field), const InNumber&>) {
+      return {const_cast<float*>(&field.value), 1, true};
     } else {
       return field;
     }
@@ -83,24 +83,22 @@ class Builder {
   Builder& operator=(Builder&& other) noexcept;
   ~Builder();
 
-  Edge input(Field field, const Layout& layout, Location where);
-  Running running(Field mean, Field variance, const Layout& layout, const Edge& factor, Location where);
-  Edge number(Field field, Location where);
+  Edge input(Field field, const Layout& layout);
+  Running running(Field mean, Field variance, const Layout& layout, const Edge& factor);
+  Edge number(Field field);
   /// With no `layout`, the value's own.
-  Edge output(Field field, const Edge& value, cudnnDataType_t type, const Layout* layout, Location where);
+  Edge output(Field field, const Edge& value, cudnnDataType_t type, const Layout* layout);
 
-  [[nodiscard]] std::size_t size(Field field, Location where) const;
+  [[nodiscard]] std::size_t size(Field field) const;
   /// Throws `InvalidArgument` if the graph was moved from.
-  [[nodiscard]] Program& program(Location where) const;
+  [[nodiscard]] Program& program() const;
   [[nodiscard]] std::string to_string() const;
 
  private:
   std::shared_ptr<Program> program_;
 };
 
-SharedPlan plan_graph(HandleView handle, const Builder& graph, const Policy& policy, Location where);
-/// Null if no engine fits.
-SharedPlan try_plan_graph(HandleView handle, const Builder& graph, const Policy& policy, Location where);
+SharedPlan plan_graph(HandleView handle, const Builder& graph, const Policy& policy);
 
 class BoundPlan : public Plan {
  public:
@@ -110,7 +108,7 @@ class BoundPlan : public Plan {
   ~BoundPlan();
 
  protected:
-  void read_and_run(HandleView handle, const void* operands, DeviceSpan<std::byte> workspace, Location where) const;
+  void read_and_run(HandleView handle, const void* operands, DeviceSpan<std::byte> workspace) const;
 
  private:
   std::vector<Reader> readers_;
@@ -132,7 +130,7 @@ class Running {
   detail::builder::Running erased_;
 };
 
-/// Operations that cuDNN is to run as one. `Operands` is your struct of `In<T>`, `Out<T>` and `float` fields: the
+/// Operations that are to run together. `Operands` is your struct of `In<T>`, `Out<T>` and `InNumber` fields: the
 /// graph ties its inputs and outputs to them, and its plan takes that struct. Needs no GPU, and serves one thread at
 /// a time. Tying a field twice throws `InvalidArgument`.
 template <class Operands>
@@ -148,15 +146,15 @@ class Graph {
                   "cudnnxx: the field and its descriptor must have one element type");
     static_assert(detail::builder::Storable<T>, "cudnnxx: a graph computes in float, so it takes no double data");
     return Value<T, typename detail::builder::ValueFormat<Descriptor>::Type>{
-        erased_.input(field<Field>(), detail::layout_of(descriptor), where)};
+        detail::at(where, [&] { return erased_.input(field<Field>(), detail::layout_of(descriptor)); })};
   }
 
-  /// The number in a `float` field, which can differ from run to run.
+  /// The number in an `InNumber` field, which can differ from run to run.
   template <auto Field>
   [[nodiscard]] Number number(Location where = Location::current()) {
-    static_assert(std::convertible_to<decltype(Field), float Operands::*>,
-                  "cudnnxx: a graph's number must be a float field");
-    return Number{erased_.number(field<Field>(), where)};
+    static_assert(std::convertible_to<decltype(Field), InNumber Operands::*>,
+                  "cudnnxx: a graph's number must be an InNumber field");
+    return Number{detail::at(where, [&] { return erased_.number(field<Field>()); })};
   }
 
   /// Two `Out<float>` fields, updated as `running = (1 - averaging_factor) * running + averaging_factor * batch`. The
@@ -167,8 +165,10 @@ class Graph {
     static_assert(std::same_as<detail::builder::FieldType<Mean>, float> &&
                       std::same_as<detail::builder::FieldType<Variance>, float>,
                   "cudnnxx: running statistics must be Out<float> fields");
-    return Running{erased_.running(field<Mean>(), field<Variance>(), detail::layout_of(channels),
-                                   detail::builder::edge_of(averaging_factor), where)};
+    return Running{detail::at(where, [&] {
+      return erased_.running(field<Mean>(), field<Variance>(), detail::layout_of(channels),
+                             detail::builder::edge_of(averaging_factor));
+    })};
   }
 
   /// Writes `value`, packed and converted to the field's element type, to an `Out` field. Returns what is written;
@@ -191,7 +191,7 @@ class Graph {
   /// How many elements a field's memory must hold. Throws `InvalidArgument` if the graph does not use the field.
   template <auto Field>
   [[nodiscard]] std::size_t size(Location where = Location::current()) const {
-    return erased_.size(field<Field>(), where);
+    return detail::at(where, [&] { return erased_.size(field<Field>()); });
   }
 
   using PrintedByCudnnxx = void;
@@ -211,14 +211,16 @@ class Graph {
     static_assert(!std::is_void_v<T> && std::same_as<T, detail::builder::FieldType<Field>>,
                   "cudnnxx: a graph's output must be an Out field");
     static_assert(detail::builder::Storable<T>, "cudnnxx: a graph computes in float, so it takes no double data");
-    return Value<T, F>{erased_.output(field<Field>(), value, detail::builder::type_of<T>, layout, where)};
+    return Value<T, F>{
+        detail::at(where, [&] { return erased_.output(field<Field>(), value, detail::builder::type_of<T>, layout); })};
   }
 
   detail::builder::Builder erased_;
 };
 
 /// A graph, ready to run, which reports what any `Plan` does. It does not refer to the graph. An operand that is
-/// written must not overlap another.
+/// written must not overlap another, except that an output may be the very memory of an input with its layout, if only
+/// pointwise operations lead from that input to the outputs, as from a residual.
 template <class O>
 class GraphPlan : public detail::builder::BoundPlan {
  public:
@@ -229,16 +231,18 @@ class GraphPlan : public detail::builder::BoundPlan {
   /// Checks the operands, throws `InvalidArgument` if one is wrong, and enqueues the work on the handle's stream.
   void operator()(HandleView handle, const Operands& operands, DeviceSpan<std::byte> workspace,
                   Location where = Location::current()) const {
-    read_and_run(handle, &operands, workspace, where);
+    detail::at(where, [&] { read_and_run(handle, &operands, workspace); });
   }
 };
 
-/// Throws `InvalidArgument` if the graph has no output or computes something that reaches none, and `NotSupported`,
-/// with each engine's reason, if no engine fits. `Policy::micro_batch` has no effect.
+/// Takes one of cuDNN's fused engines if it computes the right values, and else runs the graph in steps. Throws
+/// `InvalidArgument` if the graph has no output, or an input or a result that reaches none, and `NotSupported` if the
+/// policy leaves no way to run it. `Policy::micro_batch` has no effect.
 template <class Operands>
 [[nodiscard]] GraphPlan<Operands> plan_graph(HandleView handle, const Graph<Operands>& graph, const Policy& policy = {},
                                              Location where = Location::current()) {
-  return {detail::builder::plan_graph(handle, detail::Access::erased(graph), policy, where), graph};
+  return {detail::at(where, [&] { return detail::builder::plan_graph(handle, detail::Access::erased(graph), policy); }),
+          graph};
 }
 
 /// The same, but gives nothing where `plan_graph` would throw `NotSupported`.
@@ -246,10 +250,7 @@ template <class Operands>
 [[nodiscard]] std::optional<GraphPlan<Operands>> try_plan_graph(HandleView handle, const Graph<Operands>& graph,
                                                                 const Policy& policy = {},
                                                                 Location where = Location::current()) {
-  const detail::SharedPlan state =
-      detail::builder::try_plan_graph(handle, detail::Access::erased(graph), policy, where);
-  if (!state) return std::nullopt;
-  return GraphPlan<Operands>{state, graph};
+  return detail::unless_unsupported([&] { return plan_graph(handle, graph, policy, where); });
 }
 
 }  // namespace graph

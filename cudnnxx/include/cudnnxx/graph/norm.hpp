@@ -28,14 +28,13 @@ struct NormInputs {
 };
 
 /// y, mean, inv_std.
-std::array<Edge, 3> normalize(Norm norm, const NormInputs& inputs, Location where);
+std::array<Edge, 3> normalize(Norm norm, const NormInputs& inputs);
 /// dx, dscale, dbias.
-std::array<Edge, 3> normalize_backward(Norm norm, const NormInputs& inputs, Location where);
-Edge batch_norm_inference(const NormInputs& inputs, Location where);
+std::array<Edge, 3> normalize_backward(Norm norm, const NormInputs& inputs);
+Edge batch_norm_inference(const NormInputs& inputs);
 /// `inputs.x` is the sum.
-std::array<Edge, 4> batch_norm_finalize(const NormInputs& inputs, const Edge& square_sum, std::int64_t count,
-                                        Location where);
-std::array<Edge, 5> batch_norm_weight_gradients(const NormInputs& inputs, Location where);
+std::array<Edge, 4> batch_norm_finalize(const NormInputs& inputs, const Edge& square_sum, std::int64_t count);
+std::array<Edge, 5> batch_norm_weight_gradients(const NormInputs& inputs);
 
 template <class T, class F>
 constexpr void require_rows() {
@@ -115,13 +114,13 @@ template <class F, class Arguments>
 graph::Normalized<F> normalized(Norm norm, const Edge& x, const Arguments& given, const Running* running,
                                 Location where) {
   using Result = graph::Value<float, F>;
-  const auto results = normalize(norm,
-                                 {.x = x,
-                                  .scale = edge_of(given.scale),
-                                  .bias = &edge_of(given.bias),
-                                  .running = running,
-                                  .epsilon = given.epsilon},
-                                 where);
+  const auto results = detail::at(where, [&] {
+    return normalize(norm, {.x = x,
+                            .scale = edge_of(given.scale),
+                            .bias = &edge_of(given.bias),
+                            .running = running,
+                            .epsilon = given.epsilon});
+  });
   return {Result{results[0]}, Result{results[1]}, Result{results[2]}};
 }
 
@@ -136,7 +135,7 @@ NormInputs backward_inputs(const Edge& x, const Arguments& given) {
 template <class F, class Arguments>
 graph::NormGradients<F> gradients(Norm norm, const Edge& x, const Arguments& given, Location where) {
   using Result = graph::Value<float, F>;
-  const auto results = normalize_backward(norm, backward_inputs(x, given), where);
+  const auto results = detail::at(where, [&] { return normalize_backward(norm, backward_inputs(x, given)); });
   return {Result{results[0]}, Result{results[1]}, Result{results[2]}};
 }
 
@@ -169,12 +168,12 @@ template <class T, class F>
                                         Location where = Location::current()) {
   namespace b = detail::builder;
   b::require_rows<T, F>();
-  const auto results = b::normalize(b::Norm::rms,
-                                    {.x = b::edge_of(x),
-                                     .scale = b::edge_of(given.scale),
-                                     .bias = given.bias ? &b::edge_of(*given.bias) : nullptr,
-                                     .epsilon = given.epsilon},
-                                    where);
+  const auto results = detail::at(where, [&] {
+    return b::normalize(b::Norm::rms, {.x = b::edge_of(x),
+                                       .scale = b::edge_of(given.scale),
+                                       .bias = given.bias ? &b::edge_of(*given.bias) : nullptr,
+                                       .epsilon = given.epsilon});
+  });
   return {Value<float, F>{results[0]}, Value<float, F>{results[2]}};
 }
 

@@ -10,17 +10,17 @@ namespace cudnnxx {
 
 namespace detail::builder {
 
-Edge unary(graph::Unary function, const Edge& x, Location where);
-Edge binary(graph::Binary function, const Edge& a, const Edge& b, Location where);
-Edge compare(graph::Comparison comparison, const Edge& a, const Edge& b, Location where);
-Edge logical_and(const Edge& a, const Edge& b, Location where);
-Edge logical_or(const Edge& a, const Edge& b, Location where);
-Edge logical_not(const Edge& x, Location where);
-Edge select(const Edge& condition, const Edge& a, const Edge& b, Location where);
-Edge index(const Edge& x, int axis, Location where);
-Edge cast(cudnnDataType_t type, const Edge& x, Location where);
-Edge activate(const Activation& activation, const Edge& x, Location where);
-Edge activate_backward(const Activation& activation, const Edge& x, const Edge& dy, Location where);
+Edge unary(graph::Unary function, const Edge& x);
+Edge binary(graph::Binary function, const Edge& a, const Edge& b);
+Edge compare(graph::Comparison comparison, const Edge& a, const Edge& b);
+Edge logical_and(const Edge& a, const Edge& b);
+Edge logical_or(const Edge& a, const Edge& b);
+Edge logical_not(const Edge& x);
+Edge select(const Edge& condition, const Edge& a, const Edge& b);
+Edge index(const Edge& x, int axis);
+Edge cast(cudnnDataType_t type, const Edge& x);
+Edge activate(const Activation& activation, const Edge& x);
+Edge activate_backward(const Activation& activation, const Edge& x, const Edge& dy);
 
 /// The format of an operand of arithmetic: void for a number.
 template <class Operand>
@@ -69,21 +69,24 @@ namespace graph {
 template <class T, class F>
 [[nodiscard]] auto pointwise(Unary function, const Value<T, F>& x, Location where = Location::current()) {
   namespace b = detail::builder;
-  return b::result_of<float, Value<T, F>, Number>(b::unary(function, b::edge_of(x), where));
+  return b::result_of<float, Value<T, F>, Number>(detail::at(where, [&] { return b::unary(function, b::edge_of(x)); }));
 }
 
 /// `function(x, y)`, as a float value. One of the two may be a number.
 template <class X, class Y>
 [[nodiscard]] auto pointwise(Binary function, const X& x, const Y& y, Location where = Location::current()) {
   namespace b = detail::builder;
-  return b::result_of<float, X, Y>(b::binary(function, b::edge_of(x), b::edge_of(y), where));
+  return b::result_of<float, X, Y>(
+      detail::at(where, [&] { return b::binary(function, b::edge_of(x), b::edge_of(y)); }));
 }
 
-/// Whether x stands to y as `comparison` says, as a bool value. One of the two may be a number.
+/// Whether x stands to y as `comparison` says, as a bool value. One of the two may be a number. Integers are compared
+/// exactly.
 template <class X, class Y>
 [[nodiscard]] auto compare(Comparison comparison, const X& x, const Y& y, Location where = Location::current()) {
   namespace b = detail::builder;
-  return b::result_of<bool, X, Y>(b::compare(comparison, b::edge_of(x), b::edge_of(y), where));
+  return b::result_of<bool, X, Y>(
+      detail::at(where, [&] { return b::compare(comparison, b::edge_of(x), b::edge_of(y)); }));
 }
 
 /// Where both bool values hold.
@@ -91,7 +94,7 @@ template <class T, class F, class U, class G>
 [[nodiscard]] auto logical_and(const Value<T, F>& x, const Value<U, G>& y, Location where = Location::current()) {
   namespace b = detail::builder;
   b::require_bool<T, U>();
-  return Value<bool, b::Common<F, G>>{b::logical_and(b::edge_of(x), b::edge_of(y), where)};
+  return Value<bool, b::Common<F, G>>{detail::at(where, [&] { return b::logical_and(b::edge_of(x), b::edge_of(y)); })};
 }
 
 /// Where either bool value holds.
@@ -99,7 +102,7 @@ template <class T, class F, class U, class G>
 [[nodiscard]] auto logical_or(const Value<T, F>& x, const Value<U, G>& y, Location where = Location::current()) {
   namespace b = detail::builder;
   b::require_bool<T, U>();
-  return Value<bool, b::Common<F, G>>{b::logical_or(b::edge_of(x), b::edge_of(y), where)};
+  return Value<bool, b::Common<F, G>>{detail::at(where, [&] { return b::logical_or(b::edge_of(x), b::edge_of(y)); })};
 }
 
 /// Where a bool value does not hold.
@@ -107,7 +110,7 @@ template <class T, class F>
 [[nodiscard]] Value<bool, F> logical_not(const Value<T, F>& x, Location where = Location::current()) {
   namespace b = detail::builder;
   b::require_bool<T>();
-  return Value<bool, F>{b::logical_not(b::edge_of(x), where)};
+  return Value<bool, F>{detail::at(where, [&] { return b::logical_not(b::edge_of(x)); })};
 }
 
 /// x where the condition holds and y elsewhere, as a float value. One of x and y may be a number.
@@ -116,22 +119,22 @@ template <class T, class F, class X, class Y>
   namespace b = detail::builder;
   b::require_bool<T>();
   return b::result_of<float, Value<float, b::Common<b::CommonOf<X, Y>, F>>, Number>(
-      b::select(b::edge_of(condition), b::edge_of(x), b::edge_of(y), where));
+      detail::at(where, [&] { return b::select(b::edge_of(condition), b::edge_of(x), b::edge_of(y)); }));
 }
 
 /// Each element's position along `axis`, in the shape of x.
 template <class T, class F>
 [[nodiscard]] Value<std::int32_t, F> index(const Value<T, F>& x, int axis, Location where = Location::current()) {
   namespace b = detail::builder;
-  return Value<std::int32_t, F>{b::index(b::edge_of(x), axis, where)};
+  return Value<std::int32_t, F>{detail::at(where, [&] { return b::index(b::edge_of(x), axis); })};
 }
 
-/// x in another element type. It rounds to the nearest, and saturates in int8.
+/// x in another element type. It rounds to the nearest. An integer type saturates, and takes NaN as 0.
 template <class To, class T, class F>
 [[nodiscard]] Value<To, F> cast(const Value<T, F>& x, Location where = Location::current()) {
   namespace b = detail::builder;
   static_assert(Element<To> && !std::same_as<To, double>, "cudnnxx: a cast gives an element type other than double");
-  return Value<To, F>{b::cast(b::type_of<To>, b::edge_of(x), where)};
+  return Value<To, F>{detail::at(where, [&] { return b::cast(b::type_of<To>, b::edge_of(x)); })};
 }
 
 /// `activation(x)`, as a float value.
@@ -139,7 +142,7 @@ template <class T, class F>
 [[nodiscard]] auto activate(const Activation& activation, const Value<T, F>& x, Location where = Location::current()) {
   namespace b = detail::builder;
   return b::result_of<float, Value<T, F>, Number>(
-      b::activate(detail::Access::erased(activation), b::edge_of(x), where));
+      detail::at(where, [&] { return b::activate(detail::Access::erased(activation), b::edge_of(x)); }));
 }
 
 /// max(x, 0), as a float value.
@@ -160,8 +163,9 @@ template <class T, class F>
                                      const std::type_identity_t<ActivationBackwardArguments<F>>& given,
                                      Location where = Location::current()) {
   namespace b = detail::builder;
-  return b::result_of<float, Value<T, F>, Number>(
-      b::activate_backward(detail::Access::erased(activation), b::edge_of(x), b::edge_of(given.dy), where));
+  return b::result_of<float, Value<T, F>, Number>(detail::at(where, [&] {
+    return b::activate_backward(detail::Access::erased(activation), b::edge_of(x), b::edge_of(given.dy));
+  }));
 }
 
 }  // namespace graph

@@ -10,12 +10,10 @@ namespace cudnnxx {
 
 namespace detail::builder {
 
-Edge convolve(const Convolution& convolution, const Edge& x, const Edge& w, Location where);
-Edge convolve_backward_data(const Convolution& convolution, const Edge& dy, const Edge& w, const Layout& input,
-                            Location where);
-Edge convolve_backward_filter(const Convolution& convolution, const Edge& x, const Edge& dy, const Layout& filter,
-                              Location where);
-Edge matmul(cudnnDataType_t compute, const Edge& a, const Edge& b, Location where);
+Edge convolve(const Convolution& convolution, const Edge& x, const Edge& w);
+Edge convolve_backward_data(const Convolution& convolution, const Edge& dy, const Edge& w, const Layout& input);
+Edge convolve_backward_filter(const Convolution& convolution, const Edge& x, const Edge& dy, const Layout& filter);
+Edge matmul(cudnnDataType_t compute, const Edge& a, const Edge& b);
 
 /// Products in a graph:   factors                   sums
 ///                        half, bfloat16, float     float
@@ -63,7 +61,8 @@ template <class Compute, int N, class X, class XF, class W, class WF>
   namespace b = detail::builder;
   using F = typename b::FilterTraits<WF>::Format;
   b::require_convolution<Compute, N, X, XF, W, F>();
-  return Value<Compute, F>{b::convolve(detail::Access::erased(convolution), b::edge_of(x), b::edge_of(w), where)};
+  return Value<Compute, F>{detail::at(
+      where, [&] { return b::convolve(detail::Access::erased(convolution), b::edge_of(x), b::edge_of(w)); })};
 }
 
 /// dx from dy and w, in the filter's format. `input` gives its shape, which a stride would leave open.
@@ -75,8 +74,10 @@ template <class Compute, int N, class Y, class YF, class W, class WF, class X, c
   using F = typename b::FilterTraits<WF>::Format;
   b::require_convolution<Compute, N, Y, YF, W, F>();
   b::require_same_format<XF, F>();
-  return Value<Compute, F>{b::convolve_backward_data(detail::Access::erased(convolution), b::edge_of(dy), b::edge_of(w),
-                                                     detail::layout_of(input), where)};
+  return Value<Compute, F>{detail::at(where, [&] {
+    return b::convolve_backward_data(detail::Access::erased(convolution), b::edge_of(dy), b::edge_of(w),
+                                     detail::layout_of(input));
+  })};
 }
 
 /// dw from x and dy, in the shape and format of `filter`.
@@ -87,8 +88,10 @@ template <class Compute, int N, class X, class XF, class Y, class YF, class W, c
   namespace b = detail::builder;
   b::require_convolution<Compute, N, X, XF, Y, F>();
   b::require_same_format<YF, F>();
-  return Value<Compute, Filter<F>>{b::convolve_backward_filter(detail::Access::erased(convolution), b::edge_of(x),
-                                                               b::edge_of(dy), detail::layout_of(filter), where)};
+  return Value<Compute, Filter<F>>{detail::at(where, [&] {
+    return b::convolve_backward_filter(detail::Access::erased(convolution), b::edge_of(x), b::edge_of(dy),
+                                       detail::layout_of(filter));
+  })};
 }
 
 /// [..., M, K] times [..., K, N] gives [..., M, N], packed by rows. A leading dimension of 1 is repeated. Strides
@@ -98,7 +101,8 @@ template <class X, class XF, class Y, class YF>
   namespace b = detail::builder;
   static_assert(XF::rank == YF::rank && XF::rank >= 2, "cudnnxx: matmul takes two values of one rank, 2 or more");
   b::require_factors<X, Y>();
-  return Value<b::Sum<X>, Strided<XF::rank>>{b::matmul(b::type_of<b::Sum<X>>, b::edge_of(x), b::edge_of(y), where)};
+  return Value<b::Sum<X>, Strided<XF::rank>>{
+      detail::at(where, [&] { return b::matmul(b::type_of<b::Sum<X>>, b::edge_of(x), b::edge_of(y)); })};
 }
 
 }  // namespace graph

@@ -23,8 +23,8 @@ struct Statistics {
 
 namespace detail::builder {
 
-Edge reduce(graph::Reduction reduction, const Edge& x, std::span<const int> axes, Location where);
-std::array<Edge, 2> statistics(const Edge& x, Location where);
+Edge reduce(graph::Reduction reduction, const Edge& x, std::span<const int> axes);
+std::array<Edge, 2> statistics(const Edge& x);
 
 template <class T, class F>
 constexpr void require_images() {
@@ -42,14 +42,15 @@ template <class T, class F>
 [[nodiscard]] Value<float, F> reduce(Reduction reduction, const Value<T, F>& x, const std::vector<int>& axes,
                                      Location where = Location::current()) {
   static_assert(!std::same_as<T, bool>, "cudnnxx: arithmetic takes no bool value; use select or cast");
-  return Value<float, F>{detail::builder::reduce(reduction, detail::builder::edge_of(x), axes, where)};
+  return Value<float, F>{
+      detail::at(where, [&] { return detail::builder::reduce(reduction, detail::builder::edge_of(x), axes); })};
 }
 
 /// What `batch_norm_finalize` needs to know of x. A convolution can give it almost for free.
 template <class T, class F>
 [[nodiscard]] Statistics<F> statistics(const Value<T, F>& x, Location where = Location::current()) {
   detail::builder::require_images<T, F>();
-  const auto results = detail::builder::statistics(detail::builder::edge_of(x), where);
+  const auto results = detail::at(where, [&] { return detail::builder::statistics(detail::builder::edge_of(x)); });
   return {Value<float, F>{results[0]}, Value<float, F>{results[1]}};
 }
 

@@ -29,7 +29,8 @@ enum class Average { include_padding, exclude_padding };
 template <class F>
 struct MaxPooled {
   Value<float, F> y;
-  /// Where each maximum was, in a form that only `max_pool_backward` reads. Computed only if it is used.
+  /// Where in its window each maximum was, for `max_pool_backward`. Computed only if it is used, which a window of more
+  /// than 256 elements does not allow.
   Value<std::int8_t, F> indices;
 };
 
@@ -46,12 +47,11 @@ Window window_of(const graph::Window<N>& window) {
   return {window.size, window.stride, window.padding, window.padding_end ? *window.padding_end : window.padding};
 }
 
-std::array<Edge, 2> max_pool(const Window& window, const Edge& x, Location where);
-Edge max_pool_backward(const Window& window, const Edge& dy, const Edge& indices, const Layout& input, Location where);
-Edge average_pool(graph::Average average, const Window& window, const Edge& x, Location where);
-Edge average_pool_backward(graph::Average average, const Window& window, const Edge& dy, const Layout& input,
-                           Location where);
-Edge upsample_bilinear(const Edge& x, Location where);
+std::array<Edge, 2> max_pool(const Window& window, const Edge& x);
+Edge max_pool_backward(const Window& window, const Edge& dy, const Edge& indices, const Layout& input);
+Edge average_pool(graph::Average average, const Window& window, const Edge& x);
+Edge average_pool_backward(graph::Average average, const Window& window, const Edge& dy, const Layout& input);
+Edge upsample_bilinear(const Edge& x);
 
 }  // namespace detail::builder
 
@@ -63,7 +63,7 @@ template <class T, class F>
                                     Location where = Location::current()) {
   namespace b = detail::builder;
   b::require_images<T, F>();
-  const auto results = b::max_pool(b::window_of(window), b::edge_of(x), where);
+  const auto results = detail::at(where, [&] { return b::max_pool(b::window_of(window), b::edge_of(x)); });
   return {Value<float, F>{results[0]}, Value<std::int8_t, F>{results[1]}};
 }
 
@@ -76,8 +76,9 @@ template <class T, class F, class X, class XF>
   namespace b = detail::builder;
   b::require_images<T, F>();
   b::require_same_format<F, XF>();
-  return Value<float, F>{
-      b::max_pool_backward(b::window_of(window), b::edge_of(dy), b::edge_of(indices), detail::layout_of(input), where)};
+  return Value<float, F>{detail::at(where, [&] {
+    return b::max_pool_backward(b::window_of(window), b::edge_of(dy), b::edge_of(indices), detail::layout_of(input));
+  })};
 }
 
 /// The mean of each window.
@@ -86,7 +87,8 @@ template <class T, class F>
                                            Location where = Location::current()) {
   namespace b = detail::builder;
   b::require_images<T, F>();
-  return Value<float, F>{b::average_pool(average, b::window_of(window), b::edge_of(x), where)};
+  return Value<float, F>{
+      detail::at(where, [&] { return b::average_pool(average, b::window_of(window), b::edge_of(x)); })};
 }
 
 /// dx, in the shape of `input`.
@@ -97,8 +99,9 @@ template <class T, class F, class X, class XF>
   namespace b = detail::builder;
   b::require_images<T, F>();
   b::require_same_format<F, XF>();
-  return Value<float, F>{
-      b::average_pool_backward(average, b::window_of(window), b::edge_of(dy), detail::layout_of(input), where)};
+  return Value<float, F>{detail::at(where, [&] {
+    return b::average_pool_backward(average, b::window_of(window), b::edge_of(dy), detail::layout_of(input));
+  })};
 }
 
 /// Doubles the height and the width. Output i is the input at i / 2, with the last row and column repeated: half an
@@ -108,7 +111,7 @@ template <class T, class F>
   namespace b = detail::builder;
   b::require_images<T, F>();
   static_assert(F::rank == 4, "cudnnxx: upsampling takes 2-D images");
-  return Value<float, F>{b::upsample_bilinear(b::edge_of(x), where)};
+  return Value<float, F>{detail::at(where, [&] { return b::upsample_bilinear(b::edge_of(x)); })};
 }
 
 }  // namespace graph

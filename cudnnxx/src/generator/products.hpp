@@ -1,0 +1,17 @@
+#pragma once
+
+// Convolutions and matrix products by their definitions: the reference for cuDNN's, and the last resort.
+
+#include <cudnnxx/convolution/operands.hpp>
+
+#include "generator/term.hpp"
+
+namespace cudnnxx::detail::generator {
+
+/// a and b are the convolution's input, filter and output in that order, less the one that is computed.
+[[nodiscard]] Term convolution(Direction direction, const Convolution& parameters, const Term& a, const Term& b,
+                               const Layout& result);
+
+[[nodiscard]] Term matmul(const Term& a, const Term& b, const Layout& result);
+
+}  // namespace cudnnxx::detail::generator

@@ -1,0 +1,70 @@
+#include "graph/proven.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace cudnnxx::detail::builder {
+
+namespace {
+
+/// T is half, bfloat16 or float throughout, % is an earlier result and # a number. [c] has a value for each channel,
+/// and [n] one for each column. Every tensor is aligned, and all are packed in one order.
+constexpr std::string_view patterns[]{
+    "T = convolve(T, T)",
+};
+
+std::string_view shape_code(const Layout& layout, const Layout& whole, bool has_images) {
+  if (std::ranges::equal(layout.dims(), whole.dims())) return "";
+  const int axis = has_images ? 1 : whole.rank() - 1;
+  if (layout.dim(axis) != whole.dim(axis) || std::cmp_not_equal(layout.count(), whole.dim(axis))) return "[?]";
+  return has_images ? "[c]" : "[n]";
+}
+
+/// Each matrix by rows or by columns, and the matrices one after the other.
+bool is_packed_matrices(const Layout& layout) {
+  std::vector<int> order(layout.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.end()[-2], order.end()[-1]);
+  const generator::Extents by_columns = generator::packed_strides({layout.dims().begin(), layout.dims().end()}, order);
+  return generator::same_memory(layout, {layout.type(), layout.dims(), by_columns, Alignment{}});
+}
+
+}  // namespace
+
+std::string pattern_of(const Program& program) {
+  const cudnnDataType_t type = program.tensors[program.nodes[0].inputs[0]].layout.type();
+  const bool has_images = std::ranges::count(program.nodes, Axes::images, &Node::axes) > 0;
+  bool is_first = true, is_last = has_images;
+  std::vector<std::string> nodes;
+  for (const Node& node : program.nodes) {
+    const auto codes = [&](const std::vector<std::size_t>& ids, bool are_inputs) {
+      std::vector<std::string> texts;
+      for (const std::size_t id : ids) {
+        const Tensor& tensor = program.tensors[id];
+        const Layout& layout = tensor.layout;
+        const bool is_inner = tensor.storage == Storage::none;
+        std::string& text = texts.emplace_back(tensor.is_number() ? "#" : is_inner ? "%" : "");
+        if (tensor.is_number() || (is_inner && are_inputs)) continue;
+        const bool is_usual = is_inner && layout.type() == CUDNN_DATA_FLOAT;
+        if (!is_usual)
+          text += layout.type() == type && !generator::is_integer(type) ? "T" : detail::name_of(layout.type());
+        if (node.axes == Axes::any) text += shape_code(layout, program.tensors[node.results[0]].layout, has_images);
+        const bool is_turned = are_inputs && node.multiplies && !has_images && is_packed_matrices(layout);
+        is_first &= layout.alignment() == Alignment{} && (is_turned || layout.is_packed_as(Order::channels_first));
+        is_last &= layout.alignment() == Alignment{} && layout.is_packed_as(Order::channels_last);
+      }
+      return fmt::to_string(fmt::join(texts, ", "));
+    };
+    nodes.push_back(fmt::format("{} = {}({})", codes(node.results, false), node.name.substr(0, node.name.find('<')),
+                                codes(node.inputs, true)));
+  }
+  return fmt::format("{}{}", fmt::join(nodes, "; "), is_first || is_last ? "" : ", not packed alike");
+}
+
+std::span<const std::string_view> proven_patterns() { return patterns; }
+
+bool is_proven(const Program& program) { return std::ranges::count(patterns, pattern_of(program)) > 0; }
+
+}  // namespace cudnnxx::detail::builder

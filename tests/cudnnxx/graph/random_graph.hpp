@@ -1,0 +1,64 @@
+#pragma once
+
+#include <random>
+
+#include "model.hpp"
+
+namespace testing {
+
+/// Makes graphs that the public builder would take, with data for them. The same seed gives the same graph everywhere.
+class RandomGraph {
+ public:
+  /// With an `oddness` of 0, tensors are packed, aligned and of one floating type, as cuDNN's engines like them. The
+  /// higher it is, the more are strided, misaligned, oddly sized or of another type.
+  RandomGraph(std::uint64_t seed, double oddness);
+
+  /// A few operations of any kind, and outputs.
+  void grow();
+
+  Model model;
+  cx::Order order;
+  cudnnDataType_t type;
+
+  std::int64_t between(std::int64_t least, std::int64_t most);
+  bool chance(double probability);
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[between(0, std::ssize(choices) - 1)];
+  }
+
+  Shape some_dims(int rank);
+  Layout some_layout(const Shape& dims, cudnnDataType_t element);
+  Modelled input(const Shape& dims, cudnnDataType_t element, double least = -2, double most = 2);
+  Modelled output(const Modelled& x, cudnnDataType_t element);
+
+  // Each makes the other inputs that it needs, and may write some of its other results.
+  Modelled convolution(const Modelled& x, cx::Direction direction);
+  Modelled matmul(const Modelled& x);
+  Modelled pointwise(const Modelled& x);
+  Modelled reduction(const Modelled& x);
+  Modelled resampling(const Modelled& x);
+  Modelled norm(const Modelled& x);
+  Modelled batch_norm_part(const Modelled& x, int which);
+
+ private:
+  bool odd() { return chance(oddness_); }
+  cudnnDataType_t some_type(bool only_floating);
+  Modelled values_for(const Layout& layout, double least, double most);
+  Modelled partner(const Modelled& x);
+  Modelled condition(const Modelled& x);
+  Modelled floating(const Modelled& x);
+  Modelled factor(const Modelled& x);
+  Modelled first_of(const std::vector<Modelled>& results);
+  std::optional<Model::Running> some_running(const Shape& channels);
+
+  std::mt19937_64 engine_;
+  double oddness_;
+  bool has_special_values_;
+  std::vector<Modelled> earlier_;
+};
+
+/// One of three kinds of oddness, grown.
+RandomGraph random_graph(std::uint64_t seed);
+
+}  // namespace testing
