@@ -35,6 +35,7 @@ autograd_sources = files(
   'compile/report.cpp',
   'compile/rewriter.cpp',
   'compile/schedule.cpp',
+  'compile/step_order.cpp',
   'core/anomaly.cpp',
   'core/apply.cpp',
   'core/backward.cpp',

@@ -6,6 +6,7 @@
 
 #include "compile/arena.hpp"
 #include "compile/schedule.hpp"
+#include "compile/step_order.hpp"
 #include "core/block_cache.hpp"
 #include "rewrites.hpp"
 
@@ -123,13 +124,14 @@ DEVICE_TEST_CASE("the traces of a function share one arena, and a steady call ne
 
 TEST_CASE("no two lifetimes that meet share memory, and the arena is near the least possible", "[compile]") {
   std::mt19937 engine{1};
-  for (int trial = 0; trial < 50; ++trial) {
-    std::vector<detail::Lifetime> lifetimes(40);
-    std::vector<std::int64_t> needed(80);
+  for (int trial = 0; trial <= 50; ++trial) {
+    // The last trial is an unrolled loop.
+    std::vector<detail::Lifetime> lifetimes(trial < 50 ? 40 : 4200);
+    std::vector<std::int64_t> needed(2 * lifetimes.size());
     for (detail::Lifetime& lifetime : lifetimes) {
-      lifetime.bytes = static_cast<std::int64_t>(engine() % 100000);
-      lifetime.first = engine() % 40;
-      lifetime.last = lifetime.first + (engine() % 20);
+      lifetime.bytes = static_cast<std::int64_t>(trial < 50 ? engine() % 100000 : 4096 * (engine() % 4));
+      lifetime.first = engine() % lifetimes.size();
+      lifetime.last = lifetime.first + (engine() % (lifetimes.size() / 2));
       for (std::size_t s = lifetime.first; s <= lifetime.last; ++s) needed[s] += lifetime.bytes;
     }
     const detail::ArenaPlan plan = detail::plan_arena(lifetimes);
@@ -145,6 +147,26 @@ TEST_CASE("no two lifetimes that meet share memory, and the arena is near the le
     CHECK(apart);
     CHECK(plan.bytes <= *std::max_element(needed.begin(), needed.end()) * 5 / 4);
   }
+}
+
+TEST_CASE("positions rise along the steps, however many are put in one place", "[compile]") {
+  std::mt19937 engine{3};
+  detail::StepOrder order;
+  std::vector<detail::StepId> expected;
+  for (detail::StepId id = 0; id < 3000; ++id) {
+    const std::size_t index = std::min<std::size_t>(expected.size(), id % 3 == 0 ? engine() % 50 : id / 1000);
+    order.insert(id, index < expected.size() ? expected[index] : detail::StepOrder::end);
+    expected.insert(expected.begin() + static_cast<std::ptrdiff_t>(index), id);
+    if (id % 7 != 6) continue;
+    order.erase(expected.back());
+    expected.pop_back();
+  }
+  std::vector<detail::StepId> actual;
+  for (auto id = order.next(detail::StepOrder::end); id != detail::StepOrder::end; id = order.next(id))
+    actual.push_back(id);
+  CHECK(actual == expected);
+  CHECK(std::ranges::adjacent_find(actual, [&](auto a, auto b) { return order.position(a) >= order.position(b); }) ==
+        actual.end());
 }
 
 TEST_CASE("steps on any lanes wait for all that they conflict with, and for all whose memory they may get",

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
+#include <tuple>
 
 #include "kernels/number.hpp"
 
@@ -38,6 +40,67 @@ ArenaPlan place_by(const std::vector<Lifetime>& lifetimes, std::int64_t (*rank)(
   return plan;
 }
 
+/// The free parts of a block that has no end.
+class Gaps {
+ public:
+  Gaps() { add(0, INT64_MAX); }
+
+  /// The start of the smallest that fits.
+  std::int64_t take(std::int64_t bytes) {
+    const auto [size, offset] = *by_size_.lower_bound({bytes, 0});
+    remove(size_at_.find(offset));
+    if (size > bytes) add(offset + bytes, size - bytes);
+    return offset;
+  }
+
+  void give_back(std::int64_t offset, std::int64_t bytes) {
+    if (const auto next = size_at_.find(offset + bytes); next != size_at_.end()) bytes += remove(next);
+    auto previous = size_at_.lower_bound(offset);
+    if (previous != size_at_.begin() && (--previous, previous->first + previous->second == offset)) {
+      offset = previous->first;
+      bytes += remove(previous);
+    }
+    add(offset, bytes);
+  }
+
+ private:
+  void add(std::int64_t offset, std::int64_t bytes) {
+    size_at_.emplace(offset, bytes);
+    by_size_.emplace(bytes, offset);
+  }
+
+  std::int64_t remove(std::map<std::int64_t, std::int64_t>::iterator gap) {
+    const auto [offset, bytes] = *gap;
+    by_size_.erase({bytes, offset});
+    size_at_.erase(gap);
+    return bytes;
+  }
+
+  std::map<std::int64_t, std::int64_t> size_at_;
+  std::set<std::pair<std::int64_t, std::int64_t>> by_size_;
+};
+
+/// Takes and frees the lifetimes in the order of the steps, as an allocator would.
+ArenaPlan place_in_turn(const std::vector<Lifetime>& lifetimes) {
+  std::vector<std::tuple<std::size_t, bool, std::size_t>> events;
+  for (std::size_t i = 0; i < lifetimes.size(); ++i) {
+    if (lifetimes[i].bytes > 0)
+      events.insert(events.end(), {{lifetimes[i].first, false, i}, {lifetimes[i].last, true, i}});
+  }
+  std::ranges::sort(events);
+  ArenaPlan plan{std::vector<std::int64_t>(lifetimes.size())};
+  Gaps gaps;
+  for (const auto& [step, ends, i] : events) {
+    if (ends) {
+      gaps.give_back(plan.offsets[i], padded(lifetimes[i]));
+    } else {
+      plan.offsets[i] = gaps.take(padded(lifetimes[i]));
+      plan.bytes = std::max(plan.bytes, plan.offsets[i] + padded(lifetimes[i]));
+    }
+  }
+  return plan;
+}
+
 }  // namespace
 
 std::byte* Arena::reserve(std::int64_t bytes, Device device) {
@@ -49,6 +112,9 @@ std::byte* Arena::reserve(std::int64_t bytes, Device device) {
 
 // The problem is NP-hard. Longest first packs saved activations like a stack; largest first suits inference.
 ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes) {
+  // Those take quadratic time. So many lifetimes are an unrolled loop's, whose few sizes leave an allocator few gaps.
+  constexpr std::size_t most_to_rank = 4096;
+  if (lifetimes.size() > most_to_rank) return place_in_turn(lifetimes);
   ArenaPlan by_size = place_by(lifetimes, padded);
   ArenaPlan by_length = place_by(
       lifetimes, [](const Lifetime& lifetime) { return static_cast<std::int64_t>(lifetime.last - lifetime.first); });

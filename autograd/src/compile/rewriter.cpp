@@ -25,12 +25,11 @@ bool conflict(const Step& a, const Step& b) {
 }  // namespace
 
 Rewriter::Rewriter(Trace trace) : trace_(std::move(trace)), users_(trace_.buffers.size()) {
-  for (Step& step : std::exchange(trace_.steps, {})) order_.push_back(add_step(std::move(step)));
-  number();
+  for (Step& step : std::exchange(trace_.steps, {})) add_step(std::move(step), StepOrder::end);
 }
 
 Trace Rewriter::finish() && {
-  for (const StepId id : order_) trace_.steps.push_back(std::move(*steps_[id]));
+  for (const StepId id : steps()) trace_.steps.push_back(std::move(*steps_[id]));
   return std::move(trace_);
 }
 
@@ -38,15 +37,9 @@ bool Rewriter::is_aligned(const Value& value) const {
   return value.layout.offset * element_size(value.layout.dtype) % buffer_alignment == 0;
 }
 
-std::vector<StepId> Rewriter::readers(const Value& value) const { return users(value.buffer, &Step::reads); }
-std::vector<StepId> Rewriter::writers(const Value& value) const { return users(value.buffer, &Step::writes); }
-
-std::vector<StepId> Rewriter::users(std::size_t buffer, bool (Step::*uses)(std::size_t) const) const {
+std::vector<StepId> Rewriter::steps() const {
   std::vector<StepId> ids;
-  for (const StepId id : users_[buffer]) {
-    if ((step(id).*uses)(buffer)) ids.push_back(id);
-  }
-  std::sort(ids.begin(), ids.end(), [&](StepId a, StepId b) { return positions_[a] < positions_[b]; });
+  for (StepId id = order_.next(StepOrder::end); id != StepOrder::end; id = order_.next(id)) ids.push_back(id);
   return ids;
 }
 
@@ -56,71 +49,118 @@ std::size_t Rewriter::add_buffer(Trace::Buffer buffer) {
   return users_.size() - 1;
 }
 
-StepId Rewriter::add_step(Step step) {
-  const StepId id = steps_.size();
-  step.for_each_value([&](const Value& value) {
-    if (!contains(users_[value.buffer], id)) users_[value.buffer].push_back(id);
-  });
+std::vector<StepId>::const_iterator Rewriter::first_from(const std::vector<StepId>& ids, StepId id) const {
+  return std::ranges::lower_bound(ids, position(id), {}, [&](StepId other) { return position(other); });
+}
+
+void Rewriter::set_listed(StepId id, bool listed) {
+  const auto update = [&](std::vector<StepId>& ids) {
+    const auto at = first_from(ids, id);
+    if ((at != ids.end() && *at == id) != listed) listed ? ids.insert(at, id) : ids.erase(at);
+  };
+  for (const Value& value : step(id).inputs) update(users_[value.buffer].readers);
+  for (const Value& value : step(id).outputs) update(users_[value.buffer].writers);
+}
+
+void Rewriter::add_step(Step step, StepId place) {
+  const Op& op = *step.op;
+  kinds_.push_back(&typeid(op));
   steps_.push_back(std::make_unique<Step>(std::move(step)));
-  return id;
+  order_.insert(newest(), place);
+  set_listed(newest(), true);
 }
 
 void Rewriter::remove(StepId id) {
-  step(id).for_each_value([&](const Value& value) { std::erase(users_[value.buffer], id); });
-  std::erase(order_, id);
+  if (!is_live(id)) return;
+  set_listed(id, false);
+  order_.erase(id);
 }
 
-void Rewriter::number() {
-  positions_.assign(steps_.size(), nowhere);
-  for (std::size_t i = 0; i < order_.size(); ++i) positions_[order_[i]] = i;
+void Rewriter::move(StepId id, StepId place) {
+  if (id == place) return;
+  remove(id);
+  order_.insert(id, place);
+  set_listed(id, true);
 }
 
 bool Rewriter::loses_a_value(const std::vector<StepId>& old, const std::vector<Step>& added) const {
+  const auto any_stays = [&](const std::vector<StepId>& ids) {
+    return std::ranges::any_of(ids, [&](StepId user) { return !contains(old, user); });
+  };
   for (const StepId id : old) {
     for (const Value& value : step(id).outputs) {
       if (any_writes(added, value.buffer)) continue;
-      const auto stays = [&](StepId user) { return !contains(old, user); };
+      const Users& users = users_[value.buffer];
       const auto reads = [&](const Step& step) { return step.reads(value.buffer); };
-      if (!is_temporary(value) || std::ranges::any_of(users_[value.buffer], stays) || std::ranges::any_of(added, reads))
+      if (!is_temporary(value) || any_stays(users.readers) || any_stays(users.writers) ||
+          std::ranges::any_of(added, reads)) {
         return true;
+      }
     }
   }
   return false;
 }
 
-// A place is the position of the step that the new ones go before.
-std::optional<std::size_t> Rewriter::place_for(const std::vector<StepId>& old, const std::vector<Step>& added) const {
-  std::size_t earliest = 0;
-  std::size_t latest = order_.size();
-  const auto keep_order = [&](StepId other, std::size_t ours) {
-    if (position(other) < ours) {
-      earliest = std::max(earliest, position(other) + 1);
-    } else {
-      latest = std::min(latest, position(other));
-    }
-  };
-  std::size_t last = 0;
-  for (const StepId id : old) last = std::max(last, position(id));
+/// The nearest steps that a replacement for `old` must follow and precede.
+class Rewriter::Bounds {
+ public:
+  Bounds(const Rewriter& trace, const std::vector<StepId>& old) : trace_(trace), old_(old) {}
 
-  for (const Step& step : added) {
-    step.for_each_value([&](const Value& value) {
-      std::vector<StepId> ours = users_[value.buffer];
-      std::erase_if(ours, [&](StepId id) { return !contains(old, id); });
-      for (const StepId other : users_[value.buffer]) {
-        if (contains(old, other)) continue;
-        const bool other_writes = steps_[other]->writes(value.buffer);
-        for (const StepId id : ours) {
-          if (other_writes || steps_[id]->writes(value.buffer)) keep_order(other, position(id));
-        }
-        // A buffer that the old steps did not use is taken as the last of them would have found it, or, if it is made
-        // after them, as it is made.
-        const bool makes_it = other_writes && !steps_[other]->reads(value.buffer);
-        if (ours.empty() && (other_writes || step.writes(value.buffer))) keep_order(other, makes_it ? nowhere : last);
+  void follow(StepId other) {
+    if (!after_ || trace_.position(other) > trace_.position(*after_)) after_ = other;
+  }
+  void precede(StepId other) {
+    if (!before_ || trace_.position(other) < trace_.position(*before_)) before_ = other;
+  }
+
+  /// Keeps each of `others` that stays on the side of the replacement that it is on of step `ours`.
+  void keep_order(const std::vector<StepId>& others, StepId ours) {
+    const auto stays = [&](StepId id) { return !contains(old_, id); };
+    const auto split = trace_.first_from(others, ours);
+    const auto earlier = std::find_if(std::make_reverse_iterator(split), others.rend(), stays);
+    const auto later = std::find_if(split, others.end(), stays);
+    if (earlier != others.rend()) follow(*earlier);
+    if (later != others.end()) precede(*later);
+  }
+
+  [[nodiscard]] std::optional<StepId> place_nearest(StepId wanted) const {
+    if (after_ && before_ && trace_.position(*after_) >= trace_.position(*before_)) return std::nullopt;
+    if (after_ && trace_.position(*after_) > trace_.position(wanted)) return trace_.order_.next(*after_);
+    return before_ && trace_.position(*before_) < trace_.position(wanted) ? *before_ : wanted;
+  }
+
+ private:
+  const Rewriter& trace_;
+  const std::vector<StepId>& old_;
+  std::optional<StepId> after_;
+  std::optional<StepId> before_;
+};
+
+std::optional<StepId> Rewriter::place_for(const std::vector<StepId>& old, const std::vector<Step>& added) const {
+  const StepId last = std::ranges::max(old, {}, [&](StepId id) { return position(id); });
+  Bounds bounds{*this, old};
+  for (const Step& fresh : added) {
+    fresh.for_each_value([&](const Value& value) {
+      const Users& users = users_[value.buffer];
+      bool is_ours = false;
+      for (const StepId id : old) {
+        const bool writes = step(id).writes(value.buffer);
+        if (!writes && !step(id).reads(value.buffer)) continue;
+        is_ours = true;
+        bounds.keep_order(users.writers, id);
+        if (writes) bounds.keep_order(users.readers, id);
       }
+      if (is_ours) return;
+      // A buffer that the old steps did not use is taken as the last of them would have found it, or, if it is made
+      // after them, as it is made.
+      for (const StepId writer : users.writers) {
+        const bool makes_it = !step(writer).reads(value.buffer);
+        makes_it || position(writer) < position(last) ? bounds.follow(writer) : bounds.precede(writer);
+      }
+      if (fresh.writes(value.buffer)) bounds.keep_order(users.readers, last);
     });
   }
-  if (earliest > latest) return std::nullopt;
-  return std::clamp(last, earliest, latest);
+  return bounds.place_nearest(last);
 }
 
 bool Rewriter::replace(const std::vector<StepId>& old, const std::function<void(Draft&)>& body) {
@@ -132,48 +172,44 @@ bool Rewriter::replace(const std::vector<StepId>& old, const std::function<void(
     body(draft);
     added = draft.finish();
   }
-  const std::optional<std::size_t> place = place_for(old, added);
+  const std::optional<StepId> place = place_for(old, added);
   if (!place || loses_a_value(old, added)) return false;
 
-  std::vector<StepId> ids;
-  ids.reserve(added.size());
-  for (Step& step : added) ids.push_back(add_step(std::move(step)));
-  order_.insert(order_.begin() + static_cast<std::ptrdiff_t>(*place), ids.begin(), ids.end());
+  for (Step& step : added) add_step(std::move(step), *place);
   for (const StepId id : old) remove(id);
-  number();
   return true;
 }
 
 bool Rewriter::delay(StepId id, StepId after) {
   if (position(id) > position(after)) return true;
+  const StepId place = order_.next(after);
   std::vector<StepId> moved{id};
-  std::vector<StepId> passed;
-  for (std::size_t p = position(id) + 1; p <= position(after); ++p) {
-    const bool follows = std::ranges::any_of(moved, [&](StepId own) { return conflict(step(own), step(order_[p])); });
-    (follows ? moved : passed).push_back(order_[p]);
+  for (StepId other = order_.next(id); other != place; other = order_.next(other)) {
+    if (std::ranges::any_of(moved, [&](StepId own) { return conflict(step(own), step(other)); }))
+      moved.push_back(other);
   }
   if (moved.back() == after) return false;
-  std::ranges::copy(moved, std::ranges::copy(passed, &order_[position(id)]).out);
-  number();
+  for (const StepId own : moved) move(own, place);
   return true;
 }
 
 void Rewriter::advance(StepId id) {
-  const auto from = order_.begin() + static_cast<std::ptrdiff_t>(position(id));
-  auto to = from;
-  while (to != order_.begin() && !conflict(step(*(to - 1)), step(id))) --to;
-  std::rotate(to, from, from + 1);
-  number();
+  StepId before = order_.previous(id);
+  while (before != StepOrder::end && !conflict(step(before), step(id))) before = order_.previous(before);
+  move(id, order_.next(before));
 }
 
 void Rewriter::redirect(std::size_t from, std::size_t to, StepId after) {
-  for (const StepId id : std::vector{users_[from]}) {
-    if (position(id) <= position(after)) continue;
-    for (std::vector<Value>* values : {&steps_[id]->inputs, &steps_[id]->outputs}) {
-      for (Value& value : *values) value.buffer = value.buffer == from ? to : value.buffer;
+  for (const auto list : {&Users::readers, &Users::writers}) {
+    const std::vector<StepId>& ids = users_[from].*list;
+    while (!ids.empty() && position(ids.back()) > position(after)) {
+      const StepId id = ids.back();
+      set_listed(id, false);
+      for (std::vector<Value>* values : {&steps_[id]->inputs, &steps_[id]->outputs}) {
+        for (Value& value : *values) value.buffer = value.buffer == from ? to : value.buffer;
+      }
+      set_listed(id, true);
     }
-    std::erase(users_[from], id);
-    if (!contains(users_[to], id)) users_[to].push_back(id);
   }
 }
 
@@ -181,11 +217,11 @@ void Rewriter::renew(StepId id, std::shared_ptr<const Op> op) {
   Step& renewed = *steps_[id];
   const std::size_t old = renewed.outputs[0].buffer;
   const std::size_t fresh = add_buffer({trace_.buffers[old].bytes});
+  set_listed(id, false);
   renewed.op = std::move(op);
   renewed.inputs.pop_back();
   renewed.outputs[0].buffer = fresh;
-  if (!renewed.reads(old)) std::erase(users_[old], id);
-  users_[fresh] = {id};
+  set_listed(id, true);
   redirect(old, fresh, id);
 }
 
@@ -196,7 +232,6 @@ void Rewriter::hoist(StepId id) {
   }
   trace_.prologue.push_back(step(id));
   remove(id);
-  number();
 }
 
 }  // namespace autograd::detail

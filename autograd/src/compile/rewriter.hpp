@@ -3,19 +3,18 @@
 
 #include <functional>
 #include <optional>
+#include <typeinfo>
 #include <unordered_map>
 #include <vector>
 
 #include "compile/recorder.hpp"
+#include "compile/step_order.hpp"
 #include "compile/trace.hpp"
 
 namespace autograd::detail {
 
 using Value = Trace::Value;
 using Step = Trace::Step;
-
-/// Names a step for as long as a Rewriter lasts, wherever the step moves.
-using StepId = std::size_t;
 
 /// A step whose op is a `Kind`. It stays valid after the step is replaced.
 template <class Kind>
@@ -87,21 +86,22 @@ class Rewriter {
   [[nodiscard]] bool is_aligned(const Value& value) const;
 
   /// The steps in order, as they are now.
-  [[nodiscard]] std::vector<StepId> steps() const { return order_; }
+  [[nodiscard]] std::vector<StepId> steps() const;
   [[nodiscard]] const Step& step(StepId id) const { return *steps_[id]; }
-  [[nodiscard]] bool is_live(StepId id) const { return positions_[id] != nowhere; }
-  [[nodiscard]] std::size_t position(StepId id) const { return positions_[id]; }
+  [[nodiscard]] bool is_live(StepId id) const { return order_.contains(id); }
+  /// Greater for a later step. It is only for comparing, until the next change.
+  [[nodiscard]] std::uint64_t position(StepId id) const { return order_.position(id); }
 
   /// The steps that read, or write, any part of `value`'s buffer, in order.
-  [[nodiscard]] std::vector<StepId> readers(const Value& value) const;
-  [[nodiscard]] std::vector<StepId> writers(const Value& value) const;
+  [[nodiscard]] std::vector<StepId> readers(const Value& value) const { return users_[value.buffer].readers; }
+  [[nodiscard]] std::vector<StepId> writers(const Value& value) const { return users_[value.buffer].writers; }
 
   /// Step `id`, if it is still there and is a `Kind`.
   template <class Kind>
   [[nodiscard]] std::optional<Match<Kind>> as(StepId id) const {
-    const auto* op = is_live(id) ? dynamic_cast<const Kind*>(step(id).op.get()) : nullptr;
-    if (op == nullptr) return std::nullopt;
-    return Match<Kind>{id, *op, step(id).inputs, step(id).outputs};
+    static_assert(std::is_final_v<Kind> || std::same_as<Kind, Op>);
+    if (!is_live(id) || (std::is_final_v<Kind> && *kinds_[id] != typeid(Kind))) return std::nullopt;
+    return Match<Kind>{id, static_cast<const Kind&>(*step(id).op), step(id).inputs, step(id).outputs};
   }
 
   /// Calls `body` with each step that is a `Kind`. It may replace steps; those that it adds are not visited.
@@ -116,15 +116,15 @@ class Rewriter {
   /// any view of its output.
   template <class Kind>
   [[nodiscard]] std::optional<Match<Kind>> producer(const Value& value) const {
-    const std::vector<StepId> ids = writers(value);
+    const std::vector<StepId>& ids = users_[value.buffer].writers;
     return ids.size() == 1 && !step(ids[0]).reads(value.buffer) ? as<Kind>(ids[0]) : std::nullopt;
   }
 
   /// The step that reads `value`'s buffer, if it is a `Kind` and nothing else can see the buffer.
   template <class Kind>
   [[nodiscard]] std::optional<Match<Kind>> only_reader(const Value& value) const {
-    const std::vector<StepId> ids = readers(value);
-    return ids.size() == 1 && is_temporary(value) && writers(value).size() == 1 ? as<Kind>(ids[0]) : std::nullopt;
+    const auto& [reading, writing] = users_[value.buffer];
+    return reading.size() == 1 && is_temporary(value) && writing.size() == 1 ? as<Kind>(reading[0]) : std::nullopt;
   }
 
   /// Puts the ops that `body` applies where the last of `old` is, or as near before it as their operands allow, and
@@ -144,8 +144,8 @@ class Rewriter {
   /// Makes the steps after step `after` use buffer `to` wherever they used buffer `from`.
   void redirect(std::size_t from, std::size_t to, StepId after);
 
-  /// For a step that overwrites all of its last input: `op` takes the other inputs and writes a new buffer, which the
-  /// later steps use instead.
+  /// For a step that overwrites all of its last input: `op`, of the same kind, takes the other inputs and writes a new
+  /// buffer, which the later steps use instead.
   void renew(StepId id, std::shared_ptr<const Op> op);
 
   /// Moves a step to the prologue, and gives its results storage.
@@ -155,22 +155,32 @@ class Rewriter {
 
  private:
   friend Draft;
-  static constexpr std::size_t nowhere = -1;
+
+  /// The steps that use a buffer, in order.
+  struct Users {
+    std::vector<StepId> readers;
+    std::vector<StepId> writers;
+  };
+  class Bounds;
 
   std::size_t add_buffer(Trace::Buffer buffer);
-  StepId add_step(Step step);
+  void add_step(Step step, StepId place);
   void remove(StepId id);
-  void number();
-  [[nodiscard]] std::vector<StepId> users(std::size_t buffer, bool (Step::*uses)(std::size_t) const) const;
+  /// Puts step `id` just before `place`.
+  void move(StepId id, StepId place);
+  /// Enters step `id` among the users of its buffers, or strikes it from them.
+  void set_listed(StepId id, bool listed);
+  /// The first of `ids` that is not before step `id`.
+  [[nodiscard]] std::vector<StepId>::const_iterator first_from(const std::vector<StepId>& ids, StepId id) const;
   [[nodiscard]] bool loses_a_value(const std::vector<StepId>& old, const std::vector<Step>& added) const;
-  [[nodiscard]] std::optional<std::size_t> place_for(const std::vector<StepId>& old,
-                                                     const std::vector<Step>& added) const;
+  /// The step that `added` can go before, in place of `old`.
+  [[nodiscard]] std::optional<StepId> place_for(const std::vector<StepId>& old, const std::vector<Step>& added) const;
 
   Trace trace_;
   std::vector<std::unique_ptr<Step>> steps_;
-  std::vector<StepId> order_;
-  std::vector<std::size_t> positions_;
-  std::vector<std::vector<StepId>> users_;  ///< Of each buffer.
+  std::vector<const std::type_info*> kinds_;  ///< Of each step's op. Every pass reads them all.
+  StepOrder order_;
+  std::vector<Users> users_;  ///< Of each buffer.
 };
 
 }  // namespace autograd::detail

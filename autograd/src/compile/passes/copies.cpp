@@ -17,14 +17,19 @@ bool any_after(const Rewriter& trace, const std::vector<StepId>& steps, StepId i
 }  // namespace
 
 void undo_changes_in_place(Rewriter& trace) {
-  trace.for_each<Pointwise>([&](const Match<Pointwise>& step) {
-    const Value& target = step.outputs[0];
-    if (!step.op.in_place || !trace.is_temporary(target) || !fills_its_buffer(trace, target)) return;
-    Pointwise pure = step.op;
+  // From the last, so that each has only the steps up to the next change to redirect.
+  std::vector<StepId> steps = trace.steps();
+  std::ranges::reverse(steps);
+  for (const StepId id : steps) {
+    const auto step = trace.as<Pointwise>(id);
+    if (!step || !step->op.in_place) continue;
+    const Value& target = step->outputs[0];
+    if (!trace.is_temporary(target) || !fills_its_buffer(trace, target)) continue;
+    Pointwise pure = step->op;
     pure.in_place = false;
     pure.result = target.layout;
-    trace.renew(step.id, std::make_shared<const Pointwise>(std::move(pure)));
-  });
+    trace.renew(id, std::make_shared<const Pointwise>(std::move(pure)));
+  }
 }
 
 void remove_copies(Rewriter& trace) {
