@@ -248,6 +248,27 @@ TEST_CASE("a tensor that a failed kernel never made says so", "[compile]") {
   CHECK_REFUSED(escaped + 1, "the compiled step that makes it has failed");
 }
 
+TEST_CASE("gradients go on adding up after a batch with a bad label", "[compile]") {
+  check_as_eager([](auto wrap) {
+    const Tensor w = ag::randn({1, 2}, {.dtype = ag::float64, .requires_grad = true});
+    auto add = wrap([&](const Tensor& labels) { cross_entropy(w, labels).backward(); });
+    for (const int label : {0, 1}) {
+      CHECK_REFUSED(add(ag::full({1}, 2)), "label 2 is out of range");
+      add(ag::full({1}, label));
+    }
+    return Tensors{w.grad()};
+  });
+}
+
+DEVICE_TEST_CASE("a checkpoint may hold a compiled function", "[compile]") {
+  check_as_eager([&](auto wrap) {
+    const Tensor x = ag::randn({5}, {ag::float64, device, true});
+    auto block = wrap([](const Tensor& a) { return dropout(a.sin()).tanh() * a; });
+    for (int i = 0; i < 3; ++i) ag::checkpoint(std::ref(block), ag::checkpoint(std::ref(block), x)).sum().backward();
+    return Tensors{x.grad()};
+  });
+}
+
 DEVICE_TEST_CASE("a compiled module follows the original while there is one", "[compile]") {
   const Tensor x = ag::ones({1000}, {.device = device});
   auto model = std::make_unique<nn::Sequential>(nn::Dropout{0.5});

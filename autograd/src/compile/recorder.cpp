@@ -30,6 +30,10 @@ Recorder* Recorder::taker_of(TensorSpan inputs, const std::vector<Result>& resul
   return innermost->takes(inputs, device) ? innermost : nullptr;
 }
 
+bool Recorder::is_lost(const Tensor& tensor) {
+  return storage_of(tensor).is_pending() && (innermost == nullptr || !innermost->has_declared(storage_of(tensor)));
+}
+
 bool Recorder::has_declared(const Storage& storage) const {
   return storage.buffer < sources_.size() && sources_[storage.buffer].serial == storage.serial;
 }

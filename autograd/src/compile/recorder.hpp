@@ -28,6 +28,9 @@ class Recorder {
   /// recorded ones that it could depend on have run.
   static Recorder* taker_of(TensorSpan inputs, const std::vector<Result>& results);
 
+  /// Whether `tensor` was to be made by steps that have failed. Another thread's unfinished ones look the same.
+  static bool is_lost(const Tensor& tensor);
+
   /// A tensor with pending memory, for an output of the next step.
   Tensor declare(Layout layout);
   void add(std::shared_ptr<const Op> op, OpEquality equality, TensorSpan inputs, TensorSpan outputs);

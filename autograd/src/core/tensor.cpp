@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "autograd/modes.hpp"
+#include "compile/recorder.hpp"
 #include "core/block_cache.hpp"
 #include "core/check.hpp"
 #include "core/tensor_impl.hpp"
@@ -103,7 +104,11 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {  // NOLINT(*-identifie
   return *this;
 }
 
-Tensor Tensor::grad() const { return impl()->grad; }
+Tensor Tensor::grad() const {
+  // If a kernel of a compiled step throws, the backward pass that was recorded after it has not happened.
+  const Tensor& grad = impl()->grad;
+  return grad.defined() && detail::Recorder::is_lost(grad) ? Tensor{} : grad;
+}
 
 void Tensor::set_grad(const Tensor& grad) const {
   if (grad.defined()) {
