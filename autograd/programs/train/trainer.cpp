@@ -83,7 +83,8 @@ Trainer::Trainer(Network network, const Data& data, const Settings& settings, co
                 {.total_steps = *settings.recipe.epochs * loader_.size(), .cycle_momentum = false}),
       scaler_(group.device(), {.init_scale = first_loss_scale, .enabled = dtype_ == ag::float16}),
       metrics_{ag::zeros({2}, {ag::float64, group.device()})},
-      learn_([this](const ag::Tensor& images, const ag::Tensor& labels) { learn(images, labels); }) {}
+      learn_([this](const ag::Tensor& images, const ag::Tensor& labels) { learn(images, labels); },
+             {.assume_static = true}) {}
 
 ag::Checkpoint Trainer::parts(bool with_scaler) {
   ag::Checkpoint all{group_.device()};
@@ -112,7 +113,7 @@ void Trainer::learn(const ag::Tensor& images, const ag::Tensor& labels) {
 void Trainer::step() {
   const auto [images, labels] = loader_.next();
   if (group_.size() == 1 || loader_.last_batch_size() == batch_size_) return learn_(images, labels);
-  // A short batch gives only some ranks a new shape, and under NCCL they cannot trace without the others.
+  // A short batch gives only some ranks a new shape, which under NCCL would have them all capture again.
   const std::int64_t count = needs_two_examples_ && labels.size(0) == 1 ? 0 : labels.size(0);
   learn(images.narrow(0, 0, count), labels.narrow(0, 0, count));
 }
