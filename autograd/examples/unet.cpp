@@ -97,7 +97,7 @@ void train(int steps) {
   ag::optim::Adam adam{model.parameters()};
   ag::optim::OneCycleLR schedule{adam, 0.02, {.total_steps = steps}};
 
-  // The pictures are drawn inside the step, and each replay draws new ones.
+  // The pictures are drawn inside the step, and each call draws new ones.
   auto step = ag::compile([&] {
     const auto [images, masks] = draw(8, device);
     const ag::Tensor loss = ag::cross_entropy(model(images), masks);
