@@ -4,18 +4,18 @@
 #include <cmath>
 #include <cstdlib>
 
-double error_between(const Tensor& actual, const Tensor& expected) {
+double error_between(const Tensor& actual, const Tensor& expected, double least_scale) {
   if (actual.shape() != expected.shape()) return INFINITY;
   const Reals a = reals(actual);
   const Reals b = reals(expected);
   double difference = 0;
-  double scale = 1;
+  double scale = least_scale;
   for (std::size_t i = 0; i < a.size(); ++i) {
     if (!std::isfinite(a[i] - b[i])) return INFINITY;
     difference = std::max(difference, std::abs(a[i] - b[i]));
     scale = std::max(scale, std::abs(b[i]));
   }
-  return difference / scale;
+  return difference == 0 ? 0 : difference / scale;
 }
 
 std::filesystem::path test_data(const std::string& name) {

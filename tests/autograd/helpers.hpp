@@ -44,9 +44,10 @@ std::string error_of(const Body& body) {
 inline Reals reals(const Tensor& tensor) { return tensor.tolist<double>(); }
 inline Integers integers(const Tensor& tensor) { return tensor.tolist<std::int64_t>(); }
 
-/// The largest difference, as a share of the largest expected magnitude or of 1. Infinite if the shapes differ or a
-/// value is NaN. It is worked out on the host, with none of the engine's arithmetic.
-double error_between(const Tensor& actual, const Tensor& expected);
+/// The largest difference, as a share of the largest expected magnitude, so zeros are 1 away from anything else. Where
+/// the right values cancel to 0, `least_scale` is the size of their terms. Infinite if the shapes differ or a value is
+/// NaN. It is worked out on the host, with none of the engine's arithmetic.
+double error_between(const Tensor& actual, const Tensor& expected, double least_scale = 0);
 
 /// A file or folder of tests/autograd.
 std::filesystem::path test_data(const std::string& name);

@@ -21,7 +21,8 @@ DEVICE_TEST_CASE("a gradient penalty through every kind of image layer is PyTorc
   CHECK(error_between(x.grad(), pytorch().at("penalty/dx")) < 1e-12);
   for (const auto& [key, parameter] : model.named_parameters()) {
     INFO(key);
-    CHECK(error_between(parameter.grad(), pytorch().at("penalty/grad/" + key)) < 1e-12);
+    // The batch norm cancels the bias before it.
+    CHECK(error_between(parameter.grad(), pytorch().at("penalty/grad/" + key), key == "0.bias" ? 1 : 0) < 1e-12);
   }
 }
 

@@ -30,8 +30,9 @@ DEVICE_TEST_CASE("cross-entropy is right for rows of every length and alignment"
     const Tensor expected = (exact.logsumexp(1) - 0.75 * chosen - 0.25 * exact.mean(1)) * (labels >= 0);
     expected.backward(incoming);
     CHECK(loss.dtype() == promote_types(dtype, ag::float32));
-    CHECK(error_between(loss, expected) < std::min(tolerance, 2e-6));
-    CHECK(error_between(logits.grad(), exact.grad()) < tolerance);
+    const double cancelled = classes == 1 ? 1 : 0;
+    CHECK(error_between(loss, expected, cancelled) < std::min(tolerance, 2e-6));
+    CHECK(error_between(logits.grad(), exact.grad(), cancelled) < tolerance);
   }
 }
 

@@ -143,7 +143,11 @@ DEVICE_TEST_CASE("random chains give the packed CPU's results from any strides",
   for_each_seed(150, {1, 2, 3, 8, 16, 33, 64, 200}, 20'000, [&](unsigned seed, Dice& dice, In inputs) {
     const Tensors expected = evaluate(seed, inputs, [](const Tensor& x) { return x; });
     const Tensors actual = evaluate(seed, inputs, [&](const Tensor& x) { return scrambled(x.to(device), dice); });
-    for (std::size_t i = 0; i < actual.size(); ++i) CHECK(error_between(actual[i], expected[i]) < 1e-10);
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      // As in the sum of what has had its mean taken away.
+      const bool cancels = expected[i].abs().amax().item<double>() < 1e-10;
+      CHECK(error_between(actual[i], expected[i], cancels ? 1 : 0) < 1e-10);
+    }
   });
 }
 
