@@ -101,6 +101,7 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {  // NOLINT(*-identifie
   require(!requires_grad || is_floating_point(dtype()), "requires_grad_", "expected a floating-point tensor, got {}",
           dtype());
   impl_->requires_grad = requires_grad;
+  impl_->is_frozen = !requires_grad;
   return *this;
 }
 

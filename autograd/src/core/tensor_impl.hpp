@@ -68,6 +68,7 @@ struct TensorImpl {
   const std::uint64_t serial = next_serial();
 
   bool requires_grad = false;
+  bool is_frozen = false;            ///< Whether `requires_grad` is false because a user said so.
   std::shared_ptr<Node> producer{};  ///< Null for a leaf.
   std::size_t output = 0;            ///< Which of the producer's outputs this is.
   Tensor grad{};
@@ -82,6 +83,11 @@ Tensor make_tensor(std::shared_ptr<Storage> storage, Layout layout);
 
 /// A new leaf with memory of its own, even while recording. `layout` is dense.
 Tensor allocate(Layout layout);
+
+/// A new tensor as its option `requires_grad` asks, where false does not count as freezing it.
+inline Tensor as_leaf(const Tensor& tensor, bool requires_grad) {
+  return requires_grad ? tensor.requires_grad_() : tensor;
+}
 
 inline const Layout& layout_of(const Tensor& tensor) { return tensor.impl()->layout; }
 inline Storage& storage_of(const Tensor& tensor) { return *tensor.impl()->storage; }

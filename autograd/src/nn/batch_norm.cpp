@@ -31,7 +31,7 @@ BatchNormNd<Rank>::BatchNormNd(std::int64_t num_features, const BatchNormOptions
 }
 
 template <std::size_t Rank>
-Tensor BatchNormNd<Rank>::operator()(const Tensor& input) const {
+Tensor BatchNormNd<Rank>::operator()(const Tensor& input) const try {
   require(input.dim() == Rank + 2 || (Rank == 1 && input.dim() == 2), names[Rank - 1], "expected an input {}, got {}",
           forms[Rank - 1], input.shape());
   if (!options_.track_running_stats || !is_training()) {
@@ -51,6 +51,8 @@ Tensor BatchNormNd<Rank>::operator()(const Tensor& input) const {
     running_var.add_((variance - running_var) / num_batches_tracked);
   }
   return output;
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
 }
 
 template <std::size_t Rank>

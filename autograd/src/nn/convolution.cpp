@@ -54,7 +54,7 @@ ConvNd<Rank>::ConvNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<
 }
 
 template <std::size_t Rank>
-Tensor ConvNd<Rank>::operator()(const Tensor& input) const {
+Tensor ConvNd<Rank>::operator()(const Tensor& input) const try {
   const auto function = std::get<Rank - 1>(std::tuple{&conv1d, &conv2d, &conv3d});
   const auto& [stride, padding, dilation, groups, has_bias, mode] = options_;
   if (mode == PaddingMode::zeros) return function(input, weight, {bias, stride, padding, dilation, groups});
@@ -68,6 +68,8 @@ Tensor ConvNd<Rank>::operator()(const Tensor& input) const {
                       : mode == PaddingMode::replicate ? PadMode::replicate
                                                        : PadMode::circular;
   return function(pad(input, ends, {.mode = how}), weight, {bias, stride, 0, dilation, groups});
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
 }
 
 template <std::size_t Rank>
@@ -85,11 +87,13 @@ ConvTransposeNd<Rank>::ConvTransposeNd(std::int64_t in_channels, std::int64_t ou
 }
 
 template <std::size_t Rank>
-Tensor ConvTransposeNd<Rank>::operator()(const Tensor& input) const {
+Tensor ConvTransposeNd<Rank>::operator()(const Tensor& input) const try {
   const auto function = std::get<Rank - 1>(std::tuple{&conv_transpose1d, &conv_transpose2d, &conv_transpose3d});
   return function(
       input, weight,
       {bias, options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
 }
 
 template <std::size_t Rank>

@@ -15,7 +15,11 @@ Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim, Em
   weight.requires_grad_();
 }
 
-Tensor Embedding::operator()(const Tensor& input) const { return embedding(input, weight, options_); }
+Tensor Embedding::operator()(const Tensor& input) const try {
+  return embedding(input, weight, options_);
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
+}
 
 void Embedding::members(Members& visit) { visit.parameter("weight", weight); }
 

@@ -15,7 +15,11 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, LinearOption
   if (options.bias) bias = detail::default_init(empty({out_features}), in_features);
 }
 
-Tensor Linear::operator()(const Tensor& input) const { return linear(input, weight, bias); }
+Tensor Linear::operator()(const Tensor& input) const try {
+  return linear(input, weight, bias);
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
+}
 
 void Linear::members(Members& visit) {
   visit.parameter("weight", weight);

@@ -13,8 +13,10 @@ LayerNorm::LayerNorm(const Dims& normalized_shape, LayerNormOptions options)
   if (options.bias) bias = zeros(normalized_shape.list(), {.requires_grad = true});
 }
 
-Tensor LayerNorm::operator()(const Tensor& input) const {
+Tensor LayerNorm::operator()(const Tensor& input) const try {
   return layer_norm(input, normalized_shape_, {weight, bias, eps_});
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
 }
 
 void LayerNorm::members(Members& visit) {
@@ -27,7 +29,11 @@ RMSNorm::RMSNorm(const Dims& normalized_shape, RMSNormOptions options)
   if (options.elementwise_affine) weight = ones(normalized_shape.list(), {.requires_grad = true});
 }
 
-Tensor RMSNorm::operator()(const Tensor& input) const { return rms_norm(input, normalized_shape_, {weight, eps_}); }
+Tensor RMSNorm::operator()(const Tensor& input) const try {
+  return rms_norm(input, normalized_shape_, {weight, eps_});
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
+}
 
 void RMSNorm::members(Members& visit) { visit.parameter("weight", weight); }
 
@@ -40,7 +46,11 @@ GroupNorm::GroupNorm(std::int64_t num_groups, std::int64_t num_channels, GroupNo
   bias = zeros({num_channels}, {.requires_grad = true});
 }
 
-Tensor GroupNorm::operator()(const Tensor& input) const { return group_norm(input, num_groups_, {weight, bias, eps_}); }
+Tensor GroupNorm::operator()(const Tensor& input) const try {
+  return group_norm(input, num_groups_, {weight, bias, eps_});
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
+}
 
 void GroupNorm::members(Members& visit) {
   visit.parameter("weight", weight);

@@ -129,14 +129,18 @@ Tensors RNNBase::run(const Tensor& input, Tensors states) const {
   return results;
 }
 
-std::pair<Tensor, LSTMState> LSTM::operator()(const Tensor& input, const LSTMState& hx) const {
+std::pair<Tensor, LSTMState> LSTM::operator()(const Tensor& input, const LSTMState& hx) const try {
   const Tensors results = run(input, {hx.h, hx.c});
   return {results[0], {results[1], results[2]}};
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
 }
 
-std::pair<Tensor, Tensor> GRU::operator()(const Tensor& input, const Tensor& hx) const {
+std::pair<Tensor, Tensor> GRU::operator()(const Tensor& input, const Tensor& hx) const try {
   const Tensors results = run(input, {hx});
   return {results[0], results[1]};
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
 }
 
 }  // namespace autograd::nn

@@ -1,12 +1,20 @@
 #include "autograd/nn/sequential.hpp"
 
 #include "core/check.hpp"
+#include "nn/registry.hpp"
 
 namespace autograd::nn {
 
 Tensor Sequential::operator()(const Tensor& input) const {
   Tensor x = input;
-  for (const AnyLayer& layer : layers_) x = layer(x);
+  for (const AnyLayer& layer : layers_) {
+    try {
+      x = layer(x);
+    } catch (const InvalidArgument& error) {
+      detail::link(*this, layer.module());
+      layer.module().rethrow_named(error);
+    }
+  }
   return x;
 }
 

@@ -1,26 +1,14 @@
 #include "autograd/nn/summary.hpp"
 
-#include <cxxabi.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <memory>
-#include <typeinfo>
+
+#include "nn/registry.hpp"
 
 namespace autograd::nn {
 namespace {
-
-/// The module's class, without namespaces or template arguments.
-std::string type_name(const Module& module) {
-  const char* const mangled = typeid(module).name();
-  const std::unique_ptr<char, void (*)(void*)> readable{abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr),
-                                                        std::free};
-  std::string_view name = readable != nullptr ? readable.get() : mangled;
-  name = name.substr(0, name.find('<'));
-  return std::string{name.substr(name.rfind(':') + 1)};
-}
 
 std::string with_commas(std::int64_t number) {
   return number < 1000 ? std::to_string(number) : fmt::format("{},{:03}", with_commas(number / 1000), number % 1000);
@@ -35,7 +23,8 @@ Row describe(const std::string& path, const Module& module) {
     count += parameter.numel();
     if (name.find('.') == std::string::npos) own.push_back(fmt::format("{} {}", name, parameter.shape()));
   }
-  return {path.empty() ? "(model)" : path, type_name(module), fmt::to_string(fmt::join(own, ", ")), with_commas(count)};
+  return {path.empty() ? "(model)" : path, detail::type_name(module), fmt::to_string(fmt::join(own, ", ")),
+          with_commas(count)};
 }
 
 std::string tabulate(const std::vector<Row>& rows) {

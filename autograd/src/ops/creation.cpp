@@ -53,7 +53,7 @@ Tensor random_like(Tensor (*draw)(const Shape&, const TensorOptions&), const Ten
                    const LikeOptions& options) {
   const Layout layout = layout_like(input, options);
   const Tensor values = draw(layout.shape, {layout.dtype, layout.device});
-  return (layout.is_row_major() ? values : copy_as(values, layout)).requires_grad_(options.requires_grad);
+  return detail::as_leaf(layout.is_row_major() ? values : copy_as(values, layout), options.requires_grad);
 }
 
 /// How many of `start`, `start + step`, ... come before `end`.
@@ -71,7 +71,7 @@ Tensor from_host(const void* values, std::int64_t count, DType dtype, const Tens
   const Untraced untraced;
   const Tensor host = allocate(dense({count}, dtype, Device::cpu()));
   if (count > 0) std::memcpy(data_of(host), values, storage_of(host).bytes());
-  return host.to(options.dtype.value_or(dtype)).to(options.device).requires_grad_(options.requires_grad);
+  return as_leaf(host.to(options.dtype.value_or(dtype)).to(options.device), options.requires_grad);
 }
 
 }  // namespace detail
@@ -101,22 +101,24 @@ Tensor from_blob(void* data, const Shape& shape, const FromBlobOptions& options)
 }
 
 Tensor empty(const Shape& shape, const TensorOptions& options) {
-  return detail::apply_one(detail::Empty{detail::dense(shape, options.dtype.value_or(float32), options.device)}, {})
-      .requires_grad_(options.requires_grad);
+  return detail::as_leaf(
+      detail::apply_one(detail::Empty{detail::dense(shape, options.dtype.value_or(float32), options.device)}, {}),
+      options.requires_grad);
 }
 
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
-  return detail::filled(detail::dense(shape, options.dtype.value_or(value.dtype()), options.device), value)
-      .requires_grad_(options.requires_grad);
+  return detail::as_leaf(
+      detail::filled(detail::dense(shape, options.dtype.value_or(value.dtype()), options.device), value),
+      options.requires_grad);
 }
 
 Tensor empty_like(const Tensor& input, const LikeOptions& options) {
-  return detail::apply_one(detail::Empty{detail::layout_like(input, options)}, {})
-      .requires_grad_(options.requires_grad);
+  return detail::as_leaf(detail::apply_one(detail::Empty{detail::layout_like(input, options)}, {}),
+                         options.requires_grad);
 }
 
 Tensor full_like(const Tensor& input, Scalar value, const LikeOptions& options) {
-  return detail::filled(detail::layout_like(input, options), value).requires_grad_(options.requires_grad);
+  return detail::as_leaf(detail::filled(detail::layout_like(input, options), value), options.requires_grad);
 }
 
 Tensor zeros_like(const Tensor& input, const LikeOptions& options) { return full_like(input, 0, options); }
@@ -132,7 +134,7 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
   if (!whole) values = values.to(float64);
   if (step.real() != 1) values = values * step;
   if (start.real() != 0) values = values + start;
-  return values.to(options.dtype.value_or(whole ? int64 : float32)).requires_grad_(options.requires_grad);
+  return detail::as_leaf(values.to(options.dtype.value_or(whole ? int64 : float32)), options.requires_grad);
 }
 
 Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options) {
@@ -141,13 +143,13 @@ Tensor linspace(double start, double end, std::int64_t steps, const TensorOption
   const double step = (end - start) / static_cast<double>(std::max<std::int64_t>(steps - 1, 1));
   const Tensor i = arange(steps, {float64, options.device});
   const Tensor values = where(2 * i < steps, start + (i * step), end - ((steps - 1 - i) * step));
-  return values.to(options.dtype.value_or(float32)).requires_grad_(options.requires_grad);
+  return detail::as_leaf(values.to(options.dtype.value_or(float32)), options.requires_grad);
 }
 
 Tensor eye(std::int64_t n, std::int64_t m, const TensorOptions& options) {
   detail::require(n >= 0 && m >= 0, "eye", "expected sizes of at least 0, got {} and {}", n, m);
   const Tensor diagonal = arange(n, {.device = options.device}).unsqueeze(1) == arange(m, {.device = options.device});
-  return diagonal.to(options.dtype.value_or(float32)).requires_grad_(options.requires_grad);
+  return detail::as_leaf(diagonal.to(options.dtype.value_or(float32)), options.requires_grad);
 }
 
 }  // namespace autograd

@@ -71,7 +71,7 @@ Tensor draw(Distribution distribution, DType dtype, const Shape& shape, const Te
   op.high = high;
   op.layout = dense(shape, dtype, options.device);
 
-  return apply_one(std::move(op), {next_random_state(options.device)}).requires_grad_(options.requires_grad);
+  return detail::as_leaf(apply_one(std::move(op), {next_random_state(options.device)}), options.requires_grad);
 }
 
 Tensor draw_reals(std::string_view op, Distribution distribution, const Shape& shape, const TensorOptions& options) {

@@ -12,7 +12,7 @@ using detail::require;
 Tensor randperm(std::int64_t n, const TensorOptions& options) {
   require(n >= 0, "randperm", "expected n of at least 0, got {}", n);
   const Tensor keys = randint(std::numeric_limits<std::int64_t>::max(), {n}, {.device = options.device});
-  return keys.argsort().to(options.dtype.value_or(int64)).requires_grad_(options.requires_grad);
+  return detail::as_leaf(keys.argsort().to(options.dtype.value_or(int64)), options.requires_grad);
 }
 
 Tensor bernoulli(const Tensor& probabilities) {

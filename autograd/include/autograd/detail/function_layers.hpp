@@ -35,7 +35,11 @@ class PoolLayer : public nn::Module {
  public:
   explicit PoolLayer(Sizes<Rank> kernel_size, const Options<Rank>& options = {})
       : kernel_size_(kernel_size), options_(options) {}
-  Tensor operator()(const Tensor& input) const { return Compute(input, kernel_size_, options_); }
+  Tensor operator()(const Tensor& input) const try {
+    return Compute(input, kernel_size_, options_);
+  } catch (const InvalidArgument& error) {
+    rethrow_named(error);
+  }
 
  private:
   Sizes<Rank> kernel_size_;
@@ -47,7 +51,11 @@ template <std::size_t Rank, auto Compute>
 class AdaptivePoolLayer : public nn::Module {
  public:
   explicit AdaptivePoolLayer(Sizes<Rank> output_size) : output_size_(output_size) {}
-  Tensor operator()(const Tensor& input) const { return Compute(input, output_size_); }
+  Tensor operator()(const Tensor& input) const try {
+    return Compute(input, output_size_);
+  } catch (const InvalidArgument& error) {
+    rethrow_named(error);
+  }
 
  private:
   Sizes<Rank> output_size_;

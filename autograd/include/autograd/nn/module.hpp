@@ -9,8 +9,16 @@
 #include <vector>
 
 #include "autograd/detail/followed.hpp"
+#include "autograd/error.hpp"
 #include "autograd/state_dict.hpp"
 #include "autograd/tensor.hpp"
+
+namespace autograd::detail {
+/// As a virtual base it lies after the members of every derived class, so a module can tell which layers it holds.
+struct ModuleEnd {
+  char byte = 0;
+};
+}  // namespace autograd::detail
 
 namespace autograd::nn {
 
@@ -26,7 +34,8 @@ class Members {
  public:
   virtual ~Members() = default;
 
-  /// A tensor that is saved, and trained if it requires grad. To tie two weights, assign one handle to the other.
+  /// A tensor that is saved and trained. It requires grad, or was frozen with `requires_grad_(false)`. To tie two
+  /// weights, assign one handle to the other.
   virtual void parameter(std::string_view name, const Tensor& tensor) = 0;
   /// A tensor that moves with the module but is not trained.
   virtual void buffer(std::string_view name, const Tensor& tensor, BufferOptions options) = 0;
@@ -55,15 +64,16 @@ struct IncompatibleKeys {
 };
 
 /// The base of layers and networks. A module is a plain value: keep children and tensors as data members, name them in
-/// `members`, and compute in `operator()`. A copy shares the original's tensors.
-class Module : public detail::Followed {
+/// `members`, and compute in `operator()`. A copy shares the original's tensors. What goes through `members` throws
+/// InvalidArgument if that leaves out a data member which is a layer with something to train or save, and not frozen.
+class Module : public detail::Followed, protected virtual detail::ModuleEnd {
  public:
-  Module() = default;
-  Module(const Module&) = default;
-  Module(Module&&) = default;
+  Module();
+  Module(const Module& other);
+  Module(Module&& other) noexcept;
   Module& operator=(const Module&) = default;
   Module& operator=(Module&&) = default;
-  virtual ~Module() = default;
+  virtual ~Module();
 
   /// Each parameter of this module and its children, once even if it is shared.
   [[nodiscard]] std::vector<Tensor> parameters() const;
@@ -108,7 +118,11 @@ class Module : public detail::Followed {
   /// Names the module's parameters, buffers and children, and does nothing else.
   virtual void members(Members& /*visit*/) {}
 
+  /// For a handler in `operator()`: throws `error` again, with the key and class of the innermost layer that it left.
+  [[noreturn]] void rethrow_named(const InvalidArgument& error) const;
+
  private:
+  friend class Sequential;
   class Walk;
 
   bool training_ = true;

@@ -73,7 +73,11 @@ struct AdaptiveAvgPool3d : detail::AdaptivePoolLayer<3, adaptive_avg_pool3d> {
 class Upsample : public Module {
  public:
   explicit Upsample(InterpolateOptions options) : options_(std::move(options)) {}
-  Tensor operator()(const Tensor& input) const { return interpolate(input, options_); }
+  Tensor operator()(const Tensor& input) const try {
+    return interpolate(input, options_);
+  } catch (const InvalidArgument& error) {
+    rethrow_named(error);
+  }
 
  private:
   InterpolateOptions options_;

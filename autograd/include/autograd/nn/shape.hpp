@@ -17,7 +17,11 @@ class Identity : public Module {
 class Flatten : public Module {
  public:
   explicit Flatten(std::int64_t start_dim = 1, std::int64_t end_dim = -1) : start_dim_(start_dim), end_dim_(end_dim) {}
-  Tensor operator()(const Tensor& input) const { return input.flatten(start_dim_, end_dim_); }
+  Tensor operator()(const Tensor& input) const try {
+    return input.flatten(start_dim_, end_dim_);
+  } catch (const InvalidArgument& error) {
+    rethrow_named(error);
+  }
 
  private:
   std::int64_t start_dim_;
@@ -28,7 +32,11 @@ class Flatten : public Module {
 class Unflatten : public Module {
  public:
   Unflatten(std::int64_t dim, Shape unflattened_size) : dim_(dim), sizes_(std::move(unflattened_size)) {}
-  Tensor operator()(const Tensor& input) const { return input.unflatten(dim_, sizes_); }
+  Tensor operator()(const Tensor& input) const try {
+    return input.unflatten(dim_, sizes_);
+  } catch (const InvalidArgument& error) {
+    rethrow_named(error);
+  }
 
  private:
   std::int64_t dim_;

@@ -11,7 +11,11 @@ namespace autograd::nn {
 class Softmax : public Module {
  public:
   explicit Softmax(std::int64_t dim) : dim_(dim) {}
-  Tensor operator()(const Tensor& input) const { return softmax(input, dim_); }
+  Tensor operator()(const Tensor& input) const try {
+    return softmax(input, dim_);
+  } catch (const InvalidArgument& error) {
+    rethrow_named(error);
+  }
 
  private:
   std::int64_t dim_;
@@ -21,7 +25,11 @@ class Softmax : public Module {
 class LogSoftmax : public Module {
  public:
   explicit LogSoftmax(std::int64_t dim) : dim_(dim) {}
-  Tensor operator()(const Tensor& input) const { return log_softmax(input, dim_); }
+  Tensor operator()(const Tensor& input) const try {
+    return log_softmax(input, dim_);
+  } catch (const InvalidArgument& error) {
+    rethrow_named(error);
+  }
 
  private:
   std::int64_t dim_;
