@@ -21,22 +21,27 @@ __device__ __forceinline__ void with_elements(const Gradient& gradient, const Bo
   }
 }
 
+/// Out of line, since it holds a `pow`.
+__device__ __noinline__ double combine_norms(double a, double b, double order) {
+  return GradientNorm::Rule{order}.combine(a, b);
+}
+
+template <bool Squares>
+__device__ __forceinline__ double combine(double a, double b, double order) {
+  return Squares ? a + b : combine_norms(a, b, order);
+}
+
 /// The first thread gets the block's total.
-__device__ double across_block(double value, const GradientNorm::Rule& rule) {
+template <bool Squares>
+__device__ double across_block(double value, double order) {
   __shared__ double of_warp[block_size / warp_size];
   for (int distance = warp_size / 2; distance > 0; distance /= 2) {
-    value = rule.combine(value, __shfl_xor_sync(0xffffffffU, value, distance));
+    value = combine<Squares>(value, __shfl_xor_sync(0xffffffffU, value, distance), order);
   }
   if (threadIdx.x % warp_size == 0) of_warp[threadIdx.x / warp_size] = value;
   __syncthreads();
-  for (int warp = 1; warp < block_size / warp_size; ++warp) value = rule.combine(value, of_warp[warp]);
+  for (int warp = 1; warp < block_size / warp_size; ++warp) value = combine<Squares>(value, of_warp[warp], order);
   return value;
-}
-
-/// Out of line, since it holds a `pow`.
-__device__ __noinline__ double add_term(double total, double x, double order) {
-  const GradientNorm::Rule rule{order};
-  return rule.combine(total, rule.term(x));
 }
 
 template <bool Squares>
@@ -44,7 +49,7 @@ __global__ void __launch_bounds__(block_size)
     partial_norms(const __grid_constant__ Batch<Gradient> batch, GradientNorm::Rule rule, double* partials) {
   const Piece piece = batch.piece();
   double total = 0;
-  const auto add = [&](double x) { total = Squares ? total + (x * x) : add_term(total, x, rule.order); };
+  const auto add = [&](double x) { total = combine<Squares>(total, Squares ? x * x : std::abs(x), rule.order); };
   with_elements(batch.slots[piece.index], [&]<class T>(T* data) {
     constexpr int width = widest<T>;
     const std::int64_t split = packed_end<width>(piece, data);
@@ -57,19 +62,20 @@ __global__ void __launch_bounds__(block_size)
     }
     for (std::int64_t at = split + threadIdx.x; at < piece.end; at += block_size) add(convert<double>(data[at]));
   });
-  total = across_block(total, rule);
+  total = across_block<Squares>(total, rule.order);
   if (threadIdx.x == 0) partials[blockIdx.x] = total;
 }
 
 /// One block. `carried` holds the total of the earlier batches, if there were any.
+template <bool Squares>
 __global__ void __launch_bounds__(block_size)
     finish_norm(GradientNorm::Rule rule, const double* partials, unsigned count, double* carried, bool is_first) {
   double total = 0;
 #pragma unroll 8
-  for (unsigned i = threadIdx.x; i < count; i += block_size) total = rule.combine(total, partials[i]);
-  total = across_block(total, rule);
+  for (unsigned i = threadIdx.x; i < count; i += block_size) total = combine<Squares>(total, partials[i], rule.order);
+  total = across_block<Squares>(total, rule.order);
   if (threadIdx.x != 0) return;
-  *carried = is_first ? total : rule.combine(*carried, total);
+  *carried = is_first ? total : combine<Squares>(*carried, total, rule.order);
   rule.finish(*carried);
 }
 
@@ -131,9 +137,10 @@ void launch(const GradientNorm& args, const Queue& queue) {
   double* const partials = carried + 1;
   for (std::size_t first = 0; first < args.gradients.size(); first += batch_capacity) {
     const Batch<Gradient> batch{args.gradients, first, per_block};
-    start("gradient norm", args.rule.order == 2 ? partial_norms<true> : partial_norms<false>, batch.blocks(),
+    start("gradient norm", args.rule.in_squares ? partial_norms<true> : partial_norms<false>, batch.blocks(),
           block_size, queue, batch, args.rule, partials);
-    start("gradient norm", finish_norm, 1, block_size, queue, args.rule, partials, batch.blocks(), carried, first == 0);
+    start("gradient norm", args.rule.in_squares ? finish_norm<true> : finish_norm<false>, 1, block_size, queue,
+          args.rule, partials, batch.blocks(), carried, first == 0);
   }
 }
 

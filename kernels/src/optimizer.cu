@@ -7,13 +7,11 @@ namespace {
 
 /// Four packs a thread, which spreads the cost of finding the tensor.
 template <class T>
-constexpr std::int64_t per_block = 4 * block_size * widest<T>;
+constexpr std::int64_t per_block = 4 * block_size * widest<Wide<T>>;
 
 /// As many as fit without spilling registers.
 template <class T>
-constexpr int update_blocks = Narrow<T>                  ? 4
-                              : std::is_same_v<T, float> ? 5
-                                                         : 3;
+constexpr int update_blocks = std::is_same_v<T, double> ? 2 : 5;
 
 struct SettingsList {
   Update::Settings of[batch_capacity];
@@ -41,27 +39,24 @@ __device__ __forceinline__ void update_pack(const Step<Wide<T>>& step, const Upd
   using W = Wide<T>;
   // Nothing is converted until the gradient, which comes last, so that all the loads are in flight together.
   const auto stored_weight = load<T, Width>(static_cast<const T*>(arrays.weight) + at);
-  Pack<T, Width> stored[moment_count] = {};
+  Pack<W, Width> moments[moment_count] = {};
 #pragma unroll
   for (int k = 0; k < moment_count; ++k) {
-    if (arrays.moments[k] != nullptr) stored[k] = load<T, Width>(static_cast<const T*>(arrays.moments[k]) + at);
+    if (arrays.moments[k] != nullptr) moments[k] = load<W, Width>(static_cast<const W*>(arrays.moments[k]) + at);
   }
   const auto gradient = load_gradient<T, Width>(arrays, at);
 
   Pack<W, Width> weight;
-  Pack<W, Width> moments[moment_count];
 #pragma unroll
   for (int i = 0; i < Width; ++i) {
     weight.lanes[i] = convert<W>(stored_weight.lanes[i]);
-#pragma unroll
-    for (int k = 0; k < moment_count; ++k) moments[k].lanes[i] = convert<W>(stored[k].lanes[i]);
     step.apply(weight.lanes[i], gradient.lanes[i], moments[0].lanes[i], moments[1].lanes[i], moments[2].lanes[i]);
   }
 
   store(static_cast<T*>(arrays.weight) + at, weight);
 #pragma unroll
   for (int k = 0; k < moment_count; ++k) {
-    if (arrays.moments[k] != nullptr) store(static_cast<T*>(arrays.moments[k]) + at, moments[k]);
+    if (arrays.moments[k] != nullptr) store(static_cast<W*>(arrays.moments[k]) + at, moments[k]);
   }
   if constexpr (std::is_same_v<T, float>) {
     if (arrays.copy == nullptr) return;
@@ -73,7 +68,7 @@ __device__ __forceinline__ void update_pack(const Step<Wide<T>>& step, const Upd
 template <class T>
 __global__ void __launch_bounds__(block_size, update_blocks<T>)
     update(const __grid_constant__ Batch<Update::Arrays> batch, const Step<Wide<T>>* steps) {
-  constexpr int width = widest<T>;
+  constexpr int width = widest<Wide<T>>;
   const auto piece = batch.piece();
   const Step<Wide<T>> step = steps[piece.index];
   if (step.skipped) return;

@@ -158,6 +158,61 @@ DEVICE_TEST_CASE("an optimizer goes on from its state bit for bit", "[optim]") {
   }
 }
 
+DEVICE_TEST_CASE("half weights have float32 moments, which load from half ones too", "[optim]") {
+  const ag::DType half = GENERATE(ag::float16, ag::bfloat16);
+  const bool compiled = GENERATE(false, true);
+  for (const auto& [name, make] : recorded_optimizers()) {
+    INFO(name << ", " << to_string(half));
+    // The squares of these gradients are below float16's range. Each step starts from the same weights.
+    const Weights narrow = first_weights(device, half);
+    const Weights wide = first_weights(device, ag::float32);
+    const auto moments = [&](const Weights& weights) {
+      optim::Optimizer optimizer = make(weights);
+      for (const Tensor& w : weights) w.set_grad(ag::linspace(1e-4, 2e-4, w.numel(), {half, device}).to(w.dtype()));
+      repeat(30, prepared(compiled, [&] {
+               for (const Tensor& w : weights) w.detach().zero_();
+               optimizer.step();
+             }));
+      return optimizer.state_dict();
+    };
+    const ag::StateDict expected = moments(wide);
+    ag::StateDict rounded;
+    for (const auto& [key, moment] : moments(narrow)) {
+      CHECK(error_between(moment, expected.at(key)) < 1e-6);
+      rounded.insert_or_assign(key, moment.dim() == 0 ? moment : moment.to(half));
+    }
+    CHECK(error_between(ag::cat(narrow), ag::cat(wide).to(half)) < 0x1p-7);
+
+    optim::Optimizer resumed = make(narrow);
+    resumed.load_state_dict(rounded);
+    for (const auto& [key, moment] : resumed.state_dict()) CHECK(reals(moment) == reals(rounded.at(key)));
+    resumed.step();
+  }
+}
+
+DEVICE_TEST_CASE("centred RMSprop stays finite under steady gradients", "[optim]") {
+  const Tensor w = ag::zeros({64}, {.device = device, .requires_grad = true});
+  optim::RMSprop rmsprop{{w}, {.alpha = 0.9, .centered = true}};
+  w.set_grad(ag::linspace(1000, 10000, 64, {.device = device}));
+  repeat(400, [&] { rmsprop.step(); });
+  CHECK((w.isfinite() & (w < 0)).all().item<bool>());
+}
+
+DEVICE_TEST_CASE("a parameter that is listed twice counts once, and a gradient that two share counts for each",
+                 "[optim]") {
+  const Tensor w = ag::zeros({1 << 16}, {.device = device, .requires_grad = true});
+  w.set_grad(ones_like(w));
+  optim::SGD{{w, w}, {.lr = 1}}.step();
+  CHECK(equal(w, -ones_like(w)));
+  CHECK(optim::clip_grad_norm_({w, w}, 64).item<double>() == 256);
+  CHECK(error_between(w.grad(), full_like(w, 0.25)) < 1e-6);
+
+  const Tensor other = zeros_like(w).requires_grad_();
+  other.set_grad(w.grad());
+  CHECK(optim::clip_grad_norm_({w, other}, 64, {.norm_type = 1}).item<double>() == Approx(1 << 15));
+  CHECK(error_between(ag::stack({w.grad(), other.grad()}), ag::full({2, 1 << 16}, 0x1p-11)) < 1e-6);
+}
+
 TEST_CASE("a state that does not fit is refused whole", "[optim]") {
   optim::AdamW adam = two_groups(first_weights({}));
   two_steps(false, adam)();
@@ -196,8 +251,8 @@ DEVICE_TEST_CASE("ten steps of a whole network end with PyTorch's weights and st
 TEST_CASE("optimizers refuse bad settings", "[optim]") {
   const Tensor w = ag::zeros({1}, {.requires_grad = true});
   CHECK_REFUSED(optim::SGD{Weights{}}, "SGD: expected at least one parameter");
-  CHECK_REFUSED((optim::SGD{{w, w}}), "parameter 1 appears twice");
-  CHECK_REFUSED(two_groups({w, w}), "AdamW: parameter 1 appears twice");
+  CHECK_REFUSED(two_groups({w, w}), "AdamW: a parameter of shape [1] is in both group 0 and group 1");
+  CHECK_REFUSED((optim::RMSprop{{w}, {.alpha = 1.5}}), "expected alpha in [0, 1], got 1.5");
   CHECK_REFUSED((optim::SGD{{w, w * 2}}), "parameter 1 is not a floating-point leaf");
   CHECK_REFUSED((optim::SGD{{w}, {.lr = -1}}), "expected a finite lr >= 0, got -1");
   CHECK_REFUSED((optim::SGD{{w}, {.nesterov = true}}), "nesterov needs a momentum");

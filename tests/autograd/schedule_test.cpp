@@ -68,17 +68,43 @@ DEVICE_TEST_CASE("twenty steps of each schedule give PyTorch's rates", "[schedul
   }
 }
 
-DEVICE_TEST_CASE("a schedule goes on from its state bit for bit", "[schedule]") {
+DEVICE_TEST_CASE("a schedule goes on from its state bit for bit, in any order of making and loading", "[schedule]") {
+  // Make the schedule, load the Optimizer, load the Schedule, or set another Rate.
+  const std::string order = GENERATE("MS", "MOS", "MSO", "OMS", "OMOS", "RMS", "ROMS");
+  // The first release did not store "base_lrs".
+  const bool is_old = GENERATE(false, true) && order[0] != 'R';
   for (const auto& [name, make] : recorded_schedules()) {
-    INFO(name);
+    INFO(name << ", " << order << (is_old ? ", old" : ""));
     optim::AdamW first = two_groups(first_weights(device));
     optim::AdamW second = two_groups(first_weights(device));
     optim::LRScheduler original = make(first);
-    optim::LRScheduler resumed = make(second);
-    follow(original, 7, false);
-    resumed.load_state_dict(snapshot(original.state_dict()));
-    CHECK(follow(resumed, 13, true) == follow(original, 13, false));
+    follow(original, 3, false);
+    ag::StateDict state = snapshot(original.state_dict());
+    if (is_old) state.erase("base_lrs");
+    std::optional<optim::LRScheduler> resumed;
+    for (const char action : order) {
+      if (action == 'M') resumed = make(second);
+      if (action == 'O') second.load_state_dict(snapshot(first.state_dict()));
+      if (action == 'S') resumed->load_state_dict(state);
+      if (action == 'R') second.set_lr(7);
+    }
+    CHECK(follow(*resumed, 17, true) == follow(original, 17, false));
   }
+}
+
+DEVICE_TEST_CASE("an optimizer loads the momentum of a cycle that is made only afterwards", "[schedule]") {
+  optim::SGD first{first_weights(device)};
+  optim::SGD second{first_weights(device)};
+  optim::OneCycleLR cycle{first, 0.1, {.total_steps = 9}};
+  loss_of(first.parameters()).backward();
+  first.step();
+  second.load_state_dict(first.state_dict());
+  optim::OneCycleLR{second, 0.1, {.total_steps = 9}}.load_state_dict(cycle.state_dict());
+  for (optim::SGD* const sgd : {&first, &second}) {
+    for (const Tensor& w : sgd->parameters()) w.set_grad(w.detach().zero_() + 1);
+    sgd->step();
+  }
+  CHECK(equal(ag::cat(second.parameters()), ag::cat(first.parameters())));
 }
 
 DEVICE_TEST_CASE("a schedule runs on for longer than the device holds of it", "[schedule]") {

@@ -22,13 +22,13 @@ void update(const kernels::Step<kernels::Wide<T>> step, const Update::Arrays arr
     W weight = convert<W>(weights[i]);
     std::array<W, kernels::moment_count> moments{};
     for (int k = 0; k < kernels::moment_count; ++k) {
-      if (arrays.moments[k] != nullptr) moments[k] = convert<W>(static_cast<T*>(arrays.moments[k])[i]);
+      if (arrays.moments[k] != nullptr) moments[k] = static_cast<W*>(arrays.moments[k])[i];
     }
     step.apply(weight, convert<W>(static_cast<const Gradient*>(arrays.gradient)[i]), moments[0], moments[1],
                moments[2]);
     weights[i] = convert<T>(weight);
     for (int k = 0; k < kernels::moment_count; ++k) {
-      if (arrays.moments[k] != nullptr) static_cast<T*>(arrays.moments[k])[i] = convert<T>(moments[k]);
+      if (arrays.moments[k] != nullptr) static_cast<W*>(arrays.moments[k])[i] = moments[k];
     }
   }
 }

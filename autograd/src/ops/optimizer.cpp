@@ -1,6 +1,7 @@
 #include "ops/optimizer.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "autograd/modes.hpp"
 #include "core/launch.hpp"
@@ -75,9 +76,11 @@ std::vector<Result> GradientNorm::infer(TensorSpan inputs) const {
 
 void GradientNorm::run(TensorSpan inputs, TensorSpan outputs) const {
   const std::vector<kernels::Gradient> arrays = arrays_of(inputs.subspan(scaled ? 1 : 0));
+  const auto is_double = [](const Tensor& input) { return input.dtype() == float64; };
   launch(inputs[0].device(),
          kernels::GradientNorm{{order, max_norm, scaled ? data_of<float>(inputs[0]) : nullptr,
-                                data_of<double>(outputs[0]), data_of<double>(outputs[1]), data_of<bool>(outputs[2])},
+                                data_of<double>(outputs[0]), data_of<double>(outputs[1]), data_of<bool>(outputs[2]),
+                                order == 2 && std::ranges::none_of(inputs, is_double)},
                                arrays});
 }
 
@@ -130,10 +133,12 @@ void UpdateBuilder::apply() {
 Tensors gradients_of(TensorSpan parameters) {
   const NoGradGuard no_grad;
   Tensors gradients;
+  std::set<const TensorImpl*> listed;
+  std::set<std::pair<const Storage*, std::int64_t>> places;
   for (const Tensor& parameter : parameters) {
     Tensor gradient = parameter.grad();
-    if (!gradient.defined()) continue;
-    if (!layout_of(gradient).is_dense()) {
+    if (!gradient.defined() || !listed.insert(parameter.impl().get()).second) continue;
+    if (!layout_of(gradient).is_dense() || !places.emplace(&storage_of(gradient), layout_of(gradient).offset).second) {
       gradient = gradient.clone();
       parameter.set_grad(gradient);
     }

@@ -73,7 +73,7 @@ class UpdateBuilder {
   /// `factor` and `skip` may be undefined.
   UpdateBuilder(Tensor rates, Tensor steps, Tensor factor = {}, Tensor skip = {});
 
-  /// The weight and the gradient may have any strides. The moments are those of `zeros_like(weight)`.
+  /// The weight and the gradient may have any strides. The moments are dense, and of its compute type.
   void add(Update::Slot slot, const Tensor& weight, const Tensor& gradient, TensorSpan moments = {});
   void apply();
 
@@ -101,7 +101,8 @@ struct Measured {
   Tensor overflow;
 };
 
-/// The defined gradients of `parameters`. One that is not dense is replaced, in its parameter too, by a dense copy.
+/// The defined gradients of `parameters`, once for each. One that is not dense, or is another's too, is replaced by a
+/// dense copy, in its parameter as well.
 Tensors gradients_of(TensorSpan parameters);
 
 /// Applies `GradientNorm` to at least one gradient. `scale` may be undefined.

@@ -48,7 +48,7 @@ OptimizerGroup translate(std::string_view op, const Options& options) {
 }
 
 OptimizerGroup translate(std::string_view op, const RMSpropOptions& options) {
-  check_size(op, "alpha", options.alpha);
+  require(options.alpha >= 0 && options.alpha <= 1, op, "expected alpha in [0, 1], got {}", options.alpha);
   return {.rule = {.algorithm = Algorithm::rmsprop,
                    .has_momentum = options.momentum != 0,
                    .centered = options.centered,

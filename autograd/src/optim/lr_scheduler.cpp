@@ -13,6 +13,7 @@ namespace {
 using detail::Affine;
 using detail::Curve;
 using detail::RateChange;
+using detail::RateGroup;
 using detail::RateSchedule;
 using detail::require;
 
@@ -24,7 +25,7 @@ std::shared_ptr<RateSchedule> started(std::string_view op, const Optimizer& opti
 
 /// Multiplies every group's rate by `gain(step)`.
 Curve multiplying(std::function<double(std::int64_t)> gain) {
-  return {[gain = std::move(gain)](std::int64_t step, std::size_t /*group*/) { return RateChange{{gain(step)}}; }};
+  return {[gain = std::move(gain)](std::int64_t step, RateGroup /*group*/) { return RateChange{{gain(step)}}; }};
 }
 
 void check_gamma(std::string_view op, double gamma) {
@@ -66,26 +67,26 @@ Curve linear(LinearLROptions options) {
   });
 }
 
-Curve cosine(const std::vector<double>& initial, std::int64_t t_max, double eta_min) {
+Curve cosine(std::int64_t t_max, double eta_min) {
   require(t_max > 0 && eta_min >= 0 && std::isfinite(eta_min), "CosineAnnealingLR",
           "expected a positive t_max and a finite eta_min >= 0, got {} and {}", t_max, eta_min);
   // (1 + cos(2x)) / 2 as a square, which keeps its digits near the bottom.
   const auto height = [=](std::int64_t step) {
     return std::pow(std::cos(std::numbers::pi / 2 * static_cast<double>(step) / static_cast<double>(t_max)), 2);
   };
-  return {[=](std::int64_t step, std::size_t group) -> RateChange {
+  return {[=](std::int64_t step, RateGroup group) -> RateChange {
     if (step == 0) return {};
     const bool leaves_bottom = (step - 1) % t_max == 0 && (step - 1) / t_max % 2 == 1;
-    if (leaves_bottom) return {{1, (initial[group] - eta_min) * height(step)}};
+    if (leaves_bottom) return {{1, (group.initial_lr - eta_min) * height(step)}};
     const double ratio = height(step) / height(step - 1);
     return {{ratio, eta_min * (1 - ratio)}};
   }};
 }
 
-Curve of_function(const std::vector<double>& initial, std::function<double(std::int64_t)> factor) {
+Curve of_function(std::function<double(std::int64_t)> factor) {
   require(factor != nullptr, "LambdaLR", "expected a function, got none");
-  return {[initial, factor = std::move(factor)](std::int64_t step, std::size_t group) {
-    return RateChange{Affine::constant(initial[group] * factor(step))};
+  return {[factor = std::move(factor)](std::int64_t step, RateGroup group) {
+    return RateChange{Affine::constant(group.initial_lr * factor(step))};
   }};
 }
 
@@ -115,7 +116,7 @@ Curve one_cycle(Optimizer& optimizer, const std::vector<double>& max_lr, const O
   if (options.three_phase) points.push_back({(2 * options.pct_start * total) - 2, first, options.max_momentum});
   points.push_back({total - 1, first / options.final_div_factor, options.max_momentum});
 
-  const auto at = [=](std::int64_t step, std::size_t group) {
+  const auto at = [=](std::int64_t step, RateGroup group) {
     const auto now = static_cast<double>(step);
     auto to = points.begin() + 1;
     while (now > to->step && to + 1 != points.end()) ++to;
@@ -124,7 +125,7 @@ Curve one_cycle(Optimizer& optimizer, const std::vector<double>& max_lr, const O
     const double way =
         options.anneal_strategy == AnnealStrategy::cos ? (1 - std::cos(std::numbers::pi * elapsed)) / 2 : elapsed;
     return RateChange{
-        Affine::constant(max_lr[group] * std::lerp(from.share, to->share, way)),
+        Affine::constant(max_lr[group.index] * std::lerp(from.share, to->share, way)),
         options.cycle_momentum ? Affine::constant(std::lerp(from.momentum, to->momentum, way)) : Affine{}};
   };
   return {at, options.total_steps};
@@ -150,10 +151,10 @@ Curve in_sequence(Optimizer& optimizer, const std::vector<LRScheduler>& schedule
           op, "expected {} rising milestones from 0 on for {} schedulers, got {}", curves.size() - 1, curves.size(),
           starts);
   starts.insert(starts.begin(), 0);
-  const auto at = [curves, starts, initial = optimizer.impl()->initial_lrs()](std::int64_t step, std::size_t group) {
+  const auto at = [curves, starts](std::int64_t step, RateGroup group) {
     const auto phase = std::ranges::upper_bound(starts, step) - starts.begin() - 1;
     const RateChange change = curves[phase].at(step - starts[phase], group);
-    return step == starts[phase] ? RateChange{Affine::constant(initial[group])}.then(change) : change;
+    return step == starts[phase] ? RateChange{Affine::constant(group.initial_lr)}.then(change) : change;
   };
   // The first schedule that ends before its successor begins ends the sequence.
   for (std::size_t i = 0; i < curves.size(); ++i) {
@@ -167,7 +168,7 @@ Curve in_sequence(Optimizer& optimizer, const std::vector<LRScheduler>& schedule
 std::shared_ptr<RateSchedule> chained(const std::vector<LRScheduler>& schedulers) {
   constexpr std::string_view op = "ChainedScheduler";
   const std::vector<Curve> curves = curves_of(op, schedulers);
-  const auto at = [curves](std::int64_t step, std::size_t group) {
+  const auto at = [curves](std::int64_t step, RateGroup group) {
     RateChange change;
     for (const Curve& curve : curves) change = change.then(curve.at(step, group));
     return change;
@@ -194,11 +195,10 @@ LinearLR::LinearLR(Optimizer& optimizer, LinearLROptions options)
     : LRScheduler(started("LinearLR", optimizer, linear(options))) {}
 
 CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, CosineAnnealingLROptions options)
-    : LRScheduler(
-          started("CosineAnnealingLR", optimizer, cosine(optimizer.impl()->initial_lrs(), t_max, options.eta_min))) {}
+    : LRScheduler(started("CosineAnnealingLR", optimizer, cosine(t_max, options.eta_min))) {}
 
 LambdaLR::LambdaLR(Optimizer& optimizer, std::function<double(std::int64_t)> lr_lambda)
-    : LRScheduler(started("LambdaLR", optimizer, of_function(optimizer.impl()->initial_lrs(), std::move(lr_lambda)))) {}
+    : LRScheduler(started("LambdaLR", optimizer, of_function(std::move(lr_lambda)))) {}
 
 OneCycleLR::OneCycleLR(Optimizer& optimizer, double max_lr, const OneCycleLROptions& options)
     : OneCycleLR(optimizer, std::vector<double>(optimizer.impl()->rates().size(0), max_lr), options) {}

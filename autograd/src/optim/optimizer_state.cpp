@@ -1,7 +1,7 @@
 #include "optim/optimizer_state.hpp"
 
 #include <algorithm>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "autograd/creation.hpp"
 #include "core/tracing.hpp"
@@ -12,14 +12,17 @@ namespace autograd::detail {
 OptimizerState::OptimizerState(std::string_view name, MomentNames moment_names, std::vector<OptimizerGroup> groups)
     : name_(name), moment_names_(moment_names), groups_(std::move(groups)) {
   std::vector<double> rates;
-  std::unordered_set<const void*> seen;
+  std::unordered_map<const void*, std::size_t> first_group;
   for (std::size_t g = 0; g < groups_.size(); ++g) {
     rates.insert(rates.end(), {groups_[g].lr, groups_[g].momentum});
     for (const Tensor& parameter : groups_[g].parameters) {
       const std::size_t index = parameters_.size();
       require(parameter.defined() && parameter.is_leaf() && is_floating_point(parameter.dtype()), name,
               "parameter {} is not a floating-point leaf", index);
-      require(seen.insert(parameter.impl().get()).second, name, "parameter {} appears twice", index);
+      const auto [listed, is_new] = first_group.emplace(parameter.impl().get(), g);
+      require(listed->second == g, name, "a parameter of shape {} is in both group {} and group {}", parameter.shape(),
+              listed->second, g);
+      if (!is_new) continue;
       parameters_.push_back(parameter);
       group_of_.push_back(g);
       require(parameter.device() == parameters_[0].device(), name,
@@ -46,12 +49,17 @@ std::string OptimizerState::key_of(std::size_t parameter, int moment) const {
   return fmt::format("state.{}.{}", parameter, moment_names_[moment]);
 }
 
+Tensor OptimizerState::new_moment(std::size_t parameter, int moment) const {
+  const Tensor& weight = parameters_[parameter];
+  return full_like(weight, initial_moment(parameter, moment), {.dtype = compute_type(weight.dtype())});
+}
+
 const OptimizerState::Moments& OptimizerState::moments_of(std::size_t parameter) {
   const auto kept = rule_of(parameter).moments();
   const Untraced untraced;
   for (int k = 0; k < kernels::moment_count; ++k) {
     Tensor& moment = moments_[parameter][k];
-    if (kept[k] && !moment.defined()) moment = full_like(parameters_[parameter], initial_moment(parameter, k));
+    if (kept[k] && !moment.defined()) moment = new_moment(parameter, k);
   }
   return moments_[parameter];
 }
@@ -61,10 +69,17 @@ void OptimizerState::update(const Tensor& factor, const Tensor& skip) {
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const Tensor& parameter = parameters_[i];
     const Tensor gradient = parameter.grad();
-    if (!gradient.defined()) continue;
+    if (!gradient.defined()) {
+      require<Error>(parameter.requires_grad() || parameter.impl()->is_frozen, name_,
+                     "parameter {} of shape {} does not require grad, so it would never be trained; call "
+                     "requires_grad_() on it, or requires_grad_(false) if it is to stay as it is",
+                     i, parameter.shape());
+      continue;
+    }
     Tensors moments;
     std::ranges::copy_if(moments_of(i), std::back_inserter(moments), &Tensor::defined);
-    require(parameter.device() == rates_.device() && (moments.empty() || moments[0].dtype() == parameter.dtype()),
+    require(parameter.device() == rates_.device() &&
+                (moments.empty() || moments[0].dtype() == compute_type(parameter.dtype())),
             name_, "parameter {} has become {} on {} since its optimizer was made; move the model first", i,
             parameter.dtype(), parameter.device());
     builder.add({rule_of(i), static_cast<std::int64_t>(group_of_[i]), static_cast<std::int64_t>(i)}, parameter,
@@ -96,6 +111,8 @@ StateDict OptimizerState::state_dict() const {
 }
 
 void OptimizerState::load_state_dict(const StateDict& state) {
+  const std::vector<double> lrs_before = lrs();
+  std::vector<std::pair<std::size_t, Tensor>> momenta;
   StateDict own = counters();
   std::vector<std::size_t> unstarted;
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
@@ -106,8 +123,15 @@ void OptimizerState::load_state_dict(const StateDict& state) {
     for (int k = 0; started && k < kernels::moment_count; ++k) {
       if (const Tensor& moment = moments_of(i)[k]; moment.defined()) own.insert_or_assign(key_of(i, k), moment);
     }
+    // It is from a schedule that cycles the momentum, and may be made only after this.
+    if (const std::string key = key_of(i, 0); state.contains(key) && !own.contains(key)) {
+      own.insert_or_assign(key, momenta.emplace_back(i, new_moment(i, 0)).second);
+    }
   }
   restore("optimizer", own, state);
+  if (made_lrs_.empty()) made_lrs_ = lrs_before;
+  for (const auto& [i, momentum] : momenta) moments_[i][0] = momentum;
+  if (!momenta.empty()) momentum_enabled_ = true;
   // They are cleared and not dropped, since a compiled step may hold them.
   for (const std::size_t i : unstarted) {
     for (int k = 0; k < kernels::moment_count; ++k) {
@@ -121,9 +145,13 @@ void OptimizerState::enable_momentum(std::string_view op) {
   momentum_enabled_ = true;
 }
 
-const std::vector<double>& OptimizerState::initial_lrs() {
-  if (initial_lrs_.empty()) initial_lrs_ = rates_.select(1, 0).tolist<double>();
-  return initial_lrs_;
+std::vector<double> OptimizerState::lrs() const { return rates_.select(1, 0).tolist<double>(); }
+
+void OptimizerState::set_initial_lrs(std::vector<double> values) {
+  const Tensor made = tensor(values, {.device = rates_.device()});
+  initial_tensor_ = initial_tensor_.defined() ? initial_tensor_.copy_(made) : made;
+  if (made_lrs_.empty()) made_lrs_ = values;
+  initial_lrs_ = std::move(values);
 }
 
 void check_max_norm(std::string_view op, std::optional<double> max_norm) {

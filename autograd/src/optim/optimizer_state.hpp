@@ -33,8 +33,15 @@ class OptimizerState {
 
   /// Keeps a momentum even for groups that were given none. Throws if the algorithm has no such thing.
   void enable_momentum(std::string_view op);
-  /// Each group's learning rate when this was first called, which is when its first schedule was made.
-  const std::vector<double>& initial_lrs();
+
+  /// Each group's learning rate. Waits for the GPU.
+  [[nodiscard]] std::vector<double> lrs() const;
+  /// Those that it had before its first schedule or its first loaded state; empty until then.
+  [[nodiscard]] const std::vector<double>& made_lrs() const { return made_lrs_; }
+  /// Those that all of its schedules count from, on the host and on the device; empty until it has a schedule.
+  [[nodiscard]] const std::vector<double>& initial_lrs() const { return initial_lrs_; }
+  [[nodiscard]] const Tensor& initial_tensor() const { return initial_tensor_; }
+  void set_initial_lrs(std::vector<double> values);
 
   [[nodiscard]] std::string_view name() const { return name_; }
   [[nodiscard]] const Tensors& parameters() const { return parameters_; }
@@ -48,6 +55,7 @@ class OptimizerState {
   [[nodiscard]] double initial_moment(std::size_t parameter, int moment) const;
   [[nodiscard]] std::string key_of(std::size_t parameter, int moment) const;
   [[nodiscard]] StateDict counters() const;
+  [[nodiscard]] Tensor new_moment(std::size_t parameter, int moment) const;
   /// Those that the rule keeps. They are made on first use, so frozen parameters cost no memory.
   const Moments& moments_of(std::size_t parameter);
 
@@ -60,7 +68,9 @@ class OptimizerState {
   Tensor rates_;
   Tensor steps_;
   bool momentum_enabled_ = false;
+  std::vector<double> made_lrs_;
   std::vector<double> initial_lrs_;
+  Tensor initial_tensor_;
 };
 
 /// Throws unless `max_norm` is absent or at least 0.

@@ -27,9 +27,15 @@ struct RateChange {
   }
 };
 
-/// A schedule as a function of the step's number and the group's. Step 0 is the making of the schedule.
+/// A parameter group, as a curve sees it.
+struct RateGroup {
+  std::size_t index;
+  double initial_lr;
+};
+
+/// A schedule as a function of the step's number and the group. Step 0 is the making of the schedule.
 struct Curve {
-  std::function<RateChange(std::int64_t, std::size_t)> at;
+  std::function<RateChange(std::int64_t, RateGroup)> at;
   std::int64_t last_step = INT64_MAX;
 };
 
@@ -52,12 +58,13 @@ class RateSchedule : public std::enable_shared_from_this<RateSchedule> {
 
  private:
   void count();
-  void fill_block_of(std::int64_t step) const;
+  void fill_block_of(std::int64_t step);
 
   std::string_view name_;
   std::shared_ptr<OptimizerState> optimizer_;
   Curve curve_;
   Tensor ring_;
+  std::vector<double> ring_lrs_;  ///< The initial rates that the ring was filled for.
   Tensor position_;
   std::int64_t steps_taken_ = 0;
   std::uint64_t filled_at_ = 0;  ///< A serial number.

@@ -19,10 +19,19 @@ struct Gradient {
   Type type{};
 };
 
-/// The norm of all elements together, and what an optimizer needs to unscale and clip them. It sums in double, where
-/// no square of a float overflows, so the norm is finite exactly if the elements are.
+/// The norm of all elements together, and what an optimizer needs to unscale and clip them. No power on
+/// the way leaves the range of a double.
 struct GradientNorm {
   static constexpr double infinity = std::numeric_limits<double>::infinity();
+
+  /// Of numbers that are not negative.
+  [[nodiscard]] static KERNELS_PORTABLE double norm_of_two(double a, double b, double order) {
+    if (is_nan(a + b)) return a + b;
+    const double larger = a > b ? a : b;
+    if (order == infinity || larger == 0 || larger == infinity) return larger;
+    const double ratio = (a > b ? b : a) / larger;
+    return larger * (order == 2 ? std::sqrt(1 + (ratio * ratio)) : std::pow(1 + std::pow(ratio, order), 1 / order));
+  }
 
   struct Rule {
     double order = 2;  ///< Positive; infinity for the greatest magnitude.
@@ -31,21 +40,18 @@ struct GradientNorm {
     double* norm = nullptr;        ///< Of the unscaled gradients.
     double* factor = nullptr;      ///< What unscales them and brings their norm down to `max_norm`.
     bool* overflow = nullptr;      ///< Whether the norm is infinite or NaN.
+    /// Whether a running total is a sum of squares, which is for order 2 and no float64. Otherwise it is a norm.
+    bool in_squares = false;
 
-    [[nodiscard]] KERNELS_PORTABLE double term(double x) const {
-      if (order == 2) return x * x;
-      return order == 1 || order == infinity ? std::abs(x) : std::pow(std::abs(x), order);
-    }
+    [[nodiscard]] KERNELS_PORTABLE double term(double x) const { return in_squares ? x * x : std::abs(x); }
 
     [[nodiscard]] KERNELS_PORTABLE double combine(double a, double b) const {
-      if (order != infinity) return a + b;
-      return a > b || is_nan(a) ? a : b;
+      return in_squares || order == 1 ? a + b : norm_of_two(a, b, order);
     }
 
     KERNELS_PORTABLE void finish(double total) const {
       const double inverse_scale = scale != nullptr ? 1.0 / *scale : 1;
-      const double root = order == 2 ? std::sqrt(total) : order == infinity ? total : std::pow(total, 1 / order);
-      *norm = root * inverse_scale;
+      *norm = (in_squares ? std::sqrt(total) : total) * inverse_scale;
       const double share = max_norm == infinity ? 1 : max_norm / (*norm + 1e-6);
       *factor = inverse_scale * (share > 1 ? 1 : share);
       *overflow = is_nan(*norm) || *norm == infinity;

@@ -86,7 +86,9 @@ struct Step {
     if (amsgrad) square = third = third > second ? third : second;
     if (centered) {
       third += beta2_intake * (gradient - third);
+      // Rounding can leave less than nothing of the variance of steady gradients.
       square -= third * third;
+      if (square < 0) square = 0;
     }
     const bool is_adam = algorithm == Algorithm::adam;
     if (is_adam) gradient = first += momentum_intake * (gradient - first);
@@ -103,7 +105,7 @@ struct Step {
 
 /// One step for any number of tensors whose weights are of one real type: two launches for each 256.
 struct Update {
-  /// Packed arrays in the same order. Moments have the weight's type, and are null if the rule does not keep them.
+  /// Packed arrays in the same order. Moments are of the weight's Wide type, or null if the rule keeps none.
   struct Arrays {
     void* weight = nullptr;
     const void* gradient = nullptr;

@@ -32,10 +32,10 @@ class LRScheduler {
   /// Each group's learning rate. Waits for the GPU.
   [[nodiscard]] std::vector<double> get_last_lr() const;
 
-  /// "last_epoch", and "rates": each group's learning rate and momentum.
+  /// "last_epoch"; "rates", each group's learning rate and momentum; and "base_lrs", the rates that it began with.
   [[nodiscard]] StateDict state_dict() const;
-  /// Goes on from the `state_dict` of a schedule that was made in the same way, bit for bit. If a key does not fit,
-  /// throws InvalidArgument and changes nothing.
+  /// Goes on from the `state_dict` of a schedule that was made in the same way, bit for bit, whether the optimizer is
+  /// loaded before this is made or after. If a key does not fit, throws InvalidArgument and changes nothing.
   void load_state_dict(const StateDict& state);
 
   /// For the engine alone; no release promises to keep it.

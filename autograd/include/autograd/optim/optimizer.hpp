@@ -31,7 +31,7 @@ struct StepOptions {
 
 /// The base of optimizers. Learning rates, momenta and step counts live on the parameters' device, so a compiled step
 /// sees them change. Move the model before making its optimizer. A constructor throws InvalidArgument unless the
-/// parameters are distinct floating-point leaves on one device.
+/// parameters are floating-point leaves on one device, each in one group. One that is listed twice counts once.
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = delete;
@@ -40,7 +40,8 @@ class Optimizer {
   Optimizer& operator=(Optimizer&&) noexcept = default;
   virtual ~Optimizer() = default;
 
-  /// Updates each parameter that has a gradient. If it clips, it returns the norm that the gradients had.
+  /// Updates each parameter that has a gradient. If it clips, it returns the norm that the gradients had. Throws Error
+  /// for one that has none and does not require grad, unless it was frozen with `requires_grad_(false)`.
   Tensor step(StepOptions options = {});
 
   /// Clears the gradient of every parameter.
@@ -57,7 +58,8 @@ class Optimizer {
   [[nodiscard]] const std::vector<Tensor>& parameters() const;
 
   /// "param_groups.G.lr" and ".momentum", "state.N.step" and, for each parameter that has been updated, its moments
-  /// under PyTorch's names, as in "state.N.exp_avg". They share the optimizer's memory.
+  /// under PyTorch's names, as in "state.N.exp_avg". Those of half types are float32. They share the optimizer's
+  /// memory.
   [[nodiscard]] StateDict state_dict() const;
   /// Goes on from the `state_dict` of an optimizer that was made in the same way, bit for bit. If a key does not fit,
   /// throws InvalidArgument and changes nothing.
