@@ -26,12 +26,13 @@ if with_autograd
     'test-hazards-autograd',
     'engine_huge.cpp',
     'engine_process.cpp',
+    with_cuda ? ['engine_memory.cpp'] : [],
     objects: autograd_tests.extract_objects('helpers.cpp'),
     include_directories: '../autograd',
     dependencies: [autograd_dep, autograd_internal_dep, test_support_dep, threads_dep],
     override_options: 'optimization=0',
   )
-  foreach topic : ['exit', 'steps']
+  foreach topic : ['exit', 'steps'] + (with_cuda ? ['pinned'] : [])
     test(
       'autograd-' + topic,
       program,
@@ -40,7 +41,16 @@ if with_autograd
       kwargs: catch_test + {'args': ['--tap', '[@0@]'.format(topic)]},
     )
   endforeach
-  # One measures the GPU's free memory, and the others take up to 40 GB of it.
+  if with_cuda
+    simulated = executable(
+      'test-simulated-gpus',
+      'engine_simulated.cpp',
+      dependencies: [autograd_dep, autograd_internal_dep, cudnnxx_test_dep, cublaslt_dep, threads_dep],
+      override_options: 'optimization=0',
+    )
+    test('autograd-simulated', simulated, suite: 'hazards', kwargs: catch_test)
+  endif
+  # One measures the GPU's free memory, and the others take 40 GB or all of it.
   test(
     'autograd-alone',
     program,

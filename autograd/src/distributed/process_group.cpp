@@ -6,7 +6,6 @@
 #include "autograd/modes.hpp"
 #include "core/tracing.hpp"
 #include "distributed/communicator.hpp"
-#include "gpu/gpu.hpp"
 #include "ops/collective.hpp"
 
 namespace autograd {
@@ -47,7 +46,6 @@ Communicator::Communicator(const distributed::ProcessGroupOptions& options)
   cpu_ = {std::make_shared<HostTransport>(Device::cpu(), timeout_), zeros({})};
   if (device_.is_cpu()) return;
 
-  gpu::make_current(device_);
   gpu_ = {std::make_shared<HostTransport>(device_, timeout_), zeros({}, {.device = device_})};
   if (wants_nccl && has_own_gpus()) {
     backend_ = Backend::nccl;

@@ -33,8 +33,6 @@ void copy(void* /*target*/, Device to, const void* /*source*/, Device from, std:
   refuse(to.is_cuda() ? to : from);
 }
 
-void make_current(Device /*device*/) {}
-
 std::unique_ptr<Graph> capture(Device device, const std::function<void()>& /*body*/) { refuse(device); }
 
 }  // namespace detail::gpu

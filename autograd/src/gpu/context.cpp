@@ -1,5 +1,6 @@
 #include "gpu/context.hpp"
 
+#include <cuda.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -45,8 +46,39 @@ bool comes_to_rest(cudaStream_t stream) {
   return status == cudaSuccess;
 }
 
+bool has_primary_context(int device) {
+  static const auto get_state = [] {
+    void* function = nullptr;
+    cudaGetDriverEntryPointByVersion("cuDevicePrimaryCtxGetState", &function, 12000, cudaEnableDefault, nullptr);
+    return reinterpret_cast<decltype(&cuDevicePrimaryCtxGetState)>(function);
+  }();
+  unsigned flags = 0;
+  int active = 0;
+  return get_state != nullptr && get_state(device, &flags, &active) == CUDA_SUCCESS && active != 0;
+}
+
+/// Makes `device` the thread's current one for good, if the process does not use the one that is. CUDA would otherwise
+/// open a context there, of some hundred MiB, on the way back from a call or in one that names no device.
+void leave_unused_device(Device device) noexcept {
+  int current = 0;
+  if (cudaGetDevice(&current) == cudaSuccess && current != device.index() && !has_primary_context(current)) {
+    cudaSetDevice(device.index());
+  }
+}
+
+/// Enough to load a library's kernels and make its handles.
+constexpr std::int64_t planning_room = std::int64_t{256} << 20;
+
+std::int64_t free_memory() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  cx::check(cudaMemGetInfo(&free, &total), "asking for the GPU's free memory");
+  return static_cast<std::int64_t>(free);
+}
+
 template <class Body>
 auto translating(Device device, const Body& body) {
+  leave_unused_device(device);
   try {
     const cx::DeviceGuard guard{cx::Device{device.index()}};
     return body();
@@ -72,8 +104,9 @@ BlockCache::Source memory_of(Device device, std::recursive_mutex& mutex) {
     });
   };
   // cudaFree waits for the whole device, so it must not meet another thread's capture.
-  const auto free = [&mutex](void* block) {
+  const auto free = [device, &mutex](void* block) {
     const std::scoped_lock lock{mutex};
+    leave_unused_device(device);
     cudaFree(block);
   };
   return {device, allocate, free, std::numeric_limits<std::int64_t>::max()};
@@ -129,7 +162,13 @@ void Context::use(const std::function<void()>& body) {
   if (const std::string* const reason = failure_) fail<Error>(to_string(device_), "{}", *reason);
 }
 
+std::unique_lock<std::recursive_mutex> Context::lock() {
+  leave_unused_device(device_);
+  return std::unique_lock{mutex_};
+}
+
 void Context::release() noexcept {
+  leave_unused_device(device_);
   const std::unique_lock lock{mutex_, std::try_to_lock};
   if (!lock || !comes_to_rest(main_stream())) return;
   plans_.clear();
@@ -176,6 +215,31 @@ cx::Policy Context::policy() {
           .allow_tf32 = settings.allow_tf32,
           .search = settings.benchmark ? cx::Search::timed : cx::Search::heuristics,
           .cache = timings_.get()};
+}
+
+bool Context::make_room() {
+  const std::int64_t free = free_memory();
+  // A timed search allocates operands and workspaces of any size. Freeing waits for the GPU, which a capture cannot.
+  const bool is_short = free < 2 * planning_room || (backends::cudnn.benchmark && free < blocks_.bytes_kept());
+  if (!is_short || retained_ != nullptr) return free >= planning_room;
+  blocks_.release();
+  return free_memory() >= planning_room;
+}
+
+bool Context::plan_with_room(const std::function<void()>& plan) {
+  const bool has_room = make_room();
+  try {
+    plan();
+  } catch (const cx::OutOfMemory&) {
+    if (retained_ != nullptr || blocks_.bytes_kept() == 0) throw;
+    blocks_.release();
+    plan();
+  }
+  return has_room;
+}
+
+bool Context::has_room_again() {
+  return retained_ == nullptr && free_memory() + blocks_.bytes_kept() >= 2 * planning_room;
 }
 
 void Context::follow_settings() {
@@ -225,12 +289,6 @@ void check_cublas(cublasStatus_t status, std::string_view action) {
 
 BlockCache& block_cache(Device device) { return Context::of(device).blocks(); }
 
-void make_current(Device device) {
-  if (device.index() >= cuda::device_count()) return;
-  const cudaError_t status = cudaSetDevice(device.index());
-  require<Error>(status == cudaSuccess, to_string(device), "it cannot be used: {}", cudaGetErrorString(status));
-}
-
 void with_queue(Device device, const std::function<void(const kernels::Queue&)>& body) {
   Context& context = Context::of(device);
   context.use([&] { body(context.queue()); });
@@ -243,10 +301,14 @@ void copy(void* target, Device to, const void* source, Device from, std::int64_t
   if (to.is_cuda() && from.is_cuda()) cuda::synchronize(to);
   Context& context = Context::of(from.is_cuda() ? from : to);
   context.use([&] {
-    // CUDA has read pageable host memory by the time this returns, so an upload need not wait.
     if (bytes > 0)
       cx::check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, context.stream()), "copying a tensor");
-    if (from.is_cuda()) context.synchronize();
+    if (from.is_cuda()) return context.synchronize();
+    // CUDA has read pageable memory by now, but reads pinned memory only when the stream gets there.
+    cudaPointerAttributes memory{};
+    if (bytes > 0) cx::check(cudaPointerGetAttributes(&memory, source), "copying a tensor");
+    if (memory.type != cudaMemoryTypeUnregistered)
+      cx::check(cudaStreamSynchronize(context.stream()), "copying a tensor");
   });
 }
 

@@ -59,7 +59,7 @@ class Context {
 
   /// For destructors, which cannot `use` the context since that may throw. While the lock is held no other thread is
   /// capturing, which a wait for the stream or the device would spoil.
-  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock{mutex_}; }
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock();
 
   /// Frees the plans, handles, scratch memory and cached blocks, and caches no block from then on. Later work makes
   /// what it needs again. It does nothing if another thread has the context, or the GPU has failed or stays busy.
@@ -91,10 +91,24 @@ class Context {
     std::any& held = plans_[typeid(Call)];
     auto& plans = held.has_value() ? std::any_cast<Plans<Call>&>(held) : held.emplace<Plans<Call>>();
     if (plans.must_evict_for(call.problem)) wait_for_plans();
-    const auto runner = plans.get(call.problem, plan);
-    retain(runner);
-    (*runner)(call);
+    const auto make = [&] {
+      Planned<Call> made;
+      made.is_cramped = !plan_with_room([&] { made.runner = plan(); });
+      return made;
+    };
+    auto planned = plans.get(call.problem, make);
+    if (planned->is_cramped && has_room_again()) {
+      wait_for_plans();
+      plans.erase(call.problem);
+      planned = plans.get(call.problem, make);
+    }
+    retain(planned);
+    planned->runner(call);
   }
+
+  /// Frees the cached blocks if the GPU is short of the memory that libraries take by themselves. Returns whether it
+  /// has enough then.
+  bool make_room();
 
   /// Waits for the stream, and throws the first fault that a kernel has reported since the last time.
   void synchronize();
@@ -105,7 +119,15 @@ class Context {
 
  private:
   template <class Call>
-  using Plans = PlanMap<decltype(Call::problem), Runner<Call>>;
+  struct Planned {
+    Runner<Call> runner;
+    /// Made with little memory free, where a library may offer a worse kernel or none. It lasts only until there is
+    /// room.
+    bool is_cramped = false;
+  };
+
+  template <class Call>
+  using Plans = PlanMap<decltype(Call::problem), Planned<Call>>;
 
   /// A stream, and what two streams cannot share.
   struct Lane {
@@ -118,6 +140,8 @@ class Context {
     std::shared_ptr<Storage> workspace;
   };
 
+  bool plan_with_room(const std::function<void()>& plan);
+  bool has_room_again();
   void follow_settings();
   void wait_for_plans();
   void retain(std::shared_ptr<const void> resource);

@@ -23,12 +23,9 @@ constexpr bool is_built = false;
 /// Throws Error, with the reason, if there is no such GPU.
 BlockCache& block_cache(Device device);
 
-/// Copies between two devices, at least one of them a GPU. A copy from a GPU waits for it, and throws its faults.
+/// Copies between two devices, at least one of them a GPU. It is done with the source when it returns. A copy from a
+/// GPU waits for it, and throws its faults.
 void copy(void* target, Device to, const void* source, Device from, std::int64_t bytes);
-
-/// Makes `device` the calling thread's current one, if it exists. Each call into the engine returns to the current GPU,
-/// and CUDA then makes a context there, of some hundred MiB, although the process may never use it.
-void make_current(Device device);
 
 /// Calls `body` with the device current and its queue locked.
 void with_queue(Device device, const std::function<void(const kernels::Queue&)>& body);

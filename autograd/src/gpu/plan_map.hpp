@@ -29,6 +29,8 @@ class PlanMap {
     return found->second.plan;
   }
 
+  void erase(const Key& key) { entries_.erase(key); }
+
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
   [[nodiscard]] bool must_evict_for(const Key& key) const { return size() == capacity_ && !entries_.contains(key); }
 
