@@ -4,12 +4,31 @@ namespace kernels {
 namespace channels {
 namespace {
 
+/// For `Width` channels from `c` on, the median of three values, which few outliers can move far from the mean. The
+/// rows are at irrational shares of all, so as not to be one pixel of three images.
+template <int Width, class T>
+__device__ __forceinline__ Pack<float, Width> origin_of(const ChannelStatistics& args, unsigned c) {
+  const auto sample = [&](std::int64_t share) {
+    const std::int64_t row = (args.grid.rows * share) >> 20;
+    return load<float, Width>(static_cast<const T*>(args.x) + (row * args.grid.channels) + c);
+  };
+  Pack<float, Width> median = sample(247535);
+  const Pack<float, Width> second = sample(648056);
+  const Pack<float, Width> third = sample(895591);
+#pragma unroll
+  for (int i = 0; i < Width; ++i) {
+    const float first = median.lanes[i];
+    median.lanes[i] = fmaxf(fminf(first, second.lanes[i]), fminf(fmaxf(first, second.lanes[i]), third.lanes[i]));
+  }
+  return median;
+}
+
 template <class T>
 __global__ void __launch_bounds__(block_size) sum_values(const ChannelStatistics args, float* partials) {
   follow();
   Floats sums[2]{};
   if (own_channel() < args.grid.channels) {
-    const Floats origin = load<float, pack>(static_cast<const T*>(args.x) + own_channel());
+    const Floats origin = origin_of<pack, T>(args, own_channel());
     sweep<T, true>(
         args.grid, [&](std::int64_t at) { return fetch<T>(args.x, at); },
         [&](std::int64_t, const Pack<T, pack>& x) {
@@ -24,39 +43,53 @@ __global__ void __launch_bounds__(block_size) sum_values(const ChannelStatistics
   store_partials(sums, args.grid, partials);
 }
 
+/// Writes this thread's channel from float sums about `origin`, which the first thread of each channel has. If those
+/// overflowed or have lost the variance, which is rare, the block sums its channels again, in double and about the
+/// mean.
+template <class T>
+__device__ __forceinline__ void conclude(const ChannelStatistics& args, double origin, double (&sums)[2]) {
+  // With the mean 32 deviations from the origin, the variance has lost 10 of a float's bits: about what a half has
+  // left.
+  constexpr double most_cancelled = Narrow<T> ? 1024 : 256;
+  const unsigned c = totalled_channel();
+  const bool leads = threadIdx.y == 0;
+  const double drift = sums[0] / static_cast<double>(args.grid.rows);
+  const bool is_sound = isfinite(sums[1]) && sums[0] * drift <= most_cancelled * (sums[1] - (sums[0] * drift));
+  __shared__ double means[pack];
+  if (leads) means[threadIdx.x] = origin + (isfinite(drift) ? drift : 0);
+  if (__syncthreads_and(!leads || is_sound) == 0) {
+    origin = means[threadIdx.x];
+    sums[0] = sums[1] = 0;
+#pragma unroll 8
+    for (std::int64_t row = threadIdx.y; row < args.grid.rows; row += blockDim.y) {
+      const double offset = convert<float>(static_cast<const T*>(args.x)[(row * args.grid.channels) + c]) - origin;
+      sums[0] += offset;
+      sums[1] += offset * offset;
+    }
+    total(sums);
+  }
+  if (leads) args.finish<float>(c, origin, sums[0], sums[1]);
+}
+
 template <class T>
 __global__ void __launch_bounds__(block_size)
     finish_statistics(const ChannelStatistics args, const float* partials, int parts) {
   follow();
-  const unsigned c = totalled_channel();
-  const auto origin = convert<float>(static_cast<const T*>(args.x)[c]);
+  const float origin = origin_of<1, T>(args, totalled_channel()).lanes[0];
   double sums[2]{};
-  if (total_partials(sums, partials, parts, args.grid)) args.finish<float>(c, origin, sums[0], sums[1]);
+  total_partials(sums, partials, parts, args.grid);
+  conclude<T>(args, origin, sums);
 }
 
 template <class T>
 __global__ void __launch_bounds__(block_size) finish_given_sums(const ChannelStatistics args) {
-  // With the mean 32 deviations from zero, the variance has lost 10 of a float's bits: about what a half has left.
-  constexpr double most_cancelled = 1024;
   follow();
-  const unsigned c = totalled_channel();
   double sums[2]{};
   for (std::int64_t part = 0; part < args.parts; ++part) {
-    for (int k = 0; k < 2; ++k) sums[k] += args.sums[(((k * args.parts) + part) * args.grid.channels) + c];
+    for (int k = 0; k < 2; ++k)
+      sums[k] += args.sums[(((k * args.parts) + part) * args.grid.channels) + totalled_channel()];
   }
-  const double mean = sums[0] / static_cast<double>(args.grid.rows);
-  if (__syncthreads_and(sums[0] * mean <= most_cancelled * (sums[1] - (sums[0] * mean))) != 0) {
-    if (threadIdx.y == 0) args.finish<float>(c, 0, sums[0], sums[1]);
-    return;
-  }
-  sums[0] = sums[1] = 0;
-#pragma unroll 8
-  for (std::int64_t row = threadIdx.y; row < args.grid.rows; row += blockDim.y) {
-    const double offset = convert<float>(static_cast<const T*>(args.x)[(row * args.grid.channels) + c]) - mean;
-    sums[0] += offset;
-    sums[1] += offset * offset;
-  }
-  if (total(sums)) args.finish<float>(c, mean, sums[0], sums[1]);
+  conclude<T>(args, 0, sums);
 }
 
 template <class T, bool Adds>

@@ -19,7 +19,9 @@ __global__ void __launch_bounds__(block_size) resample(const __grid_constant__ R
     const std::int64_t images = how.shape.batch - first_image;
     const T* const source = static_cast<const T*>(args.source) + (first_image * source_size) + (element % channels);
 
-    Pack<Wide<T>, Width> sums[together]{};
+    Pack<Wide<T>, Width> sums[together];
+#pragma unroll
+    for (auto& sum : sums) sum = repeat<Width>(how.empty_sum<Wide<T>>());
     for_each_term<Wide<T>>(how, how.target().pixel(element / channels), [&](std::int64_t pixel, Wide<T> weight) {
 #pragma unroll
       for (int image = 0; image < together; ++image) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
@@ -30,6 +31,12 @@ class Dims {
   Dims(std::int64_t dim) : list_{dim} {}
   Dims(std::initializer_list<std::int64_t> dims) : list_(dims) {}
   Dims(Shape dims) : list_(std::move(dims)) {}
+  /// A flag or a real number is no dimension, although C++ would make one of it.
+  template <class T>
+    requires std::same_as<T, bool> || std::floating_point<T>
+  Dims(T) = delete;
+  template <std::same_as<bool> T>
+  Dims(std::initializer_list<T>) = delete;
 
   /// The numbers as they were given; empty for all dimensions.
   [[nodiscard]] const Shape& list() const noexcept { return list_; }
@@ -243,6 +250,9 @@ class Tensor {
   [[nodiscard]] Tensor mean(const Dims& dims = {}, ReduceOptions options = {}) const;
   [[nodiscard]] Tensor var(const Dims& dims = {}, VarOptions options = {}) const;
   [[nodiscard]] Tensor std(const Dims& dims = {}, VarOptions options = {}) const;
+  /// Of all elements, with a correction of 1 or of 0.
+  [[nodiscard]] Tensor var(std::same_as<bool> auto unbiased) const { return var({}, {unbiased ? 1.0 : 0.0}); }
+  [[nodiscard]] Tensor std(std::same_as<bool> auto unbiased) const { return this->std({}, {unbiased ? 1.0 : 0.0}); }
   [[nodiscard]] Tensor norm(const NormOptions& options = {}) const;
   [[nodiscard]] Tensor logsumexp(const Dims& dims, ReduceOptions options = {}) const;
   [[nodiscard]] Tensor amax(const Dims& dims = {}, ReduceOptions options = {}) const;

@@ -4,6 +4,7 @@
 
 #include "core/calls.hpp"
 #include "core/layout.hpp"
+#include "cpu/channel_moments.hpp"
 #include "cpu/cpu.hpp"
 #include "kernels/number.hpp"
 
@@ -15,10 +16,10 @@ struct Sums {
   std::vector<double> second;
 };
 
-/// For each channel, the sums of u and of u * v over all pixels, where u = a - a_center and v = b - b_center. The
-/// pixels are cut into a fixed number of parts, so the result does not depend on the number of threads.
+/// For each channel, the sums of dy and of dy * (x - mean) over all pixels. The pixels are cut into a fixed number of
+/// parts, so the result does not depend on the number of threads.
 template <class T>
-Sums centered_sums(const Images& images, const T* a, const T* a_center, const T* b, const T* b_center) {
+Sums gradient_sums(const Images& images, const T* dy, const T* x, const T* mean) {
   const std::int64_t channels = images.c;
   const std::int64_t parts = std::clamp<std::int64_t>(images.count() / parallel_grain, 1, 64);
   std::vector<Sums> partial(parts, {std::vector<double>(channels), std::vector<double>(channels)});
@@ -30,9 +31,9 @@ Sums centered_sums(const Images& images, const T* a, const T* a_center, const T*
     for (std::int64_t at = images.pixels() * part / parts * channels; at < end; at += channels) {
 #pragma omp simd
       for (std::int64_t c = 0; c < channels; ++c) {
-        const double u = a[at + c] - a_center[c];
+        const double u = dy[at + c];
         first[c] += u;
-        second[c] += u * (b[at + c] - b_center[c]);
+        second[c] += u * (x[at + c] - mean[c]);
       }
     }
   }
@@ -61,13 +62,11 @@ void train(const BatchNormTrainingCall& call) {
   const Images& images = call.problem.images;
   const auto count = static_cast<double>(images.pixels());
   const T* const x = static_cast<const T*>(call.x);
-  // Centring on the first pixel keeps a mean far from zero from swamping the variance.
-  const Sums sums = centered_sums(images, x, x, x, x);
+  const std::vector<Moments> moments = channel_moments(x, images.pixels(), images.c);
   std::vector<T> scale(images.c);
   for (std::int64_t c = 0; c < images.c; ++c) {
-    const double drift = sums.first[c] / count;
-    const double mean = x[c] + drift;
-    const double variance = std::max((sums.second[c] / count) - (drift * drift), 0.0);
+    const double mean = moments[c].mean;
+    const double variance = moments[c].squares / count;
     const double inverse_std = 1 / std::sqrt(variance + call.problem.eps);
     static_cast<T*>(call.mean)[c] = static_cast<T>(mean);
     static_cast<T*>(call.inverse_std)[c] = static_cast<T>(inverse_std);
@@ -103,9 +102,9 @@ void differentiate(const BatchNormBackwardCall& call) {
   const T* const dy = static_cast<const T*>(call.dy);
   const T* const x = static_cast<const T*>(call.x);
   const T* const mean = static_cast<const T*>(call.mean);
-  std::vector<T> mean_dy(channels);
-  const Sums sums = centered_sums(images, dy, mean_dy.data(), x, mean);
+  const Sums sums = gradient_sums(images, dy, x, mean);
 
+  std::vector<T> mean_dy(channels);
   std::vector<T> slope(channels);
   std::vector<T> scale(channels);
   for (std::int64_t c = 0; c < channels; ++c) {

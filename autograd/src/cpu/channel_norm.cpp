@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "cpu/channel_moments.hpp"
 #include "cpu/cpu.hpp"
 
 namespace autograd::detail::cpu {
@@ -155,18 +156,8 @@ void input_gradient(const kernels::ChannelGradient& call, const kernels::Channel
 template <>
 void run(const kernels::ChannelStatistics& call) {
   kernels::dispatch_float(call.grid.type, [&]<class T>(T) {
-    const auto totals = sum_packs<T>(call.grid, [&](std::int64_t at, std::int64_t c, T* sum, T* squares) {
-      const Pack<T> x = load<T>(call.x, at);
-      const Pack<T> origin = load<T>(call.x, c);
-#pragma omp simd
-      for (int i = 0; i < pack; ++i) {
-        sum[i] += x[i] - origin[i];
-        squares[i] += (x[i] - origin[i]) * (x[i] - origin[i]);
-      }
-    });
-    for (std::int64_t c = 0; c < call.grid.channels; ++c) {
-      call.finish<T>(c, static_cast<const T*>(call.x)[c], totals[c][0], totals[c][1]);
-    }
+    const auto moments = channel_moments(static_cast<const T*>(call.x), call.grid.rows, call.grid.channels);
+    for (std::int64_t c = 0; c < call.grid.channels; ++c) call.finish<T>(c, moments[c].mean, 0, moments[c].squares);
   });
 }
 

@@ -17,7 +17,7 @@ void resample(const kernels::Resample& call) {
   for (std::int64_t pixel = 0; pixel < how.shape.batch * targets; ++pixel) {
     const T* const image = static_cast<const T*>(call.source) + (pixel / targets * sources * channels);
     T* const sum = static_cast<T*>(call.target) + (pixel * channels);
-    std::fill_n(sum, channels, T{0});
+    std::fill_n(sum, channels, how.empty_sum<T>());
     kernels::for_each_term<T>(how, how.target().pixel(pixel % targets), [&](std::int64_t from, T weight) {
       const T* const x = image + (from * channels);
 #pragma omp simd

@@ -59,6 +59,12 @@ template <class To, class From> KERNELS_PORTABLE To convert(From x) {
   }
 }
 
+// Adding -0 changes no number, and these forms keep the compiler from fusing a product into the next node's sum. It
+// would fuse only one of those in a * c - b * c, which then is not 0 where a equals b.
+template <class T> KERNELS_PORTABLE T rounded(T x) { return x; }
+KERNELS_PORTABLE float rounded(float x) { return __fadd_rn(x, -0.0f); }
+KERNELS_PORTABLE double rounded(double x) { return __dadd_rn(x, -0.0); }
+
 template <class T, int Width> struct alignas(sizeof(T) * Width < 16 ? sizeof(T) * Width : 16) Pack { T lanes[Width]; };
 )";
 
@@ -155,8 +161,8 @@ class Writer {
       std::vector<std::string> operands;
       operands.reserve(node.operands.size());
       for (const Formula::Operand& operand : node.operands) operands.push_back(operand_text(operand, node.compute));
-      line("    const auto v{} = convert<{}>({}_of({}));", n, type_name(node.result), kernels::info(node.function).name,
-           fmt::format("{}", fmt::join(operands, ", ")));
+      line("    const auto v{} = rounded(convert<{}>({}_of({})));", n, type_name(node.result),
+           kernels::info(node.function).name, fmt::format("{}", fmt::join(operands, ", ")));
     }
     for (std::size_t k = 0; k < call_.outputs.size(); ++k) line("    y{}.lanes[k] = v{};", k, call_.formula.outputs[k]);
     line("  }}");

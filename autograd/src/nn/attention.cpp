@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "autograd/creation.hpp"
-#include "autograd/functional/attention.hpp"
 #include "autograd/functional/linear.hpp"
 #include "autograd/math.hpp"
 #include "autograd/nn/init.hpp"
@@ -49,7 +48,7 @@ Tensors project(const MultiheadAttention& layer, const Tensors& inputs) {
 Tensor additive(const Tensor& mask, const Tensor& q) {
   require(mask.dtype() == boolean || is_floating_point(mask.dtype()), name,
           "expected a boolean or floating-point mask, got {}", mask.dtype());
-  return mask.dtype() == boolean ? where(mask, -INFINITY, zeros({}, {q.dtype(), q.device()})) : mask.to(q.dtype());
+  return mask.dtype() == boolean ? where(mask, -INFINITY, zeros({}, {q.dtype(), q.device()})) : mask;
 }
 
 /// The sum of the masks, for (N, heads, length, size) `q` and `k`. It is undefined if there is none, or if the causal
@@ -73,6 +72,16 @@ Tensor combine_masks(const MultiheadAttentionCallOptions& options, const Tensor&
   if (options.is_causal) sum = additive(detail::future_keys(q, k), q);
   const Tensor per_key = additive(padding.reshape({batch, 1, 1, shared[1]}), q);
   return sum.defined() ? sum + per_key : per_key;
+}
+
+/// The queries, and the masks as one bias of their type.
+detail::Levelled apply_masks(const MultiheadAttentionCallOptions& options, const Tensor& q, const Tensor& k,
+                             bool batched) {
+  const Tensor sum = combine_masks(options, q, k, batched);
+  const auto is_real = [](const Tensor& mask) { return mask.defined() && mask.dtype() != boolean; };
+  if (!is_real(options.key_padding_mask) && (options.is_causal || !is_real(options.attn_mask))) return {q, sum};
+  const auto [queries, bias] = detail::level_buried_rows(q, sum);
+  return {queries, bias.to(q.dtype())};
 }
 
 }  // namespace
@@ -100,7 +109,7 @@ MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_
 }
 
 std::pair<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
-                                                         const MultiheadAttentionCallOptions& options) const {
+                                                         const MultiheadAttentionCallOptions& options) const try {
   const bool batched = query.dim() == 3;
   const std::int64_t batch_dim = options_.batch_first ? 0 : 1;
   require((batched || query.dim() == 2) && key.dim() == query.dim() && value.dim() == query.dim() &&
@@ -116,23 +125,24 @@ std::pair<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, co
     if (!batched) part = part.unsqueeze(batch_dim);
     part = part.view({part.size(0), part.size(1), num_heads_, part.size(2) / num_heads_}).permute(heads_first);
   }
-  const Tensor& q = parts[0];
-  const Tensor mask = combine_masks(options, q, parts[1], batched);
+  const auto [q, mask] = apply_masks(options, parts[0], parts[1], batched);
   const bool causal = options.is_causal && !mask.defined();
   const double p = options_.dropout > 0 && is_training() ? options_.dropout : 0;
+  const detail::AttentionSettings settings{mask.defined(), causal, 1 / std::sqrt(static_cast<double>(q.size(3))), p};
 
   Tensor heads;
   Tensor weights;
   if (options.need_weights) {
-    const double scale = 1 / std::sqrt(static_cast<double>(q.size(3)));
-    weights = detail::attention_weights(q, parts[1], mask, {mask.defined(), causal, scale, p}).to(q.dtype());
+    weights = detail::attention_weights(q, parts[1], mask, settings).to(q.dtype());
     heads = matmul(weights, parts[2]);
     if (options.average_attn_weights) weights = weights.mean(1);
     if (!batched) weights = weights.squeeze(0);
   } else {
-    heads = scaled_dot_product_attention(q, parts[1], parts[2], {mask, p, causal});
+    heads = detail::attend(q, parts[1], parts[2], mask, {q.size(0), q.size(1), q.size(2), parts[1].size(2)}, settings);
   }
   return {out_proj(heads.permute(detail::inverse(heads_first)).reshape(query.shape())), weights};
+} catch (const InvalidArgument& error) {
+  rethrow_named(error);
 }
 
 void MultiheadAttention::members(Members& visit) {

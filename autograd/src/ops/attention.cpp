@@ -54,15 +54,14 @@ Shape scores_shape(const Tensor& q, const Tensor& k, const Tensor& v, bool enabl
   return shape;
 }
 
-/// What a mask adds to the scores.
-Tensor bias_from(const Tensor& mask, const Tensor& q, const Shape& scores) {
-  require(mask.dtype() == boolean || mask.dtype() == q.dtype() || mask.dtype() == float32, op,
+void check_mask(const Tensor& mask, const Tensor& q, const Shape& scores) {
+  const bool is_cast = is_half(mask.dtype()) && modes().autocast(q.device());
+  require(mask.dtype() == boolean || mask.dtype() == q.dtype() || mask.dtype() == float32 || is_cast, op,
           "expected a mask of bool, float32 or the query's {}, got {}", q.dtype(), mask.dtype());
   require(mask.device() == q.device(), op, "expected all tensors on one device, got {} and {}", q.device(),
           mask.device());
   require(broadcast(op, mask.shape(), scores) == scores, op, "expected a mask that broadcasts to {}, got {}", scores,
           mask.shape());
-  return mask.dtype() == boolean ? where(mask, zeros({}, {q.dtype(), q.device()}), -INFINITY) : mask;
 }
 
 /// The fused op takes four dimensions and broadcasts only the bias, which must be of the queries' type and constant.
@@ -94,6 +93,15 @@ Tensor future_keys(const Tensor& q, const Tensor& k) {
   return arange(k.size(-2), here) > arange(q.size(-2), here).unsqueeze(1);
 }
 
+Levelled level_buried_rows(const Tensor& q, const Tensor& mask) {
+  if (mask.numel() == 0) return {q, mask};
+  const bool is_narrow = q.dtype() == float16 || mask.dtype() == float16;
+  const double depth = is_narrow ? 65504 : q.dtype() == float64 ? 0x1p53 : 0x1p24;
+  const Tensor top = mask.detach().amax(-1, {.keepdim = true});
+  const Tensor buried = (top <= -depth) & (top > -INFINITY);
+  return {where(buried, 0, q), mask - where(buried, top, 0)};
+}
+
 Tensor attention_weights(const Tensor& q, const Tensor& k, const Tensor& bias, const AttentionSettings& settings) {
   // Scores in a half type would overflow, or lose the differences that softmax depends on.
   const AutocastGuard no_autocast{q.device(), {.enabled = false}};
@@ -111,6 +119,12 @@ Tensor composite_attention(const Tensor& q, const Tensor& k, const Tensor& v, co
   return matmul(weights, for_each_head(v.to(weights.dtype()), heads_of(q))).to(q.dtype());
 }
 
+Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias, const Shape& scores,
+              const AttentionSettings& settings) {
+  const Tensor fused = try_fused(q, k, v, bias, scores, settings);
+  return fused.defined() ? fused : composite_attention(q, k, v, bias, settings);
+}
+
 }  // namespace detail
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
@@ -125,10 +139,16 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const double scale = options.scale.value_or(1 / std::sqrt(std::max<double>(q.size(-1), 1)));
   detail::require(std::isfinite(scale), detail::op, "expected a finite scale, got {}", scale);
 
-  const Tensor bias = masked ? detail::bias_from(detail::autocast(options.attn_mask), q, scores) : Tensor{};
   const detail::AttentionSettings settings{masked, options.is_causal, scale, options.dropout_p};
-  const Tensor fused = detail::try_fused(q, k, v, bias, scores, settings);
-  return fused.defined() ? fused : detail::composite_attention(q, k, v, bias, settings);
+  if (!masked) return detail::attend(q, k, v, {}, scores, settings);
+  const Tensor& mask = options.attn_mask;
+  detail::check_mask(mask, q, scores);
+  if (mask.dtype() == boolean) {
+    return detail::attend(q, k, v, where(mask, zeros({}, {q.dtype(), q.device()}), -INFINITY), scores, settings);
+  }
+  // Before autocast, which would turn the lowest float32 into minus infinity.
+  const auto [queries, bias] = detail::level_buried_rows(q, mask);
+  return detail::attend(queries, k, v, detail::autocast(bias), scores, settings);
 }
 
 }  // namespace autograd

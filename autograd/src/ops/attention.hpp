@@ -49,11 +49,26 @@ Tensor try_fused_attention(const Tensor& q, const Tensor& k, const Tensor& v, co
 /// The (L, S) mask that is true where the causal rule hides a key from a query.
 Tensor future_keys(const Tensor& q, const Tensor& k);
 
+/// Queries, and what is added to their scores.
+struct Levelled {
+  Tensor q;
+  Tensor bias;
+};
+
+/// A row of a real `mask` whose greatest entry is finite, and so low that scores vanish beside it, attends evenly to
+/// the keys that have that entry. A fused kernel would overflow there, or lose their number from the sum that it saves.
+/// So this gives the same weights from a row that is raised to 0, and a query of zeros.
+Levelled level_buried_rows(const Tensor& q, const Tensor& mask);
+
 /// The (..., L, S) weights after dropout, in the compute type, from other ops. `bias` may be undefined.
 Tensor attention_weights(const Tensor& q, const Tensor& k, const Tensor& bias, const AttentionSettings& settings);
 
 /// The whole of attention from other ops. Keys and values may have fewer heads than the queries.
 Tensor composite_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias,
                            const AttentionSettings& settings);
+
+/// Attention of checked operands whose scores have the shape `scores`: fused if it can be, else composite.
+Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias, const Shape& scores,
+              const AttentionSettings& settings);
 
 }  // namespace autograd::detail

@@ -1,6 +1,7 @@
 #include "ops/in_place.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
@@ -74,6 +75,12 @@ void overwrite_with_history(std::string_view name, const Tensor& target, Functio
   overwrite(name, target, Function::copy, {after});
 }
 
+/// Random numbers for `target` are drawn and shifted in its compute type, so that a half type is rounded once.
+TensorOptions for_drawing(std::string_view op, const Tensor& target) {
+  require(is_floating_point(target.dtype()), op, "expected a floating-point type, got {}", target.dtype());
+  return {compute_type(target.dtype()), target.device()};
+}
+
 }  // namespace
 
 bool records_change(std::string_view op, const Tensor& target, std::span<const Operand> operands) {
@@ -135,13 +142,18 @@ Tensor Tensor::masked_fill_(const Tensor& mask, const Operand& value) const {
 }
 
 Tensor Tensor::uniform_(double from, double to) const {
-  require(from <= to, "uniform_", "expected from <= to, got {} and {}", from, to);
-  return update("uniform_", *this, Elementwise::copy, {rand(shape(), {dtype(), device()}).mul_(to - from).add_(from)});
+  const TensorOptions wide = detail::for_drawing("uniform_", *this);
+  require(from <= to && std::isfinite(wide.dtype == float64 ? to - from : static_cast<float>(to - from)), "uniform_",
+          "expected from <= to, and a distance that {} holds, got {} and {}", *wide.dtype, from, to);
+  const Tensor values = rand(shape(), wide).mul_(to - from).add_(from).to(dtype());
+  // Rounding can reach the bound.
+  return update("uniform_", *this, Elementwise::copy, {values.masked_fill_(values >= to, from)});
 }
 
 Tensor Tensor::normal_(double mean, double std) const {
   require(std >= 0, "normal_", "expected std >= 0, got {}", std);
-  return update("normal_", *this, Elementwise::copy, {randn(shape(), {dtype(), device()}).mul_(std).add_(mean)});
+  const Tensor values = randn(shape(), detail::for_drawing("normal_", *this));
+  return update("normal_", *this, Elementwise::copy, {values.mul_(std).add_(mean)});
 }
 
 Tensor Tensor::bernoulli_(double p) const {

@@ -1,6 +1,7 @@
 #include "ops/pointwise.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/launch.hpp"
 #include "core/modes.hpp"
@@ -41,7 +42,12 @@ bool needs_range(Function function) {
   return std::ranges::find(functions, function) != functions.end();
 }
 
-/// So that a half tensor of 0.1 equals 0.1.
+/// Whether operand `k` is rounded to the type of the others first. Where the result jumps, digits that they lack would
+/// decide it: a half tensor of 0.1 equals 0.1, and leaves no remainder by it.
+bool is_rounded_first(Function function, std::size_t k) {
+  return gives_boolean(function) || function == Function::remainder || (function == Function::floor_divide && k == 0);
+}
+
 Scalar round_to(DType dtype, Scalar value) {
   kernels::dispatch_real(kernel_type(dtype),
                          [&]<class T>(T) { value = kernels::convert<double>(kernels::convert<T>(value.real())); });
@@ -123,9 +129,17 @@ Pointwise describe(Function function, std::span<const Operand> operands, Tensors
   op.function = function;
   op.compute = compute_type(dtype);
   op.result = result_layout(std::move(shape), gives_boolean(function) ? boolean : dtype, inputs);
-  for (std::size_t k = 0; k < operands.size(); ++k) {
-    const std::optional<Scalar>& number = operands[k].scalar();
-    op.constants[k] = number && gives_boolean(function) ? round_to(dtype, *number) : number;
+  for (std::size_t k = 0, next = 0; k < operands.size(); ++k) {
+    const bool rounds = is_half(dtype) && is_rounded_first(function, k);
+    if (const std::optional<Scalar>& number = operands[k].scalar()) {
+      op.constants[k] = rounds ? round_to(dtype, *number) : *number;
+    } else if (Tensor& input = inputs[next++]; rounds && input.dim() == 0) {
+      input = input.to(dtype);
+    }
+  }
+  // These differ from `pow` at minus zero and minus infinity.
+  if (function == Function::pow && op.constants[1] && std::abs(op.constants[1]->real()) == 0.5) {
+    op.function = std::exchange(op.constants[1], {})->real() > 0 ? Function::sqrt : Function::rsqrt;
   }
   return op;
 }

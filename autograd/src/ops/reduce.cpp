@@ -14,9 +14,12 @@ namespace {
 using Kind = kernels::Reduce::Kind;
 
 std::string_view name_of(Kind kind) {
-  constexpr std::array names{"sum", "mean", "amax", "amin", "argmax", "argmin"};
+  constexpr std::array names{"sum", "mean", "amax", "amin", "argmax", "argmin", "sum_of_squares", "norm"};
   return names[static_cast<std::size_t>(kind)];
 }
+
+bool is_linear(Kind kind) { return kind == Kind::sum || kind == Kind::mean; }
+bool is_quadratic(Kind kind) { return kind == Kind::squares || kind == Kind::root; }
 
 /// Whether the reduced dimensions follow one another in `order`, not counting those of size 1.
 bool are_neighbours(const Shape& order, const Shape& shape, const std::vector<bool>& reduced) {
@@ -31,7 +34,8 @@ bool are_neighbours(const Shape& order, const Shape& shape, const std::vector<bo
 }
 
 /// Views the tensor in its memory order, where the reduced dimensions are usually neighbours and nothing need move.
-Tensor reduce(Kind kind, const Tensor& input, const Shape& dims, ReduceOptions options, DType dtype) {
+Tensor reduce(Kind kind, const Tensor& input, const Shape& dims, ReduceOptions options, DType dtype,
+              double divisor = 1) {
   const std::string_view op = name_of(kind);
   const Shape& shape = input.shape();
   const std::vector<bool> reduced =
@@ -47,13 +51,12 @@ Tensor reduce(Kind kind, const Tensor& input, const Shape& dims, ReduceOptions o
     folded[reduced[d] ? 1 : folded[1] == 1 ? 0 : 2] *= shape[d];
     kept_in_order.push_back(reduced[d] ? 1 : shape[d]);
   }
-  require(folded[1] > 0 || kind == Kind::sum || kind == Kind::mean, op, "shape {} has no elements to choose from",
-          shape);
+  require(folded[1] > 0 || is_linear(kind) || is_quadratic(kind), op, "shape {} has no elements to choose from", shape);
 
   // Each view costs an op and a node, so the common case of a row-major tensor takes only two.
   const bool in_order = std::ranges::is_sorted(order);
   const Tensor result =
-      apply_one(Reduce{kind, dtype}, {(in_order ? input : input.permute(order)).contiguous().view(folded)});
+      apply_one(Reduce{kind, dtype, divisor}, {(in_order ? input : input.permute(order)).contiguous().view(folded)});
   Shape kept;
   for (std::size_t d = 0; d < shape.size(); ++d) {
     if (!reduced[d] || options.keepdim) kept.push_back(reduced[d] ? 1 : shape[d]);
@@ -85,23 +88,33 @@ std::vector<Result> Reduce::infer(TensorSpan inputs) const {
 void Reduce::run(TensorSpan inputs, TensorSpan outputs) const {
   const Tensor& x = inputs[0];
   launch(x.device(), kernels::Reduce{kind, x.size(0), x.size(1), x.size(2), data_of(x), kernel_type(x.dtype()),
-                                     data_of(outputs[0]), kernel_type(dtype)});
+                                     data_of(outputs[0]), kernel_type(dtype), divisor});
 }
 
 Tensors Reduce::save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& /*needs*/) const {
-  return kind == Kind::max || kind == Kind::min ? Tensors{inputs[0], outputs[0]} : Tensors{};
+  if (kind == Kind::squares) return {inputs[0]};
+  return is_linear(kind) ? Tensors{} : Tensors{inputs[0], outputs[0]};
 }
 
 Tensors Reduce::backward(const Backward& context) const {
   const Layout& input = context.inputs[0];
   if (kind == Kind::sum) return {context.grad().to(input.dtype).expand(input.shape)};
   if (kind == Kind::mean) return {(context.grad() / input.shape[1]).expand(input.shape)};
-  const Tensor winners = context.saved[0] == context.saved[1];
+  const Tensor& x = context.saved[0];
+  if (kind == Kind::squares) return {x * (context.grad() * (2 / divisor))};
+  const Tensor& y = context.saved[1];
+  // The gradient of a root of 0 is taken to be 0.
+  if (kind == Kind::root) return {x / y.masked_fill(y == 0, INFINITY) * (context.grad() / divisor)};
+  const Tensor winners = (x == y) | x.isnan();
   return {context.grad() / winners.sum(1, {.keepdim = true}) * winners};
 }
 
 Tensor sum_as(const Tensor& input, const Dims& dims, ReduceOptions options, DType dtype) {
   return reduce(Kind::sum, input, dims.list(), options, dtype);
+}
+
+Tensor reduce_squares(Kind kind, const Tensor& input, const Dims& dims, ReduceOptions options, double divisor) {
+  return reduce(kind, input, dims.list(), options, compute_type(input.dtype()), divisor);
 }
 
 }  // namespace detail

@@ -9,9 +9,10 @@ namespace autograd::detail {
 struct Reduce final : Op {
   using Kind = kernels::Reduce::Kind;
 
-  Reduce(Kind how, DType result) : kind(how), dtype(result) {}
+  Reduce(Kind how, DType result, double over = 1) : kind(how), dtype(result), divisor(over) {}
   Kind kind;
   DType dtype;
+  double divisor;  ///< For squares and root.
 
   bool operator==(const Reduce&) const = default;
   [[nodiscard]] std::string_view name() const override;
@@ -23,5 +24,8 @@ struct Reduce final : Op {
 
 /// `Tensor::sum` with a result of type `dtype`, which is rounded only once.
 Tensor sum_as(const Tensor& input, const Dims& dims, ReduceOptions options, DType dtype);
+
+/// The sum of the squares of reals over `divisor`, or if `kind` says so its root, in their compute type.
+Tensor reduce_squares(Reduce::Kind kind, const Tensor& input, const Dims& dims, ReduceOptions options, double divisor);
 
 }  // namespace autograd::detail

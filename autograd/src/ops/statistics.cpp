@@ -1,4 +1,4 @@
-// Reductions that are composed from sum and amax. Half types are widened first, and rounded once at the end.
+// Reductions that are composed from those of reduce.hpp. Half types are widened first, and rounded once at the end.
 #include <algorithm>
 #include <cmath>
 
@@ -6,49 +6,65 @@
 #include "core/check.hpp"
 #include "core/layout.hpp"
 #include "core/modes.hpp"
+#include "ops/reduce.hpp"
 
 namespace autograd {
 namespace {
 
-Tensor widened(std::string_view op, const Tensor& input, const Dims& dims) {
+using Reducing = detail::Reduce::Kind;
+
+void check_reals(std::string_view op, const Tensor& input, const Dims& dims) {
   detail::require(is_floating_point(input.dtype()), op, "expected a floating-point tensor, got {}; use to(float32)",
                   input.dtype());
   detail::dim_mask(op, dims.list(), input.dim());
+}
+
+Tensor widened(std::string_view op, const Tensor& input, const Dims& dims) {
+  check_reals(op, input, dims);
   return input.to(detail::compute_type(input.dtype()));
 }
 
-/// The `p`th root, whose gradient at 0 is taken to be 0.
-Tensor root(const Tensor& input, double p) {
-  const Tensor is_zero = input == 0;
-  const Tensor positive = input.masked_fill(is_zero, 1);
-  return (p == 2 ? positive.sqrt() : positive.pow(1 / p)).masked_fill(is_zero, 0);
+Tensor spread(std::string_view op, Reducing kind, const Tensor& input, const Dims& dims, VarOptions options) {
+  const Tensor x = widened(op, input, dims);
+  const Tensor mean = x.mean(dims, {.keepdim = true});
+  const std::int64_t count = x.numel() / std::max<std::int64_t>(mean.numel(), 1);
+  const double divisor = std::max(static_cast<double>(count) - options.correction, 0.0);
+  return detail::reduce_squares(kind, x - mean, dims, {options.keepdim}, divisor).to(input.dtype());
 }
 
-Tensor variance(std::string_view op, const Tensor& input, const Dims& dims, VarOptions options) {
-  const Tensor x = widened(op, input, dims);
-  const Tensor squares = (x - x.mean(dims, {.keepdim = true})).square().sum(dims, {options.keepdim});
-  const std::int64_t count = x.numel() / std::max<std::int64_t>(squares.numel(), 1);
-  return squares / std::max(static_cast<double>(count) - options.correction, 0.0);
+/// `input` to the power `p`, whose gradient at 0 is taken to be 0.
+Tensor power_off_zero(const Tensor& input, double p) {
+  const Tensor is_zero = input == 0;
+  return input.masked_fill(is_zero, 1).pow(p).masked_fill(is_zero, 0);
+}
+
+/// For a `p` other than 2.
+Tensor norm_of_magnitudes(const Tensor& magnitudes, double p, const Dims& dims, ReduceOptions options) {
+  if (std::isinf(p)) return magnitudes.amax(dims, options);
+  if (p == 1 || magnitudes.numel() == 0) return magnitudes.sum(dims, options);
+  // In units of the largest, no power leaves the range. The result does not depend on the unit, nor does its gradient.
+  const Tensor largest = magnitudes.detach().amax(dims, {.keepdim = true});
+  const Tensor unit = largest.masked_fill((largest == 0) | largest.isinf(), 1);
+  const Tensor root = power_off_zero(power_off_zero(magnitudes / unit, p).sum(dims, options), 1 / p);
+  return root * unit.reshape(root.shape());
 }
 
 }  // namespace
 
 Tensor Tensor::var(const Dims& dims, VarOptions options) const {
-  return variance("var", *this, dims, options).to(dtype());
+  return spread("var", Reducing::squares, *this, dims, options);
 }
 
 Tensor Tensor::std(const Dims& dims, VarOptions options) const {
-  return root(variance("std", *this, dims, options), 2).to(dtype());
+  return spread("std", Reducing::root, *this, dims, options);
 }
 
 Tensor Tensor::norm(const NormOptions& options) const {
-  const double p = options.p;
+  const auto& [p, dims, keepdim] = options;
   detail::require(p > 0, "norm", "expected a positive p, got {}", p);
-  const Tensor x = widened("norm", *this, options.dim);
-  const auto total = [&](const Tensor& terms) { return terms.sum(options.dim, {options.keepdim}); };
-  const Tensor result = std::isinf(p) ? x.abs().amax(options.dim, {options.keepdim})
-                        : p == 1      ? total(x.abs())
-                                      : root(total(p == 2 ? x.square() : x.abs().pow(p)), p);
+  check_reals("norm", *this, dims);
+  const Tensor result = p == 2 ? detail::reduce_squares(Reducing::root, *this, dims, {keepdim}, 1)
+                               : norm_of_magnitudes(widened("norm", *this, dims).abs(), p, dims, {keepdim});
   return result.to(detail::widened_by_autocast(dtype(), device()));
 }
 

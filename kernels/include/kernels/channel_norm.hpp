@@ -38,8 +38,8 @@ struct ChannelStatistics {
   const float* sums = nullptr;
   std::int64_t parts = 1;
 
-  /// Writes the results of channel `c` from the sums of x - origin and of its square. An origin among the values keeps
-  /// the variance accurate however far the mean is from zero.
+  /// Writes the results of channel `c` from the sums of x - origin and of its square. The variance is accurate if
+  /// the origin is within a few deviations of the mean.
   template <class P>
   KERNELS_PORTABLE void finish(std::int64_t c, double origin, double sum, double squares) const {
     const auto count = static_cast<double>(grid.rows);

@@ -143,13 +143,14 @@ KERNELS_PORTABLE T floor_remainder(T a, T b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-/// Python's a // b. An integer divided by zero gives 0.
+/// Python's a // b. A real 0 has the sign of a / b, and an integer divided by zero gives 0.
 template <class T>
 KERNELS_PORTABLE T floor_quotient(T a, T b) {
   const T rest = truncated_remainder(a, b);
   const T borrow = rest != 0 && (rest < 0) != (b < 0) ? 1 : 0;
   if constexpr (Real<T>) {
-    return b == 0 ? a / b : std::rint((a - rest) / b) - borrow;
+    const T whole = std::rint((a - rest) / b) - borrow;
+    return b == 0 ? a / b : whole == 0 ? a / b * 0 : whole;
   } else {
     return b == 0 ? 0 : b == -1 ? static_cast<T>(0 - static_cast<std::uint64_t>(a)) : a / b - borrow;
   }

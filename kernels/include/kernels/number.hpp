@@ -47,6 +47,11 @@ concept Real = Narrow<T> || std::is_floating_point_v<T>;
 template <class T>
 using Wide = std::conditional_t<Narrow<T>, float, std::conditional_t<Real<T>, T, std::int64_t>>;
 
+/// A power of two. Numbers whose squares add up to less than its inverse can be multiplied by it, and those whose
+/// squares overflow can be divided by it, and then their squares are in range.
+template <class T>
+constexpr T range_step = static_cast<T>(sizeof(T) > sizeof(float) ? 0x1p600 : 0x1p90);
+
 namespace detail {
 
 #ifdef __CUDACC__

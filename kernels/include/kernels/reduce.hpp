@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
 
@@ -10,16 +11,26 @@ namespace kernels {
 
 /// Reduces the middle dimension of a packed (outer, length, inner) array to give a packed (outer, inner) one.
 struct Reduce {
-  enum class Kind : std::uint8_t { sum, mean, max, min, argmax, argmin };
+  enum class Kind : std::uint8_t {
+    sum,
+    mean,
+    max,
+    min,
+    argmax,
+    argmin,
+    squares,  ///< Of reals: the sum of their squares over `divisor`.
+    root,     ///< The square root of that.
+  };
 
   Kind kind{};
   std::int64_t outer = 0;
-  std::int64_t length = 0;  ///< May be 0 only for sum and mean.
+  std::int64_t length = 0;  ///< Not 0 for the kinds that choose an element.
   std::int64_t inner = 0;
   const void* input = nullptr;
   Type input_type{};
   void* output = nullptr;
   Type output_type{};
+  double divisor = 1;
 };
 
 /// Writes `value` as element `at` of the output.
@@ -45,6 +56,34 @@ struct Total {
     } else {
       store(args, at, value);
     }
+  }
+};
+
+/// The running state of squares and root. It sums at three scales, so only a result that is out of range is lost.
+template <class T>
+struct alignas(16) Squares {
+  T plain;
+  T shrunk;
+  T grown;
+
+  static KERNELS_PORTABLE Squares empty() { return {0, 0, 0}; }
+  template <class Element>
+  KERNELS_PORTABLE void add(const Reduce& /*args*/, Element element, std::int64_t /*at*/) {
+    const T x = convert<T>(element);
+    // The others count for nothing once the plain sum has overflowed, and a CPU is slow to underflow.
+    const T small = (x * x > range_step<T> ? x : 0) * (1 / range_step<T>);
+    const T large = x * range_step<T>;
+    merge({x * x, small * small, large * large});
+  }
+  KERNELS_PORTABLE void merge(Squares other) {
+    *this = {plain + other.plain, shrunk + other.shrunk, grown + other.grown};
+  }
+  KERNELS_PORTABLE void finish(const Reduce& args, std::int64_t at) const {
+    const bool over = plain > std::numeric_limits<T>::max();
+    const bool under = plain < 1 / range_step<T>;
+    const T unit = over ? range_step<T> : under ? 1 / range_step<T> : 1;
+    const T share = (over ? shrunk : under ? grown : plain) / static_cast<T>(args.divisor);
+    store(args, at, (args.kind == Reduce::Kind::root ? std::sqrt(share) : share * unit) * unit);
   }
 };
 
@@ -113,7 +152,8 @@ template <class T, class Body>
 void dispatch_state(Reduce::Kind kind, const Body& body) {
   if (kind == Reduce::Kind::sum || kind == Reduce::Kind::mean) return body(Total<T>::empty());
   if (kind == Reduce::Kind::max || kind == Reduce::Kind::min) return body(Extreme<T>::empty());
-  body(Winner<T>::empty());
+  if (kind == Reduce::Kind::argmax || kind == Reduce::Kind::argmin) return body(Winner<T>::empty());
+  if constexpr (Real<T>) body(Squares<T>::empty());
 }
 
 void launch(const Reduce& args, const Queue& queue);

@@ -28,6 +28,11 @@ struct Resampling {
   std::array<double, 3> scales{1, 1, 1};  ///< For those rules, the input pixels to each output pixel.
   bool transposed = false;                ///< From the outputs to the inputs.
 
+  /// Minus zero where a pixel is only copied, since adding that keeps the sign of a zero.
+  template <class T>
+  [[nodiscard]] KERNELS_PORTABLE T empty_sum() const {
+    return !transposed && (rule == Rule::nearest || rule == Rule::nearest_exact) ? -T{0} : T{0};
+  }
   [[nodiscard]] KERNELS_PORTABLE bool pools() const { return rule <= Rule::padded_mean; }
   /// The images that are read, and those that are written.
   [[nodiscard]] KERNELS_PORTABLE Grid source() const { return transposed ? shape.output() : shape.input(); }

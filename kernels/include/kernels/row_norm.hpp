@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 
 #include "kernels/queue.hpp"
 #include "kernels/rows.hpp"
@@ -40,8 +41,15 @@ struct RowNorm {
     // Two passes, since the mean of squares would lose the variance of a row that is far from 0.
     const auto length = static_cast<T>(rows.length);
     const T mean = centered ? row.sum(value) / length : 0;
-    const T variance = row.sum([&](auto at) { return (value(at) - mean) * (value(at) - mean); }) / length;
-    const T factor = 1 / std::sqrt(variance + static_cast<T>(eps));
+    const T spread =
+        (row.sum([&](auto at) { return (value(at) - mean) * (value(at) - mean); }) / length) + static_cast<T>(eps);
+    T factor = 1 / std::sqrt(spread);
+    if (spread > std::numeric_limits<T>::max() || spread < std::numeric_limits<T>::min()) [[unlikely]] {
+      const T scale = spread > 1 ? 1 / range_step<T> : range_step<T>;
+      const T squares =
+          row.sum([&](auto at) { return Row::map((value(at) - mean) * scale, [](T a) { return a * a; }); });
+      factor = scale / std::sqrt((squares / length) + (static_cast<T>(eps) * scale * scale));
+    }
 
     const auto gain = row.shared(weight, 1);
     const auto shift = row.shared(bias, 0);
