@@ -48,6 +48,7 @@ cudnnxx_folders = {
   ],
   'graph': [
     'arrangement.cpp',
+    'fixed_graph.cpp',
     'fused.cpp',
     'lowering.cpp',
     'norm.cpp',
@@ -62,10 +63,10 @@ cudnnxx_folders = {
     'steps.cpp',
   ],
   'families/attention': [
-    'builder.cpp',
     'descriptor.cpp',
     'fill.cpp',
     'lowering.cpp',
+    'nodes.cpp',
     'plan.cpp',
     'support.cpp',
   ],

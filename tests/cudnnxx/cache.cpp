@@ -82,9 +82,9 @@ TEST_CASE("problems that differ in any way have different keys") {
   CHECK_NEW_KEY(problem.input =
                     detail::packed(CUDNN_DATA_HALF, cx::Order::channels_last, {4, 16, 8, 8}, cx::Alignment{2}));
   CHECK_NEW_KEY(
-      problem.output = {CUDNN_DATA_HALF, problem.input.dims(), cx::Dims<4>{2048, 1, 256, 32}, cx::Alignment{}, {}});
+      problem.output = {CUDNN_DATA_HALF, problem.input.dims(), cx::Dims<4>{2048, 1, 256, 32}, cx::Alignment{}});
   CHECK_NEW_KEY(
-      problem.output = {CUDNN_DATA_HALF, problem.input.dims(), cx::Dims<4>{4096, 1, 256, 32}, cx::Alignment{}, {}});
+      problem.output = {CUDNN_DATA_HALF, problem.input.dims(), cx::Dims<4>{4096, 1, 256, 32}, cx::Alignment{}});
   CHECK_NEW_KEY(problem.filter = detail::packed(CUDNN_DATA_HALF, cx::Order::channels_last, {16, 16, 1, 3}));
   CHECK_NEW_KEY(problem.convolution.compute = CUDNN_DATA_HALF);
   CHECK_NEW_KEY(problem.convolution.padding[1] = 1);

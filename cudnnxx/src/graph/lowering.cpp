@@ -74,6 +74,7 @@ class Lowering final : Site {
                                                      std::vector<std::int64_t>(rank, 1), tensor.layout.alignment()));
     }
     const Layout layout = arrangement_.of(tensor.layout);
+    if (tensor.storage == Storage::dropped) return graph_.intermediate(layout);
     if (tensor.storage != Storage::none) return graph_.operand(tensor.slot, layout);
     if (program_.uses(id) > 0) return graph_.intermediate(layout);
     require(operands_.size() < max_slots, "the graph has more than {} operands", max_slots);

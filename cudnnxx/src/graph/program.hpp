@@ -27,6 +27,7 @@ enum class Storage {
   updated,   ///< read and then written by one operation
   number,    ///< in host memory
   constant,  ///< fixed when planning
+  dropped,   ///< written nowhere, though an engine wants to see it computed
 };
 
 struct Tensor {

@@ -25,10 +25,6 @@ class Layout {
  public:
   Layout(cudnnDataType_t type, Order order, Ints dims, Alignment alignment);
   Layout(cudnnDataType_t type, Ints dims, Ints strides, Alignment alignment);
-  Layout(cudnnDataType_t type, Order order, Ints dims, Alignment alignment, Location where)
-      : Layout{at(where, [&] { return Layout{type, order, dims, alignment}; })} {}
-  Layout(cudnnDataType_t type, Ints dims, Ints strides, Alignment alignment, Location where)
-      : Layout{at(where, [&] { return Layout{type, dims, strides, alignment}; })} {}
 
   [[nodiscard]] cudnnDataType_t type() const noexcept { return type_; }
   [[nodiscard]] Order order() const noexcept { return order_; }

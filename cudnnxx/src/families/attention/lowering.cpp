@@ -1,8 +1,15 @@
 // Attention as graphs of small operations. cuDNN's fused engines recognise these by their exact form, so a step that
 // looks redundant or out of order is not.
 
-#include "families/attention/builder.hpp"
+#include <limits>
+
+#include <cudnnxx/graph/pointwise.hpp>
+#include <cudnnxx/graph/reduction.hpp>
+
+#include "base/layouts.hpp"
+#include "families/attention/nodes.hpp"
 #include "families/attention/passes.hpp"
+#include "graph/fixed_graph.hpp"
 
 namespace cudnnxx::detail::attention {
 
@@ -18,138 +25,134 @@ Layout with_plain_strides(const Layout& layout) {
   return {layout.type(), layout.dims(), strides, layout.alignment()};
 }
 
+Edge plus(const Edge& x, const Edge& b) { return binary(graph::Binary::add, x, b); }
+Edge minus(const Edge& x, const Edge& b) { return binary(graph::Binary::subtract, x, b); }
+Edge times(const Edge& x, const Edge& b) { return binary(graph::Binary::multiply, x, b); }
+Edge over_rows(graph::Reduction reduction, const Edge& x) { return reduce(reduction, x, std::array{3}); }
+Edge masked(const Edge& x, const Edge& keep) { return select(keep, x, Edge{-std::numeric_limits<double>::infinity()}); }
+
 class Lowering {
  public:
   explicit Lowering(const Kernel& kernel)
       : kernel_{kernel}, attention_{kernel.attention}, type_{kernel.attention.q.type()} {
     if (attention_.features.padding) {
-      queries_ = operand(slot::q_lengths);
-      keys_ = operand(slot::kv_lengths);
+      queries_ = input(slot::q_lengths);
+      keys_ = input(slot::kv_lengths);
     }
+    kernel.pass == Pass::backward ? backward() : forward();
   }
 
-  backend::Graph forward() && {
-    const Value s = causal(scores(operand(slot::q), transposed_operand(slot::k), b_.constant(attention_.scale())));
-    const Value largest = b_.reduce(CUDNN_REDUCE_TENSOR_MAX, s, per_query());
-    const Value e = b_.unary(CUDNN_POINTWISE_EXP, b_.binary(CUDNN_POINTWISE_SUB, s, largest));
-    const Value sum = b_.reduce(CUDNN_REDUCE_TENSOR_ADD, e, per_query());
-    const Value log_sum = b_.unary(CUDNN_POINTWISE_LOG, sum);
-    b_.binary(CUDNN_POINTWISE_ADD, largest, log_sum,
-              kernel_.pass == Pass::training ? operand(slot::log_sum_exp) : per_query());
+  [[nodiscard]] const builder::FixedGraph& graph() const noexcept { return graph_; }
 
-    const Value weights = b_.intermediate(type_, s.layout.dims());
-    if (attention_.features.dropout) {
-      const Value p = b_.binary(CUDNN_POINTWISE_DIV, e, sum);
-      const Value dropped = multiply(p, dropout_mask());
-      multiply(dropped, b_.constant(1 / kept()), weights);
+ private:
+  void forward() {
+    const Edge s = causal(scores(input(slot::q), transposed_input(slot::k), Edge{attention_.scale()}));
+    const Edge largest = over_rows(graph::Reduction::max, s);
+    const Edge e = unary(graph::Unary::exp, minus(s, largest));
+    const Edge sum = over_rows(graph::Reduction::sum, e);
+    const Edge log_sum_exp = plus(largest, unary(graph::Unary::log, sum));
+    if (kernel_.pass == Pass::training) {
+      output(slot::log_sum_exp, log_sum_exp);
     } else {
-      b_.binary(CUDNN_POINTWISE_DIV, e, sum, weights);
+      graph_.drop(log_sum_exp);
     }
-    b_.matmul(weights, operand(slot::v), {.m = queries_, .k = keys_}, operand(slot::y));
-    return std::move(b_).finish();
+
+    Edge weights = binary(graph::Binary::divide, e, sum);
+    if (attention_.features.dropout) weights = times(times(weights, dropout_mask()), Edge{1 / kept()});
+    output(slot::y, product(in(type_, weights), input(slot::v), {.m = queries_, .k = keys_}));
   }
 
   // With p the softmax and dp its gradient, the scores' gradient is p * (dp - rowsum(dy * y)).
-  backend::Graph backward() && {
-    const Value q = operand(slot::q);
-    const Value kt = transposed_operand(slot::k);
-    const Value dy = operand(slot::dy);
-    const Value scale = b_.constant(attention_.scale());
-    const MaybeValue mask = attention_.features.dropout ? MaybeValue{dropout_mask()} : std::nullopt;
-    const MaybeValue boost = mask ? MaybeValue{b_.constant(1 / kept())} : std::nullopt;
+  void backward() {
+    const Edge q = input(slot::q);
+    const Edge kt = transposed_input(slot::k);
+    const Edge dy = input(slot::dy);
+    const Edge scale = graph_.constant(attention_.scale());
+    const Edge boost = graph_.constant(1 / kept());
+    const auto mask = attention_.features.dropout ? std::optional{dropout_mask()} : std::nullopt;
 
-    const Value dots = b_.reduce(CUDNN_REDUCE_TENSOR_ADD, multiply(dy, operand(slot::y)), per_query());
-    const Value row_sums = multiply(dots, b_.constant(kept()), operand(slot::row_sums));
+    const Edge dots = over_rows(graph::Reduction::sum, in(CUDNN_DATA_FLOAT, times(dy, input(slot::y))));
+    const Edge row_sums = output(slot::row_sums, times(dots, Edge{kept()}));
 
-    const Value s = b_.binary(CUDNN_POINTWISE_SUB, scores(q, kt, scale), operand(slot::log_sum_exp));
-    const Value p = b_.unary(CUDNN_POINTWISE_EXP, causal(s));
-    sum_over_queries(mask ? multiply(multiply(p, *mask), *boost) : p, dy, slot::dv);
+    const Edge p = unary(graph::Unary::exp, causal(minus(scores(q, kt, scale), input(slot::log_sum_exp))));
+    sum_over_queries(mask ? times(times(p, *mask), boost) : p, dy, slot::dv);
 
-    Value dp = b_.matmul(dy, transposed_operand(slot::v), {.m = queries_, .n = keys_});
-    if (mask) dp = multiply(dp, *mask);
-    Value ds = multiply(b_.binary(CUDNN_POINTWISE_SUB, dp, row_sums), p);
-    if (mask) ds = multiply(ds, *boost);
-    if (attention_.features.bias_gradient) b_.reduce(CUDNN_REDUCE_TENSOR_ADD, ds, operand(slot::dbias));
-    ds = multiply(ds, scale);
+    Edge dp = product(dy, transposed_input(slot::v), {.m = queries_, .n = keys_});
+    if (mask) dp = times(dp, *mask);
+    Edge ds = times(minus(dp, row_sums), p);
+    if (mask) ds = times(ds, boost);
+    if (attention_.features.bias_gradient) output(slot::dbias, sum_to(layout(slot::dbias), ds));
+    ds = times(ds, scale);
     sum_over_queries(ds, q, slot::dk);
 
-    const Value dq = b_.matmul(ds, b_.transpose(kt, type_), {.m = queries_, .k = keys_},
-                               operand(kernel_.accumulates_dq ? slot::dq_sums : slot::dq));
-    if (kernel_.accumulates_dq) b_.unary(CUDNN_POINTWISE_IDENTITY, dq, operand(slot::dq));
-    return std::move(b_).finish();
+    const Edge dq = product(ds, transposed(kt, type_), {.m = queries_, .k = keys_});
+    output(slot::dq, kernel_.accumulates_dq ? builder::copy(type_, output(slot::dq_sums, dq)) : dq);
   }
 
- private:
   [[nodiscard]] Layout layout(std::size_t index) const { return with_plain_strides(*layout_in(attention_, index)); }
   [[nodiscard]] double kept() const { return 1 - attention_.options.dropout; }
 
-  Value operand(std::size_t index) { return b_.operand(index, layout(index)); }
-  Value transposed_operand(std::size_t index) { return b_.operand(index, transposed(layout(index))); }
-  Value per_query() { return b_.intermediate(CUDNN_DATA_FLOAT, attention_.log_sum_exp().dims()); }
-  Value multiply(const Value& x, const Value& by, const MaybeValue& to = {}) {
-    return b_.binary(CUDNN_POINTWISE_MUL, x, by, to);
-  }
-
-  /// The backward kernels misread a bias that has one row, so they are shown that row once for each query.
-  Value bias() {
-    const Layout given = layout(slot::bias);
-    if (kernel_.pass != Pass::backward || given.dim(axis::length) > 1) return operand(slot::bias);
-    return b_.repeated_operand(slot::bias, given, axis::length, attention_.q.dim(axis::length));
+  Edge input(std::size_t index) { return graph_.input(index, layout(index)); }
+  Edge transposed_input(std::size_t index) { return graph_.input(index, transposed(layout(index), type_)); }
+  Edge output(std::size_t index, const Edge& result) { return graph_.output(index, layout(index), result); }
+  /// Has a node give its result row-major and in this type.
+  Edge in(cudnnDataType_t type, const Edge& result) {
+    return graph_.as(packed(type, Order::channels_first, dims_of(result.layout())), result);
   }
 
   /// Scaled, with the bias and the padding mask.
-  Value scores(const Value& q, const Value& kt, const Value& scale) {
-    Value s = multiply(b_.matmul(q, kt, {.m = queries_, .n = keys_}), scale);
-    if (attention_.bias) s = b_.binary(CUDNN_POINTWISE_ADD, s, bias());
-    if (!attention_.features.padding) return s;
-    const Value row = b_.index(s, 2, CUDNN_DATA_INT32);
-    const Value column = b_.index(s, 3, CUDNN_DATA_INT32);
-    const Value is_query = b_.test(CUDNN_POINTWISE_CMP_LT, row, *queries_);
-    const Value is_key = b_.test(CUDNN_POINTWISE_CMP_LT, column, *keys_);
-    return b_.mask(s, b_.test(CUDNN_POINTWISE_LOGICAL_AND, is_query, is_key));
-  }
-
-  Value causal(const Value& s) {
-    if (attention_.options.causal == Causal::none) return s;
-    Value last_key = b_.index(s, 2, CUDNN_DATA_FLOAT);
-    const Value column = b_.index(s, 3, CUDNN_DATA_FLOAT);
-    if (attention_.options.causal == Causal::bottom_right) {
-      last_key = b_.binary(CUDNN_POINTWISE_SUB, b_.binary(CUDNN_POINTWISE_ADD, last_key, *keys_), *queries_);
+  Edge scores(const Edge& q, const Edge& kt, const Edge& scale) {
+    Edge s = times(product(q, kt, {.m = queries_, .n = keys_}), scale);
+    if (attention_.bias) {
+      // The backward kernels misread a bias that has one row.
+      const bool repeats = kernel_.pass == Pass::backward && attention_.bias->dim(axis::length) == 1;
+      s = repeats ? add_to_each_row(s, input(slot::bias)) : plus(s, input(slot::bias));
     }
-    return b_.mask(s, b_.test(CUDNN_POINTWISE_CMP_GE, last_key, column));
+    if (!attention_.features.padding) return s;
+    const Edge row = position(s, 2);
+    const Edge column = position(s, 3);
+    const Edge is_query = exactly(CUDNN_POINTWISE_CMP_LT, CUDNN_DATA_BOOLEAN, row, *queries_);
+    const Edge is_key = exactly(CUDNN_POINTWISE_CMP_LT, CUDNN_DATA_BOOLEAN, column, *keys_);
+    return masked(s, logical_and(is_query, is_key));
   }
 
-  Value dropout_mask() {
+  Edge causal(const Edge& s) {
+    if (attention_.options.causal == Causal::none) return s;
+    Edge last_key = builder::index(s, 2);
+    const Edge column = builder::index(s, 3);
+    if (attention_.options.causal == Causal::bottom_right) {
+      last_key = exactly(CUDNN_POINTWISE_ADD, CUDNN_DATA_INT32, last_key, *keys_);
+      last_key = exactly(CUDNN_POINTWISE_SUB, CUDNN_DATA_INT32, last_key, *queries_);
+    }
+    return masked(s, exactly(CUDNN_POINTWISE_CMP_GE, CUDNN_DATA_BOOLEAN, last_key, column));
+  }
+
+  Edge dropout_mask() {
     Dims<4> dims = to_dims<4>(attention_.q.dims());
     dims[3] = attention_.k.dim(axis::length);
-    const Value seed = operand(slot::seed);
-    return b_.bernoulli(dims, kept(), seed, operand(slot::offset));
+    return bernoulli(dims, kept(), input(slot::seed), input(slot::offset));
   }
 
   /// weights' x, summed also over the query heads that share a head of the result.
-  void sum_over_queries(const Value& weights, const Value& x, std::size_t result_slot) {
-    const Value result = operand(result_slot);
-    const Value by_key = b_.transpose(weights, type_);
-    Dims<4> dims = to_dims<4>(result.layout.dims());
-    const bool grouped = dims[axis::heads] != x.layout.dim(axis::heads);
-    dims[axis::heads] = x.layout.dim(axis::heads);
-    const Value product =
-        b_.matmul(by_key, x, {.m = keys_, .k = queries_}, grouped ? b_.intermediate(type_, dims) : result);
-    if (grouped) b_.reduce(CUDNN_REDUCE_TENSOR_ADD, product, result);
+  void sum_over_queries(const Edge& weights, const Edge& x, std::size_t result) {
+    const Edge by_head = product(transposed(weights, type_), x, {.m = keys_, .k = queries_});
+    const bool grouped = layout(result).dim(axis::heads) != x.layout().dim(axis::heads);
+    output(result, grouped ? sum_to(layout(result), in(type_, by_head)) : by_head);
   }
 
   const Kernel& kernel_;
   const Attention& attention_;
   cudnnDataType_t type_;
-  Builder b_;
-  MaybeValue queries_;
-  MaybeValue keys_;
+  builder::FixedGraph graph_{slot::dq_sums + 1};
+  std::optional<Edge> queries_;
+  std::optional<Edge> keys_;
 };
 
 }  // namespace
 
-backend::Graph lower(const Kernel& kernel) {
-  return kernel.pass == Pass::backward ? Lowering{kernel}.backward() : Lowering{kernel}.forward();
+// A timed search would add only FFT and Winograd engines to those that the heuristics list.
+std::vector<Candidate> graph_engines(const Kernel& kernel, const Target& target) {
+  return Lowering{kernel}.graph().candidates(target, Search::heuristics);
 }
 
 }  // namespace cudnnxx::detail::attention

@@ -8,7 +8,6 @@
 
 #include <cudnnxx/attention/plan.hpp>
 
-#include "backend/graph.hpp"
 #include "planner/faults.hpp"
 
 namespace cudnnxx::detail::attention {
@@ -43,7 +42,8 @@ struct Kernel : AttentionCall {
 /// Which operand's layout the engines cannot take, if any. cuDNN would accept some such and then fault.
 [[nodiscard]] std::optional<std::string> objection(const Kernel& kernel);
 
-[[nodiscard]] backend::Graph lower(const Kernel& kernel);
+/// What cuDNN offers for the kernel's graph.
+[[nodiscard]] std::vector<Candidate> graph_engines(const Kernel& kernel, const Target& target);
 
 /// The layout of a slot, if the attention has it.
 [[nodiscard]] std::optional<Layout> layout_in(const Attention& attention, std::size_t index);

@@ -81,8 +81,7 @@ SharedExecutable complete(const Kernel& kernel, SharedExecutable engine) {
 }
 
 void add_engines(std::vector<Candidate>& candidates, const Kernel& kernel, const Target& target) {
-  // A timed search would add only FFT and Winograd engines to those that the heuristics list.
-  const auto list = [&] { return lower(kernel).candidates(target, Search::heuristics, false); };
+  const auto list = [&] { return graph_engines(kernel, target); };
   for (Candidate& candidate : vetted(AttentionCall{kernel}, target, list)) {
     if (kernel.pass == Pass::backward && !kernel.accumulates_dq) candidate.name += ":ordered";
     candidate.numerics.nondeterministic |= kernel.accumulates_dq;

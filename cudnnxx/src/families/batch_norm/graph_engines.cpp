@@ -1,124 +1,112 @@
-#include "backend/graph.hpp"
-#include "backend/operations.hpp"
-#include "base/layouts.hpp"
+#include <cudnnxx/graph/norm.hpp>
+#include <cudnnxx/graph/pointwise.hpp>
+
 #include "families/batch_norm/passes.hpp"
+#include "graph/fixed_graph.hpp"
 
 namespace cudnnxx::detail::batch_norm {
 
 namespace {
 
-using backend::Descriptor;
+using builder::Edge;
+using builder::Storage;
+
+constexpr builder::Activation rectifier{CUDNN_POINTWISE_RELU_FWD};
+
+/// cuDNN's own operation for given statistics, which has engines only inside a backward pass.
+Edge normalised_again(const Edge& x, const Edge& scale, const Edge& bias, const Edge& mean, const Edge& inv_std) {
+  const auto lower = [](builder::Site& site) {
+    return backend::Descriptor{CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR, "batch norm's forward operation"}
+        .set(CUDNN_ATTR_OPERATION_NORM_FWD_MODE, CUDNN_BATCH_NORM)
+        .set(CUDNN_ATTR_OPERATION_NORM_FWD_PHASE, CUDNN_NORM_FWD_INFERENCE)
+        .set(CUDNN_ATTR_OPERATION_NORM_FWD_XDESC, site.input(0))
+        .set(CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC, site.input(1))
+        .set(CUDNN_ATTR_OPERATION_NORM_FWD_BIAS_DESC, site.input(2))
+        .set(CUDNN_ATTR_OPERATION_NORM_FWD_MEAN_DESC, site.input(3))
+        .set(CUDNN_ATTR_OPERATION_NORM_FWD_INV_VARIANCE_DESC, site.input(4))
+        .set(CUDNN_ATTR_OPERATION_NORM_FWD_YDESC, site.result(0))
+        .finalize();
+  };
+  const Layout data = x.layout();
+  return builder::add_node({.name = "normalised_again", .lower = lower}, {x, scale, bias, mean, inv_std},
+                           {builder::like(data, CUDNN_DATA_FLOAT, data.dims())})[0];
+}
 
 class Lowering {
  public:
-  explicit Lowering(const Kernel& kernel) : kernel_{kernel} {}
+  explicit Lowering(const Kernel& kernel) : kernel_{kernel}, graph_{slot_count(kernel.pass)} {
+    switch (kernel.pass) {
+      case Pass::training: training(); break;
+      case Pass::inference: inference(); break;
+      case Pass::backward: gradient(); break;
+    }
+  }
 
-  [[nodiscard]] const backend::Graph& graph() const noexcept { return graph_; }
+  [[nodiscard]] const builder::FixedGraph& graph() const noexcept { return graph_; }
 
+ private:
   void training() {
     using namespace forward;  // NOLINT(google-build-using-namespace): the slot names
-    const Descriptor normalised = kernel_.fusion == BatchNormFusion::none ? data(y) : intermediate();
-    graph_.add(start_forward(CUDNN_NORM_FWD_TRAINING, data(x), parameter(scale), parameter(bias), parameter(saved_mean),
-                             parameter(saved_inv_std), normalised)
-                   .set(CUDNN_ATTR_OPERATION_NORM_FWD_EPSILON_DESC,
-                        graph_.constant(kernel_.options.epsilon, CUDNN_DATA_DOUBLE, 4))
-                   .set(CUDNN_ATTR_OPERATION_NORM_FWD_EXP_AVG_FACTOR_DESC,
-                        graph_.host_operand(factor, packed(CUDNN_DATA_DOUBLE, Order::channels_first, {1, 1, 1, 1},
-                                                           Alignment{sizeof(double)})))
-                   .set(CUDNN_ATTR_OPERATION_NORM_FWD_INPUT_RUNNING_MEAN_DESC, parameter(running_mean))
-                   .set(CUDNN_ATTR_OPERATION_NORM_FWD_INPUT_RUNNING_VAR_DESC, parameter(running_variance))
-                   .set(CUDNN_ATTR_OPERATION_NORM_FWD_OUTPUT_RUNNING_MEAN_DESC, parameter(running_mean))
-                   .set(CUDNN_ATTR_OPERATION_NORM_FWD_OUTPUT_RUNNING_VAR_DESC, parameter(running_variance))
-                   .finalize());
+    const Edge shift = parameter(bias);
+    const builder::Running running{parameter(running_mean, Storage::updated),
+                                   parameter(running_variance, Storage::updated),
+                                   graph_.input(factor, Edge{0}.layout(), Storage::number)};
+    const auto [normalised, mean, inv_std] =
+        builder::normalize(builder::Norm::batch, {.x = data(x),
+                                                  .scale = parameter(scale),
+                                                  .bias = &shift,
+                                                  .running = &running,
+                                                  .epsilon = kernel_.options.epsilon});
+    graph_.widen_numbers();
+    graph_.output(saved_mean, kernel_.parameters, mean);
+    graph_.output(saved_inv_std, kernel_.parameters, inv_std);
     fuse(normalised);
   }
 
   /// cuDNN's own inference operation takes 1 / sqrt(variance + epsilon), which the running statistics do not hold.
   void inference() {
     using namespace forward;  // NOLINT(google-build-using-namespace): the slot names
-    const auto apply = [&](cudnnPointwiseMode_t mode, const std::vector<Descriptor>& inputs, const Descriptor& result) {
-      graph_.add(backend::pointwise(backend::function(mode), inputs, result));
-      return result;
-    };
-    const Descriptor centred = apply(CUDNN_POINTWISE_SUB, {data(x), parameter(running_mean)}, intermediate());
-    const Descriptor variance =
-        apply(CUDNN_POINTWISE_ADD,
-              {parameter(running_variance), graph_.constant(kernel_.options.epsilon, CUDNN_DATA_FLOAT, 4)},
-              graph_.intermediate(kernel_.parameters));
-    const Descriptor inv_std = apply(CUDNN_POINTWISE_RSQRT, {variance}, graph_.intermediate(kernel_.parameters));
-    const Descriptor standard = apply(CUDNN_POINTWISE_MUL, {centred, inv_std}, intermediate());
-    const Descriptor scaled = apply(CUDNN_POINTWISE_MUL, {standard, parameter(scale)}, intermediate());
-    fuse(apply(CUDNN_POINTWISE_ADD, {scaled, parameter(bias)},
-               kernel_.fusion == BatchNormFusion::none ? data(y) : intermediate()));
+    using enum graph::Binary;
+    const Edge centred = binary(subtract, data(x), parameter(running_mean));
+    const Edge inv_std =
+        unary(graph::Unary::rsqrt, binary(add, parameter(running_variance), Edge{kernel_.options.epsilon}));
+    fuse(binary(add, binary(multiply, binary(multiply, centred, inv_std), parameter(scale)), parameter(bias)));
   }
 
   void gradient() {
     using namespace backward;  // NOLINT(google-build-using-namespace): the slot names
-    const Descriptor input = data(x);
-    const Descriptor gamma = parameter(scale);
-    const Descriptor mean = parameter(saved_mean);
-    const Descriptor inv_std = parameter(saved_inv_std);
-    Descriptor incoming = data(dy);
-    if (kernel_.fusion != BatchNormFusion::none) {
+    const Edge input = data(x);
+    const Edge gamma = parameter(scale);
+    const Edge mean = parameter(saved_mean);
+    const Edge inv_std = parameter(saved_inv_std);
+    Edge incoming = data(dy);
+    if (kernel_.fusion == BatchNormFusion::relu) {
       // Without the addition, ReLU's input can be computed again from x, which saves reading y.
-      const bool recompute = kernel_.fusion == BatchNormFusion::relu;
-      const Descriptor activation = recompute ? intermediate() : data(y);
-      if (recompute) {
-        graph_.add(start_forward(CUDNN_NORM_FWD_INFERENCE, input, gamma, parameter(bias), mean, inv_std, activation)
-                       .finalize());
-      }
-      const Descriptor masked = recompute ? graph_.intermediate(kernel_.data) : data(dz);
-      graph_.add(
-          backend::pointwise_backward(backend::function(CUDNN_POINTWISE_RELU_BWD), incoming, activation, masked));
-      incoming = masked;
+      const Edge activation = normalised_again(input, gamma, parameter(bias), mean, inv_std);
+      incoming = graph_.as(kernel_.data, activate_backward(rectifier, activation, incoming));
+    } else if (kernel_.fusion == BatchNormFusion::add_relu) {
+      incoming = graph_.output(dz, kernel_.data, activate_backward(rectifier, data(y), incoming));
     }
-    graph_.add(Descriptor{CUDNN_BACKEND_OPERATION_NORM_BACKWARD_DESCRIPTOR, "batch norm's backward operation"}
-                   .set(CUDNN_ATTR_OPERATION_NORM_BWD_MODE, CUDNN_BATCH_NORM)
-                   .set(CUDNN_ATTR_OPERATION_NORM_BWD_XDESC, input)
-                   .set(CUDNN_ATTR_OPERATION_NORM_BWD_DYDESC, incoming)
-                   .set(CUDNN_ATTR_OPERATION_NORM_BWD_SCALE_DESC, gamma)
-                   .set(CUDNN_ATTR_OPERATION_NORM_BWD_MEAN_DESC, mean)
-                   .set(CUDNN_ATTR_OPERATION_NORM_BWD_INV_VARIANCE_DESC, inv_std)
-                   .set(CUDNN_ATTR_OPERATION_NORM_BWD_DXDESC, data(dx))
-                   .set(CUDNN_ATTR_OPERATION_NORM_BWD_DSCALE_DESC, parameter(dscale))
-                   .set(CUDNN_ATTR_OPERATION_NORM_BWD_DBIAS_DESC, parameter(dbias))
-                   .finalize());
+    const auto gradients = builder::normalize_backward(
+        builder::Norm::batch, {.x = input, .scale = gamma, .dy = &incoming, .mean = &mean, .inv_std = &inv_std});
+    graph_.output(dx, kernel_.data, gradients[0]);
+    graph_.output(dscale, kernel_.parameters, gradients[1]);
+    graph_.output(dbias, kernel_.parameters, gradients[2]);
   }
 
- private:
-  Descriptor data(std::size_t slot) { return graph_.operand(slot, kernel_.data); }
-  Descriptor parameter(std::size_t slot) { return graph_.operand(slot, kernel_.parameters); }
-  Descriptor intermediate() {
-    return graph_.intermediate(packed(CUDNN_DATA_FLOAT, kernel_.data.order(), dims_of(kernel_.data)));
+  void fuse(Edge value) {
+    if (kernel_.fusion == BatchNormFusion::add_relu) value = binary(graph::Binary::add, value, data(forward::z));
+    if (kernel_.fusion != BatchNormFusion::none) value = activate(rectifier, value);
+    graph_.output(forward::y, kernel_.data, value);
   }
 
-  static Descriptor start_forward(cudnnBackendNormFwdPhase_t phase, const Descriptor& x, const Descriptor& scale,
-                                  const Descriptor& bias, const Descriptor& mean, const Descriptor& inv_std,
-                                  const Descriptor& y) {
-    return Descriptor{CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR, "batch norm's forward operation"}
-        .set(CUDNN_ATTR_OPERATION_NORM_FWD_MODE, CUDNN_BATCH_NORM)
-        .set(CUDNN_ATTR_OPERATION_NORM_FWD_PHASE, phase)
-        .set(CUDNN_ATTR_OPERATION_NORM_FWD_XDESC, x)
-        .set(CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC, scale)
-        .set(CUDNN_ATTR_OPERATION_NORM_FWD_BIAS_DESC, bias)
-        .set(CUDNN_ATTR_OPERATION_NORM_FWD_MEAN_DESC, mean)
-        .set(CUDNN_ATTR_OPERATION_NORM_FWD_INV_VARIANCE_DESC, inv_std)
-        .set(CUDNN_ATTR_OPERATION_NORM_FWD_YDESC, y);
+  Edge data(std::size_t slot) { return graph_.input(slot, kernel_.data); }
+  Edge parameter(std::size_t slot, Storage storage = Storage::operand) {
+    return graph_.input(slot, kernel_.parameters, storage);
   }
 
-  void fuse(Descriptor value) {
-    if (kernel_.fusion == BatchNormFusion::add_relu) {
-      const Descriptor sum = intermediate();
-      graph_.add(backend::pointwise(backend::function(CUDNN_POINTWISE_ADD), {value, data(forward::z)}, sum));
-      value = sum;
-    }
-    if (kernel_.fusion != BatchNormFusion::none) {
-      graph_.add(backend::pointwise(backend::function(CUDNN_POINTWISE_RELU_FWD), {value}, data(forward::y)));
-    }
-  }
-
-  Kernel kernel_;
-  backend::Graph graph_;
+  const Kernel& kernel_;
+  builder::FixedGraph graph_;
 };
 
 }  // namespace
@@ -126,13 +114,7 @@ class Lowering {
 std::vector<Candidate> graph_engines(const Kernel& kernel, const Target& target, Search search) {
   // The graph engines compute in float, and their loads are vectorised.
   if (kernel.data.type() == CUDNN_DATA_DOUBLE || kernel.parameters.alignment() != Alignment{}) return {};
-  Lowering lowering{kernel};
-  switch (kernel.pass) {
-    case Pass::training: lowering.training(); break;
-    case Pass::inference: lowering.inference(); break;
-    case Pass::backward: lowering.gradient(); break;
-  }
-  return lowering.graph().candidates(target, search, false);
+  return Lowering{kernel}.graph().candidates(target, search);
 }
 
 }  // namespace cudnnxx::detail::batch_norm
