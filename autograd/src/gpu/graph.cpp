@@ -60,7 +60,10 @@ class CudaGraph final : public Graph {
 std::unique_ptr<Graph> capture(Device device, const std::function<void()>& body) {
   Context& context = Context::of(device);
   std::unique_ptr<Graph> graph;
-  context.use([&] { graph = std::make_unique<CudaGraph>(context, body); });
+  context.use([&] {
+    context.make_room();
+    graph = std::make_unique<CudaGraph>(context, body);
+  });
   return graph;
 }
 
