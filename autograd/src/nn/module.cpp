@@ -1,6 +1,7 @@
 #include "autograd/nn/module.hpp"
 
 #include "core/check.hpp"
+#include "core/tensor_impl.hpp"
 #include "core/tracing.hpp"
 #include "nn/registry.hpp"
 #include "nn/restore.hpp"
@@ -44,7 +45,9 @@ void rebind(const auto& slots, const Convert& convert) {
 }  // namespace
 
 Module::Module() { detail::enrol(*this, &byte); }
-Module::Module(const Module& other) : Followed(other), training_(other.training_) { detail::enrol(*this, &byte); }
+Module::Module(const Module& other) : ModuleEnd(other), Followed(other), training_(other.training_) {
+  detail::enrol(*this, &byte);
+}
 Module::Module(Module&& other) noexcept : Followed(static_cast<Followed&&>(other)), training_(other.training_) {
   detail::enrol(*this, &byte);
 }
