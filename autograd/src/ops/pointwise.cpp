@@ -1,7 +1,6 @@
 #include "ops/pointwise.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/launch.hpp"
 #include "core/modes.hpp"
@@ -136,10 +135,6 @@ Pointwise describe(Function function, std::span<const Operand> operands, Tensors
     } else if (Tensor& input = inputs[next++]; rounds && input.dim() == 0) {
       input = input.to(dtype);
     }
-  }
-  // These differ from `pow` at minus zero and minus infinity.
-  if (function == Function::pow && op.constants[1] && std::abs(op.constants[1]->real()) == 0.5) {
-    op.function = std::exchange(op.constants[1], {})->real() > 0 ? Function::sqrt : Function::rsqrt;
   }
   return op;
 }
