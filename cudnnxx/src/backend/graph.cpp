@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include <cudnnxx/detail/nvrtc.hpp>
+
 #include "backend/engines.hpp"
 #include "base/layouts.hpp"
 
@@ -53,6 +55,7 @@ std::vector<Candidate> Graph::candidates(const Target& target, Search search, bo
 }
 
 Descriptor load_profile(std::string_view json) {
+  load_nvrtc();
   return Descriptor{CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, "a device profile"}
       .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, std::span<const char>{json})
       .finalize();

@@ -11,8 +11,28 @@ namespace cudnnxx::detail::builder {
 
 namespace {
 
-/// Why cuDNN must not even be asked. A fault on the GPU ends the process, so it cannot be left for a check to find.
+/// The operations, other than pointwise ones and reductions, that cuDNN fuses with each other.
+constexpr std::pair<std::string_view, std::string_view> partners[]{
+    {"matmul", "matmul"},
+    {"batch_norm", "batch_norm"},
+    {"batch_norm_backward", "batch_norm_backward"},
+    {"convolve", "statistics"},
+    {"convolve_backward_data", "batch_norm_weight_gradients"},
+};
+
+/// Why cuDNN must not even be asked. A crash in its heuristics or a fault on the GPU ends the process, so it cannot be
+/// left for a check to find.
 std::optional<std::string> danger(const Program& program) {
+  std::string earlier;
+  for (const Node& node : program.nodes) {
+    if (node.axes <= Axes::reduced) continue;
+    const std::string kind = node.kind();
+    if (!earlier.empty() &&
+        std::ranges::count(partners, std::pair<std::string_view, std::string_view>{earlier, kind}) == 0) {
+      return fmt::format("cuDNN does not fuse {} with {}", earlier, kind);
+    }
+    earlier = kind;
+  }
   const bool normalizes = std::ranges::any_of(program.nodes, &Node::normalizes);
   for (const Tensor& tensor : program.tensors) {
     const Layout& layout = tensor.layout;

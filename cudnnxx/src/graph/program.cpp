@@ -106,6 +106,11 @@ std::size_t Builder::size(Field field) const {
 
 std::string Builder::to_string() const { return program().to_string(); }
 
+std::string Node::kind() const {
+  const std::size_t start = name.find('<');
+  return start == std::string::npos ? name : name.substr(0, start) + name.substr(name.rfind('>') + 1);
+}
+
 std::size_t Program::uses(std::size_t tensor) const {
   std::size_t count = 0;
   for (const Node& node : nodes) count += std::ranges::count(node.inputs, tensor);

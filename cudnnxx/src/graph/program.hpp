@@ -86,6 +86,9 @@ struct Node {
   std::function<Terms(const Terms&)> define;
   std::vector<std::size_t> inputs;
   std::vector<std::size_t> results;
+
+  /// Its name without its parameters.
+  [[nodiscard]] std::string kind() const;
 };
 
 class Program {

@@ -13,6 +13,30 @@ namespace {
 /// and [n] one for each column. Every tensor is aligned, and all are packed in one order.
 constexpr std::string_view patterns[]{
     "T = convolve(T, T)",
+    "T = convolve_backward_data(T, T)",
+    "T = convolve_backward_filter(T, T)",
+    "T = matmul(T, T)",
+    "float = matmul(T, T)",
+
+    "% = convolve(T, T); T = add(%, T[c])",
+    "% = convolve(T, T); % = add(%, T[c]); T = relu(%)",
+    "% = convolve(T, T); % = add(%, T[c]); T = clamp(%)",
+    "% = convolve(T, T); % = add(%, T); T = add(%, T[c])",
+    "% = convolve(T, T); % = add(%, T); % = add(%, T[c]); T = relu(%)",
+    "% = convolve(T, T); % = add(%, T); % = add(%, T[c]); T = clamp(%)",
+    "%int32 = convolve(int8, int8); int8 = add(%, float[c])",
+    "%int32 = convolve(int8, int8); % = add(%, float[c]); int8 = relu(%)",
+    "%int32 = convolve(int8, int8); % = add(%, int8); int8 = add(%, float[c])",
+    "%int32 = convolve(int8, int8); % = add(%, int8); % = add(%, float[c]); int8 = relu(%)",
+
+    "T = convolve(T, T); float, float = statistics(T)",
+    "% = multiply(T, T[c]); % = add(%, T[c]); %T = relu(%); T = convolve(%, T); float, float = statistics(T)",
+    "% = multiply(T, T[c]); % = add(%, T[c]); %T = relu(%); T = convolve_backward_filter(%, T)",
+    ("% = convolve_backward_data(T, T); % = subtract(T, float[c]); % = multiply(%, float[c]); "
+     "% = multiply(%, float[c]); % = add(%, float[c]); T = relu backward(%, %); "
+     "float, float, float, float, float = batch_norm_weight_gradients(T, T, float, float, float)"),
+    "half, half, T, T = batch_norm_finalize(T, T, T, T, #, #, T, T)",
+    "bfloat16, bfloat16, T, T = batch_norm_finalize(T, T, T, T, #, #, T, T)",
 };
 
 std::string_view shape_code(const Layout& layout, const Layout& whole, bool has_images) {
@@ -57,8 +81,7 @@ std::string pattern_of(const Program& program) {
       }
       return fmt::to_string(fmt::join(texts, ", "));
     };
-    nodes.push_back(fmt::format("{} = {}({})", codes(node.results, false), node.name.substr(0, node.name.find('<')),
-                                codes(node.inputs, true)));
+    nodes.push_back(fmt::format("{} = {}({})", codes(node.results, false), node.kind(), codes(node.inputs, true)));
   }
   return fmt::format("{}{}", fmt::join(nodes, "; "), is_first || is_last ? "" : ", not packed alike");
 }

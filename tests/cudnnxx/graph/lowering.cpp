@@ -97,6 +97,39 @@ TEST_CASE("misaligned memory is not given to cuDNN's norms, which would fault") 
   CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only), ContainsSubstring("aligned to 16 bytes"));
 }
 
+TEST_CASE("a convolution and a matrix product, which crash cuDNN's heuristics, are not given to it together") {
+  cg::Graph<F> g;
+  const auto x = g.input<&F::a>(cx::TensorDescriptor<float, cx::NCHW>{{1, 4, 5, 8}});
+  const auto w = g.input<&F::b>(cx::FilterDescriptor<float, cx::NCHW>{{2, 4, 3, 1}});
+  g.output<&F::y>(
+      matmul(g.input<&F::c>(rows<float, 4>({1, 2, 8, 3})), convolve(cx::ConvolutionDescriptor<float>{}, x, w)));
+  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only),
+                    ContainsSubstring("does not fuse convolve with matmul"));
+  CHECK(make_plan(recorded_h100(), problem_of(g), cx::Policy{})->executable->steps() == 2);
+}
+
+TEST_CASE("the ready-made graphs are planned with no check, and a bias for each sample is not") {
+  const cx::ConvolutionDescriptor<float> convolution{same_size};
+  const Images<cx::half> x{input};
+  const Filter<cx::half> w{filter};
+  const auto is_checked = [](const auto& graph) {
+    return problem_of(graph).candidates(recorded_h100(), cx::Search::heuristics).at(0).is_unproven;
+  };
+  CHECK_FALSE(is_checked(fused::bias_activation(convolution, x, w)));
+  CHECK_FALSE(is_checked(fused::bias_activation<fused::Residual::add>(convolution, x, w)));
+  CHECK_FALSE(is_checked(fused::forward_statistics(convolution, x, w)));
+  CHECK_FALSE(is_checked(fused::normalized_forward_statistics(convolution, x, w)));
+  CHECK_FALSE(is_checked(fused::normalized_backward_filter(convolution, x, w)));
+  CHECK_FALSE(is_checked(fused::normalized_backward_data(convolution, x, w)));
+  CHECK_FALSE(is_checked(fused::finalize(x)));
+  using H = Plain<cx::half>;
+  cg::Graph<H> g;
+  const auto a = g.input<&H::a>(x);
+  const auto product = convolve(convolution, a, g.input<&H::b>(w));
+  g.output<&H::y>(product + g.input<&H::c>(Images<cx::half>{{input.n, filter.k, 1, 1}}));
+  CHECK(is_checked(g));
+}
+
 TEST_CASE("other ranks are tried before a graph is split") {
   using H = Plain<cx::half>;
   cg::Graph<H> g;

@@ -1,9 +1,6 @@
-// Random graphs against their models. CUDNNXX_TEST_GRAPHS=FIRST:COUNT chooses other seeds, or more of them.
+// Random graphs against their models.
 
-#include <cstdio>
-#include <cstdlib>
-#include <ranges>
-
+#include "generator/steps.hpp"
 #include "graph/steps.hpp"
 #include "image.hpp"
 #include "on_host.hpp"
@@ -17,12 +14,6 @@ namespace testing {
 namespace {
 
 namespace detail = cx::detail;
-
-auto seeds(unsigned first, unsigned count) {
-  if (const char* chosen = std::getenv("CUDNNXX_TEST_GRAPHS"))
-    REQUIRE(std::sscanf(chosen, "%u:%u", &first, &count) == 2);
-  return std::views::iota(first, first + count);
-}
 
 cx::Policy policy_for(const Model& model, unsigned seed) {
   return {.deterministic = seed % 7 == 0, .allow_tf32 = model.allow_tf32};
@@ -87,6 +78,15 @@ TEST_CASE_METHOD(OnHost, "random graphs' own kernels give their models' values o
     known += known_share(graphs[i].model);
   }
   CHECK(known > 0.7 * static_cast<double>(graphs.size()));
+}
+
+TEST_CASE("the kernels that check random graphs compile", "[planning]") {
+  for (const unsigned seed : seeds(100, 12)) {
+    const RandomGraph graph = random_graph(seed);
+    const builder::Program& program = graph.model.graph.program();
+    const auto check = schedule(outputs_of(program), program.slots.size(), detail::generator::Purpose::check);
+    CHECK(detail::generator::Steps::compile(check, recorded_h100()).starts_with("\177ELF"));
+  }
 }
 
 TEST_CASE_METHOD(OnHost, "the random test finds faults that are planted in a kernel", "[on_host]") {

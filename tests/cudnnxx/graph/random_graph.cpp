@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
+#include <cstdlib>
 #include <numeric>
 
 #include "graph/program.hpp"
@@ -26,7 +28,7 @@ Shape channels_of(const Modelled& x) {
 
 }  // namespace
 
-RandomGraph::RandomGraph(std::uint64_t seed, double oddness) : engine_{seed}, oddness_{oddness} {
+RandomGraph::RandomGraph(std::uint64_t seed, double oddness) : odd_sizes{oddness}, engine_{seed}, oddness_{oddness} {
   order = chance(0.75) ? Order::channels_last : Order::channels_first;
   type = one_of({CUDNN_DATA_HALF, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16, CUDNN_DATA_FLOAT});
   has_special_values_ = chance(0.25);
@@ -50,10 +52,10 @@ Shape RandomGraph::some_dims(int rank) {
   Shape dims(rank);
   for (int axis = 0; axis < rank; ++axis) {
     const bool is_wide = axis == inner || axis == 1;
-    dims[axis] = is_wide && !odd() ? 8 * between(1, rank > 3 && inner != 1 ? 2 : 5)
-                                   : between(1, axis == 0  ? 3
-                                                : rank > 4 ? 5
-                                                           : 11);
+    dims[axis] = is_wide && !odd_size() ? 8 * between(1, rank > 3 && inner != 1 ? 2 : 5)
+                                        : between(1, axis == 0  ? 3
+                                                     : rank > 4 ? 5
+                                                                : 11);
   }
   // Past one tile, and long enough for a sum to be shared out.
   if (rank <= 3 && chance(0.4)) dims[between(std::max(rank - 2, 0), rank - 1)] *= between(4, 14);
@@ -185,10 +187,10 @@ Modelled RandomGraph::convolution(const Modelled& given, cx::Direction direction
   const int rank = static_cast<int>(x.dims().size()) - 2;
   const bool is_int8 = x.type() == CUDNN_DATA_INT8;
   cx::detail::Convolution c{.compute = is_int8 ? CUDNN_DATA_INT32 : CUDNN_DATA_FLOAT, .rank = rank, .groups = 1};
-  c.mode = odd() && chance(0.5) ? cx::ConvolutionMode::convolution : cx::ConvolutionMode::cross_correlation;
+  c.mode = odd_size() && chance(0.5) ? cx::ConvolutionMode::convolution : cx::ConvolutionMode::cross_correlation;
   const std::int64_t channels = x.dims()[1];
   if (chance(0.2)) c.groups = std::gcd(channels, one_of<std::int64_t>({2, 4, channels}));
-  const std::int64_t others = c.groups * (odd() || c.groups > 4 ? between(1, 3) : 8 * between(1, 3));
+  const std::int64_t others = c.groups * (odd_size() || c.groups > 4 ? between(1, 3) : 8 * between(1, 3));
 
   // For the data gradient, x is dy.
   const bool back = direction == cx::Direction::backward_data;
@@ -200,7 +202,7 @@ Modelled RandomGraph::convolution(const Modelled& given, cx::Direction direction
     c.dilation[axis] = chance(0.15) ? 2 : 1;
     const std::int64_t reach = (taps - 1) * c.dilation[axis];
     c.padding[axis] = c.padding_end[axis] = between(0, (reach + 1) / 2);
-    if (odd()) c.padding_end[axis] = between(0, reach);
+    if (odd_size()) c.padding_end[axis] = between(0, reach);
     std::int64_t& size = input[axis + 2];
     if (back) size = (size - 1) * c.stride[axis] + reach + 1 - c.padding[axis] - c.padding_end[axis];
     if (back && size < 1) size += c.padding[axis] + c.padding_end[axis], c.padding[axis] = c.padding_end[axis] = 0;
@@ -226,7 +228,7 @@ Modelled RandomGraph::matmul(const Modelled& given) {
   for (std::size_t axis = 0; axis + 2 < rank; ++axis) {
     if (chance(0.3)) dims[axis] = dims[axis] == 1 && x.value.size() < 2000 ? 2 : 1;
   }
-  const std::int64_t free = odd() ? between(1, 21) : 8 * between(1, x.value.size() > 4000 ? 1 : 5);
+  const std::int64_t free = odd_size() ? between(1, 21) : 8 * between(1, x.value.size() > 4000 ? 1 : 5);
   dims[rank - 2] = is_left ? x.dims()[rank - 1] : free;
   dims[rank - 1] = is_left ? free : x.dims()[rank - 2];
   std::vector<int> axes(rank);
@@ -373,6 +375,16 @@ void RandomGraph::grow() {
   }
   some_pointwise(earlier_.size() == 1 ? between(0, 5) : 0);
   output(x, chance(0.15) ? x.type() : some_type(false));
+}
+
+std::vector<unsigned> seeds(unsigned first, unsigned count) {
+  const char* chosen = std::getenv("CUDNNXX_TEST_GRAPHS");
+  if (chosen != nullptr && std::sscanf(chosen, "%u:%u", &first, &count) != 2) {
+    throw std::runtime_error{"CUDNNXX_TEST_GRAPHS must be FIRST:COUNT"};
+  }
+  std::vector<unsigned> all(count);
+  std::iota(all.begin(), all.end(), first);
+  return all;
 }
 
 RandomGraph random_graph(std::uint64_t seed) {

@@ -19,6 +19,8 @@ class RandomGraph {
   Model model;
   cx::Order order;
   cudnnDataType_t type;
+  /// The oddness of sizes and of an operation's parameters.
+  double odd_sizes;
 
   std::int64_t between(std::int64_t least, std::int64_t most);
   bool chance(double probability);
@@ -43,6 +45,7 @@ class RandomGraph {
 
  private:
   bool odd() { return chance(oddness_); }
+  bool odd_size() { return chance(odd_sizes); }
   cudnnDataType_t some_type(bool only_floating);
   Modelled values_for(const Layout& layout, double least, double most);
   Modelled partner(const Modelled& x);
@@ -57,6 +60,9 @@ class RandomGraph {
   bool has_special_values_;
   std::vector<Modelled> earlier_;
 };
+
+/// These seeds, unless CUDNNXX_TEST_GRAPHS=FIRST:COUNT chooses others.
+std::vector<unsigned> seeds(unsigned first, unsigned count);
 
 /// One of three kinds of oddness, grown.
 RandomGraph random_graph(std::uint64_t seed);
