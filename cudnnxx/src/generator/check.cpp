@@ -64,6 +64,8 @@ class Checker {
 
     // What is read, then the memory that must stay as it is but for the outputs' own elements.
     Arena arena;
+    const std::size_t findings = arena.reserve(sizeof(Findings));
+    const std::size_t start = arena.size();
     const std::size_t count = slots_.size();
     std::vector<std::size_t> offsets(2 * count);
     std::size_t longest = schedule_.largest * sizeof(float);
@@ -72,7 +74,6 @@ class Checker {
       if (is_read(i)) offsets[i] = arena.reserve(layout.size_bytes(), layout.alignment());
       longest = std::max(longest, layout.size_bytes());
     }
-    const std::size_t findings = arena.reserve(sizeof(Findings));
     const std::size_t workspace = arena.reserve(std::max(engine.workspace_size(), reference_->workspace_size()));
     const std::size_t watched = arena.size();
     for (const std::size_t i : written_) {
@@ -89,9 +90,9 @@ class Checker {
     const bool is_coarse = numerics.tf32 || numerics.fft || numerics.winograd || numerics.reduced_precision_reduction;
     Arguments arguments{.findings = reinterpret_cast<Findings*>(memory.data() + findings),
                         .slack = is_coarse ? 0x1p-9F : 0x1p-15F};
+    copy(arguments.findings, &found, sizeof(found));
     for (const Data data : {Data::small, Data::positive, Data::wide, Data::special}) {
-      check(cudaMemsetAsync(memory.data(), 0xff, memory.size(), stream), "filling scratch memory");
-      copy(arguments.findings, &found, sizeof(found));
+      check(cudaMemsetAsync(memory.data() + start, 0xff, memory.size() - start, stream), "filling scratch memory");
       std::vector<void*> places(2 * count);
       std::vector<float> numbers(count);
       for (std::size_t i = 0; i < count; ++i) {
@@ -121,14 +122,14 @@ class Checker {
       arguments.spreads_nan = static_cast<std::int32_t>(spreads_nan_ && data == Data::special);
       reference_->run(target_.handle, places, memory.data() + workspace, arguments);
       if (has_clean_gaps) scan(memory.span().subspan(watched), arguments.findings, stream);
-      copy(&found, arguments.findings, sizeof(found));
-      aside.stream().synchronize();
-      if (found.wrong >= 0) {
-        return fmt::format("gave {} for {} in {} when it was checked", found.got, found.expected,
-                           slots_[found.wrong].name);
-      }
-      if (found.wrote_outside != 0) return "wrote outside its outputs when it was checked";
     }
+    copy(&found, arguments.findings, sizeof(found));
+    aside.stream().synchronize();
+    if (found.wrong >= 0) {
+      return fmt::format("gave {} for {} in {} when it was checked", found.got, found.expected,
+                         slots_[found.wrong].name);
+    }
+    if (found.wrote_outside != 0) return "wrote outside its outputs when it was checked";
     for (const std::size_t i : written_) {
       if (!found.is_judged[i])
         return fmt::format("cannot be checked, as random data says nothing of {}", slots_[i].name);

@@ -138,10 +138,11 @@ template <class T> float distance(T x, T y) {
 }
 
 // f is tried at every corner of its arguments' ranges, which finds its steps and poles as well as its slopes.
-template <class T, class F, class... X> Ball<T> bound(F f, float relative, float absolute, X... x) {
+template <class T, class F, class... X>
+Ball<T> bound(F f, float relative, float absolute, bool needs_finite, X... x) {
   const T y = f(centre(x)...);
   const float given = (radius(x) + ... + 0.0F);
-  if (!(given < infinity())) return {y, infinity()};
+  if (!(given < infinity()) || (needs_finite && !((fabsf(centre(x)) < infinity()) && ...))) return {y, infinity()};
   float reach = 0;
 #pragma unroll 1
   for (int corner = 0; given > 0 && corner < 1 << sizeof...(X); ++corner) {

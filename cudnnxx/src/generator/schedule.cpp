@@ -116,7 +116,7 @@ class Scheduler {
   /// After all that it reads. Adds the function that computes one element.
   void define(const Term& term) {
     Role& role = roles_[term];
-    role.is_ball = checks_ && (term->tolerance.relative > 0 || (term->fold == Fold::sum && !is_integer(term->type)));
+    role.is_ball = checks_ && (!term->tolerance.is_exact() || (term->fold == Fold::sum && !is_integer(term->type)));
     role.loops = term->fold != Fold::none;
     for (const Read& read : term->reads) {
       const Role& source = roles_[read.term];
@@ -161,11 +161,12 @@ class Scheduler {
       ++name;
     }
     std::string result = fmt::format("({})({})", type, term->formula);
-    if (takes_ball || (checks_ && term->tolerance.relative > 0)) {
+    if (takes_ball || (checks_ && !term->tolerance.is_exact())) {
       result = term->formula == "a" && term->reads[0].term->type == term->type
                    ? "a"
-                   : fmt::format("bound<{}>([=]({}) {{ return {}; }}, {}, {}{})", type, parameters, result,
-                                 literal(term->tolerance.relative), literal(term->tolerance.absolute), names);
+                   : fmt::format("bound<{}>([=]({}) {{ return {}; }}, {}, {}, {}{})", type, parameters, result,
+                                 literal(term->tolerance.relative), literal(term->tolerance.absolute),
+                                 term->tolerance.needs_finite, names);
     }
     return term->fold == Fold::none ? fmt::format("{}return {};\n", code, result)
                                     : fold(term, fmt::format("{}fold.add({});\n", code, result));

@@ -145,12 +145,14 @@ Term tabulate(const Layout& result, std::string formula) {
   return make(std::move(table));
 }
 
-Term gather(const Layout& result, Fold fold, Extents loops, std::string formula, std::vector<Read> reads) {
+Term gather(const Layout& result, Fold fold, Extents loops, std::string formula, std::vector<Read> reads,
+            Tolerance tolerance) {
   const Extents dims = dims_of(result);
   return shared_out({.type = result.type(),
                      .dims = dims,
                      .strides = packed_strides(dims, axes_by_stride(result.strides())),
                      .formula = std::move(formula),
+                     .tolerance = tolerance,
                      .reads = std::move(reads),
                      .fold = fold,
                      .loops = std::move(loops)});

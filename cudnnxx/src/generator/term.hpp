@@ -18,6 +18,10 @@ using Extents = std::vector<std::int64_t>;
 struct Tolerance {
   double relative = 0;
   double absolute = 0;
+  /// Where an argument is not finite, any result will do.
+  bool needs_finite = false;
+
+  [[nodiscard]] bool is_exact() const noexcept { return relative == 0 && !needs_finite; }
 };
 inline constexpr Tolerance exact{};
 /// A few roundings in float, or a denormal result flushed to zero.
@@ -88,7 +92,8 @@ struct Definition {
 /// A formula of the coordinates alone, in the type and shape of `result`.
 [[nodiscard]] Term tabulate(const Layout& result, std::string formula);
 /// A fold in the type and shape of `result`. A minimum or maximum keeps NaN.
-[[nodiscard]] Term gather(const Layout& result, Fold fold, Extents loops, std::string formula, std::vector<Read> reads);
+[[nodiscard]] Term gather(const Layout& result, Fold fold, Extents loops, std::string formula, std::vector<Read> reads,
+                          Tolerance tolerance = exact);
 /// Folds in float the axes that are 1 in `dims`.
 [[nodiscard]] Term reduce(Fold fold, const Term& x, Ints dims);
 

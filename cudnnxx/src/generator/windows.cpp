@@ -39,7 +39,7 @@ Term Pooling::maximum(const Term& x) const { return gather(output, Fold::max, si
 
 Term Pooling::place_of(const Term& maximum, const Term& x) const {
   const Term first = gather(output, Fold::min, size, fmt::format("a == b || a != a ? {} : 255", tap_number(*this)),
-                            {at_taps(*this, x), {maximum}});
+                            {at_taps(*this, x), {maximum}}, {.needs_finite = true});
   return map(CUDNN_DATA_INT8, "int(a)", {first}, exact);
 }
 

@@ -19,7 +19,8 @@ namespace {
 void validate(const Program& program) {
   require(!program.nodes.empty(), "the graph has no output");
   for (const Node& node : program.nodes) {
-    require(std::ranges::any_of(node.results, [&](std::size_t id) { return program.is_used(id); }),
+    require(std::ranges::any_of(node.results,
+                                [&](std::size_t id) { return program.is_used(id) || program.tensors[id].is_needless; }),
             "the result of {} is neither used nor an output, in {}", node.name, program.to_string());
     if (const auto& result = node.unusable) {
       require(!program.is_used(node.results[result->first]), "{}: {}", node.name, result->second);
@@ -31,8 +32,8 @@ void validate(const Program& program) {
     const Slot& slot = program.slots[tensor.slot];
     require(tensor.storage != Storage::updated || program.uses(id) == 1,
             "{} must be updated by one operation, but {} do", slot.name, program.uses(id));
-    require(slot.use == Use::write || program.uses(id) > 0, "the input {} is never used, in {}", slot.name,
-            program.to_string());
+    require(slot.use == Use::write || tensor.is_needless || program.uses(id) > 0, "the input {} is never used, in {}",
+            slot.name, program.to_string());
   }
 }
 
@@ -75,9 +76,8 @@ Problem problem_of(const Program& program, const Policy& policy) {
     return all;
   };
   const auto make_check = [folded](const Target& target) {
-    const bool is_pointwise =
-        std::ranges::all_of(folded->nodes, [](const Node& node) { return node.axes <= Axes::reduced; });
-    return checker(target, folded->slots, outputs_of(*folded), !is_pointwise);
+    const auto spreads_nan = [](const Node& node) { return node.axes == Axes::images || node.normalizes; };
+    return checker(target, folded->slots, outputs_of(*folded), std::ranges::any_of(folded->nodes, spreads_nan));
   };
   return {folded->to_string(), folded->slots, candidates, 1, make_check};
 }

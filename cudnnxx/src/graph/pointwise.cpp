@@ -103,20 +103,20 @@ ActivationModes modes_of(const Activation& activation) {
     default: break;
   }
   if (activation.clamps)
-    return {"clamp", "a < {1} ? {1} : a > {2} ? {2} : a", "a > {1} && a < {2}", CUDNN_POINTWISE_RELU_BWD};
-  if (activation.parameter == 0) return {"relu", "a < 0 ? 0 : a", "a > 0", CUDNN_POINTWISE_RELU_BWD};
+    return {"clamp", "a < {1} ? {1} : a > {2} ? {2} : a", "!(a <= {1} || a >= {2})", CUDNN_POINTWISE_RELU_BWD};
+  if (activation.parameter == 0) return {"relu", "a < 0 ? 0 : a", "!(a <= 0)", CUDNN_POINTWISE_RELU_BWD};
   return {"leaky_relu", "a < 0 ? {0} * a : a", "a > 0 ? 1 : {0}", CUDNN_POINTWISE_RELU_BWD,
           CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE};
 }
 
-Term activation_term(std::string_view formula, const Activation& activation, const Term& x) {
+Term activation_term(const Activation& activation, const Term& x, bool is_slope) {
   const bool is_linear = activation.mode == CUDNN_POINTWISE_RELU_FWD;
+  generator::Tolerance tolerance = !is_linear ? approximate : activation.parameter == 0 ? exact : rounded;
+  tolerance.needs_finite = is_slope;
+  const std::string_view formula = is_slope ? modes_of(activation).slope : modes_of(activation).formula;
   return arithmetic(fmt::format(fmt::runtime(formula), literal(activation.parameter), literal(activation.lower),
                                 literal(activation.upper)),
-                    Terms{x},
-                    !is_linear                  ? approximate
-                    : activation.parameter == 0 ? exact
-                                                : rounded);
+                    Terms{x}, tolerance);
 }
 
 /// Integers and conditions meet as they are, and all else in float.
@@ -149,7 +149,9 @@ Descriptor activation_function(cudnnPointwiseMode_t mode, const Activation& acti
   if (activation.clamps) {
     function.set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, activation.lower)
         .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, activation.upper);
-    // The attribute is deprecated, but without it some engines clamp NaN too.
+  }
+  if (activation.mode == CUDNN_POINTWISE_RELU_FWD) {
+    // The attribute is deprecated, but without it the older engines turn NaN into a number.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     constexpr auto propagate = CUDNN_PROPAGATE_NAN;
@@ -287,16 +289,17 @@ Edge activate(const Activation& activation, const Edge& x) {
   if (activation.mode == CUDNN_POINTWISE_IDENTITY) return cast(CUDNN_DATA_FLOAT, x);
   const std::string name = checked_name(activation);
   const auto describe = [activation](const Site&) { return activation_function(activation.mode, activation); };
-  const auto term = [activation](const Terms& inputs) {
-    return activation_term(modes_of(activation).formula, activation, inputs[0]);
-  };
+  const auto term = [activation](const Terms& inputs) { return activation_term(activation, inputs[0], false); };
   return add_node(forward_node(name, 1, describe, term), {x}, {broadcast(name, {x}, CUDNN_DATA_FLOAT)})[0];
 }
 
 Edge activate_backward(const Activation& activation, const Edge& x, const Edge& dy) {
   const Layout input = x.layout();
   require_dims("activate_backward", "dy", dy, input.dims());
-  if (activation.mode == CUDNN_POINTWISE_IDENTITY) return cast(CUDNN_DATA_FLOAT, dy);
+  if (activation.mode == CUDNN_POINTWISE_IDENTITY) {
+    x.program->tensors[x.id].is_needless = true;
+    return cast(CUDNN_DATA_FLOAT, dy);
+  }
   const std::optional backward = modes_of(activation).backward;
   if (!backward) {
     // Only tanh, whose gradient cuDNN takes from an approximation with 11 bits. tanh'(x) is 4 * sigmoid'(2 * x).
@@ -311,10 +314,11 @@ Edge activate_backward(const Activation& activation, const Edge& x, const Edge& 
     return backend::pointwise_backward(activation_function(mode, activation), incoming, at, site.result(0));
   };
   const auto define = [activation](const Terms& inputs) {
-    const Term slope = activation_term(modes_of(activation).slope, activation, inputs[0]);
+    const Term slope = activation_term(activation, inputs[0], true);
     // Where ReLU is flat, not even NaN flows back.
     const bool has_flats = activation.mode == CUDNN_POINTWISE_RELU_FWD;
-    return Terms{arithmetic(has_flats ? "a == 0 ? 0 : a * b" : "a * b", Terms{slope, inputs[1]})};
+    return Terms{arithmetic(has_flats ? "a == 0 ? 0 : a * b" : "a * b", Terms{slope, inputs[1]},
+                            {rounded.relative, rounded.absolute, has_flats})};
   };
   return add_node({.name = checked_name(activation) + " backward", .lower = lower, .define = define}, {x, dy},
                   {like(input, CUDNN_DATA_FLOAT, input.dims())})[0];

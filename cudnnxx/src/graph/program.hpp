@@ -35,6 +35,8 @@ struct Tensor {
   Storage storage = Storage::none;
   std::size_t slot = 0;
   double constant = 0;
+  /// An operation took it, but has no need of it.
+  bool is_needless = false;
 
   /// Whether it has one value and no rank of its own.
   [[nodiscard]] bool is_number() const noexcept { return storage == Storage::number || storage == Storage::constant; }

@@ -19,6 +19,14 @@ using generator::Extents;
 /// Two factors, then their product.
 using Triple = std::array<Layout, 3>;
 
+/// Whether all of an integer tensor's digits matter: it is an output, or is cast or compared.
+bool is_read_whole(const Program& program, std::size_t id) {
+  return program.tensors[id].storage != Storage::none || std::ranges::any_of(program.nodes, [&](const Node& node) {
+           return std::ranges::count(node.inputs, id) > 0 &&
+                  (node.is_cast || program.tensors[node.results[0]].layout.type() == CUDNN_DATA_BOOLEAN);
+         });
+}
+
 /// Gives a program's products to cuDNN, one by one.
 class Products {
  public:
@@ -60,12 +68,16 @@ class Products {
       return call(ordered, inputs, layouts[2], is_output ? std::optional{result.slot} : std::nullopt);
     };
 
-    const cudnnDataType_t wanted = result.layout.type() == type && type != CUDNN_DATA_INT8 ? type : sums;
-    if (const Term product = attempt(type, wanted, convolution != nullptr && wanted == type)) return product;
-    // Floats hold the sums of 1024 products of int8.
+    // Float holds the sum of 1024 products of int8, and arithmetic would round any longer one to float anyway.
     const bool is_long = type == CUDNN_DATA_INT8 && depth(convolution, factors) > 1024;
+    const bool needs_integers = is_long && is_read_whole(program, node.results[0]);
+    const cudnnDataType_t wanted = type != CUDNN_DATA_INT8 ? (result.layout.type() == type ? type : sums)
+                                   : needs_integers || convolution == nullptr ? sums
+                                                                              : CUDNN_DATA_FLOAT;
+    Term product = attempt(type, wanted, convolution != nullptr && wanted == type);
+    if (product && wanted == type) return product;
     const cudnnDataType_t wide = is_long ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
-    const Term product = attempt(wide, wide, true);
+    if (!product) product = attempt(wide, wide, true);
     return product ? convert(sums, product) : nullptr;
   }
 

@@ -59,6 +59,8 @@ SharedPlan finish(const Target& target, const Problem& problem, const Candidate&
 
 /// The heuristics' first candidate that fits or, failing that, the first of those that only a search would try.
 SharedPlan first_that_fits(const Target& target, const Problem& problem, const Policy& policy) {
+  std::optional<BesideCapture> beside;
+  if (target.handle != nullptr) beside.emplace();
   Referee referee{target, problem, policy};
   Rejections rejections;
   for (const Search breadth : {Search::heuristics, Search::timed}) {

@@ -75,13 +75,9 @@ ScratchOperands::ScratchOperands(std::span<const Slot> slots, StreamView stream)
 
 Aside::Aside(cudnnHandle_t handle) : handle_{handle}, original_{HandleView{handle}.stream()} {
   check(cudnnSetStream(handle, stream_.native()), "setting a handle's stream");
-  cudaThreadExchangeStreamCaptureMode(&mode_);
 }
 
-Aside::~Aside() {
-  cudaThreadExchangeStreamCaptureMode(&mode_);
-  cudnnSetStream(handle_, original_.native());
-}
+Aside::~Aside() { cudnnSetStream(handle_, original_.native()); }
 
 std::size_t free_memory() {
   std::size_t free = 0;

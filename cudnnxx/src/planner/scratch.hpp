@@ -28,8 +28,20 @@ class ScratchOperands {
 /// Writes the values to an operand's memory, again and again until it is full.
 void fill(const Slot& slot, void* memory, std::span<const double> values, StreamView stream);
 
-/// Until the end of the scope, sends a handle's work to a stream of its own, on which this thread may allocate and
-/// wait. The handle's stream will not do: it may be the default one, being captured, or fed by another thread.
+/// Until the end of the scope, this thread may load kernels, allocate and wait although a stream is being captured.
+class BesideCapture {
+ public:
+  BesideCapture() noexcept { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  BesideCapture(const BesideCapture&) = delete;
+  BesideCapture& operator=(const BesideCapture&) = delete;
+  ~BesideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+/// Until the end of the scope, sends a handle's work to a stream of its own. The handle's stream will not do: it may be
+/// the default one, being captured, or fed by another thread.
 class Aside {
  public:
   explicit Aside(cudnnHandle_t handle);
@@ -43,7 +55,6 @@ class Aside {
   cudnnHandle_t handle_;
   StreamView original_;
   Stream stream_;
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 /// How many bytes the current device has free.

@@ -76,8 +76,8 @@ std::vector<Modelled> max_pool(const Window& window, const Modelled& x) {
     y.value[i] = x.value[best.input];
     places.value[i] = best.place;
     const auto is_rival = [&](const Tap& tap) { return distance(x.value[tap.input], y.value[i]) <= 2 * y.radius[i]; };
-    const bool ties_are_settled = y.radius[i] == 0 && std::isfinite(y.value[i]);
-    if (std::isinf(y.radius[i]) || (!ties_are_settled && std::ranges::count_if(taps, is_rival) > 1))
+    const auto is_special = [&](const Tap& tap) { return !std::isfinite(x.value[tap.input] + x.radius[tap.input]); };
+    if (std::ranges::any_of(taps, is_special) || (y.radius[i] > 0 && std::ranges::count_if(taps, is_rival) > 1))
       places.radius[i] = INFINITY;
     ++i;
   }
