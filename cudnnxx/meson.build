@@ -63,6 +63,7 @@ cudnnxx_folders = {
     'steps.cpp',
   ],
   'families/attention': [
+    'check.cpp',
     'descriptor.cpp',
     'fill.cpp',
     'lowering.cpp',
@@ -71,6 +72,7 @@ cudnnxx_folders = {
     'support.cpp',
   ],
   'families/batch_norm': [
+    'check.cpp',
     'classic.cpp',
     'graph_engines.cpp',
     'plan.cpp',

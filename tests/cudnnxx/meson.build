@@ -32,6 +32,7 @@ topics = [
   'runtime',
   'search',
   'solvers',
+  'verify',
 ]
 sources = []
 foreach topic : topics

@@ -72,12 +72,9 @@ Check check_of(const ConvolutionProblem& problem, const Target& target) {
     (slots[slot].use == Use::read ? factors.emplace_back() : place) = generator::operand(slot, slots[slot]);
   }
   const Layout sums{compute_type(place->type), place->dims, place->strides, Alignment{}};
-  generator::Term result =
-      generator::convolution(problem.direction, problem.convolution, factors[0], factors[1], sums) *
-      problem.blend.alpha;
-  // An engine may round before it blends.
-  if (problem.blend.beta != 0) result = convert(place->type, result) + place * problem.blend.beta;
-  return generator::checker(target, slots, {{convert(place->type, result), place}}, true);
+  const generator::Term result =
+      generator::convolution(problem.direction, problem.convolution, factors[0], factors[1], sums);
+  return generator::checker(target, slots, {blended(result, place, problem.blend)}, true);
 }
 
 }  // namespace

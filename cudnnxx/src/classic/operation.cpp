@@ -4,6 +4,7 @@
 
 #include "classic/arguments.hpp"
 #include "classic/elementwise.hpp"
+#include "generator/check.hpp"
 #include "planner/planner.hpp"
 #include "planner/rehearsal.hpp"
 
@@ -93,6 +94,14 @@ std::optional<Candidate> routed(const Target& target, const Operation& operation
   return rehearsed(staged(call, layouts.size(), std::move(stagings)), target, operation.slots);
 }
 
+Check check_of(const Operation& operation, const Target& target) {
+  std::vector<Term> operands;
+  operands.reserve(operation.slots.size());
+  for (const Slot& slot : operation.slots) operands.push_back(generator::operand(operands.size(), slot));
+  const generator::Output output = blended(operation.formula(operands), operands.back(), operation.blend);
+  return generator::checker(target, operation.slots, {output}, true);
+}
+
 }  // namespace
 
 SharedPlan plan(HandleView handle, const Operation& operation, const Policy& policy) {
@@ -105,8 +114,9 @@ SharedPlan plan(HandleView handle, const Operation& operation, const Policy& pol
     }
     return all;
   };
-  return make_plan(handle, {operation.description + blend_suffix(operation.blend), operation.slots, candidates},
-                   policy);
+  Problem problem{operation.description + blend_suffix(operation.blend), operation.slots, candidates};
+  if (operation.formula) problem.make_check = std::bind_front(check_of, std::cref(operation));
+  return make_plan(handle, problem, policy);
 }
 
 std::vector<Slot> unary_slots(Pass pass, const Layout& x, const Layout& y, Use written) {

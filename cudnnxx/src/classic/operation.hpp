@@ -9,6 +9,7 @@
 
 #include "base/errors.hpp"
 #include "base/layouts.hpp"
+#include "generator/term.hpp"
 #include "planner/problem.hpp"
 
 namespace cudnnxx::detail::operations {
@@ -44,6 +45,9 @@ struct Kernel {
 /// The same memory as the call's descriptor shows it. Throws `NotSupported` for a layout that the call cannot take.
 using View = std::function<Layout(const Layout&)>;
 
+using generator::Term;
+using Formula = std::function<Term(const std::vector<Term>& operands)>;
+
 struct Operation {
   /// Without the blending.
   std::string description;
@@ -59,6 +63,8 @@ struct Operation {
   bool kernels_blend = true;
   /// The order of the copies that the kernels get if they refuse the data as it is; none to make no copies.
   std::optional<Order> copies = Order::channels_first;
+  /// The last slot's value from the operands, before it is blended: what `Policy::verify` checks against.
+  Formula formula;
 };
 
 /// Plans it, with each candidate rehearsed before it is accepted.

@@ -184,4 +184,11 @@ Term call(SharedExecutable library, const std::vector<Term>& inputs, const Layou
   return make(std::move(called));
 }
 
+Output blended(const Term& value, const Term& place, Blending blend) {
+  Term result = blend.alpha == 1 ? value : value * blend.alpha;
+  // An engine may round a floating result before it adds.
+  if (blend.beta != 0) result = (is_integer(place->type) ? result : convert(place->type, result)) + place * blend.beta;
+  return {convert(place->type, result), place};
+}
+
 }  // namespace cudnnxx::detail::generator

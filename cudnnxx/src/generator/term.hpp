@@ -115,4 +115,7 @@ struct Output {
   Term place;
 };
 
+/// `value` blended into `place`, and rounded to its type.
+[[nodiscard]] Output blended(const Term& value, const Term& place, Blending blend);
+
 }  // namespace cudnnxx::detail::generator

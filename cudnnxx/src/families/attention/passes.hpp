@@ -45,6 +45,9 @@ struct Kernel : AttentionCall {
 /// What cuDNN offers for the kernel's graph.
 [[nodiscard]] std::vector<Candidate> graph_engines(const Kernel& kernel, const Target& target);
 
+/// Checks an engine on the pass's slots. The kernel must have no dropout, and each query must see a key.
+[[nodiscard]] Check check_of(const Kernel& kernel, const std::vector<Slot>& slots, const Target& target);
+
 /// The layout of a slot, if the attention has it.
 [[nodiscard]] std::optional<Layout> layout_in(const Attention& attention, std::size_t index);
 

@@ -130,9 +130,15 @@ std::optional<Layout> layout_in(const Attention& attention, std::size_t index) {
 
 Problem problem_for(Pass pass, const Attention& attention) {
   constexpr std::array names{"inference", "training", "backward"};
-  return {
-      fmt::format("{} {}", names.at(static_cast<std::size_t>(pass)), attention.to_string()), slots_for(pass, attention),
-      [kernel = kernel_for(pass, attention)](const Target& target, Search) { return candidates_for(kernel, target); }};
+  const Kernel kernel = kernel_for(pass, attention);
+  Problem problem{fmt::format("{} {}", names.at(static_cast<std::size_t>(pass)), attention.to_string()),
+                  slots_for(pass, attention),
+                  [kernel](const Target& target, Search) { return candidates_for(kernel, target); }};
+  const bool has_blind_queries =
+      attention.options.causal == Causal::bottom_right && attention.q.dim(axis::length) > attention.k.dim(axis::length);
+  if (!kernel.attention.features.dropout && !has_blind_queries)
+    problem.make_check = std::bind_front(check_of, kernel, problem.slots);
+  return problem;
 }
 
 }  // namespace attention

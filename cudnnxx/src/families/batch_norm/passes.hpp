@@ -41,6 +41,11 @@ struct Kernel {
 /// The problem for one pass. `data` blends y, dx and dz; `parameters` blends dscale and dbias.
 [[nodiscard]] Problem problem_for(Pass pass, const BatchNorm& norm, Blending data = {}, Blending parameters = {});
 
+/// Checks an engine on the problem's slots. It does not serve the backward pass with `BatchNormFusion::relu`, whose
+/// engines read x or y as they like, since in a check those do not belong together.
+[[nodiscard]] Check check_of(const Kernel& kernel, std::vector<Slot> slots, Blending data, Blending parameters,
+                             const Target& target);
+
 /// Every way to run the kernel, best first.
 [[nodiscard]] std::vector<Candidate> routes(const Kernel& kernel, const Target& target, Search search);
 

@@ -110,7 +110,11 @@ Problem problem_for(Pass pass, const BatchNorm& norm, Blending data, Blending pa
     for (Candidate& candidate : all) candidate = staged(std::move(candidate), slot_count(kernel.pass), stagings);
     return all;
   };
-  return {description, slots_for(pass, norm, statistics), candidates};
+  Problem problem{description, slots_for(pass, norm, statistics), candidates};
+  if (pass != Pass::backward || norm.fusion != BatchNormFusion::relu) {
+    problem.make_check = std::bind_front(check_of, kernel, problem.slots, data, parameters);
+  }
+  return problem;
 }
 
 }  // namespace batch_norm

@@ -19,6 +19,11 @@ constexpr std::array<Choice<cudnnActivationMode_t>, 6> modes{{
     {"swish", CUDNN_ACTIVATION_SWISH},
 }};
 
+/// In the order of the modes, where b is the coefficient.
+constexpr std::array formulas{
+    "a < 0 ? 0 : a", "a < 0 ? 0 : a > b ? b : a", "a > 0 ? a : b * expm1(a)", "1 / (1 + exp(-a))",
+    "tanh(a)",       "a / (1 + exp(-b * a))"};
+
 bool needs_positive(ActivationMode mode) { return mode == ActivationMode::clipped_relu || mode == ActivationMode::elu; }
 
 }  // namespace
@@ -55,12 +60,18 @@ SharedPlan Activation::plan(HandleView handle, Pass pass, const Policy& policy, 
     return cudnnActivationBackward(a.handle, native.get(), a.alpha, all, a.data[y], all, a.data[dy], all, a.data[x],
                                    a.beta, all, a.data[dx]);
   };
+  // The gradient reads x or y as it likes, and in a check they do not belong together.
+  const Formula forward = [this](const std::vector<Term>& operands) {
+    return generator::arithmetic(entry(formulas, options.mode), {operands[0], generator::constant(options.coefficient)},
+                                 generator::approximate);
+  };
   return operations::plan(handle,
                           {.description = describe(pass, to_string()),
                            .slots = unary_slots(pass, data, data, Use::write_in_place),
                            .kernels = {{.call = call}},
                            .view = flat_if_dense,
-                           .blend = blend},
+                           .blend = blend,
+                           .formula = pass == Pass::forward ? forward : nullptr},
                           policy);
 }
 

@@ -45,7 +45,7 @@ SharedPlan plan_in_place(HandleView handle, std::string_view name, const Layout&
 
 }  // namespace
 
-Kernel operations::elementwise_kernel(cudnnOpTensorOp_t op, cudnnDataType_t type, Term first, Term second,
+Kernel operations::elementwise_kernel(cudnnOpTensorOp_t op, cudnnDataType_t type, Scaled first, Scaled second,
                                       std::size_t result) {
   const auto native = create(cudnnCreateOpTensorDescriptor, cudnnDestroyOpTensorDescriptor);
   check(cudnnSetOpTensorDescriptor(native.get(), op, compute_type(type), CUDNN_PROPAGATE_NAN),

@@ -3,6 +3,7 @@
 #include <cudnnxx/operations/pooling.hpp>
 
 #include "classic/operation.hpp"
+#include "generator/windows.hpp"
 
 namespace cudnnxx::detail {
 
@@ -38,6 +39,21 @@ Kernel kernel_for(const Pooling& pooling, Pass pass, cudnnPoolingMode_t mode) {
     return cudnnPoolingBackward(a.handle, native.get(), a.alpha, a.tensor[y], a.data[y], a.tensor[dy], a.data[dy],
                                 a.tensor[x], a.data[x], a.beta, a.tensor[dx], a.data[dx]);
   }};
+}
+
+Formula formula_for(const Pooling& pooling, Pass pass) {
+  // That gradient finds y in x, and in a check they do not belong together.
+  if (pooling.mode == PoolingMode::max && pass == Pass::backward) return nullptr;
+  return [&pooling, pass](const std::vector<Term>& operands) {
+    const cudnnDataType_t type = compute_type(pooling.input.type());
+    const auto wide = [&](const Layout& layout) { return packed(type, output_order(layout), dims_of(layout)); };
+    const generator::Pooling windows{pooling.window, pooling.stride, pooling.padding, wide(pooling.input),
+                                     wide(pooling.output())};
+    const bool counts_padding = pooling.mode == PoolingMode::average;
+    if (pass == Pass::backward) return windows.average_backward(operands[2], counts_padding);
+    const Term x = convert(type, operands[0]);
+    return pooling.mode == PoolingMode::max ? windows.maximum(x) : windows.average(x, counts_padding);
+  };
 }
 
 }  // namespace
@@ -77,7 +93,8 @@ SharedPlan Pooling::plan(HandleView handle, Pass pass, const Policy& policy, Ble
                           {.description = describe(pass, to_string()),
                            .slots = unary_slots(pass, input, output()),
                            .kernels = std::move(kernels),
-                           .blend = blend},
+                           .blend = blend,
+                           .formula = formula_for(*this, pass)},
                           policy);
 }
 

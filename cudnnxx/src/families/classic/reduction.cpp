@@ -65,6 +65,23 @@ Kernel kernel_for(const Reduction& reduction, bool indexed) {
   return {.call = call, .size_workspace = size_workspace};
 }
 
+Formula formula_for(const Reduction& reduction) {
+  using enum ReductionOp;
+  const ReductionOp op = reduction.options.op;
+  if (op == product || op == product_of_nonzeros) return nullptr;
+  return [op](const std::vector<Term>& operands) {
+    using generator::arithmetic, generator::Fold, generator::volume;
+    const Term values = arithmetic(op == norm2                    ? "a * a"
+                                   : op == abs_max || op == norm1 ? "fabs(a)"
+                                                                  : "a",
+                                   {operands[x]});
+    const Fold fold = op == min ? Fold::min : op == max || op == abs_max ? Fold::max : Fold::sum;
+    Term result = reduce(fold, values, operands[y]->dims);
+    if (op == mean) return result / (static_cast<double>(volume(values->dims)) / volume(result->dims));
+    return op == norm2 ? arithmetic("sqrt(a)", {result}) : result;
+  };
+}
+
 }  // namespace
 
 void Reduction::validate() const {
@@ -94,7 +111,8 @@ SharedPlan Reduction::plan(HandleView handle, const Policy& policy, Blending ble
                            .slots = unary_slots(Pass::forward, input, output()),
                            .kernels = {kernel_for(*this, false)},
                            .blend = blend,
-                           .kernels_blend = !is_trivial(*this)},
+                           .kernels_blend = !is_trivial(*this),
+                           .formula = formula_for(*this)},
                           policy);
 }
 
@@ -123,7 +141,8 @@ SharedPlan plan_bias_gradient(HandleView handle, const Layout& dy, const Policy&
                .slots = {{"dy", dy}, {"dbias", sum.output(), Use::write}},
                .kernels = {kernel_for(sum, false), {.name = "bias", .call = dedicated}},
                .blend = blend,
-               .kernels_blend = !is_trivial(sum)},
+               .kernels_blend = !is_trivial(sum),
+               .formula = formula_for(sum)},
               policy);
 }
 

@@ -46,22 +46,19 @@ Problem Slicer::slice(std::int64_t size) const {
     part.blend = {.alpha = 1, .beta = 1};
   }
 
-  Problem problem;
-  if (part.filter.type() == part.input.type()) {
-    problem = undivided(part);
-  } else {
+  Problem problem = undivided(part);
+  if (part.filter.type() != part.input.type()) {
     ConvolutionProblem wide = part;
     wide.convolution.compute = CUDNN_DATA_FLOAT;
     wide.input = packed(CUDNN_DATA_FLOAT, accumulator_.order(), dims_of(part.input));
     wide.output = packed(CUDNN_DATA_FLOAT, accumulator_.order(), dims_of(part.output));
     const std::vector<Staging> stagings{{input_slot, part.input, wide.input, Use::read},
                                         {output_slot, part.output, wide.output, Use::read}};
-    const auto candidates = [inner = undivided(wide, true).candidates, stagings](const Target& target, Search search) {
+    problem.candidates = [inner = undivided(wide, true).candidates, stagings](const Target& target, Search search) {
       std::vector<Candidate> engines = inner(target, search);
       for (Candidate& engine : engines) engine = staged(std::move(engine), 3, stagings);
       return engines;
     };
-    problem = {part.to_string(), slots_of(part), candidates};
   }
   // A slice finds its part of the batch in memory, not in the L2 cache.
   problem.operand_sets = static_cast<int>(std::min<std::int64_t>(batch() / size, 8));

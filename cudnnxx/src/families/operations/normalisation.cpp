@@ -38,6 +38,24 @@ Layout with_axes_as_channels(const Layout& layout, const SoftmaxOptions& options
   return packed(layout.type(), Order::channels_first, {count / channels / inner, channels, inner, 1});
 }
 
+/// From x, or from y and dy.
+Term softmax_of(const SoftmaxOptions& options, Pass pass, const std::vector<Term>& operands) {
+  using generator::arithmetic, generator::Fold;
+  const Term& first = operands[0];
+  generator::Extents dims = first->dims;
+  std::fill_n(dims.begin() + options.axis, options.axis_count, 1);
+  const auto sum = [&](const Term& x) { return reduce(Fold::sum, x, dims); };
+  const auto exponential = [](const Term& x) { return arithmetic("exp(a)", {x}); };
+  const bool is_log = options.mode == SoftmaxMode::log;
+  if (pass == Pass::backward) {
+    const Term& dy = operands[1];
+    return is_log ? dy - exponential(first) * sum(dy) : first * (dy - sum(first * dy));
+  }
+  const Term shifted = first - reduce(Fold::max, first, dims);
+  const Term total = sum(exponential(shifted));
+  return is_log ? shifted - arithmetic("log(a)", {total}) : arithmetic("a / b", {exponential(shifted), total});
+}
+
 }  // namespace
 
 void Softmax::validate() const {
@@ -67,12 +85,14 @@ SharedPlan Softmax::plan(HandleView handle, Pass pass, const Policy& policy, Ble
   };
   std::vector slots = unary_slots(pass, data, data);
   if (pass == Pass::backward) slots.erase(slots.begin());
+  const bool may_overflow = pass == Pass::forward && options.mode == SoftmaxMode::fast;
   return operations::plan(handle,
                           {.description = describe(pass, to_string()),
                            .slots = std::move(slots),
                            .kernels = {{.call = call}},
                            .view = [this](const Layout& layout) { return with_axes_as_channels(layout, options); },
-                           .blend = blend},
+                           .blend = blend,
+                           .formula = may_overflow ? Formula{} : std::bind_front(softmax_of, options, pass)},
                           policy);
 }
 
