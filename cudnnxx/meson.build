@@ -7,6 +7,7 @@ cudnnxx_folders = {
     'handle.cpp',
     'installation.cpp',
     'layout.cpp',
+    'overlap.cpp',
     'nvrtc.cpp',
   ],
   'planner': [

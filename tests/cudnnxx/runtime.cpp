@@ -1,6 +1,7 @@
 // Errors, handles, buffers, and the checks before a run.
 
 #include <array>
+#include <random>
 #include <thread>
 
 #include "base/layouts.hpp"
@@ -99,6 +100,42 @@ TEST_CASE("short, misaligned and overlapping memory is refused") {
   const detail::Layout vast =
       detail::packed(CUDNN_DATA_FLOAT, cx::Order::channels_first, {(std::int64_t{1} << 32) + 4});
   CHECK_THROWS_WITH(check_addresses(vast, {64, 128, 256}, {4, 4, 256}), ContainsSubstring("needs 4294967300"));
+}
+
+TEST_CASE("tensors with gaps may interleave, but not overlap") {
+  const detail::Layout channels{CUDNN_DATA_FLOAT, cx::Dims<4>{64, 32, 56, 56}, cx::Dims<4>{301056, 1, 5376, 96},
+                                cx::Alignment{}};
+  const auto with_y_at_channel = [&](std::size_t channel) {
+    check_addresses(channels, {1024, 1024 + 4 * channel, 256}, {channels.size(), channels.size(), 256});
+  };
+  for (const std::size_t channel : {32, 64, 96 * 1000 + 48}) CHECK_NOTHROW(with_y_at_channel(channel));
+  for (const std::size_t channel : {28, 68, 96 * 1000}) {
+    CHECK_THROWS_WITH(with_y_at_channel(channel), ContainsSubstring("y is written, but it overlaps x"));
+  }
+
+  std::mt19937 engine;
+  const auto random_layout = [&] {
+    const auto upto = [&](int most) { return 1 + engine() % most; };
+    return detail::Layout{upto(2) == 1 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT, cx::Dims<3>{upto(3), upto(3), upto(3)},
+                          cx::Dims<3>{upto(40), upto(12), upto(4)}, cx::Alignment{}};
+  };
+  int shared = 0;
+  for (int i = 0; i < 2000; ++i) {
+    const detail::Layout a = random_layout(), b = random_layout();
+    const std::size_t offset = engine() % a.size_bytes();
+    // Elements that are 0 leave only the gaps with bytes of all ones.
+    const std::vector in_a = to_memory(testing::HostTensor{dims_of(a)}, a),
+                      in_b = to_memory(testing::HostTensor{dims_of(b)}, b);
+    bool expected = false;
+    for (std::size_t j = 0; j < in_b.size() && offset + j < in_a.size(); ++j) {
+      expected |= in_a[offset + j] == std::byte{} && in_b[j] == std::byte{};
+    }
+    REQUIRE(share_memory(a, 1024, b, 1024 + offset) == expected);
+    REQUIRE(share_memory(b, 1024 + offset, a, 1024) == expected);
+    shared += expected ? 1 : 0;
+  }
+  CHECK(shared > 200);
+  CHECK(shared < 1800);
 }
 
 TEST_CASE("buffers copy, move and report a failed allocation", "[gpu][runtime]") {

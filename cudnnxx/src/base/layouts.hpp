@@ -30,4 +30,8 @@ namespace cudnnxx::detail {
 /// `size` samples, starting at any sample whose offset is as aligned as that of sample `size` is.
 [[nodiscard]] Layout batch_slice(const Layout& layout, std::int64_t size);
 
+/// Whether tensors at these addresses have a byte in common. It allocates nothing, and says no if the strides are so
+/// unlike that a short search cannot tell.
+[[nodiscard]] bool share_memory(const Layout& a, std::uintptr_t a_address, const Layout& b, std::uintptr_t b_address);
+
 }  // namespace cudnnxx::detail

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/errors.hpp"
+#include "base/layouts.hpp"
 
 namespace cudnnxx::detail {
 
@@ -30,9 +31,8 @@ bool overlap(const Slot& written, const Memory& a, const Slot& other, const Memo
     return written.use != Use::write_in_place || other.use != Use::read || written.layout != other.layout;
   }
   // Tensors with gaps can interleave without touching, as channel slices of one buffer do.
-  const auto dense = [](const Layout& layout) { return layout.size() == layout.count(); };
-  return intersect(a.data, written.layout.size_bytes(), b.data, other.layout.size_bytes()) && dense(written.layout) &&
-         dense(other.layout);
+  return intersect(a.data, written.layout.size_bytes(), b.data, other.layout.size_bytes()) &&
+         share_memory(written.layout, address_of(a.data), other.layout, address_of(b.data));
 }
 
 void check_operand(std::string_view description, const Slot& slot, const Memory& memory) {
