@@ -1,10 +1,12 @@
 #include "classic/operation.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "classic/arguments.hpp"
 #include "classic/elementwise.hpp"
 #include "generator/check.hpp"
+#include "generator/steps.hpp"
 #include "planner/planner.hpp"
 #include "planner/rehearsal.hpp"
 
@@ -94,12 +96,11 @@ std::optional<Candidate> routed(const Target& target, const Operation& operation
   return rehearsed(staged(call, layouts.size(), std::move(stagings)), target, operation.slots);
 }
 
-Check check_of(const Operation& operation, const Target& target) {
+generator::Output output_of(const Operation& operation) {
   std::vector<Term> operands;
   operands.reserve(operation.slots.size());
   for (const Slot& slot : operation.slots) operands.push_back(generator::operand(operands.size(), slot));
-  const generator::Output output = blended(operation.formula(operands), operands.back(), operation.blend);
-  return generator::checker(target, operation.slots, {output}, true);
+  return blended(operation.formula(operands), operands.back(), operation.blend);
 }
 
 }  // namespace
@@ -112,10 +113,20 @@ SharedPlan plan(HandleView handle, const Operation& operation, const Policy& pol
         if (auto candidate = routed(target, operation, kernel, route)) all.push_back(std::move(*candidate));
       }
     }
+    if (operation.formula && std::ranges::all_of(all, [](const auto& c) { return c.numerics.nondeterministic; })) {
+      const auto build = [&operation, target] {
+        return generator::kernels_for({output_of(operation)}, operation.slots, target);
+      };
+      all.push_back({.name = "steps", .build = build, .last_resort = true});
+    }
     return all;
   };
   Problem problem{operation.description + blend_suffix(operation.blend), operation.slots, candidates};
-  if (operation.formula) problem.make_check = std::bind_front(check_of, std::cref(operation));
+  if (operation.formula) {
+    problem.make_check = [&](const Target& target) {
+      return generator::checker(target, operation.slots, {output_of(operation)}, true);
+    };
+  }
   return make_plan(handle, problem, policy);
 }
 

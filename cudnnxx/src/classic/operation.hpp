@@ -63,7 +63,8 @@ struct Operation {
   bool kernels_blend = true;
   /// The order of the copies that the kernels get if they refuse the data as it is; none to make no copies.
   std::optional<Order> copies = Order::channels_first;
-  /// The last slot's value from the operands, before it is blended: what `Policy::verify` checks against.
+  /// The last slot's value from the operands, before it is blended. `Policy::verify` checks against it, and kernels
+  /// are generated from it if none of cuDNN's is deterministic.
   Formula formula;
 };
 

@@ -6,6 +6,12 @@
 
 namespace cudnnxx::detail::generator {
 
+SharedExecutable kernels_for(const std::vector<Output>& outputs, const std::vector<Slot>& slots, const Target& target) {
+  Schedule steps = schedule(outputs, slots.size(), Purpose::run);
+  const std::string code = Steps::compile(steps, target);
+  return std::make_shared<Steps>(std::move(steps), code, target, slots);
+}
+
 void launch(cudaKernel_t kernel, std::int64_t threads, std::span<void*> parameters, cudaStream_t stream) {
   constexpr int block = 256;
   const auto blocks = static_cast<unsigned>((threads + block - 1) / block);

@@ -37,6 +37,10 @@ class Steps final : public Executable {
   std::vector<cudaKernel_t> kernels_;
 };
 
+/// Kernels that write the outputs, compiled and loaded.
+[[nodiscard]] SharedExecutable kernels_for(const std::vector<Output>& outputs, const std::vector<Slot>& slots,
+                                           const Target& target);
+
 void launch(cudaKernel_t kernel, std::int64_t threads, std::span<void*> parameters, cudaStream_t stream);
 
 }  // namespace cudnnxx::detail::generator

@@ -6,6 +6,7 @@
 #include "base/layouts.hpp"
 #include "families/attention/fill.hpp"
 #include "families/attention/passes.hpp"
+#include "generator/steps.hpp"
 #include "planner/planner.hpp"
 #include "planner/sequence.hpp"
 
@@ -53,8 +54,17 @@ void clear_for_empty_sequences(Sequence& sequence, const Kernel& kernel, std::si
   if (grouped || !kernel.accumulates_dq) sequence.add(clear_workspace(engine_workspace), {});
 }
 
+/// Operands: log_sum_exp, and a copy with 0 for each query that sees no key. The backward kernels for Ampere subtract
+/// it from scores of minus infinity, and add the NaN that comes of its true value to dq.
+SharedExecutable finite_log_sum_exp(const Attention& attention, const Target& target) {
+  const std::vector<Slot> slots{{"given", attention.log_sum_exp()}, {"finite", attention.log_sum_exp(), Use::write}};
+  const generator::Term finite =
+      generator::arithmetic("fabsf(a) < infinity() ? a : 0", {generator::operand(0, slots[0])}, generator::exact);
+  return generator::kernels_for({{finite, generator::operand(1, slots[1])}}, slots, target);
+}
+
 /// The engine, after what must be done for it, and with what it needs beyond the caller's operands.
-SharedExecutable complete(const Kernel& kernel, SharedExecutable engine) {
+SharedExecutable complete(const Kernel& kernel, const Target& target, SharedExecutable engine) {
   const auto sequence = std::make_shared<Sequence>();
   const auto temporary = [&](std::size_t index) {
     return sequence->temporary(layout_in(kernel.attention, index)->size_bytes());
@@ -73,6 +83,11 @@ SharedExecutable complete(const Kernel& kernel, SharedExecutable engine) {
     operands[slot::kv_lengths] = same ? operands[slot::q_lengths] : full_lengths(attention.k);
   } else if (kernel.attention.features.padding) {
     clear_for_empty_sequences(*sequence, kernel, engine->workspace_size());
+    if (kernel.accumulates_dq) {
+      operands[slot::log_sum_exp] = temporary(slot::log_sum_exp);
+      sequence->add(finite_log_sum_exp(kernel.attention, target),
+                    {{.slot = slot::log_sum_exp}, operands[slot::log_sum_exp]});
+    }
   }
   if (kernel.pass == Pass::backward) operands.push_back(temporary(slot::row_sums));
   if (kernel.accumulates_dq) operands.push_back(temporary(slot::dq_sums));
@@ -85,8 +100,7 @@ void add_engines(std::vector<Candidate>& candidates, const Kernel& kernel, const
   for (Candidate& candidate : vetted(AttentionCall{kernel}, target, list)) {
     if (kernel.pass == Pass::backward && !kernel.accumulates_dq) candidate.name += ":ordered";
     candidate.numerics.nondeterministic |= kernel.accumulates_dq;
-    candidates.push_back(wrapped(std::move(candidate),
-                                 [kernel](SharedExecutable engine) { return complete(kernel, std::move(engine)); }));
+    candidates.push_back(wrapped(std::move(candidate), std::bind_front(complete, kernel, target)));
   }
 }
 

@@ -28,6 +28,16 @@ auto native_transformer(cudnnDataType_t type, const GridShape& shape, std::int64
   return native;
 }
 
+/// dtheta from dgrid: each coordinate's gradient times the point's x, its y and 1, summed over the points.
+Term theta_gradient(const GridShape& shape, const std::vector<Term>& operands) {
+  const cudnnDataType_t type = compute_type(operands[0]->type);
+  const Term factors = generator::tabulate(
+      packed(type, Order::channels_first, {shape.h, shape.w, 3}),
+      fmt::format("i2 == 0 ? 2.0 * i1 / {} - 1 : i2 == 1 ? 2.0 * i0 / {} - 1 : 1", shape.w - 1, shape.h - 1));
+  return gather(packed(type, Order::channels_first, operands[1]->dims), generator::Fold::sum, {shape.h, shape.w},
+                "a * b", {{operands[0], {"i0", "r0", "r1", "i1"}}, {factors, {"r0", "r1", "i2"}}});
+}
+
 }  // namespace
 
 void AffineGrid::validate() const { require_grid(shape, 2); }
@@ -49,9 +59,10 @@ SharedPlan AffineGrid::plan(HandleView handle, Pass pass, const Policy& policy, 
   return operations::plan(handle,
                           {.description = describe(pass, to_string()),
                            .slots = pass == Pass::forward ? forward : backward,
-                           .kernels = {{.call = call}},
+                           .kernels = {{.numerics = {.nondeterministic = pass == Pass::backward}, .call = call}},
                            .blend = blend,
-                           .kernels_blend = false},
+                           .kernels_blend = false,
+                           .formula = pass == Pass::backward ? std::bind_front(theta_gradient, shape) : Formula{}},
                           policy);
 }
 
