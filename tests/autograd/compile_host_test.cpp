@@ -1,6 +1,5 @@
 // What a compiled function reads from the host and leaves there.
 #include <autograd/models/gpt2.hpp>
-#include <numeric>
 
 #include "rewrites.hpp"
 
@@ -89,6 +88,38 @@ DEVICE_TEST_CASE("a transformer's two passes can be compiled apart", "[compile]"
         return seen;
       },
       autocasts ? 3e-2 : 1e-5);
+}
+
+DEVICE_TEST_CASE("a graph that a compiled step retains can be used again outside", "[compile]") {
+  const auto both_passes = [&](auto wrap, nn::Module& model, const auto& loss_of) {
+    auto step = wrap([&] {
+      model.zero_grad();
+      const Tensor loss = loss_of();
+      loss.backward({}, {.retain_graph = true});
+      return loss;
+    });
+    for (int i = 0; i < 3; ++i) step().backward();
+    return gradients_in(model);
+  };
+  check_as_eager(
+      [&](auto wrap) {
+        ag::models::ResNet model{ag::models::ResNet::Block::basic, {1, 1, 1, 1}};
+        model.to(device, ag::float64);
+        const Tensor images = ag::randn({4, 3, 16, 16}, {ag::float64, device});
+        return both_passes(wrap, model, [&] { return model(images).sin().mean(); });
+      },
+      1e-9);
+  check_as_eager(
+      [&](auto wrap) {
+        ag::models::GPT2 model{{.vocab_size = 4096, .n_positions = 8, .n_embd = 32, .n_layer = 1, .n_head = 2}};
+        model.to(device);
+        const Tensor ids = ag::randint(4096, {2, 8}, {.device = device});
+        return both_passes(wrap, model, [&] {
+          const ag::AutocastGuard autocast{device, {.dtype = ag::bfloat16}};
+          return cross_entropy(model(ids).flatten(0, 1), ids.flatten());
+        });
+      },
+      3e-2);
 }
 
 DEVICE_TEST_CASE("state is carried from call to call, and what is kept stays as it was", "[compile]") {

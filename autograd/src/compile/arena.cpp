@@ -55,8 +55,9 @@ class Gaps {
 
   void give_back(std::int64_t offset, std::int64_t bytes) {
     if (const auto next = size_at_.find(offset + bytes); next != size_at_.end()) bytes += remove(next);
-    auto previous = size_at_.lower_bound(offset);
-    if (previous != size_at_.begin() && (--previous, previous->first + previous->second == offset)) {
+    const auto later = size_at_.lower_bound(offset);
+    const auto previous = later != size_at_.begin() ? std::prev(later) : size_at_.end();
+    if (previous != size_at_.end() && previous->first + previous->second == offset) {
       offset = previous->first;
       bytes += remove(previous);
     }

@@ -44,7 +44,7 @@ struct Listing {
       numbers.push_back(std::ranges::ssize(value));
       tensors.insert(tensors.end(), std::ranges::begin(value), std::ranges::end(value));
     } else if constexpr (is_tuple<Value>) {
-      std::apply([this](const auto&... parts) { (add(parts), ...); }, value);
+      std::apply([&](const auto&... parts) { (add(parts), ...); }, value);
     } else {
       is_complete = false;
     }
