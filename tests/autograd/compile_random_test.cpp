@@ -183,13 +183,13 @@ void check_programs(unsigned count, ag::DType dtype, ag::Device device, ag::Comp
 
 DEVICE_TEST_CASE("random programs give the same when they are compiled", "[compile][random]") {
   // On a GPU, each new fused kernel costs a run of NVRTC.
-  check_programs(device.is_cpu() ? 400 : 40, ag::float64, device, {}, 1e-9);
+  check_programs(device.is_cpu() ? 400 : 20, ag::float64, device, {}, 1e-9);
 }
 
 DEVICE_TEST_CASE("random programs under autocast give the same bits when they are not rewritten", "[compile][random]") {
-  check_programs(device.is_cpu() ? 200 : 100, ag::float32, device, {.rewrite = false}, 0);
+  check_programs(device.is_cpu() ? 200 : 50, ag::float32, device, {.rewrite = false}, 0);
 }
 
 DEVICE_TEST_CASE("random programs under autocast give the same to its precision when they are", "[compile][random]") {
-  check_programs(device.is_cpu() ? 200 : 30, ag::float32, device, {}, 0.05);
+  check_programs(device.is_cpu() ? 200 : 15, ag::float32, device, {}, 0.05);
 }

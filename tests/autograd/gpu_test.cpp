@@ -103,9 +103,9 @@ TEST_CASE("tensors on two devices are refused, and gradients cross back through 
   x.to(gpu).pow(2).sum().backward();
   CHECK(x.grad().device().is_cpu());
   CHECK(reals(x.grad()) == Reals{2, 4});
-  CHECK_REFUSED(ag::compile([](const Tensor& a) { return a.to(gpu); })(x.detach()),
-                "a compiled step runs on one device");
-  CHECK_REFUSED(ag::compile([](const Tensor& a) { return a.cpu(); })(x.detach().to(gpu)), "cannot be read on the host");
+  auto there_and_back = ag::compile([](const Tensor& a) { return ((a * 2).to(gpu).square() + a.to(gpu)).cpu() + 1; });
+  for (const double k : {1, 2, 3})
+    CHECK(reals(there_and_back(x * k)) == Reals{(4 * k * k) + k + 1, (16 * k * k) + (2 * k) + 1});
 
   nn::Linear layer{2, 2};
   ag::optim::SGD sgd{layer.parameters()};
@@ -130,7 +130,8 @@ TEST_CASE("the streams are usable after an exception on the side lane during cap
   const Tensor y = ag::ones({4}, {.device = gpu});
   // Doubles x and then y on the side lane, with `between` them.
   const auto program = [&](const auto& between) {
-    ag::detail::Recorder recorder;
+    ag::detail::Recorder::Tape tape;
+    ag::detail::Recorder recorder{tape};
     x.mul_(2);
     between();
     y.mul_(2);

@@ -16,17 +16,15 @@ class Widened {
   explicit Widened(Function function) : function_(std::move(function)) {}
 
   Tensors operator()(const Tensor& images) {
-    Tensors results;
-    const auto [record, binding] = [&] {
-      detail::Recorder recorder{{}, {&images, 1}};
-      results = function_(images);
-      return recorder.take();
-    }();
-    if (!plan_)
-      plan_.emplace(record, binding, std::vector<bool>(binding.numbers.size()), rewrite,
-                    std::make_shared<detail::Arena>());
-    REQUIRE(record.has_form_of(plan_->record()));
-    plan_->run(binding);
+    detail::Recorder::Tape tape;
+    detail::Recorder recorder{tape, {}, {&images, 1}};
+    Tensors results = function_(images);
+    recorder.flush([&](const detail::Record& record, const detail::Binding& binding) {
+      const std::vector<bool> varies(binding.numbers.size());
+      if (!plan_) plan_.emplace(record, binding, varies, rewrite, std::make_shared<detail::Arena>());
+      REQUIRE(record.has_form_of(plan_->record()));
+      plan_->run(binding);
+    });
     return results;
   }
 

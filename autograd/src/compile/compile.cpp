@@ -26,35 +26,34 @@ struct Compiler::State {
       : options(given), plans([given](Trace trace) { return given.rewrite ? rewrite(std::move(trace)) : trace; }) {}
 
   CompileOptions options;
+  Recorder::Tape tape;
   PlanCache plans;
   std::list<Static> statics;
   /// The plan of each part of the last call, or null where it ran eagerly.
   std::optional<std::vector<std::shared_ptr<Plan>>> last_plans;
   std::shared_ptr<const Call> last_call;  ///< Null unless it ran as one plan.
 
-  void run(Record&& record, const Binding& binding) { last_plans->push_back(plans.run(std::move(record), binding)); }
+  std::shared_ptr<Plan> run(const Record& record, const Binding& binding) {
+    return last_plans->emplace_back(plans.run(record, binding));
+  }
 
   Listing record_and_run(TensorSpan arguments, const Body& body) {
     last_plans.emplace();
     last_call.reset();
-    Recorder recorder{[this](Record&& record, Binding&& binding) { run(std::move(record), binding); }, arguments};
+    Recorder recorder{tape, std::bind_front(&State::run, this), arguments};
     Listing results;
     try {
       results = body();
     } catch (...) {
       // Eager code would have done all that came before the exception.
-      const Untraced untraced;
-      std::apply(run_eagerly, recorder.take());
+      recorder.flush(run_eagerly);
       throw;
     }
-    const Untraced untraced;
-    const bool is_whole = recorder.is_whole();
-    auto [record, binding] = recorder.take();
-    if (record.steps.empty()) return results;
-    run(std::move(record), binding);
-    if (is_whole && last_plans->back() != nullptr) {
-      last_call = std::make_shared<const Call>(last_plans->back(), binding, std::move(recorder.host_effects));
-    }
+    recorder.flush([&](const Record& record, const Binding& binding) {
+      const bool is_whole = recorder.is_whole();
+      const std::shared_ptr<Plan> plan = run(record, binding);
+      if (is_whole && plan) last_call = std::make_shared<const Call>(plan, binding, std::move(recorder.host_effects));
+    });
     return results;
   }
 

@@ -31,7 +31,7 @@ bool PlanCache::has_earned_a_plan(const Record& record) {
   return false;
 }
 
-std::shared_ptr<Plan> PlanCache::plan_for(Record& record, const Binding& binding) {
+std::shared_ptr<Plan> PlanCache::plan_for(const Record& record, const Binding& binding) {
   std::vector<bool> varies(binding.numbers.size());
   const auto found =
       std::ranges::find_if(planned_, [&](auto& known) { return known.plan->record().has_form_of(record); });
@@ -47,12 +47,12 @@ std::shared_ptr<Plan> PlanCache::plan_for(Record& record, const Binding& binding
     return nullptr;
   }
   if (planned_.size() == most_plans) planned_.pop_back();
-  planned_.push_front({std::make_shared<Plan>(std::move(record), binding, std::move(varies), rewrite_, arena_)});
+  planned_.push_front({std::make_shared<Plan>(record, binding, std::move(varies), rewrite_, arena_)});
   ++plans_made_;
   return planned_.front().plan;
 }
 
-std::shared_ptr<Plan> PlanCache::run(Record&& record, const Binding& binding) {
+std::shared_ptr<Plan> PlanCache::run(const Record& record, const Binding& binding) {
   // The passes take different buffers to be different memory.
   std::shared_ptr<Plan> plan = has_overlap(record, binding) ? nullptr : plan_for(record, binding);
   plan != nullptr ? plan->run(binding) : run_eagerly(record, binding);

@@ -17,7 +17,7 @@ class PlanCache {
   explicit PlanCache(Plan::Rewrite rewrite) : rewrite_(std::move(rewrite)) {}
 
   /// Runs `record`. Returns its plan, or null if it ran eagerly.
-  std::shared_ptr<Plan> run(Record&& record, const Binding& binding);
+  std::shared_ptr<Plan> run(const Record& record, const Binding& binding);
 
   [[nodiscard]] std::int64_t plans_made() const { return plans_made_; }
 
@@ -31,7 +31,7 @@ class PlanCache {
     std::int64_t sightings = 0;
   };
 
-  std::shared_ptr<Plan> plan_for(Record& record, const Binding& binding);
+  std::shared_ptr<Plan> plan_for(const Record& record, const Binding& binding);
   bool has_earned_a_plan(const Record& record);
 
   Plan::Rewrite rewrite_;

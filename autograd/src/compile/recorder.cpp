@@ -12,13 +12,17 @@ thread_local bool is_suspended = false;
 
 }  // namespace
 
-Recorder::Recorder(Runner runner, TensorSpan arguments)
+Recorder::Recorder(Tape& tape, Runner runner, TensorSpan arguments)
     : runner_(std::move(runner)),
       arguments_(arguments),
       outer_(std::exchange(innermost, this)),
-      was_suspended_(std::exchange(is_suspended, false)) {}
+      was_suspended_(std::exchange(is_suspended, false)),
+      tape_(tape),
+      record_(tape.record_),
+      sources_(tape.sources_) {}
 
 Recorder::~Recorder() {
+  clear();
   innermost = outer_;
   is_suspended = was_suspended_;
 }
@@ -82,7 +86,7 @@ Tensor Recorder::declare(Layout layout) {
 std::size_t Recorder::buffer_of(const Tensor& tensor) {
   const std::shared_ptr<Storage>& storage = tensor.impl()->storage;
   if (storage->is_pending()) return storage->buffer;
-  const auto [entry, is_new] = buffer_of_input_.try_emplace(storage.get(), sources_.size());
+  const auto [entry, is_new] = tape_.buffer_of_input_.try_emplace(storage.get(), sources_.size());
   if (is_new) {
     sources_.push_back({.input = storage});
     record_.buffers.push_back({is_argument(*storage) ? Record::Role::argument : Record::Role::captured});
@@ -115,13 +119,13 @@ void Recorder::add(std::shared_ptr<const Op> op, OpEquality equality, TensorSpan
   }
 }
 
-std::pair<Record, Binding> Recorder::take() {
-  Record record = std::exchange(record_, {});
-  Binding binding{std::vector<Place>(sources_.size()), record.numbers()};
+void Recorder::settle_buffers() {
+  std::vector<Place>& places = tape_.binding_.places;
+  places.resize(sources_.size());
   for (std::size_t b = 0; b < sources_.size(); ++b) {
     Source& source = sources_[b];
-    Record::Buffer& buffer = record.buffers[b];
-    Place& place = binding.places[b];
+    Record::Buffer& buffer = record_.buffers[b];
+    Place& place = places[b];
     place.storage = buffer.is_input() ? std::move(source.input) : source.declared.lock();
     if (!buffer.is_input()) {
       if (place.storage != nullptr) buffer.role = Record::Role::result;
@@ -131,20 +135,39 @@ std::pair<Record, Binding> Recorder::take() {
       buffer.bytes = source.end - place.start;
     }
   }
-  for (Record::Operand& operand : record.operands) {
-    const std::int64_t start = binding.places[operand.buffer].start;
+  for (Record::Operand& operand : record_.operands) {
+    const std::int64_t start = places[operand.buffer].start;
     if (start > 0 && operand.offset > 0) operand.offset -= start / element_size(operand.dtype);
   }
+}
+
+void Recorder::clear() {
+  record_.buffers.clear();
+  record_.steps.clear();
+  record_.operands.clear();
+  record_.dims.clear();
   sources_.clear();
-  buffer_of_input_.clear();
-  return {std::move(record), std::move(binding)};
+  tape_.binding_.places.clear();
+  tape_.buffer_of_input_.clear();
+}
+
+void Recorder::flush(const Runner& runner) {
+  if (record_.steps.empty() || is_flushing_) return;
+  const Untraced untraced;
+  const auto finish = [](Recorder* self) {
+    self->clear();
+    self->is_flushing_ = false;
+  };
+  const std::unique_ptr<Recorder, decltype(finish)> finisher{this};
+  is_flushing_ = true;
+  settle_buffers();
+  tape_.binding_.numbers = record_.numbers();
+  runner(record_, tape_.binding_);
 }
 
 void Recorder::interrupt() {
   is_whole_ = false;
-  if (record_.steps.empty() || runner_ == nullptr) return;
-  const Untraced untraced;
-  std::apply(runner_, take());
+  if (runner_ != nullptr) flush(runner_);
 }
 
 Trace::Buffer Recorder::buffer(std::size_t number) const {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <memory_resource>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -16,10 +17,12 @@ namespace autograd::detail {
 class Recorder {
  public:
   /// Runs a record, and so gives its results their memory.
-  using Runner = std::function<void(Record&&, Binding&&)>;
+  using Runner = std::function<void(const Record&, const Binding&)>;
 
-  /// With no `runner` it takes every op. `arguments` must outlive it.
-  explicit Recorder(Runner runner = {}, TensorSpan arguments = {});
+  class Tape;
+
+  /// With no `runner` it takes every op. `tape` and `arguments` must outlive it.
+  explicit Recorder(Tape& tape, Runner runner = {}, TensorSpan arguments = {});
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -35,9 +38,9 @@ class Recorder {
   Tensor declare(Layout layout);
   void add(std::shared_ptr<const Op> op, OpEquality equality, TensorSpan inputs, TensorSpan outputs);
 
-  /// Hands over what has been recorded, and starts a new record.
-  std::pair<Record, Binding> take();
-  /// Does that for the runner, in the middle of a call.
+  /// Gives `runner` what has been recorded, if anything, and starts a new record.
+  void flush(const Runner& runner);
+  /// Does that with its own runner, in the middle of a call.
   void interrupt();
 
   /// Whether the present record has all the ops since the recorder was made.
@@ -70,17 +73,31 @@ class Recorder {
   bool takes(TensorSpan inputs, Device device);
   std::size_t buffer_of(const Tensor& tensor);
   void add_operand(const Tensor& tensor);
+  void settle_buffers();
+  void clear();
 
   Runner runner_;
   TensorSpan arguments_;
   Recorder* outer_;
   bool was_suspended_;
   bool is_whole_ = true;
+  bool is_flushing_ = false;
   std::uint64_t started_ = next_serial();
   std::uint64_t record_started_ = 0;
+  Tape& tape_;
+  Record& record_;
+  std::vector<Source>& sources_;  ///< Of each buffer.
+};
+
+/// What a recorder writes on. Kept from call to call, it spares each the page faults of as much new memory.
+class Recorder::Tape {
+  friend Recorder;
+
   Record record_;
-  std::vector<Source> sources_;  ///< Of each buffer.
-  std::unordered_map<const Storage*, std::size_t> buffer_of_input_;
+  Binding binding_;
+  std::vector<Source> sources_;
+  std::pmr::unsynchronized_pool_resource nodes_;
+  std::pmr::unordered_map<const Storage*, std::size_t> buffer_of_input_{&nodes_};
 };
 
 }  // namespace autograd::detail

@@ -168,7 +168,7 @@ bool Rewriter::replace(const std::vector<StepId>& old, const std::function<void(
   std::vector<Step> added;
   {
     const ModesGuard plain{Modes{.grad_enabled = false}};
-    Draft draft{*this};
+    Draft draft{*this, tape_};
     body(draft);
     added = draft.finish();
   }

@@ -60,7 +60,7 @@ class Draft {
 
  private:
   friend Rewriter;
-  explicit Draft(Rewriter& rewriter) : rewriter_(rewriter) {}
+  Draft(Rewriter& rewriter, Recorder::Tape& tape) : rewriter_(rewriter), recorder_(tape) {}
   Value outside(Value inside);
   std::vector<Step> finish();
 
@@ -180,6 +180,7 @@ class Rewriter {
   std::vector<std::unique_ptr<Step>> steps_;
   std::vector<const std::type_info*> kinds_;  ///< Of each step's op. Every pass reads them all.
   StepOrder order_;
+  Recorder::Tape tape_;       ///< For drafts.
   std::vector<Users> users_;  ///< Of each buffer.
 };
 

@@ -1,11 +1,49 @@
 #include "core/layout.hpp"
 
 #include <algorithm>
+#include <array>
+#include <memory_resource>
 #include <numeric>
+#include <span>
 
 #include "core/check.hpp"
 
 namespace autograd::detail {
+namespace {
+
+/// The dimensions, the outermost first. Nearly every op needs some, so those of the usual ranks are on the stack.
+struct Order {
+  Order(MemoryFormat format, std::size_t rank) : list(rank, &memory) {
+    std::iota(list.begin(), list.end(), 0);
+    if (format == MemoryFormat::channels_last && rank > 2) std::rotate(list.begin() + 1, list.begin() + 2, list.end());
+  }
+
+  explicit Order(const Layout& layout) : Order(MemoryFormat::contiguous, layout.shape.size()) {
+    const Shape& strides = layout.strides;
+    std::ranges::sort(list, [&](auto a, auto b) { return strides[a] != strides[b] ? strides[a] > strides[b] : a < b; });
+  }
+
+  std::array<std::int64_t, 8> room{};
+  std::pmr::monotonic_buffer_resource memory{room.data(), sizeof(room)};
+  std::pmr::vector<std::int64_t> list;
+};
+
+Layout dense_in(std::span<const std::int64_t> order, Shape shape, DType dtype, Device device) {
+  Shape strides(shape.size());
+  std::int64_t stride = 1;
+  for (std::size_t place = order.size(); place-- > 0;) {
+    const std::int64_t d = order[place];
+    require(shape[d] >= 0, "tensor", "expected sizes of at least 0, got {}", shape);
+    strides[d] = stride;
+    std::int64_t bytes = 0;
+    const bool overflows = __builtin_mul_overflow(stride, std::max<std::int64_t>(shape[d], 1), &stride) ||
+                           __builtin_mul_overflow(stride, element_size(dtype), &bytes);
+    require(!overflows, "tensor", "a {} tensor of shape {} has more bytes than 63 bits can count", dtype, shape);
+  }
+  return {std::move(shape), std::move(strides), 0, dtype, device};
+}
+
+}  // namespace
 
 std::int64_t product(const Shape& shape, std::int64_t first, std::int64_t last) {
   return std::accumulate(shape.begin() + first, shape.begin() + last, std::int64_t{1}, std::multiplies{});
@@ -38,41 +76,27 @@ bool Layout::has_strides(const Shape& other_strides) const {
 }
 
 Shape Layout::order() const {
-  Shape dims = order_of(MemoryFormat::contiguous, shape.size());
-  std::ranges::sort(dims, [&](auto a, auto b) { return strides[a] != strides[b] ? strides[a] > strides[b] : a < b; });
-  return dims;
+  const Order dims{*this};
+  return {dims.list.begin(), dims.list.end()};
 }
 
 Shape order_of(MemoryFormat format, std::size_t rank) {
-  Shape dims(rank);
-  std::iota(dims.begin(), dims.end(), 0);
-  if (format == MemoryFormat::channels_last && rank > 2) std::rotate(dims.begin() + 1, dims.begin() + 2, dims.end());
-  return dims;
+  const Order dims{format, rank};
+  return {dims.list.begin(), dims.list.end()};
 }
 
 Layout dense(Shape shape, const Shape& order, DType dtype, Device device) {
-  Shape strides(shape.size());
-  std::int64_t stride = 1;
-  for (std::size_t place = order.size(); place-- > 0;) {
-    const std::int64_t d = order[place];
-    require(shape[d] >= 0, "tensor", "expected sizes of at least 0, got {}", shape);
-    strides[d] = stride;
-    std::int64_t bytes = 0;
-    const bool overflows = __builtin_mul_overflow(stride, std::max<std::int64_t>(shape[d], 1), &stride) ||
-                           __builtin_mul_overflow(stride, element_size(dtype), &bytes);
-    require(!overflows, "tensor", "a {} tensor of shape {} has more bytes than 63 bits can count", dtype, shape);
-  }
-  return {std::move(shape), std::move(strides), 0, dtype, device};
+  return dense_in(order, std::move(shape), dtype, device);
 }
 
 Layout dense(Shape shape, DType dtype, Device device, MemoryFormat format) {
-  const Shape order = order_of(format, shape.size());
-  return dense(std::move(shape), order, dtype, device);
+  const Order order{format, shape.size()};
+  return dense_in(order.list, std::move(shape), dtype, device);
 }
 
 Layout dense_like(const Layout& other) {
   if (other.is_expanded()) return dense(other.shape, other.dtype, other.device);
-  return dense(other.shape, other.order(), other.dtype, other.device);
+  return dense_in(Order{other}.list, other.shape, other.dtype, other.device);
 }
 
 std::optional<Shape> view_strides(const Layout& from, const Shape& shape) {
