@@ -16,8 +16,8 @@ using Location = std::source_location;
 /// The base of every exception that cudnnxx throws. `what()` ends with the caller's file and line.
 class Error : public std::runtime_error {
  public:
-  Error(std::string_view message, cudnnStatus_t status, Location where = Location::current(),
-        cudaError_t cuda_status = cudaSuccess);
+  // nvcc 13.0 crashes on inheriting this if `where` has a default.
+  Error(std::string_view message, cudnnStatus_t status, Location where, cudaError_t cuda_status = cudaSuccess);
 
   /// The message without the location.
   [[nodiscard]] std::string_view message() const noexcept { return {what(), message_size_}; }

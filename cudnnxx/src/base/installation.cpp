@@ -126,7 +126,8 @@ void detail::require_installation() {
                                                 [](const Known& known) { return inspect(known).problem.empty(); });
   load_nvrtc();
   if (!sound) {
-    throw Error{"cuDNN's installation is broken: " + describe_installation(), CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED};
+    throw Error{"cuDNN's installation is broken: " + describe_installation(), CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED,
+                Location::current()};
   }
 }
 

@@ -42,7 +42,7 @@ void check_nvrtc(int status, std::string_view log = "") {
   if (status == 0) return;
   throw Error{
       fmt::format("NVRTC could not build a kernel ({})\n{}", call_nvrtc<const char*>("GetErrorString", status), log),
-      CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED};
+      CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED, Location::current()};
 }
 
 /// The newest architecture that NVRTC knows and that this one can run the PTX of.
