@@ -2,21 +2,16 @@ subdir('src')
 openmp_runtime_dep = declare_dependency(link_args: '-fopenmp')
 autograd_private_deps = [fmt_dep, json_dep, openblas_dep, openmp_runtime_dep, threads_dep, zlib_dep]
 if with_cuda
-  autograd_sources += autograd_gpu_sources
-  autograd_private_deps += [kernels_dep, cudnnxx_dep, cublaslt_dep]
+  autograd_groups += {'gpu': autograd_gpu_sources}
+  autograd_private_deps += [cudnnxx_dep, cublaslt_dep]
 else
-  autograd_sources += files('src/gpu/absent.cpp')
+  autograd_groups += {'absent': files('src/device/gpu/absent.cpp')}
 endif
+autograd_sources = with_cuda ? [kernel_prelude] : []
+foreach name, sources : autograd_groups
+  autograd_sources += with_batches ? configure_file(output: 'batch-@0@.cpp'.format(name), command: [batcher, sources]) : sources
+endforeach
 if with_batches
-  folders = {}
-  foreach source : autograd_sources
-    folder = fs.name(fs.parent(source))
-    folders += {folder: folders.get(folder, []) + source}
-  endforeach
-  autograd_sources = []
-  foreach folder, sources : folders
-    autograd_sources += configure_file(output: 'batch-@0@.cpp'.format(folder), command: [batcher, sources])
-  endforeach
   autograd_cpu_sources = configure_file(output: 'batch-cpu.cpp', command: [batcher, autograd_cpu_sources])
 endif
 
@@ -29,6 +24,9 @@ autograd_internal_dep = declare_dependency(
   dependencies: fmt_dep,
 )
 
+autograd_part = {'gnu_symbol_visibility': 'hidden', 'build_by_default': false}
+autograd_exports = ['-include', 'exported.hpp']
+
 subdir('src/distributed')
 
 # Without traps and errno the compiler may vectorise comparisons and square roots. No result changes.
@@ -38,34 +36,46 @@ autograd_cpu_kernels = static_library(
   cpp_args: ['-fno-trapping-math', '-fno-math-errno', '-ftree-vectorize'],
   dependencies: [autograd_internal_dep, openblas_dep, openmp_dep],
   override_options: 'optimization=2',
-  build_by_default: false,
+  kwargs: autograd_part,
 )
 
 # Apart, so that turning a format on or off rebuilds nothing else.
 autograd_picture_formats = static_library(
   'autograd-picture-formats',
-  jpeg_dep.found() ? 'src/optional/jpeg.cpp' : 'src/optional/no_jpeg.cpp',
-  png_dep.found() ? 'src/optional/png.cpp' : 'src/optional/no_png.cpp',
+  jpeg_dep.found() ? 'src/io/jpeg.cpp' : 'src/io/no_jpeg.cpp',
+  png_dep.found() ? 'src/io/png.cpp' : 'src/io/no_png.cpp',
   dependencies: [autograd_internal_dep, jpeg_dep, png_dep],
-  build_by_default: false,
+  kwargs: autograd_part,
 )
 foreach dep : [jpeg_dep, png_dep]
   autograd_private_deps += dep.partial_dependency(link_args: true)
 endforeach
 
+autograd_engine = static_library(
+  'autograd-engine',
+  autograd_sources,
+  cpp_args: autograd_exports,
+  dependencies: [autograd_internal_dep, autograd_private_deps],
+  kwargs: autograd_part,
+)
+autograd_parts = [autograd_engine, autograd_cpu_kernels, autograd_picture_formats, autograd_transports]
+autograd_objects = []
+foreach part : autograd_parts
+  autograd_objects += part.extract_all_objects(recursive: false)
+endforeach
 autograd_library = library(
   'cudnnxx-autograd',
-  autograd_sources,
-  objects: [
-    autograd_cpu_kernels.extract_all_objects(recursive: false),
-    autograd_picture_formats.extract_all_objects(recursive: false),
-    autograd_transports.extract_all_objects(recursive: false),
-  ],
-  # Not through autograd_internal_dep, whose flags would reach users of a static build by way of pkg-config.
-  include_directories: autograd_includes,
-  cpp_args: autograd_args,
+  with_cuda ? kernel_objects : [],
+  objects: autograd_objects,
   dependencies: autograd_private_deps,
+  link_language: 'cpp',
   kwargs: installed_library,
+)
+# For the tests that reach past the public headers, to what the library does not export.
+autograd_whole_dep = declare_dependency(
+  sources: with_cuda ? kernel_objects : [],
+  link_whole: autograd_parts,
+  dependencies: [autograd_internal_dep, autograd_private_deps],
 )
 autograd_dep = declare_dependency(
   include_directories: 'include',

@@ -32,6 +32,7 @@ const std::map<std::string, Suite> suites{
     {"tradeoff", {tradeoff}},
 #ifdef BENCH_WITH_AUTOGRAD
     {"kernels", {engine_kernels}},
+    {"fusion", {fusion}},
     {"loader", {.run = loader, .needs_gpu = false}},
 #endif
 };

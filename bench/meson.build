@@ -27,6 +27,7 @@ engine_suites_dep = []
 if with_autograd
   engine_suites_dep = declare_dependency(
     sources: files(
+      'fusion.cpp',
       'kernels.cpp',
       'loader.cpp',
       'step.cpp',

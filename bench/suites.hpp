@@ -37,6 +37,7 @@ void overhead(const Context& context);
 
 // These are built only with autograd.
 void engine_kernels(const Context& context);
+void fusion(const Context& context);
 void loader(const Context& context);
 
 }  // namespace bench

@@ -1,12 +1,10 @@
 kernel_sources = files(
-  'src/channel_gradient.cu',
-  'src/channel_norm.cu',
   'src/cross_entropy.cu',
   'src/cross_entropy_step.cu',
   'src/ctc.cu',
   'src/dropout.cu',
   'src/embedding.cu',
-  'src/gelu.cu',
+  'src/given_moments.cu',
   'src/gradients.cu',
   'src/halving_max_pool.cu',
   'src/index.cu',
@@ -24,12 +22,33 @@ kernel_sources = files(
   'src/transform_images.cu',
 )
 if with_batches
-  kernel_sources = configure_file(output: 'batch-kernels.cu', command: [batcher, kernel_sources])
+  kernel_sources = [configure_file(output: 'batch-kernels.cu', command: [batcher, kernel_sources])]
 endif
-kernel_objects = nvcc.process(
-  kernel_sources,
-  extra_args: ['-I' + meson.current_source_dir() / 'include'],
+kernel_objects = []
+foreach source : kernel_sources
+  kernel_objects += custom_target(
+    input: source,
+    output: '@PLAINNAME@.o',
+    depfile: '@PLAINNAME@.d',
+    command: nvcc_command + ['-Xcompiler=-fvisibility=hidden', '-I' + meson.current_source_dir() / 'include'],
+  )
+endforeach
+
+# What NVRTC reads ahead of each generated kernel, as a string literal.
+kernel_prelude = custom_target(
+  input: [
+    'src/standard.cuh',
+    'include/kernels/number.hpp',
+    'include/kernels/functions.hpp',
+    'include/kernels/folds.hpp',
+    'src/packs.cuh',
+    'src/teams.cuh',
+    'src/generated.cuh',
+  ],
+  output: 'prelude.inc',
+  command: [python, files('../toolchain/embed.py'), '@OUTPUT@', '@INPUT@'],
 )
+
 # The objects go into each target that uses them, since Meson cannot merge generated ones from a static library.
 kernels_dep = declare_dependency(
   sources: kernel_objects,

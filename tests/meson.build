@@ -21,6 +21,7 @@ python_test = {'protocol': 'tap', 'timeout': 900, 'env': {'PYTHONPATH': meson.cu
 foreach name : ['locate', 'run']
   test(name, python, args: files('scripts' / name + '_test.py'), suite: 'tools', kwargs: python_test)
 endforeach
+test('layers', python, args: files('layers_test.py'), suite: 'tools', kwargs: python_test)
 subdir('consumers')
 subdir('docs')
 subdir('released')

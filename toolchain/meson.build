@@ -81,10 +81,11 @@ if get_option('werror')
 endif
 
 ccache = find_program('ccache', required: false)
+nvcc_command = (ccache.found() ? [ccache.full_path()] : []) + [nvcc_program.full_path()] + nvcc_args
+nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 nvcc = generator(
-  ccache.found() ? ccache : nvcc_program,
-  arguments: (ccache.found() ? [nvcc_program.full_path()] : []) + nvcc_args
-    + ['@EXTRA_ARGS@', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  find_program('env'),
+  arguments: nvcc_command + ['@EXTRA_ARGS@'],
   output: '@PLAINNAME@.o',
   depfile: '@PLAINNAME@.d',
 )

@@ -1,5 +1,6 @@
 example_names = [
   'char_lm',
+  'custom_op',
   'mobilenet_v2',
   'own_module',
   'train_step',

@@ -1,4 +1,4 @@
-// What the kernels share: grid-stride loops, vector loads and stores, and error reports.
+// What the kernels share: launches, grid-stride loops and error reports.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -10,11 +10,11 @@
 
 #include "kernels/number.hpp"
 #include "kernels/queue.hpp"
+#include "packs.cuh"
 
 namespace kernels {
 
 constexpr int block_size = 256;
-constexpr int warp_size = 32;
 
 /// The blocks for a grid-stride loop over `items`.
 inline unsigned blocks_for(std::int64_t items, std::int64_t per_block = block_size) {
@@ -39,43 +39,12 @@ void start(const char* name, void (*kernel)(Parameters...), dim3 grid, dim3 bloc
   check_launch(name, cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
-/// `Width` neighbours that move in as few instructions as possible.
-template <class T, int Width>
-struct alignas(sizeof(T) * Width < 16 ? sizeof(T) * Width : 16) Pack {
-  T lanes[Width];
-};
-
 /// The elements of `T` in the widest load.
 template <class T>
 constexpr int widest = 16 / sizeof(T);
 
 inline bool is_aligned(const void* pointer, std::int64_t bytes = 16) {
   return reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0;
-}
-
-template <class To, int Width, class From>
-__device__ __forceinline__ Pack<To, Width> load(const From* source) {
-  const auto stored = *reinterpret_cast<const Pack<From, Width>*>(source);
-  Pack<To, Width> result;
-#pragma unroll
-  for (int i = 0; i < Width; ++i) result.lanes[i] = convert<To>(stored.lanes[i]);
-  return result;
-}
-
-template <class To, class From, int Width>
-__device__ __forceinline__ void store(To* target, const Pack<From, Width>& values) {
-  Pack<To, Width> stored;
-#pragma unroll
-  for (int i = 0; i < Width; ++i) stored.lanes[i] = convert<To>(values.lanes[i]);
-  *reinterpret_cast<Pack<To, Width>*>(target) = stored;
-}
-
-template <int Width, class T>
-__device__ __forceinline__ Pack<T, Width> repeat(T value) {
-  Pack<T, Width> result;
-#pragma unroll
-  for (int i = 0; i < Width; ++i) result.lanes[i] = value;
-  return result;
 }
 
 /// Records an index out of range, unless an earlier one is still unread.

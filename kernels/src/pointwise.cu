@@ -54,7 +54,7 @@ template <int Arity, class T, int Width>
 __device__ __forceinline__ void compute(Function function, Pack<T, Width> (&x)[Pointwise::max_arity]) {
   dispatch(function, [&]<Function Row>(Definition<Row>) {
     using F = Definition<Row>;
-    if constexpr (F::info.arity == Arity && (Real<T> || F::info.takes_integers)) {
+    if constexpr (F::info.arity == Arity && (Real<T> || F::info.takes_integers())) {
 #pragma unroll
       for (int i = 0; i < Width; ++i) {
         if constexpr (Width > 1 && is_long(Row)) {

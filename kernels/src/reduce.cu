@@ -1,6 +1,7 @@
 #include "kernels/reduce.hpp"
 #include "lines.cuh"
 #include "occupancy.cuh"
+#include "teams.cuh"
 
 namespace kernels {
 namespace {
@@ -12,7 +13,7 @@ constexpr int batch = 4;
 /// parts, to `partial`. Every thread of the block calls it.
 template <class State, int Across>
 __device__ __forceinline__ void finish(const Reduce& args, State (&states)[Across], const Line& line, State* partial) {
-  __shared__ State shared[Across][block_size];
+  auto* const shared = reinterpret_cast<State(*)[block_size]>(shared_states<State, Across * block_size>());
   const unsigned mine = place_in_block();
 #pragma unroll
   for (int j = 0; j < Across; ++j) shared[j][mine] = states[j];
@@ -59,8 +60,6 @@ __global__ void __launch_bounds__(block_size)
     const Line line{lines, tile};
     const Element* const start = input + (line.outer * length * args.inner) + (line.inner * Across);
     State states[Across];
-#pragma unroll
-    for (State& state : states) state = State::empty();
 
     const auto fetch = [&](std::int64_t at) {
       return *reinterpret_cast<const Held*>(start + (at * Along * args.inner));
@@ -72,7 +71,7 @@ __global__ void __launch_bounds__(block_size)
         if constexpr (std::is_same_v<Element, State>) {
           states[0].merge(loaded.lanes[0]);
         } else {
-          states[j % Across].add(args, loaded.lanes[j], (at * Along) + (j / Across));
+          states[j % Across].take(args, loaded.lanes[j], (at * Along) + (j / Across));
         }
       }
     };
@@ -98,7 +97,7 @@ __global__ void __launch_bounds__(block_size)
     if constexpr (Along > 1) {
 #pragma unroll 1
       for (std::int64_t i = loads * Along; line.exists && first == 0 && i < length; ++i) {
-        states[0].add(args, start[i], i);
+        states[0].take(args, start[i], i);
       }
     }
     finish(args, states, line, partial);

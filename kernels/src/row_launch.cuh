@@ -9,12 +9,12 @@
 namespace kernels {
 
 /// A form that holds its rows is compiled for one type in each `RowGroup`. The others read each array's own.
-template <class Call, class T, int Width, int Held, Type Residual, Type Branch>
+template <class Call, class T, int Width, int Held, Type WideType, Type NarrowType>
 __global__ void __launch_bounds__(largest_team) each_row(Call call, std::int64_t teams) {
   // They have these types already. Saying so lets the compiler drop the code for the others.
   if constexpr (Held > 0) {
     call.for_each_array(
-        [](auto& array, RowGroup group) { array.type = group == RowGroup::residual ? Residual : Branch; });
+        [](auto& array, RowGroup group) { array.type = group == RowGroup::wide ? WideType : NarrowType; });
   }
   const std::int64_t team = (std::int64_t{blockIdx.x} * blockDim.y) + threadIdx.y;
   if (team >= teams) return;
@@ -51,14 +51,14 @@ __global__ void __launch_bounds__(sum_columns* sum_strands)
   store_at(output, column, Pack<T, 1>{{sum}});
 }
 
-template <class T, int Width, int Held, Type Residual = Type::float32, Type Branch = Type::float32, class Call>
+template <class T, int Width, int Held, Type WideType = Type::float32, Type NarrowType = Type::float32, class Call>
 void start_rows(const char* name, const Call& call, const Queue& queue) {
   constexpr int smallest_block = 128;
   const auto threads = static_cast<unsigned>(
       std::min<std::int64_t>(ceil_div(call.rows.length, Width * (Held == 0 ? 4 : Held)), largest_team));
   const unsigned team = threads <= warp_size ? std::bit_ceil(threads) : ceil_div(threads, warp_size) * warp_size;
   const dim3 block{team, team <= warp_size ? smallest_block / team : 1};
-  const auto kernel = each_row<Call, T, Width, Held, Residual, Branch>;
+  const auto kernel = each_row<Call, T, Width, Held, WideType, NarrowType>;
 
   // Each team leaves a row of partial sums, so there are no more teams than can run at once.
   const std::int64_t teams = sums_columns(call)
@@ -73,25 +73,15 @@ void start_rows(const char* name, const Call& call, const Queue& queue) {
 }
 
 /// Launches the form that holds rows in registers, `Elements` to a thread, if the call's arrays suit it.
-template <int Elements, Type Residual, Type Branch, class Call>
+template <int Elements, Type WideType, Type NarrowType, class Call>
 bool try_held_rows(const char* name, Call call, const Queue& queue) {
-  constexpr int width = Residual == Type::float32 ? 4 : 8;
+  constexpr int width = WideType == Type::float32 ? 4 : 8;
   bool suits = call.rows.length % width == 0 && call.rows.length <= Elements * largest_team;
   call.for_each_array([&](const auto& array, RowGroup group) {
-    suits = suits && (array.data == nullptr || array.type == (group == RowGroup::residual ? Residual : Branch));
+    suits = suits && (array.data == nullptr || array.type == (group == RowGroup::wide ? WideType : NarrowType));
   });
-  if (suits) start_rows<float, width, Elements / width, Residual, Branch>(name, call, queue);
+  if (suits) start_rows<float, width, Elements / width, WideType, NarrowType>(name, call, queue);
   return suits;
-}
-
-/// Launches a kernel that computes in float, and whose arrays are likely to be all of one half type.
-template <int Elements, class Call>
-void launch_half_rows(const char* name, const Call& call, const Queue& queue) {
-  if (call.rows.length == 0 || try_held_rows<Elements, Type::bfloat16, Type::bfloat16>(name, call, queue) ||
-      try_held_rows<Elements, Type::float16, Type::float16>(name, call, queue)) {
-    return;
-  }
-  call.rows.length % 4 == 0 ? start_rows<float, 4, 0>(name, call, queue) : start_rows<float, 1, 0>(name, call, queue);
 }
 
 /// Launches a kernel of any types.
@@ -101,10 +91,12 @@ void launch_rows(const char* name, const Call& call, const Queue& queue) {
   if (call.rows.compute == Type::float64) return start_rows<double, 1, 0>(name, call, queue);
   if (try_held_rows<Elements, Type::float32, Type::float32>(name, call, queue) ||
       try_held_rows<Elements, Type::float32, Type::bfloat16>(name, call, queue) ||
-      try_held_rows<Elements, Type::float32, Type::float16>(name, call, queue)) {
+      try_held_rows<Elements, Type::float32, Type::float16>(name, call, queue) ||
+      try_held_rows<HalfElements, Type::bfloat16, Type::bfloat16>(name, call, queue) ||
+      try_held_rows<HalfElements, Type::float16, Type::float16>(name, call, queue)) {
     return;
   }
-  launch_half_rows<HalfElements>(name, call, queue);
+  call.rows.length % 4 == 0 ? start_rows<float, 4, 0>(name, call, queue) : start_rows<float, 1, 0>(name, call, queue);
 }
 
 }  // namespace kernels

@@ -55,10 +55,6 @@ __device__ __forceinline__ Pack<T, Count> across_team(Pack<T, Count> values, T i
   return few ? across_threads(~0U, few_warps) : across_threads(~0U, most_warps);
 }
 
-__device__ __forceinline__ void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 /// Calls `body` with a pointer to element `at` of an array whose compute type is `T`.
 template <class T, class Pointer, class Body>
 __device__ __forceinline__ auto with_element(const RowArray<Pointer>& array, std::int64_t at, const Body& body) {
@@ -168,10 +164,10 @@ class TeamRow {
     };
   }
 
-  __device__ __forceinline__ const T* entry(const void* table, int width) const {
-    const T* const own = static_cast<const T*>(table) + (index * width);
-    if (has_next()) prefetch(own + (teams_ * width));
-    return own;
+  __device__ __forceinline__ T entry(const void* table) const {
+    const T* const own = static_cast<const T*>(table) + index;
+    if (has_next()) prefetch(own + teams_);
+    return *own;
   }
 
   template <class F>

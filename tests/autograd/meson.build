@@ -1,51 +1,55 @@
 topics = [
-  'arrays',
-  'backward',
-  'checkpoint_file',
-  'compile',
-  'compile_host',
-  'compile_random',
-  'compile_static',
-  'creation',
-  'datasets',
-  'edges',
-  'ema',
-  'epilogue',
-  'function',
-  'functional',
-  'gpu',
-  'grad',
-  'gradients',
-  'image',
-  'image_layers',
-  'image_transform',
-  'indexing',
-  'large',
-  'loader',
-  'loss',
-  'math',
-  'members',
-  'memory',
-  'module',
-  'multi_tensor',
-  'optim',
-  'pooling',
-  'program',
-  'properties',
-  'resnet',
-  'rewrite_batch_norm',
-  'rewrite_convolution',
-  'rewrite_elementwise',
-  'rewrite_pooling',
-  'safetensors',
-  'scaler',
-  'schedule',
-  'sequence_kernels',
-  'sequence_layers',
-  'tensor',
-  'threads',
-  'transformer_passes',
+  'compile/compile',
+  'compile/compile_host',
+  'compile/compile_random',
+  'compile/compile_static',
+  'compile/fusion',
+  'compile/program',
+  'compile/rewrite_batch_norm',
+  'compile/rewrite_convolution',
+  'compile/rewrite_elementwise',
+  'compile/rewrite_pooling',
+  'compile/transformer_passes',
+  'core/large',
+  'core/tensor',
+  'data/datasets',
+  'data/image_transform',
+  'data/loader',
+  'device/gpu',
+  'device/memory',
+  'device/threads',
+  'grad/backward',
+  'grad/function',
+  'grad/grad',
+  'io/arrays',
+  'io/checkpoint_file',
+  'io/image',
+  'io/safetensors',
+  'models/resnet',
+  'nn/image_layers',
+  'nn/members',
+  'nn/module',
+  'nn/sequence_layers',
+  'ops/cases',
+  'ops/creation',
+  'ops/custom_op',
+  'ops/edges',
+  'ops/functional',
+  'ops/indexing',
+  'ops/loss',
+  'ops/math',
+  'ops/pooling',
+  'ops/properties',
+  'ops/sequence_kernels',
+  'optim/ema',
+  'optim/multi_tensor',
+  'optim/optim',
+  'optim/scaler',
+  'optim/schedule',
 ]
+if cpp.has_header('dlpack/dlpack.h')
+  topics += 'core/dlpack'
+endif
 sources = files(
   'cases/functions.cpp',
   'cases/images.cpp',
@@ -59,7 +63,7 @@ batch = []
 foreach topic : topics
   batch += topic + '_test.cpp'
   if batch.length() == 11 or topic == topics[-1]
-    sources += with_batches ? custom_target(input: batch, kwargs: test_batch + {'output': 'batch-@0@.cpp'.format(topic)}) : batch
+    sources += with_batches ? custom_target(input: batch, kwargs: test_batch + {'output': 'batch-@0@.cpp'.format(fs.name(topic))}) : batch
     batch = []
   endif
 endforeach
@@ -67,13 +71,14 @@ autograd_tests = executable(
   'autograd-tests',
   sources,
   cpp_args: '-DTESTS_SOURCE_DIR="@0@"'.format(meson.current_source_dir()),
-  dependencies: [autograd_dep, autograd_internal_dep, test_support_dep, threads_dep],
+  dependencies: [autograd_whole_dep, test_support_dep, threads_dep],
   override_options: 'optimization=0',
 )
 
 # Tests run side by side, and OpenMP's threads would spin while they wait for one that another test has displaced.
 shared_cores = {'OMP_NUM_THREADS': '2', 'OMP_WAIT_POLICY': 'passive'}
-foreach topic : topics
+foreach path : topics
+  topic = fs.name(path)
   test(
     topic,
     autograd_tests,
@@ -132,6 +137,13 @@ test(
   'own_module',
   python,
   args: [files('own_module_test.py'), autograd_examples['own_module']],
+  suite: 'autograd',
+  kwargs: python_test,
+)
+test(
+  'custom_example',
+  python,
+  args: [files('custom_example_test.py'), autograd_examples['custom_op']],
   suite: 'autograd',
   kwargs: python_test,
 )

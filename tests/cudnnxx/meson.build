@@ -53,8 +53,6 @@ test(
   kwargs: catch_test,
 )
 
-test('cudnnxx-layers', python, args: files('layers_test.py'), suite: 'tools', kwargs: python_test)
-
 subdir('attention')
 subdir('graph')
 subdir('families')

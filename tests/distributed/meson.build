@@ -5,7 +5,7 @@ distributed_tests = executable(
   'watchdog_test.cpp',
   objects: autograd_tests.extract_objects('helpers.cpp'),
   include_directories: '../autograd',
-  dependencies: [autograd_dep, autograd_internal_dep, test_support_dep],
+  dependencies: [autograd_whole_dep, test_support_dep],
   override_options: 'optimization=0',
 )
 test('alone', distributed_tests, suite: 'distributed', env: {'NCCL_SOCKET_IFNAME': 'lo'}, kwargs: catch_test)

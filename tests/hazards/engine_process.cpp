@@ -15,7 +15,7 @@
 #include <cuda_runtime_api.h>
 #endif
 
-#include "core/block_cache.hpp"
+#include "device/block_cache.hpp"
 #include "helpers.hpp"
 #include "support/note.hpp"
 

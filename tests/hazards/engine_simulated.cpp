@@ -8,7 +8,7 @@
 #include <set>
 #include <thread>
 
-#include "gpu/context.hpp"
+#include "device/gpu/context.hpp"
 #include "support/test.hpp"
 
 namespace ag = autograd;

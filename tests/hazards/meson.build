@@ -29,7 +29,7 @@ if with_autograd
     with_cuda ? ['engine_memory.cpp'] : [],
     objects: autograd_tests.extract_objects('helpers.cpp'),
     include_directories: '../autograd',
-    dependencies: [autograd_dep, autograd_internal_dep, test_support_dep, threads_dep],
+    dependencies: [autograd_whole_dep, test_support_dep, threads_dep],
     override_options: 'optimization=0',
   )
   foreach topic : ['exit', 'steps'] + (with_cuda ? ['pinned'] : [])
@@ -45,7 +45,7 @@ if with_autograd
     simulated = executable(
       'test-simulated-gpus',
       'engine_simulated.cpp',
-      dependencies: [autograd_dep, autograd_internal_dep, cudnnxx_test_dep, cublaslt_dep, threads_dep],
+      dependencies: [autograd_whole_dep, cudnnxx_test_dep, cublaslt_dep, threads_dep],
       override_options: 'optimization=0',
     )
     test('autograd-simulated', simulated, suite: 'hazards', kwargs: catch_test)

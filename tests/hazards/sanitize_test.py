@@ -48,7 +48,7 @@ TESTS = [
     ("cudnnxx", "none", True),
     ("cudnnxx", "large", False),
     ("distributed", "alone", True),
-    ("autograd", "gradients", True),
+    ("autograd", "cases", True),
     ("hazards", "autograd-exit", True),
     ("kernels", "kernels", True),
 ]
@@ -74,8 +74,8 @@ def test_a_clean_run_passes_with_a_line_and_a_log_for_each_process():
     result = sanitize()
     assert result.returncode == 0, result
     both = ["control", "hazards-autograd-exit", "kernels-kernels"]
-    names = {f"memcheck-{name}" for name in [*both, "autograd-gradients", "cudnnxx-search"]}
-    names |= {f"racecheck-{name}" for name in [*both, "autograd-gradients.1", "autograd-gradients.2"]}
+    names = {f"memcheck-{name}" for name in [*both, "autograd-cases", "cudnnxx-search"]}
+    names |= {f"racecheck-{name}" for name in [*both, "autograd-cases.1", "autograd-cases.2"]}
     assert set(re.findall(r"^(\S+) +\d cases +\d+\.\d s  ok$", result.stdout, re.M)) == names
     assert {log.stem for log in Path("logs").iterdir()} == names
     calls = Path("calls").read_text()
@@ -130,8 +130,8 @@ def test_the_filter_of_racecheck_takes_in_every_kernel_with_shared_memory():
         text = source.read_text()
         inside = re.search(r"^namespace kernels\b.*^}  // namespace kernels", text, re.M | re.S)
         assert inside and inside[0].count("__global__") == text.count("__global__"), source
-    generators = "".join(source.read_text() for source in ROOT.glob("autograd/src/gpu/*.cpp"))
-    assert re.findall(r"__global__ .*void (\w+)", generators) == ["formula"]
+    generators = "".join(source.read_text() for source in ROOT.glob("autograd/src/device/codegen/*.cpp"))
+    assert re.findall(r"__global__ .*\s+void (\w+)", generators) == ["formula", "conclude"]
     assert not any("__shared__" in source.read_text() for source in ROOT.glob("autograd/src/**/*pp"))
 
     def with_includes(source):

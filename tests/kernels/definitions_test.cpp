@@ -33,11 +33,11 @@ TEMPLATE_TEST_CASE("every value of a half type survives a trip through float", "
   CHECK(changed == 0);
 }
 
-TEST_CASE("a function's row gives its text to a code generator") {
+TEST_CASE("a function's row gives its name, its arity and its types") {
   const kernels::FunctionInfo relu = kernels::info(kernels::Function::relu);
   CHECK(std::string{relu.name} == "relu");
   CHECK(relu.arity == 1);
-  CHECK(std::string{relu.expression} == "a < 0 ? 0 : a");
+  CHECK(relu.takes_integers());
 }
 
 TEST_CASE("the GPU's steps of sorting give a stable order for any length") {

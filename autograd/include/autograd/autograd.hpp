@@ -6,6 +6,7 @@
 #include "autograd/checkpoint.hpp"
 #include "autograd/compile.hpp"
 #include "autograd/creation.hpp"
+#include "autograd/custom_op.hpp"
 #include "autograd/data/dataset.hpp"
 #include "autograd/data/image_folder.hpp"
 #include "autograd/data/image_transform.hpp"

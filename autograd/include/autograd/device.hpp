@@ -8,6 +8,8 @@
 
 #include "autograd/detail/fmt.hpp"
 
+struct CUstream_st;
+
 namespace autograd {
 
 /// The CPU, which is the default, or one GPU. Naming a GPU does not touch it.
@@ -66,6 +68,10 @@ namespace cuda {
 /// Waits for the GPU's queued work, and throws if it met an index out of range. Does nothing for the CPU.
 void synchronize(Device device = Device::cuda());
 
+/// The `cudaStream_t` on which the GPU's ops are queued, in order. Work that you queue there runs in turn with them,
+/// but is no part of a compiled step; for that, see `CustomOp`.
+[[nodiscard]] CUstream_st* current_stream(Device device = Device::cuda());
+
 /// The bytes that tensors and workspaces hold on the GPU.
 [[nodiscard]] std::int64_t memory_allocated(Device device = Device::cuda());
 
@@ -82,6 +88,13 @@ void reset_peak_memory_stats(Device device = Device::cuda());
 void empty_cache();
 
 }  // namespace cuda
+
+namespace detail {
+
+/// Waits for all the work on a GPU, also that of other libraries.
+void wait_for_all_streams(Device device) noexcept;
+
+}  // namespace detail
 }  // namespace autograd
 
 template <>

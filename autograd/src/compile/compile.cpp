@@ -6,9 +6,9 @@
 
 #include "autograd/modes.hpp"
 #include "compile/call.hpp"
-#include "compile/passes/passes.hpp"
+#include "compile/rewriter.hpp"
 #include "compile/plan_cache.hpp"
-#include "compile/recorder.hpp"
+#include "core/recorder.hpp"
 #include "compile/report.hpp"
 
 namespace autograd::detail {

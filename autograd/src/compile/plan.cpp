@@ -6,8 +6,8 @@
 
 #include "compile/ranks.hpp"
 #include "compile/report.hpp"
-#include "ops/pointwise.hpp"
-#include "ops/random.hpp"
+#include "ops/elementwise/pointwise.hpp"
+#include "ops/random/random.hpp"
 
 namespace autograd::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/launch.hpp"
+#include "device/launch.hpp"
 #include "kernels/gradients.hpp"
 
 namespace autograd::detail {

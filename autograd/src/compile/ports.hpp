@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "compile/record.hpp"
+#include "core/record.hpp"
 
 namespace autograd::detail {
 

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "ops/collective.hpp"
+#include "ops/elementwise/fused.hpp"
+#include "ops/training/collective.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -47,6 +48,7 @@ Program::Program(Trace trace) : trace_(std::move(trace)) {
     const Trace::Step& step = trace_.steps[s];
     tasks_.push_back({std::string{step.op->name()}, launcher(step, storages), static_cast<std::size_t>(step.lane),
                       std::move(order.waits[s])});
+    if (const auto* const fused = dynamic_cast<const Fused*>(step.op.get())) formulas_.push_back(&fused->formula());
     add_storages(written_, trace_, step.outputs);
   }
   is_capturable_ = trace_.device.is_cuda() && std::ranges::none_of(trace_.steps, waits_for_host);
@@ -106,7 +108,7 @@ void Program::run(bool may_capture) {
   if (graph_ != nullptr) return graph_->launch();
   if constexpr (gpu::is_built) {
     if (trace_.device.is_cuda()) {
-      gpu::run_in_turn(trace_.device, tasks_);
+      gpu::compiling_ahead(trace_.device, std::exchange(formulas_, {}), [&] { gpu::run_in_turn(trace_.device, tasks_); });
       if (is_capturable_ && may_capture) {
         graph_ = gpu::capture(trace_.device, [this] { gpu::run_overlapped(trace_.device, tasks_); });
       }

@@ -6,9 +6,9 @@
 
 #include "compile/arena.hpp"
 #include "compile/schedule.hpp"
-#include "compile/trace.hpp"
-#include "gpu/gpu.hpp"
-#include "gpu/tasks.hpp"
+#include "core/trace.hpp"
+#include "device/gpu.hpp"
+#include "device/tasks.hpp"
 
 namespace autograd::detail {
 
@@ -55,6 +55,7 @@ class Program {
   std::vector<std::pair<std::shared_ptr<Storage>, std::int64_t>> temporaries_;  ///< Each with its offset.
   std::vector<Preparation> prologue_;
   std::vector<gpu::Task> tasks_;
+  std::vector<const Formula*> formulas_;  ///< Those of the steps, until the first run.
   std::vector<Storage*> written_;
   bool is_capturable_ = false;
   std::unique_ptr<gpu::Graph> graph_;

@@ -3,8 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "distributed/world.hpp"
-#include "ops/collective.hpp"
+#include "ops/training/collective.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -22,13 +21,11 @@ Launch agree_on_launch(const Record& record, Launch wish) {
     last = static_cast<const Collective*>(&op);
     ++count;
   }
-  if (last == nullptr || world().size == 1) return wish;
+  if (last == nullptr || last->ranks == 1) return wish;
 
   // A rank that reads a value on the host runs its collectives sooner than the others.
-  agree(fmt::format("the launch of a compiled step with {} collectives", count), last->timeout);
   std::array<std::int64_t, 3> least{wish.graph, -wish.graph, wish.may_capture ? 1 : 0};
-  mpi::run({.op = distributed::ReduceOp::min, .dtype = int64, .count = std::ssize(least), .data = least.data()},
-           last->timeout);
+  last->agree_on_least(fmt::format("the launch of a compiled step with {} collectives", count), least, last->timeout);
   ++agreements;
   return {least[0] == -least[1] ? wish.graph : 0, least[2] == 1};
 }

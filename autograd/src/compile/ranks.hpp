@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "compile/record.hpp"
+#include "core/record.hpp"
 
 namespace autograd::detail {
 

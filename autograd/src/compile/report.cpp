@@ -66,8 +66,11 @@ Profile make_profile(const Trace& trace, const std::vector<double>& milliseconds
   for (std::size_t s = 0; s < trace.steps.size(); ++s) {
     Profile::Step& added = profile.steps.emplace_back(
         Profile::Step{std::string{trace.steps[s].op->name()}, names.line(trace.steps[s]), milliseconds[s]});
-    trace.steps[s].for_each_value(
-        [&](const Trace::Value& value) { added.bytes += std::min(value.bytes(), trace.buffers[value.buffer].bytes); });
+    for (const auto* values : {&trace.steps[s].inputs, &trace.steps[s].outputs}) {
+      std::map<std::size_t, std::int64_t> touched;
+      for (const Trace::Value& value : *values) touched[value.buffer] += value.bytes();
+      for (const auto& [buffer, bytes] : touched) added.bytes += std::min(bytes, trace.buffers[buffer].bytes);
+    }
   }
   return profile;
 }

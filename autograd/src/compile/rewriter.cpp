@@ -172,6 +172,10 @@ bool Rewriter::replace(const std::vector<StepId>& old, const std::function<void(
     body(draft);
     added = draft.finish();
   }
+  return replace_steps(old, std::move(added));
+}
+
+bool Rewriter::replace_steps(const std::vector<StepId>& old, std::vector<Step> added) {
   const std::optional<StepId> place = place_for(old, added);
   if (!place || loses_a_value(old, added)) return false;
 

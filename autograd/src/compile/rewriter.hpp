@@ -7,9 +7,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "compile/recorder.hpp"
+#include "core/recorder.hpp"
 #include "compile/step_order.hpp"
-#include "compile/trace.hpp"
+#include "core/trace.hpp"
 
 namespace autograd::detail {
 
@@ -33,6 +33,9 @@ bool same_value(const Value& a, const Value& b);
 
 /// Whether both are the same elements in the same row-major order, as a tensor and its `view` are.
 bool same_elements(const Value& a, const Value& b);
+
+/// Runs every pass, in order.
+Trace rewrite(Trace trace);
 
 class Rewriter;
 
@@ -92,6 +95,16 @@ class Rewriter {
   /// Greater for a later step. It is only for comparing, until the next change.
   [[nodiscard]] std::uint64_t position(StepId id) const { return order_.position(id); }
 
+  /// The steps that use a buffer, in order.
+  struct Users {
+    std::vector<StepId> readers;
+    std::vector<StepId> writers;
+  };
+  /// They are valid until the next change.
+  [[nodiscard]] const Users& users(std::size_t buffer) const { return users_[buffer]; }
+  /// The first of `ids`, which are in order, that is not before step `id`.
+  [[nodiscard]] std::vector<StepId>::const_iterator first_from(const std::vector<StepId>& ids, StepId id) const;
+
   /// The steps that read, or write, any part of `value`'s buffer, in order.
   [[nodiscard]] std::vector<StepId> readers(const Value& value) const { return users_[value.buffer].readers; }
   [[nodiscard]] std::vector<StepId> writers(const Value& value) const { return users_[value.buffer].writers; }
@@ -131,6 +144,10 @@ class Rewriter {
   /// removes `old`. Returns false, and changes nothing, if there is no such place or if a value of theirs that
   /// something else needs was not defined.
   bool replace(const std::vector<StepId>& old, const std::function<void(Draft&)>& body);
+  /// The same for steps that are ready made.
+  bool replace_steps(const std::vector<StepId>& old, std::vector<Step> added);
+
+  std::size_t add_buffer(Trace::Buffer buffer);
 
   /// The last step that a replacement added.
   [[nodiscard]] StepId newest() const { return steps_.size() - 1; }
@@ -156,22 +173,14 @@ class Rewriter {
  private:
   friend Draft;
 
-  /// The steps that use a buffer, in order.
-  struct Users {
-    std::vector<StepId> readers;
-    std::vector<StepId> writers;
-  };
   class Bounds;
 
-  std::size_t add_buffer(Trace::Buffer buffer);
   void add_step(Step step, StepId place);
   void remove(StepId id);
   /// Puts step `id` just before `place`.
   void move(StepId id, StepId place);
   /// Enters step `id` among the users of its buffers, or strikes it from them.
   void set_listed(StepId id, bool listed);
-  /// The first of `ids` that is not before step `id`.
-  [[nodiscard]] std::vector<StepId>::const_iterator first_from(const std::vector<StepId>& ids, StepId id) const;
   [[nodiscard]] bool loses_a_value(const std::vector<StepId>& old, const std::vector<Step>& added) const;
   /// The step that `added` can go before, in place of `old`.
   [[nodiscard]] std::optional<StepId> place_for(const std::vector<StepId>& old, const std::vector<Step>& added) const;

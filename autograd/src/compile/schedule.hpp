@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compile/trace.hpp"
+#include "core/trace.hpp"
 
 namespace autograd::detail {
 

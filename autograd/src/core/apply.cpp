@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compile/recorder.hpp"
+#include "core/recorder.hpp"
 #include "core/anomaly.hpp"
 #include "core/graph.hpp"
 #include "core/modes.hpp"

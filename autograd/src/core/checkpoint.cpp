@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/view_history.hpp"
-#include "ops/random.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -65,13 +64,13 @@ Tensors CheckpointFrame::take(const Node& node) {
   return *std::exchange(again.tensors, std::nullopt);
 }
 
-Tensor CheckpointFrame::random_state(Device device) {
+Tensor CheckpointFrame::random_state(Device device, Tensor (*draw)(Device)) {
   if (recomputing_) {
     if (next_random_state_ == random_states_.size()) fail_to_repeat("it drew more random numbers");
     return random_states_[next_random_state_++];
   }
   const Override outer{current, outer_};
-  return random_states_.emplace_back(next_random_state(device));
+  return random_states_.emplace_back(draw(device));
 }
 
 void CheckpointFrame::recompute() {

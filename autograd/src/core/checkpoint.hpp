@@ -26,8 +26,8 @@ class CheckpointFrame : public std::enable_shared_from_this<CheckpointFrame> {
   /// The tensors that `node` dropped.
   Tensors take(const Node& node);
 
-  /// The state for the next random op: in a second run, the one that it had in the first.
-  Tensor random_state(Device device);
+  /// The state for the next random op: from `draw`, or in a second run the one that it had in the first.
+  Tensor random_state(Device device, Tensor (*draw)(Device));
 
  private:
   friend class CheckpointScope;

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/check.hpp"
-#include "core/layout.hpp"
+#include "base/check.hpp"
+#include "base/layout.hpp"
 
 namespace autograd {
 

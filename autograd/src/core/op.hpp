@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/tensor_impl.hpp"
 
 namespace autograd::detail {
@@ -48,6 +48,9 @@ class Op {
 
   bool operator==(const Op&) const = default;
   [[nodiscard]] virtual std::string_view name() const = 0;
+
+  /// The attributes that its `operator==` leaves out, which a plan can take as inputs.
+  virtual void add_numbers(std::vector<std::int64_t>& /*numbers*/) const {}
 
   /// The shape rule. It looks at layouts only.
   [[nodiscard]] virtual std::vector<Result> infer(TensorSpan inputs) const = 0;

@@ -1,41 +1,14 @@
-#include <atomic>
 #include <cstring>
 
 #include "autograd/modes.hpp"
-#include "compile/recorder.hpp"
-#include "core/block_cache.hpp"
-#include "core/check.hpp"
+#include "core/recorder.hpp"
+#include "device/gpu.hpp"
+#include "base/check.hpp"
 #include "core/tensor_impl.hpp"
 #include "core/tracing.hpp"
 
 namespace autograd {
 namespace detail {
-
-std::uint64_t next_serial() {
-  static std::atomic<std::uint64_t> last{0};
-  return ++last;
-}
-
-void Storage::allocate() {
-  BlockCache& cache = block_cache(device_);
-  if (bytes_ > 0) data_ = cache.take(bytes_);
-  cache_ = &cache;
-}
-
-void Storage::lodge_in(std::shared_ptr<const Storage> host) {
-  data_ = host->data();
-  owner_ = std::move(host);
-}
-
-Storage::~Storage() {
-  if (data_ != nullptr && cache_ != nullptr) cache_->give_back(data_, bytes_);
-}
-
-std::shared_ptr<Storage> allocate(std::int64_t bytes, Device device) {
-  auto storage = std::make_shared<Storage>(bytes, device);
-  storage->allocate();
-  return storage;
-}
 
 Tensor make_tensor(std::shared_ptr<Storage> storage, Layout layout) {
   return Tensor{std::make_shared<TensorImpl>(TensorImpl{std::move(storage), std::move(layout)})};
@@ -47,6 +20,19 @@ Tensor allocate(Layout layout) {
 }
 
 }  // namespace detail
+
+void cuda::synchronize(Device device) {
+  if (device.is_cpu()) return;
+  const detail::Eagerly eagerly;
+  detail::gpu::synchronize(device);
+}
+
+CUstream_st* cuda::current_stream(Device device) {
+  const detail::Eagerly eagerly;
+  CUstream_st* stream = nullptr;
+  detail::gpu::with_queue(device, [&](const kernels::Queue& queue) { stream = queue.stream; });
+  return stream;
+}
 
 using detail::layout_of;
 using detail::require;

@@ -4,7 +4,7 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/modes.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace autograd::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "data/sampler.hpp"
 
 namespace autograd::data {

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "autograd/creation.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "data/sampler.hpp"
 #include "io/read_image.hpp"
 #include "kernels/random.hpp"

@@ -7,7 +7,7 @@
 #include "core/tracing.hpp"
 #include "data/prefetcher.hpp"
 #include "data/sampler.hpp"
-#include "ops/transform_images.hpp"
+#include "ops/image/transform_images.hpp"
 
 namespace autograd::data {
 

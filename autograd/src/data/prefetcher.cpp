@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/tensor_impl.hpp"
-#include "gpu/gpu.hpp"
-#include "ops/copy.hpp"
+#include "device/gpu.hpp"
+#include "ops/elementwise/copy.hpp"
 
 namespace autograd::detail {
 namespace {

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "autograd/data/dataset.hpp"
-#include "core/layout.hpp"
-#include "gpu/staging.hpp"
+#include "base/layout.hpp"
+#include "device/gpu/staging.hpp"
 
 namespace autograd::detail {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "kernels/random.hpp"
 
 namespace autograd::detail {

@@ -1,4 +1,4 @@
-// What the engine asks of MPI and NCCL. Each has two files in optional/: one for a build with it, and one for without.
+// What the engine asks of MPI and NCCL. Each has two files: one for a build with it, and one for without.
 #pragma once
 
 #include <array>
@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "distributed/transport.hpp"
+#include "device/transport.hpp"
 
 namespace autograd::detail {
 

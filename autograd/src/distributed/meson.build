@@ -17,11 +17,11 @@ get_option('nccl').require(nccl_dep.found(), error_message: 'NCCL was not found 
 # Apart, so that turning either on or off rebuilds nothing else.
 autograd_transports = static_library(
   'autograd-transports',
-  mpi_dep.found() ? '../optional/mpi.cpp' : '../optional/no_mpi.cpp',
-  nccl_dep.found() ? '../optional/nccl.cpp' : '../optional/no_nccl.cpp',
-  cpp_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'],
+  mpi_dep.found() ? 'mpi.cpp' : 'no_mpi.cpp',
+  nccl_dep.found() ? 'nccl.cpp' : 'no_nccl.cpp',
+  cpp_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX', autograd_exports],
   dependencies: [autograd_internal_dep, mpi_dep, nccl_dep.found() ? cudart_dep : []],
-  build_by_default: false,
+  kwargs: autograd_part,
 )
 autograd_private_deps += [mpi_dep.partial_dependency(link_args: true), nccl_dep]
 summary({'MPI': mpi_dep.found(), 'NCCL': nccl_dep.found()}, bool_yn: true)

@@ -6,7 +6,7 @@
 #include "autograd/modes.hpp"
 #include "core/tracing.hpp"
 #include "distributed/communicator.hpp"
-#include "ops/collective.hpp"
+#include "ops/training/collective.hpp"
 
 namespace autograd {
 
@@ -88,6 +88,10 @@ Tensor Communicator::apply(const Exchange& exchange, const Tensor& tensor) const
   op.ranks = world().size;
   op.transport = route.transport;
   op.timeout = timeout_;
+  op.agree_on_least = [](const std::string& intention, std::span<std::int64_t> numbers, Timeout timeout) {
+    agree(intention, timeout);
+    mpi::run({.op = distributed::ReduceOp::min, .dtype = int64, .count = std::ssize(numbers), .data = numbers.data()}, timeout);
+  };
   const bool gathers = exchange.kind == Exchange::Kind::all_gather;
   require(tensor.device().is_cpu() || tensor.device() == device_, op.name(),
           "expected a tensor on the CPU or on the group's device {}, got one on {}", device_, tensor.device());

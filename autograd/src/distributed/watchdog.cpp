@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace autograd::detail {
 

@@ -5,9 +5,9 @@
 #include <functional>
 #include <vector>
 
-#include "core/check.hpp"
-#include "core/layout.hpp"
-#include "gpu/gpu.hpp"
+#include "base/check.hpp"
+#include "base/layout.hpp"
+#include "device/gpu.hpp"
 
 namespace autograd::detail {
 namespace {

@@ -9,7 +9,7 @@
 #include <system_error>
 #include <utility>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace autograd {
 namespace {

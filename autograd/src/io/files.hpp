@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/tensor_impl.hpp"
 #include "core/tracing.hpp"
 #include "io/parse/refusal.hpp"

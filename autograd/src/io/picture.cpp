@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "cpu/cpu.hpp"
+#include "device/cpu.hpp"
 #include "io/parse/refusal.hpp"
 
 namespace autograd::detail {

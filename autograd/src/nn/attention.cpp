@@ -6,8 +6,8 @@
 #include "autograd/functional/linear.hpp"
 #include "autograd/math.hpp"
 #include "autograd/nn/init.hpp"
-#include "ops/attention.hpp"
-#include "ops/dropout.hpp"
+#include "ops/sequence/attention.hpp"
+#include "ops/random/dropout.hpp"
 
 namespace autograd::nn {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "nn/default_init.hpp"
 
 namespace autograd::nn {

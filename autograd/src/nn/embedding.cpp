@@ -1,7 +1,7 @@
 #include "autograd/nn/embedding.hpp"
 
 #include "autograd/creation.hpp"
-#include "ops/embedding.hpp"
+#include "ops/sequence/embedding.hpp"
 
 namespace autograd::nn {
 

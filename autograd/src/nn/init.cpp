@@ -6,8 +6,8 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/modes.hpp"
-#include "core/check.hpp"
-#include "core/layout.hpp"
+#include "base/check.hpp"
+#include "base/layout.hpp"
 
 namespace autograd::nn::init {
 namespace {

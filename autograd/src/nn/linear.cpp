@@ -1,7 +1,7 @@
 #include "autograd/nn/linear.hpp"
 
 #include "autograd/creation.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "nn/default_init.hpp"
 
 namespace autograd::nn {

@@ -1,6 +1,6 @@
 #include "autograd/nn/module.hpp"
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/tensor_impl.hpp"
 #include "core/tracing.hpp"
 #include "nn/registry.hpp"

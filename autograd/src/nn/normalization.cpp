@@ -2,7 +2,7 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/functional/normalization.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace autograd::nn {
 

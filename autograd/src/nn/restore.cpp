@@ -3,7 +3,7 @@
 #include <unordered_set>
 
 #include "autograd/modes.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace autograd::detail {
 

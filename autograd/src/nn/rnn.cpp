@@ -5,9 +5,9 @@
 #include "autograd/math.hpp"
 #include "core/modes.hpp"
 #include "nn/default_init.hpp"
-#include "ops/dropout.hpp"
-#include "ops/optional.hpp"
-#include "ops/recurrent.hpp"
+#include "ops/random/dropout.hpp"
+#include "core/optional_operands.hpp"
+#include "ops/sequence/recurrent.hpp"
 
 namespace autograd::nn {
 namespace {

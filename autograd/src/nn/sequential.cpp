@@ -1,6 +1,6 @@
 #include "autograd/nn/sequential.hpp"
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "nn/registry.hpp"
 
 namespace autograd::nn {

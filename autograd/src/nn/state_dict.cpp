@@ -1,6 +1,6 @@
 #include "autograd/state_dict.hpp"
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace autograd {
 

@@ -4,7 +4,7 @@
 
 #include "autograd/functional/dropout.hpp"
 #include "autograd/math.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace autograd::nn {
 namespace {

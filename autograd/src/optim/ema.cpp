@@ -3,7 +3,7 @@
 #include "autograd/creation.hpp"
 #include "autograd/modes.hpp"
 #include "nn/restore.hpp"
-#include "ops/optimizer.hpp"
+#include "ops/training/optimizer.hpp"
 
 namespace autograd::optim {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
-#include "core/launch.hpp"
+#include "device/launch.hpp"
 #include "core/tracing.hpp"
 #include "kernels/bookkeeping.hpp"
 #include "nn/restore.hpp"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "autograd/optim/optimizer.hpp"
-#include "ops/optimizer.hpp"
+#include "ops/training/optimizer.hpp"
 
 namespace autograd::detail {
 

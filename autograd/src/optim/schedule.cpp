@@ -2,7 +2,7 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/optim/lr_scheduler.hpp"
-#include "core/launch.hpp"
+#include "device/launch.hpp"
 #include "core/tracing.hpp"
 #include "kernels/bookkeeping.hpp"
 #include "nn/restore.hpp"

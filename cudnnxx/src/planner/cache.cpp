@@ -96,7 +96,7 @@ void CacheState::store_verdict(const std::string& key, const std::string& fault)
   store(std::string{verdict_mark} + key, {{fault}}, statistics_.checks);
 }
 
-Lru<Measurements>& CacheState::shelf_for(const std::string& key) {
+Lru<std::string, Measurements>& CacheState::shelf_for(const std::string& key) {
   return key.starts_with(verdict_mark) ? verdicts_ : measurements_;
 }
 

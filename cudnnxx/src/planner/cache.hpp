@@ -3,10 +3,10 @@
 #include <map>
 #include <mutex>
 
+#include <cudnnxx/detail/lru.hpp>
 #include <cudnnxx/plan_cache.hpp>
 
 #include "planner/cache_file.hpp"
-#include "planner/lru.hpp"
 
 namespace cudnnxx::detail {
 
@@ -44,16 +44,16 @@ class CacheState {
   [[nodiscard]] PlanCache::Statistics statistics() const;
 
  private:
-  [[nodiscard]] Lru<Measurements>& shelf_for(const std::string& key);
+  [[nodiscard]] Lru<std::string, Measurements>& shelf_for(const std::string& key);
   void store(const std::string& key, Measurements measurements, std::size_t& counter);
   /// Does `action` if there is a file to use, and turns its failure into a warning.
   void with_file(const std::function<void()>& action);
 
   const PlanCacheOptions options_;
   mutable std::mutex mutex_;
-  Lru<SharedPlan> plans_;
-  Lru<Measurements> measurements_;
-  Lru<Measurements> verdicts_;
+  Lru<std::string, SharedPlan> plans_;
+  Lru<std::string, Measurements> measurements_;
+  Lru<std::string, Measurements> verdicts_;
   std::map<int, Platform> platforms_;
   PlanCache::Statistics statistics_;
 

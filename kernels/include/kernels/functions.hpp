@@ -1,4 +1,4 @@
-// The one definition of every elementwise function, for the CPU, for CUDA and, as text, for code generators.
+// The one definition of every elementwise function, for the CPU, for nvcc and for NVRTC.
 #pragma once
 
 #include <cmath>
@@ -6,87 +6,96 @@
 
 #include "kernels/number.hpp"
 
-// ROW(name, operands, defined for integers, expression in a, b and c of type T). T is float, double or int64.
+// ROW(name, operands, family, expression in a, b and c of type T). T is float, double or int64.
 // In a row that ends in _backward, a is the gradient of the result. Then come the operands, or else the result itself
 // for relu, tanh and sigmoid.
 // clang-format off
-#define KERNELS_FUNCTIONS(ROW)                                                               \
-  ROW(copy,                1, true,  a)                                                      \
-  ROW(neg,                 1, true,  -a)                                                     \
-  ROW(abs,                 1, true,  a <= 0 ? 0 - a : a)                                     \
-  ROW(sign,                1, true,  a > 0 ? 1 : a < 0 ? -1 : 0)                             \
-  ROW(square,              1, true,  a * a)                                                  \
-  ROW(relu,                1, true,  a < 0 ? 0 : a)                                          \
-  ROW(floor,               1, false, std::floor(a))                                          \
-  ROW(ceil,                1, false, std::ceil(a))                                           \
-  ROW(round,               1, false, std::rint(a))                                           \
-  ROW(reciprocal,          1, false, 1 / a)                                                  \
-  ROW(exp,                 1, false, std::exp(a))                                            \
-  ROW(expm1,               1, false, std::expm1(a))                                          \
-  ROW(log,                 1, false, std::log(a))                                            \
-  ROW(log1p,               1, false, std::log1p(a))                                          \
-  ROW(sqrt,                1, false, std::sqrt(a))                                           \
-  ROW(rsqrt,               1, false, 1 / std::sqrt(a))                                       \
-  ROW(sin,                 1, false, std::sin(a))                                            \
-  ROW(cos,                 1, false, std::cos(a))                                            \
-  ROW(tanh,                1, false, std::tanh(a))                                           \
-  ROW(erf,                 1, false, std::erf(a))                                            \
-  ROW(sigmoid,             1, false, logistic(a))                                            \
-  ROW(logsigmoid,          1, false, (a < 0 ? a : 0) - std::log1p(std::exp(a < 0 ? a : -a))) \
-  ROW(silu,                1, false, a * logistic(a))                                        \
-  ROW(gelu,                1, false, a * normal_cdf(a))                                      \
-  ROW(gelu_tanh,           1, false, a * normal_cdf_by_tanh(a))                              \
-  ROW(add,                 2, true,  a + b)                                                  \
-  ROW(sub,                 2, true,  a - b)                                                  \
-  ROW(mul,                 2, true,  a * b)                                                  \
-  ROW(div,                 2, false, a / b)                                                  \
-  ROW(floor_divide,        2, true,  floor_quotient(a, b))                                   \
-  ROW(remainder,           2, true,  floor_remainder(a, b))                                  \
-  ROW(pow,                 2, true,  power(a, b))                                            \
-  ROW(maximum,             2, true,  a > b || is_nan(a) ? a : b)                             \
-  ROW(minimum,             2, true,  a < b || is_nan(a) ? a : b)                             \
-  ROW(eq,                  2, true,  a == b)                                                 \
-  ROW(ne,                  2, true,  a != b)                                                 \
-  ROW(lt,                  2, true,  a < b)                                                  \
-  ROW(le,                  2, true,  a <= b)                                                 \
-  ROW(gt,                  2, true,  a > b)                                                  \
-  ROW(ge,                  2, true,  a >= b)                                                 \
-  ROW(logical_and,         2, true,  a != 0 && b != 0)                                       \
-  ROW(logical_or,          2, true,  a != 0 || b != 0)                                       \
-  ROW(logical_xor,         2, true,  (a != 0) != (b != 0))                                   \
-  ROW(leaky_relu,          2, false, a > 0 ? a : a * b)                                      \
-  ROW(elu,                 2, false, a > 0 ? a : b * std::expm1(a))                          \
-  ROW(clamp,               3, true,  (a < b ? b : a) > c ? c : a < b ? b : a)                \
-  ROW(where,               3, true,  a != 0 ? b : c)                                         \
-  ROW(lerp,                3, false, c < T(0.5) ? a + c * (b - a) : b - (b - a) * (1 - c))   \
-  ROW(softplus,            3, false, a * b > c ? a : std::log1p(std::exp(a * b)) / b)        \
-  ROW(relu_backward,       2, false, b <= 0 ? 0 : a)                                         \
-  ROW(tanh_backward,       2, false, a * (1 - b * b))                                        \
-  ROW(sigmoid_backward,    2, false, a * b * (1 - b))                                        \
-  ROW(silu_backward,       2, false, a * gated_slope(b, logistic(b), T(1)))                  \
-  ROW(gelu_backward,       2, false, a * gelu_slope(b))                                      \
-  ROW(gelu_tanh_backward,  2, false, a * gelu_tanh_slope(b))                                 \
-  ROW(leaky_relu_backward, 3, false, b > 0 ? a : a * c)                                      \
-  ROW(elu_backward,        3, false, b > 0 ? a : a * c * std::exp(b))
+#define KERNELS_FUNCTIONS(ROW)                                                                   \
+  ROW(copy,                1, any,       a)                                                      \
+  ROW(neg,                 1, any,       -a)                                                     \
+  ROW(abs,                 1, any,       a <= 0 ? 0 - a : a)                                     \
+  ROW(sign,                1, any,       a > 0 ? 1 : a < 0 ? -1 : 0)                             \
+  ROW(square,              1, power,     a * a)                                                  \
+  ROW(relu,                1, any,       a < 0 ? 0 : a)                                          \
+  ROW(floor,               1, real,      std::floor(a))                                          \
+  ROW(ceil,                1, real,      std::ceil(a))                                           \
+  ROW(round,               1, real,      std::rint(a))                                           \
+  ROW(reciprocal,          1, wide,      1 / a)                                                  \
+  ROW(exp,                 1, wide,      std::exp(a))                                            \
+  ROW(expm1,               1, wide,      std::expm1(a))                                          \
+  ROW(log,                 1, wide,      std::log(a))                                            \
+  ROW(log1p,               1, wide,      std::log1p(a))                                          \
+  ROW(sqrt,                1, real,      std::sqrt(a))                                           \
+  ROW(rsqrt,               1, wide,      1 / std::sqrt(a))                                       \
+  ROW(sin,                 1, real,      std::sin(a))                                            \
+  ROW(cos,                 1, real,      std::cos(a))                                            \
+  ROW(tanh,                1, real,      std::tanh(a))                                           \
+  ROW(erf,                 1, real,      std::erf(a))                                            \
+  ROW(sigmoid,             1, gate,      logistic(a))                                            \
+  ROW(logsigmoid,          1, real,      (a < 0 ? a : 0) - std::log1p(std::exp(a < 0 ? a : -a))) \
+  ROW(silu,                1, gate,      a * logistic(a))                                        \
+  ROW(gelu,                1, gate,      a * normal_cdf(a))                                      \
+  ROW(gelu_tanh,           1, gate,      a * normal_cdf_by_tanh(a))                              \
+  ROW(add,                 2, any,       a + b)                                                  \
+  ROW(sub,                 2, any,       a - b)                                                  \
+  ROW(mul,                 2, any,       a * b)                                                  \
+  ROW(div,                 2, real,      a / b)                                                  \
+  ROW(floor_divide,        2, any,       floor_quotient(a, b))                                   \
+  ROW(remainder,           2, any,       floor_remainder(a, b))                                  \
+  ROW(pow,                 2, power,     power(a, b))                                            \
+  ROW(maximum,             2, any,       a > b || is_nan(a) ? a : b)                             \
+  ROW(minimum,             2, any,       a < b || is_nan(a) ? a : b)                             \
+  ROW(eq,                  2, predicate, a == b)                                                 \
+  ROW(ne,                  2, predicate, a != b)                                                 \
+  ROW(lt,                  2, predicate, a < b)                                                  \
+  ROW(le,                  2, predicate, a <= b)                                                 \
+  ROW(gt,                  2, predicate, a > b)                                                  \
+  ROW(ge,                  2, predicate, a >= b)                                                 \
+  ROW(logical_and,         2, predicate, a != 0 && b != 0)                                       \
+  ROW(logical_or,          2, predicate, a != 0 || b != 0)                                       \
+  ROW(logical_xor,         2, predicate, (a != 0) != (b != 0))                                   \
+  ROW(leaky_relu,          2, real,      a > 0 ? a : a * b)                                      \
+  ROW(elu,                 2, real,      a > 0 ? a : b * std::expm1(a))                          \
+  ROW(hypot,               2, real,      std::hypot(a, b))                                       \
+  ROW(multiply_add,        3, real,      a * b + c)                                              \
+  ROW(clamp,               3, any,       (a < b ? b : a) > c ? c : a < b ? b : a)                \
+  ROW(where,               3, any,       a != 0 ? b : c)                                         \
+  ROW(lerp,                3, real,      c < T(0.5) ? a + c * (b - a) : b - (b - a) * (1 - c))   \
+  ROW(softplus,            3, wide,      a * b > c ? a : std::log1p(std::exp(a * b)) / b)        \
+  ROW(relu_backward,       2, real,      b <= 0 ? 0 : a)                                         \
+  ROW(tanh_backward,       2, real,      a * (1 - b * b))                                        \
+  ROW(sigmoid_backward,    2, real,      a * b * (1 - b))                                        \
+  ROW(silu_backward,       2, gate,      a * gated_slope(b, logistic(b), T(1)))                  \
+  ROW(gelu_backward,       2, gate,      a * gelu_slope(b))                                      \
+  ROW(gelu_tanh_backward,  2, gate,      a * gelu_tanh_slope(b))                                 \
+  ROW(leaky_relu_backward, 3, real,      b > 0 ? a : a * c)                                      \
+  ROW(elu_backward,        3, real,      b > 0 ? a : a * c * std::exp(b))
 // clang-format on
-
-#define KERNELS_HELPERS(...) \
-  __VA_ARGS__                \
-  inline constexpr const char* helpers_text = #__VA_ARGS__;
 
 namespace kernels {
 
-// What the rows call, besides `is_nan` and the standard library. It is compiled here, and is also `helpers_text`.
-// clang-format off
-KERNELS_HELPERS(
 constexpr double inverse_sqrt_2 = 0.70710678118654752440;
 constexpr double inverse_sqrt_2_pi = 0.39894228040143267794;
 constexpr double gelu_linear = 4 * inverse_sqrt_2_pi;
 constexpr double gelu_cubic = 0.044715 * gelu_linear;
 
+// A generated kernel that rounds all its gates to a half type can afford the GPU's approximations.
+template <class T>
+KERNELS_PORTABLE T gate_exp(T x) {
+#ifdef KERNELS_ROUGH_GATES
+  return __expf(x);
+#else
+  return std::exp(x);
+#endif
+}
+
 template <class T>
 KERNELS_PORTABLE T logistic(T x) {
-  return 1 / (1 + std::exp(-x));
+#ifdef KERNELS_ROUGH_GATES
+  return __fdividef(1, 1 + gate_exp(-x));
+#else
+  return 1 / (1 + gate_exp(-x));
+#endif
 }
 
 /// In float the tail's logarithm is a minimax polynomial, which is within 1e-7 and falls for ever. With erf, GELU of a
@@ -99,7 +108,7 @@ KERNELS_PORTABLE T normal_cdf(T x) {
     const T t = x < 0 ? -x : x;
     const T high = -0.000213477353F + t * (-7.4420539e-05F + t * (1.48133058e-05F + t * -8.59118984e-07F));
     const T low = -0.797887027F + t * (-0.318278313F + t * (-0.0364660583F + t * (0.00503107952F + t * high)));
-    const T tail = T(0.5) * std::exp(t * low);
+    const T tail = T(0.5) * gate_exp(t * low);
     return x < 0 ? tail : 1 - tail;
   }
 }
@@ -118,7 +127,7 @@ KERNELS_PORTABLE T gated_slope(T x, T gate, T slope) {
 
 template <class T>
 KERNELS_PORTABLE T gelu_slope(T x) {
-  return normal_cdf(x) + x * T(inverse_sqrt_2_pi) * std::exp(T(-0.5) * x * x);
+  return normal_cdf(x) + x * T(inverse_sqrt_2_pi) * gate_exp(T(-0.5) * x * x);
 }
 
 template <class T>
@@ -171,9 +180,6 @@ KERNELS_PORTABLE T power(T base, T exponent) {
     return static_cast<T>(result);
   }
 }
-)
-// clang-format on
-#undef KERNELS_HELPERS
 
 /// An elementwise function of up to three operands.
 enum class Function : std::uint8_t {
@@ -182,22 +188,33 @@ enum class Function : std::uint8_t {
 #undef KERNELS_ROW
 };
 
+/// Which types a function takes and gives.
+enum class Family : std::uint8_t {
+  any,        ///< That of its operands, real or not.
+  predicate,  ///< Any, and gives bool.
+  power,      ///< Any, but reals as `wide`.
+  real,       ///< Integers become float32.
+  gate,       ///< A `real` one that calls `gate_exp`.
+  wide,       ///< A `real` one whose results can need more range than a half type has, so autocast gives float32.
+};
+
 /// What is known of a function at run time.
 struct FunctionInfo {
   const char* name;
   int arity;
-  bool takes_integers;
-  const char* expression;
+  Family family;
+
+  [[nodiscard]] constexpr bool takes_integers() const { return family < Family::real; }
 };
 
 /// A function as a type: its `info`, and `at(a, b, c)`, which ignores the operands that the function lacks.
 template <Function>
 struct Definition;
 
-#define KERNELS_ROW(name, arity, integers, expression)                              \
+#define KERNELS_ROW(name, arity, family, expression)                              \
   template <>                                                                       \
   struct Definition<Function::name> {                                               \
-    static constexpr FunctionInfo info{#name, arity, integers, #expression};        \
+    static constexpr FunctionInfo info{#name, arity, Family::family};        \
     template <class T>                                                              \
     static KERNELS_PORTABLE T at(T a, [[maybe_unused]] T b, [[maybe_unused]] T c) { \
       return static_cast<T>(expression);                                            \

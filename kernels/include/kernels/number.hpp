@@ -1,5 +1,5 @@
 // Element types and their conversions. Like every header in this folder it needs no CUDA toolkit, so that CPU code can
-// share the definitions.
+// share the definitions. NVRTC reads it too, with src/standard.cuh for a standard library.
 #pragma once
 
 #include <bit>
@@ -7,7 +7,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#ifdef __CUDACC__
+#if defined(__CUDACC_RTC__)
+#define KERNELS_PORTABLE __forceinline__
+#elif defined(__CUDACC__)
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #define KERNELS_PORTABLE __host__ __device__ __forceinline__
@@ -54,7 +56,29 @@ constexpr T range_step = static_cast<T>(sizeof(T) > sizeof(float) ? 0x1p600 : 0x
 
 namespace detail {
 
-#ifdef __CUDACC__
+#if defined(__CUDACC_RTC__)
+// CUDA's headers for half types would take NVRTC longer than a kernel does.
+KERNELS_PORTABLE float widen(Half x) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+}
+KERNELS_PORTABLE float widen(BFloat16 x) { return __uint_as_float(unsigned{x.bits} << 16U); }
+KERNELS_PORTABLE Half to_half(float x) {
+  Half narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x));
+  return narrow;
+}
+KERNELS_PORTABLE BFloat16 to_bfloat16(float x) {
+  unsigned bits = __float_as_uint(x);
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(bits) : "f"(x));
+#else
+  bits = x != x ? 0x7fff0000U : bits + 0x7fffU + ((bits >> 16U) & 1U);
+#endif
+  return {static_cast<std::uint16_t>(bits >> 16U)};
+}
+#elif defined(__CUDACC__)
 KERNELS_PORTABLE float widen(Half x) { return __half2float(__ushort_as_half(x.bits)); }
 KERNELS_PORTABLE float widen(BFloat16 x) { return __bfloat162float(__ushort_as_bfloat16(x.bits)); }
 KERNELS_PORTABLE Half to_half(float x) { return {__half_as_ushort(__float2half_rn(x))}; }

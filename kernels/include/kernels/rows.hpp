@@ -4,7 +4,7 @@
 //   row.read(input)              the row's elements, or zeros if the input is absent
 //   row.read_ahead(input)        a hint to start loading a later row
 //   row.shared(vector, absent)   one value for each column, the same in every row
-//   row.entry(table, width)      the row's own `width` values in a table with as many for each row
+//   row.entry(table)             the row's own value in a table with one for each row
 //   row.keep(f)                  f, worked out once where there is room
 //   row.sum(f), row.max(f)       over the row
 //   row.sums(f, g)               two sums at the cost of one
@@ -49,8 +49,8 @@ struct RowArray {
 using RowInput = RowArray<const void*>;
 using RowOutput = RowArray<void*>;
 
-/// Under autocast the `residual` arrays are float32, and the `branch` ones, which matrix products use, of a half type.
-enum class RowGroup : std::uint8_t { residual, branch };
+/// Under autocast the `wide` arrays are float32, and the `narrow` ones can be of a half type.
+enum class RowGroup : std::uint8_t { wide, narrow };
 
 /// Sums over the rows, one for each column. Groups of rows are summed apart and then in order, so with no atomics.
 template <int Count>

@@ -24,8 +24,8 @@ struct Softmax {
   KERNELS_PORTABLE_CALLER
   template <class Visit>
   KERNELS_PORTABLE void for_each_array(const Visit& visit) {
-    visit(y, RowGroup::residual);
-    visit(x, RowGroup::branch);
+    visit(y, RowGroup::wide);
+    visit(x, RowGroup::narrow);
   }
 
   template <class T, class Row>
@@ -58,9 +58,9 @@ struct SoftmaxBackward {
   KERNELS_PORTABLE_CALLER
   template <class Visit>
   KERNELS_PORTABLE void for_each_array(const Visit& visit) {
-    visit(dy, RowGroup::residual);
-    visit(y, RowGroup::residual);
-    visit(dx, RowGroup::branch);
+    visit(dy, RowGroup::wide);
+    visit(y, RowGroup::wide);
+    visit(dx, RowGroup::narrow);
   }
 
   template <class T, class Row>

@@ -3,36 +3,44 @@
 namespace autograd::detail {
 
 Trace rewrite(Trace trace) {
+  using namespace passes;
   Rewriter rewriter{std::move(trace)};
   for (const auto pass : {
-           passes::undo_changes_in_place,
-           passes::remove_copies,
-           passes::remove_dead_steps,
-           // Patterns that have kernels of their own come first, while the elementwise steps in them are still apart.
-           passes::fold_batch_norms,
-           passes::widen_few_channels,
-           passes::fuse_row_norms,
-           passes::fuse_row_norm_gradients,
-           passes::fuse_gelus,
-           passes::widen_results,
-           passes::join_attention_gradients,
-           passes::accumulate_embedding_gradients,
-           passes::fuse_cross_entropy,
-           passes::fuse_batch_norm_forward,
-           passes::split_batch_norm_backward,
-           passes::pool_before_batch_norms,
-           passes::fuse_batch_norm_backward,
-           passes::pair_batch_norm_gradients,
-           passes::recompute_batch_norm_outputs,
-           passes::fuse_convolution_statistics,
-           passes::remove_dead_steps,
-           passes::hoist_invariants,
-           passes::keep_half_weights,
-           passes::fuse_elementwise,
-           passes::reuse_logits,
-           passes::convert_arguments_directly,
-           passes::overlap_filter_gradients,
-           passes::overlap_collectives,
+           undo_changes_in_place,
+           remove_copies,
+           remove_dead_steps,
+           // Libraries come first, while the elementwise steps in their patterns are still apart.
+           fold_batch_norms,
+           widen_few_channels,
+           fuse_gelus,
+           widen_results,
+           join_attention_gradients,
+           accumulate_embedding_gradients,
+           fuse_cross_entropy,
+           remove_dead_steps,
+           hoist_invariants,
+           keep_half_weights,
+
+           pool_before_batch_norms,
+           lower_batch_norms,
+           lower_rows,
+           lower_kinks,
+           remove_dead_steps,
+           fuse_convolution_statistics,
+
+           fuse_chains,
+           fuse_neighbours,
+           write_cats_in_parts,
+           recompute_values,
+           fuse_neighbours,
+           fuse_counters,
+           repeat_for_filter_gradients,
+           pack_masks,
+
+           reuse_logits,
+           convert_arguments_directly,
+           overlap_filter_gradients,
+           overlap_collectives,
        }) {
     pass(rewriter);
   }

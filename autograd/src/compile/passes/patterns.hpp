@@ -1,31 +1,40 @@
+// What passes match their patterns with.
 #pragma once
 
 #include <algorithm>
 
 #include "compile/rewriter.hpp"
-#include "ops/pointwise.hpp"
+#include "ops/elementwise/pointwise.hpp"
 
 namespace autograd::detail::passes {
 
-/// Whether `step` is `function` of tensors alone, not in place, with every operand and the result aligned and laid out
-/// as `like`.
-inline bool is_plain(const Rewriter& trace, const std::optional<Match<Pointwise>>& step, Function function,
-                     const Layout& like) {
-  const auto is_like = [&](const Value& value) { return same_layout(value.layout, like) && trace.is_aligned(value); };
+/// Whether `step` is `function` of tensors alone and not in place, with all of them aligned and laid out as its result.
+inline bool is_plain(const Rewriter& trace, const std::optional<Match<Pointwise>>& step, Function function) {
+  const auto is_alike = [&](const Value& value) {
+    return same_layout(value.layout, step->outputs[0].layout) && trace.is_aligned(value);
+  };
   return step && step->op.function == function && !step->op.in_place &&
-         std::ssize(step->inputs) == kernels::info(function).arity && is_like(step->outputs[0]) &&
-         std::all_of(step->inputs.begin(), step->inputs.end(), is_like);
+         std::ssize(step->inputs) == kernels::info(function).arity && std::ranges::all_of(step->inputs, is_alike);
 }
 
-/// `values` with `value` at `position`, which may be the end.
-inline std::vector<Value> with(std::vector<Value> values, std::size_t position, const Value& value) {
-  values.resize(std::max(values.size(), position + 1));
-  values[position] = value;
-  return values;
+/// Whether `value` stays as it is from step `id` to the end of the trace.
+inline bool is_final_at(const Rewriter& trace, const Value& value, StepId id) {
+  const std::vector<StepId>& writers = trace.users(value.buffer).writers;
+  return writers.empty() || trace.position(writers.back()) < trace.position(id);
 }
 
-inline std::vector<Value> appended(const std::vector<Value>& values, const Value& value) {
-  return with(values, values.size(), value);
+/// The floating-point value that `value` is a copy of, through changes of order and, if `may_convert`, at most one of
+/// type; or `value` itself. A step can read that, and leave the copies unused.
+inline Value uncopied(const Rewriter& trace, const Value& value, bool may_convert = true) {
+  const auto copy = trace.producer<Pointwise>(value);
+  if (!copy || copy->op.function != Function::copy || copy->inputs.size() != 1 || !same_value(copy->outputs[0], value))
+    return value;
+  const Value& source = copy->inputs[0];
+  if (source.layout.shape != value.layout.shape || !is_floating_point(source.layout.dtype) ||
+      !is_final_at(trace, source, copy->id))
+    return value;
+  if (source.layout.dtype == value.layout.dtype) return uncopied(trace, source, may_convert);
+  return may_convert ? source : value;
 }
 
 }  // namespace autograd::detail::passes

@@ -1,0 +1,239 @@
+// Arithmetic is free beside the memory traffic, so a kernel works out a value again wherever that moves fewer bytes than
+// storing and reading it.
+#include <algorithm>
+#include <set>
+
+#include "compile/passes/fuse/joining.hpp"
+#include "compile/passes/passes.hpp"
+#include "ops/image/convolution.hpp"
+
+namespace autograd::detail::passes {
+namespace {
+
+/// A value that its reader repeats is worked out at each of its points, so it must take few steps.
+constexpr int most_repeated_nodes = 3;
+
+auto read_of(const Formula& formula, std::size_t buffer) {
+  return std::ranges::find_if(formula.nodes, [=](const Node& node) { return node.kind == Node::Kind::read && node.array.buffer == buffer; });
+}
+
+auto output_in(const Formula& formula, std::size_t buffer) {
+  return std::ranges::find(formula.outputs, buffer, [](const Formula::Output& output) { return output.array.buffer; });
+}
+
+/// Whether no step from `first` to `last` writes `buffer`.
+bool stays_between(const Rewriter& trace, std::size_t buffer, StepId first, StepId last) {
+  const std::vector<StepId>& writers = trace.users(buffer).writers;
+  const auto next = trace.first_from(writers, first);
+  return next == writers.end() || trace.position(*next) > trace.position(last);
+}
+
+/// The values for each column that a thread keeps in registers from row to row.
+std::int64_t kept_by(const Formula& formula) {
+  const std::vector<Formula::Traits> traits = formula.traits();
+  const auto varies_down = [&](std::size_t n) { return (traits[n].dims & formula.rows()) != 0; };
+  std::set<std::size_t> kept;
+  for (std::size_t n = 0; n < traits.size(); ++n) {
+    if (formula.folds_down(formula.nodes[n])) kept.insert(n);
+    for (const std::size_t operand : formula.nodes[n].operands) {
+      if (varies_down(n) && !varies_down(operand) && traits[operand].dims != 0) kept.insert(operand);
+    }
+  }
+  return std::ssize(kept);
+}
+
+/// Whether a kernel that was `before` has registers to be `after`.
+bool has_registers(const Formula& before, const Formula& after) { return kept_by(after) <= std::max<std::int64_t>(kept_by(before), 8); }
+
+/// The trade of one stored value for its formula.
+class Recomputation {
+ public:
+  Recomputation(Rewriter& trace, StepId maker, Formula formula, std::size_t buffer)
+      : trace_(trace), maker_id_(maker), maker_(std::move(formula)), buffer_(buffer), traits_(maker_.traits()),
+        own_outputs_(maker_.outputs.size()) {}
+
+  void weigh_and_apply() {
+    std::vector<Offer> offers;
+    std::int64_t cost = 0;
+    const std::vector<StepId> readers = trace_.users(buffer_).readers;
+    for (const StepId reader : readers) {
+      const std::optional<Formula> formula = formula_of(trace_, reader);
+      std::optional<Offer> offer = formula ? offer_for(reader, *formula, false) : std::nullopt;
+      if (auto other = formula ? offer_for(reader, *formula, true) : std::nullopt;
+          other && (!offer || other->cost <= offer->cost)) {
+        offer = std::move(other);
+      }
+      if (offer) cost += offers.emplace_back(std::move(*offer)).cost;
+    }
+    if (offers.size() < readers.size() || !trace_.is_temporary({buffer_}) || cost >= saving()) {
+      std::erase_if(offers, [](const Offer& offer) { return offer.cost >= 0; });
+    }
+    if (offers.empty()) return;
+
+    if (maker_.outputs.size() > own_outputs_) {
+      if (!replace_by(trace_, {maker_id_}, maker_)) return;
+      maker_id_ = trace_.newest();
+    }
+    for (const Offer& offer : offers) replace_by(trace_, {offer.reader}, offer.formula);
+    const std::size_t outputs = maker_.outputs.size();
+    drop_unread_outputs(trace_, {maker_id_}, maker_);
+    if (maker_.outputs.size() < outputs && settle(maker_)) replace_by(trace_, {maker_id_}, maker_);
+  }
+
+ private:
+  struct Offer {
+    StepId reader = 0;
+    Formula formula;
+    std::int64_t cost = 0;  ///< In bytes, beyond what the reader moves now.
+  };
+
+  /// The bytes that the maker would be spared if nobody read the value.
+  [[nodiscard]] std::int64_t saving() const {
+    Formula before = maker_;
+    before.outputs.resize(own_outputs_);
+    Formula after = maker_;
+    after.outputs.erase(output_in(after, buffer_));
+    return settle(after) ? traffic_of(before) - traffic_of(after) : 0;
+  }
+
+  /// The output from which a reader is to take node `n`, if any. A row's statistics are given one, and
+  /// so is a value that the stored one only widens.
+  std::optional<std::size_t> stop_at(std::size_t n, const Formula& reader, bool takes_outputs) {
+    const bool is_statistic = traits_[n].phase > 0 && traits_[n].dims == maker_.rows();
+    for (std::size_t k = 0; k < maker_.outputs.size(); ++k) {
+      const auto& [node, array, is_update] = maker_.outputs[k];
+      if (node != n || array.buffer == buffer_ || is_update || trace_.users(array.buffer).writers.size() > 1) continue;
+      if (is_statistic || takes_outputs || read_of(reader, array.buffer) != reader.nodes.end()) return k;
+    }
+    const Node& stored = maker_.nodes[output_in(maker_, buffer_)->node];
+    const Node& node = maker_.nodes[n];
+    const bool is_narrower = takes_outputs && stored.kind == Node::Kind::map && stored.function == kernels::Function::copy &&
+                             stored.operands[0] == n && node.kind == Node::Kind::map && traits_[n].dims == maker_.all() &&
+                             element_size(node.type) < element_size(stored.type);
+    if (!is_statistic && !is_narrower) return std::nullopt;
+    Formula::Affine place{0, Shape(maker_.sizes.size())};
+    std::int64_t elements = 1;
+    const std::vector<std::size_t> order = maker_.memory_order();
+    for (const std::size_t d : std::vector(order.rbegin(), order.rend())) {
+      if (is_narrower || d < maker_.row_rank) place.strides[d] = std::exchange(elements, elements * maker_.sizes[d]);
+    }
+    maker_.outputs.push_back({n, {trace_.add_buffer({elements * element_size(node.type)}), std::move(place)}});
+    return maker_.outputs.size() - 1;
+  }
+
+  /// `takes_outputs` says to start from the maker's other outputs rather than from its inputs.
+  std::optional<Offer> offer_for(StepId id, const Formula& old, bool takes_outputs) {
+    const std::size_t root = output_in(maker_, buffer_)->node;
+    if (traits_[root].is_late || (traits_[root].phase > 0 && traits_[root].dims == maker_.rows())) return std::nullopt;
+    std::vector<std::optional<std::size_t>> stops(root + 1);
+    std::vector<bool> is_needed(root + 1);
+    is_needed[root] = true;
+    int steps = 0;
+    for (std::size_t n = root + 1; n-- > 0;) {
+      const Node& node = maker_.nodes[n];
+      if (!is_needed[n] || (stops[n] = stop_at(n, old, takes_outputs))) continue;
+      if (node.kind == Node::Kind::read && !stays_between(trace_, node.array.buffer, maker_id_, id)) return std::nullopt;
+      steps += node.kind == Node::Kind::map ? 1 : 0;
+      for (const std::size_t operand : node.operands) is_needed[operand] = true;
+    }
+
+    Formula reader = old;
+    for (auto read = read_of(reader, buffer_); read != reader.nodes.end(); read = read_of(reader, buffer_)) {
+      const bool repeats = read->array.windows.empty() && read->array.place.dims() != reader.all();
+      if (read->type != maker_.nodes[root].type || (repeats && steps > most_repeated_nodes)) return std::nullopt;
+      if (!substitute(reader, read - reader.nodes.begin(), stops)) return std::nullopt;
+    }
+    if (!settle(reader) || !has_registers(old, reader)) return std::nullopt;
+    // A trade that only breaks even is not worth its arithmetic.
+    const std::int64_t cost = traffic_of(reader) - traffic_of(old) + (trace_.buffer({buffer_}).bytes / 32);
+    return Offer{id, std::move(reader), cost};
+  }
+
+  /// Puts the value's formula in the place of the node that reads it.
+  bool substitute(Formula& reader, std::size_t read, const std::vector<std::optional<std::size_t>>& stops) const {
+    const Formula::Output& stored = *output_in(maker_, buffer_);
+    std::optional<Formula> guest = aligned(maker_, stored.array.place, reader, reader.nodes[read].array);
+    if (!guest) return false;
+    const std::vector<Formula::Window>& windows = reader.nodes[read].array.windows;
+    for (std::size_t n = 0; n < stops.size(); ++n) {
+      Node& node = guest->nodes[n];
+      if (stops[n]) node = {.kind = Node::Kind::read, .type = node.type, .array = guest->outputs[*stops[n]].array};
+      if (node.kind == Node::Kind::read) node.array.windows.insert(node.array.windows.end(), windows.begin(), windows.end());
+    }
+    Formula rebuilt{.sizes = reader.sizes, .outputs = reader.outputs};
+    Importer import{rebuilt, reader};
+    import.known[read] = Importer{rebuilt, *guest}(stored.node);
+    for (Formula::Output& output : rebuilt.outputs) output.node = import(output.node);
+    reader = std::move(rebuilt);
+    return true;
+  }
+
+  Rewriter& trace_;
+  StepId maker_id_;
+  Formula maker_;
+  std::size_t buffer_;
+  std::vector<Formula::Traits> traits_;
+  std::size_t own_outputs_;  ///< Those of the maker's that it had at first.
+};
+
+bool is_filter_gradient(const Rewriter& trace, StepId id, std::size_t images) {
+  const auto step = trace.as<Convolution>(id);
+  return step && step->op.pass == Convolution::Pass::backward_filter && step->inputs[0].buffer != images;
+}
+
+/// Has a later kernel that reads the operands of `value` anyway write it again, for `readers`.
+void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& readers) {
+  const auto maker = trace.producer<Op>(value);
+  std::optional<Formula> again = maker ? formula_of(trace, maker->id) : std::nullopt;
+  if (!again) return;
+  again->outputs = {*output_in(*again, value.buffer)};
+  const std::size_t fresh = again->outputs[0].array.buffer = trace.add_buffer({trace.buffer(value).bytes});
+  if (!settle(*again) || std::ranges::count(again->nodes, Node::Kind::fold, &Node::kind) > 0) return;
+  const Node& source = *std::ranges::max_element(again->nodes, {}, [&](const Node& node) {
+    return node.kind == Node::Kind::read ? again->volume(node.array.place.dims()) : 0;
+  });
+  if (source.kind != Node::Kind::read) return;
+
+  const StepId host = trace.users(source.array.buffer).readers.back();
+  const auto changes = [&](const Node& node) {
+    return node.kind == Node::Kind::read && !stays_between(trace, node.array.buffer, maker->id, host);
+  };
+  const std::optional<Formula> alone = formula_of(trace, host);
+  if (!alone || trace.position(host) < trace.position(readers.back()) || std::ranges::any_of(again->nodes, changes)) return;
+  std::optional<Formula> both = joined(*alone, *again);
+  if (!both || !settle(*both) || !has_registers(*alone, *both) || traffic_of(*both) - traffic_of(*alone) > value.bytes() * 3 / 2) return;
+  const bool are_later = std::all_of(readers.rbegin(), readers.rend(), [&](StepId id) { return trace.delay(id, host); });
+  if (are_later && replace_by(trace, {host}, *both)) trace.redirect(value.buffer, fresh, trace.newest());
+}
+
+}  // namespace
+
+void recompute_values(Rewriter& trace) {
+  std::vector<std::size_t> buffers;
+  for (const StepId id : trace.steps()) {
+    for (const Value& output : trace.step(id).outputs) buffers.push_back(output.buffer);
+  }
+  // One trade can make another pay, on either side of it.
+  const std::vector<std::size_t> backwards(buffers.rbegin(), buffers.rend());
+  buffers.insert(buffers.end(), backwards.begin(), backwards.end());
+  for (const std::size_t buffer : buffers) {
+    const auto maker = trace.producer<Op>({buffer});
+    std::optional<Formula> formula = maker ? formula_of(trace, maker->id) : std::nullopt;
+    if (!formula) continue;
+    const auto is_in_it = [&](const Value& output) { return output.buffer == buffer; };
+    if (std::ranges::count_if(maker->outputs, is_in_it) == 1) Recomputation{trace, maker->id, std::move(*formula), buffer}.weigh_and_apply();
+  }
+}
+
+void repeat_for_filter_gradients(Rewriter& trace) {
+  trace.for_each<Convolution>([&](const Match<Convolution>& step) {
+    if (step.op.pass != Convolution::Pass::forward || !trace.is_temporary(step.inputs[0])) return;
+    const Value images = step.inputs[0];
+    const auto is_late = [&](StepId id) { return is_filter_gradient(trace, id, images.buffer); };
+    std::vector<StepId> readers = trace.readers(images);
+    readers.erase(readers.begin(), std::ranges::find_if(readers, is_late));
+    if (!readers.empty() && std::ranges::all_of(readers, is_late)) repeat_for(trace, images, readers);
+  });
+}
+
+}  // namespace autograd::detail::passes

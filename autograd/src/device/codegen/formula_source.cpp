@@ -1,0 +1,263 @@
+#include "device/codegen/formula_source.hpp"
+
+#include <algorithm>
+
+#include "device/codegen/statements.hpp"
+
+namespace autograd::detail::gpu {
+namespace {
+
+// A thread past the last column or row repeats its loads, so that none needs a branch, and writes nothing.
+constexpr std::string_view kernel_start = R"(
+extern "C" __global__ __launch_bounds__({threads}, {least_blocks})
+void formula(const Arrays arrays, std::int64_t all_rows, std::int64_t all_columns, unsigned parts, Down* partials) {{
+follow();
+const Index rows = {rows}, columns = {columns};
+const unsigned tiles = {tiles};
+const Index tile = {tile}, part = {part}, team = threadIdx.x / across;
+const bool leads = threadIdx.x % across == 0 && tile == 0;
+Index column[held];
+bool has[held];
+#pragma unroll
+for (int h = 0; h < held; ++h) {{
+column[h] = ((tile * held + h) * across + threadIdx.x % across) * width;
+has[h] = {fills} || column[h] < columns;
+if (!has[h]) column[h] = columns - width;
+}}
+)";
+
+constexpr std::string_view for_each_row = R"(#pragma unroll
+for (int d = 0; d < depth; ++d) {{
+const Index index = first + d * down + team;
+const bool is_live = index < rows && (across * down == {threads} || team < down);
+const Index row = {row};
+{coordinates}{body}}}
+)";
+
+// `sweep` is false if its moments are not sound in the precision that it is given.
+constexpr std::string_view kernel_end = R"(
+Down totals[held * width / per_result];
+const auto sweep = [&]<class Precision>(Precision) {{
+{states}Index taken = 0;
+for (Index first = part * (down * depth); first < rows; first += parts * (down * depth)) {{
+{turn}}}
+bool is_sound = true;
+#pragma unroll
+for (int place = 0; place < held * width; ++place) {{
+const int h = place / width, k = place % width;
+Down own;
+{gathered}if (place % per_result == 0) totals[place / per_result] = own; else totals[place / per_result].merge(own);
+}}
+return is_sound;
+}};
+{sweeps};
+merge_down<across, down>(totals, [&](int place, int at, const Down& all) {{
+const Index result = ((tile * held + place * per_result / width) * across + at) * (width / per_result) + place % (width / per_result);
+if (result < columns / per_result) {use};
+}});
+}}
+)";
+
+constexpr std::string_view second_kernel = R"(
+extern "C" __global__ __launch_bounds__({threads}) void conclude(const Arrays arrays, unsigned parts, Down* partials) {{
+follow();
+merge_parts<{across}, {down}>(partials, parts, {results}, [&](Index result, const Down& all) {{ finish(arrays, result, all); }});
+}}
+)";
+
+class KernelWriter {
+ public:
+  KernelWriter(const Formula& formula, const Tiling& tiling)
+      : formula_(formula), tiling_(tiling), traits_(formula.traits()), main_(formula, tiling.width) {
+    for (std::size_t n = 0; n < traits_.size(); ++n) {
+      if (formula.nodes[n].kind == Formula::Node::Kind::fold) (traits_[n].is_late ? down_ : along_).push_back(n);
+    }
+  }
+
+  std::string text() {
+    std::string text = declarations() + state_type("Down", down_);
+    if (tiling_.folds_down) text += finish();
+    const std::string hoisted = tiling_.persists ? hoist() : "";
+    const std::string turn = one_turn(text);
+    const bool is_flat = formula_.row_rank == 0 && !tiling_.folds_along;
+    const std::int64_t tile_columns = tiling_.across * tiling_.held * tiling_.width;
+    text += fmt::format(kernel_start, fmt::arg("threads", tiling_.threads()),
+                        fmt::arg("least_blocks", tiling_.persists && tiling_.threads() <= 256 ? knob("K_LEAST", 2) : 1),
+                        fmt::arg("rows", formula_.row_rank == 0 ? "1" : "all_rows"),
+                        fmt::arg("columns", is_flat ? "all_columns" : std::to_string(tiling_.columns)),
+                        fmt::arg("tiles", is_flat ? 0 : tiling_.tiles()),
+                        fmt::arg("tile", is_flat ? "blockIdx.x" : "blockIdx.x % tiles"),
+                        fmt::arg("part", is_flat ? "0" : "blockIdx.x / tiles"),
+                        fmt::arg("fills", !is_flat && tiling_.columns % tile_columns == 0));
+    text += hoisted;
+    if (tiling_.folds_down) return text + sweep_and_merge(turn);
+    return text + (tiling_.persists ? "for (Index first = part * (down * depth); first < rows; first += parts * (down * depth)) {\n"
+                                    : "{\nconst Index first = part * down;\n") + turn + "}\n}\n";
+  }
+
+  [[nodiscard]] std::int64_t partial_bytes() const { return std::ssize(down_) * 3 * 8; }
+
+ private:
+  [[nodiscard]] std::string declarations() const {
+    std::size_t arrays = 0;
+    std::int64_t reach = formula_.volume(formula_.all());
+    formula_.for_each_array([&](const Formula::Array& array, DType /*type*/) {
+      std::int64_t extent = array.is_bits ? array.place.offset : 0;
+      for (std::size_t d = 0; d < formula_.sizes.size(); ++d) extent += formula_.sizes[d] * std::abs(array.place.strides[d]);
+      reach = std::max(reach, extent);
+      ++arrays;
+    });
+    return fmt::format(
+        "using Index = {0};\nusing Count = unsigned {0};\nstruct Arrays {{ void* at[{1}]; }};\n"
+        "constexpr int width = {2}, held = {3}, depth = {4}, across = {5}, down = {6}, per_result = {7};\n",
+        reach < 1 << 30 ? "int" : "long long", arrays, tiling_.width, tiling_.held, tiling_.depth, tiling_.across,
+        tiling_.down, tiling_.per_result);
+  }
+
+  [[nodiscard]] std::string state_of(std::size_t n) const {
+    using enum Formula::Fold;
+    const Formula::Node& node = formula_.nodes[n];
+    if (node.needs_moments()) return "Moments";
+    return fmt::format("{}<{}>", node.fold == sum ? "Total" : node.fold == max ? "Greatest" : "Squares", code_name(node.compute));
+  }
+
+  /// The states of folds that are merged together.
+  [[nodiscard]] std::string state_type(const std::string& name, const std::vector<std::size_t>& folds) const {
+    std::string members;
+    std::string merges;
+    for (const std::size_t n : folds) {
+      if (formula_.keeper_of(n) != n) continue;
+      members += fmt::format("{} f{};\n", state_of(n), n);
+      merges += fmt::format("f{0}.merge(other.f{0});\n", n);
+    }
+    return fmt::format("struct {0} {{\n{1}__forceinline__ void merge(const {0}& other) {{\n{2}}}\n}};\n", name, members, merges);
+  }
+
+  [[nodiscard]] bool is_late(const Formula::Output& output) const {
+    const Formula::DimSet dims = output.array.place.dims();
+    return tiling_.folds_down && (dims & formula_.rows()) == 0;
+  }
+
+  [[nodiscard]] std::string finish() const {
+    Statements late{formula_, 0};
+    for (const std::size_t n : down_) late.conclude(n, fmt::format("all.f{}", formula_.keeper_of(n)));
+    // Every load comes before the first store, which may be to the same place.
+    for (const Formula::Output& output : formula_.outputs) {
+      if (is_late(output)) late.value(output.node);
+    }
+    for (std::size_t k = 0; k < formula_.outputs.size(); ++k) {
+      if (is_late(formula_.outputs[k])) late.store(k, "true");
+    }
+    return fmt::format("__forceinline__ void finish(const Arrays& arrays, Index result, const Down& all) {{\n{}{}}}\n",
+                       late.coordinates("result * per_result", formula_.row_rank, formula_.sizes.size()), late.take());
+  }
+
+  /// What the rows need and is the same in all of them. The compiler drops what only `finish` needs.
+  std::string hoist() {
+    for (std::size_t n = 0; n < traits_.size(); ++n) {
+      if ((traits_[n].dims & formula_.rows()) == 0 && !traits_[n].is_late) main_.value(n);
+    }
+    return main_.take();
+  }
+
+  /// Sums go backwards and maps forwards, so that each begins with what the kernel before it left in the L2 cache.
+  [[nodiscard]] std::string in_each_row(const std::string& body, std::string_view index = "index") const {
+    const bool goes_back = tiling_.folds_down && !tiling_.folds_along && knob("K_BACK", 1);
+    const std::string row = fmt::format("({0} < rows ? {0} : rows - 1)", index);
+    return fmt::format(for_each_row, fmt::arg("threads", tiling_.threads()), fmt::arg("row", goes_back ? "rows - 1 - " + row : row),
+                       fmt::arg("coordinates", main_.coordinates("row", 0, formula_.row_rank)), fmt::arg("body", body));
+  }
+
+  /// A thread starts all of its loads before it waits for one. Types that it needs are added to `types`.
+  std::string one_turn(std::string& types) {
+    std::string loads;
+    std::string prefetches;
+    for (std::size_t n = 0; n < traits_.size(); ++n) {
+      const Formula::Node& node = formula_.nodes[n];
+      const bool is_streamed = formula_.row_rank == 0 || (traits_[n].dims & formula_.rows()) != 0;
+      if (node.kind != Formula::Node::Kind::read || !is_streamed) continue;
+      loads += main_.load_ahead(n);
+      if (node.array.windows.empty() && !node.array.is_bits) prefetches += fmt::format("prefetch({});\n", main_.address(n));
+    }
+    std::string text = main_.take() + in_each_row(loads);
+    // Too few such teams fit on a GPU to keep its memory busy while they compute, so each asks for its next row early.
+    if (tiling_.folds_along && tiling_.persists && knob("K_PREFETCH", 1)) {
+      text += in_each_row(main_.for_each_pack(prefetches), "index + Index(parts) * (down * depth)");
+    }
+    std::string work;
+    const int phases = std::ranges::max(traits_, {}, &Formula::Traits::phase).phase;
+    for (int phase = 0; phase <= phases; ++phase) work += one_phase(phase, types);
+    return text + in_each_row(work + (tiling_.folds_down ? "taken += is_live;\n" : ""));
+  }
+
+  std::string one_phase(int phase, std::string& types) {
+    const auto operand_of = [&](std::size_t n) {
+      const Formula::Node& node = formula_.nodes[n];
+      return fmt::format("convert<{}>({})", code_name(node.compute), main_.value(node.operands[0]));
+    };
+    for (std::size_t k = 0; k < formula_.outputs.size(); ++k) {
+      const Formula::Output& output = formula_.outputs[k];
+      if (!is_late(output) && traits_[output.node].phase == phase) main_.store(k, "is_live");
+    }
+    for (const std::size_t n : down_) {
+      if (traits_[n].phase != phase || formula_.keeper_of(n) != n) continue;
+      main_.for_each_lane(fmt::format("if (is_live) s{}[h][k].add({}{});\n", n, operand_of(n),
+                                      formula_.nodes[n].needs_moments() ? ", d == 0 && taken == 0" : ""));
+    }
+    std::vector<std::size_t> folds = along_;
+    std::erase_if(folds, [&](std::size_t n) { return traits_[n].phase != phase + 1; });
+    if (folds.empty()) return main_.take();
+
+    types += state_type(fmt::format("Along{}", phase), folds);
+    for (const std::size_t n : folds) main_.for_each_lane(fmt::format("if (has[h]) a{}.f{}.add({});\n", phase, n, operand_of(n)));
+    const std::string text = fmt::format("Along{0} a{0};\n{1}merge_across<across, down>(a{0});\n", phase, main_.take());
+    for (const std::size_t n : folds) main_.conclude(n, fmt::format("a{}.f{}", phase, n));
+    return text;
+  }
+
+  [[nodiscard]] std::string sweep_and_merge(const std::string& turn) const {
+    std::string states;
+    std::string gathered;
+    bool has_moments = false;
+    for (const std::size_t n : down_) {
+      if (formula_.keeper_of(n) != n) continue;
+      const bool is_moments = formula_.nodes[n].needs_moments();
+      states += fmt::format("{} s{}[held][width];\n", is_moments ? "Offsets<Precision>" : state_of(n), n);
+      gathered += fmt::format("own.f{0} = s{0}[h][k]{1};\n", n, is_moments ? ".moments(taken)" : "");
+      if (is_moments) gathered += fmt::format("is_sound &= s{}[h][k].is_sound(taken);\n", n);
+      has_moments |= is_moments;
+    }
+    const std::string text = fmt::format(
+        kernel_end, fmt::arg("states", states), fmt::arg("turn", turn), fmt::arg("gathered", gathered),
+        fmt::arg("sweeps", has_moments ? "if (!sweep(0.0F)) sweep(0.0)" : "sweep(0.0F)"),
+        fmt::arg("use", tiling_.leaves_parts ? "partials[part * (columns / per_result) + result] = all" : "finish(arrays, result, all)"));
+    if (!tiling_.leaves_parts) return text;
+    return text + fmt::format(second_kernel, fmt::arg("threads", FormulaSource::concluding_threads),
+                              fmt::arg("across", FormulaSource::concluded),
+                              fmt::arg("down", FormulaSource::concluding_threads / FormulaSource::concluded),
+                              fmt::arg("results", tiling_.results()));
+  }
+
+  const Formula& formula_;
+  const Tiling& tiling_;
+  std::vector<Formula::Traits> traits_;
+  std::vector<std::size_t> along_;
+  std::vector<std::size_t> down_;
+  Statements main_;
+};
+
+}  // namespace
+
+FormulaSource source_for(Formula formula) {
+  const Tiling tiling{formula};
+  KernelWriter writer{formula, tiling};
+  const auto is_fine_gate = [](const Formula::Node& node) {
+    return node.kind == Formula::Node::Kind::map && kernels::info(node.function).family == kernels::Family::gate &&
+           !is_half(node.type);
+  };
+  const bool is_rough = std::ranges::none_of(formula.nodes, is_fine_gate);
+  return {fmt::format("{}#include <prelude>\nusing namespace kernels;\n{}", is_rough ? "#define KERNELS_ROUGH_GATES\n" : "", writer.text()), tiling,
+          writer.partial_bytes()};
+}
+
+}  // namespace autograd::detail::gpu

@@ -1,0 +1,174 @@
+#include "device/codegen/statements.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/types.hpp"
+
+namespace autograd::detail::gpu {
+namespace {
+
+using NodeKind = Formula::Node::Kind;
+
+std::string linear(std::int64_t offset, const Shape& strides) {
+  std::string text = fmt::format("Index({})", offset);
+  for (std::size_t d = 0; d < strides.size(); ++d) {
+    if (strides[d] != 0) text += fmt::format(" + i{} * Index({})", d, strides[d]);
+  }
+  return text;
+}
+
+std::string inside(const std::vector<Formula::Window>& windows) {
+  std::string text = "true";
+  for (const auto& [place, size] : windows) {
+    text += fmt::format(" && Count({}) < {}U", linear(place.offset, place.strides), size);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string_view code_name(DType dtype) {
+#define AUTOGRAD_ROW(dtype, name, stored, ...) #stored,
+  constexpr std::array names{AUTOGRAD_TYPES(AUTOGRAD_ROW)};
+#undef AUTOGRAD_ROW
+  return names.at(static_cast<std::size_t>(dtype));
+}
+
+Statements::Statements(const Formula& formula, std::int64_t width)
+    : formula_(formula), width_(width), traits_(formula.traits()), numbers_{0}, values_(formula.nodes.size()) {
+  for (const Formula::Node& node : formula.nodes) numbers_.push_back(numbers_.back() + (node.kind == NodeKind::read ? 1 : 0));
+}
+
+std::string Statements::coordinates(std::string_view index, std::size_t first, std::size_t end) const {
+  std::string text;
+  for (std::size_t d = first; d < end; ++d) {
+    text += fmt::format("const Index i{} = Count({}) / {}U{};\n", d, index,
+                        product(formula_.sizes, static_cast<std::int64_t>(d) + 1, static_cast<std::int64_t>(end)),
+                        d > first ? fmt::format(" % {}U", formula_.sizes[d]) : "");
+  }
+  return text;
+}
+
+std::string Statements::for_each_pack(std::string_view body) const {
+  return fmt::format("#pragma unroll\nfor (int h = 0; h < held; ++h) {{\n{}{}}}\n",
+                     coordinates("column[h]", formula_.row_rank, formula_.sizes.size()), body);
+}
+
+std::string Statements::pointer(std::size_t number, const Formula::Array& array, DType type) const {
+  return fmt::format("(({}*)arrays.at[{}])", code_name(array.is_bits ? uint8 : type), number);
+}
+
+std::string Statements::offset(const Formula::Array& array, DType type) const {
+  return linear(array.place.offset - formula_.layout_of(array, type).offset, array.place.strides);
+}
+
+std::string Statements::address(std::size_t node) const {
+  const Formula::Node& read = formula_.nodes[node];
+  return fmt::format("{} + ({})", pointer(numbers_[node], read.array, read.type), offset(read.array, read.type));
+}
+
+bool Statements::moves_whole(const Formula::Array& array, DType type) const {
+  const auto& [start, strides] = array.place;
+  const auto is_aligned = [&](std::int64_t elements) { return elements % std::min(width_, 16 / element_size(type)) == 0; };
+  return !strides.empty() && strides.back() == 1 && is_aligned(start) &&
+         std::all_of(strides.begin(), strides.end() - 1, is_aligned);
+}
+
+std::pair<std::string, std::string> Statements::load(std::size_t n) const {
+  const Formula::Array& array = formula_.nodes[n].array;
+  const DType dtype = formula_.nodes[n].type;
+  const bool is_pack = varies_across(traits_[n].dims);
+  std::string type{code_name(dtype)};
+  std::string text = fmt::format("*({})", address(n));
+  if (array.is_bits) {
+    text = fmt::format("load_bits({}, {}){}", pointer(numbers_[n], array, dtype), offset(array, dtype), is_pack ? "" : "[0]");
+    if (is_pack) type = "Bits";
+  } else if (is_pack) {
+    const bool is_whole = moves_whole(array, dtype);
+    text = is_whole ? fmt::format("load_whole<width>({})", address(n))
+                    : fmt::format("load_apart<width>({}, Index({}))", address(n), array.place.strides.back());
+    type = fmt::format("{}<{}, width>", is_whole ? "Loaded" : "Pack", type);
+  }
+  if (!array.windows.empty()) text = fmt::format("{} ? {} : {}{{}}", inside(array.windows), text, type);
+  return {type, text};
+}
+
+std::string Statements::load_ahead(std::size_t n) {
+  const auto [type, text] = load(n);
+  const bool is_pack = varies_across(traits_[n].dims);
+  before_ += fmt::format("{} v{}[depth]{};\n", type, n, is_pack ? "[held]" : "");
+  values_[n] = fmt::format("v{}[d]{}", n, is_pack ? "[h][k]" : "");
+  return is_pack ? for_each_pack(fmt::format("v{}[d][h] = {};\n", n, text)) : fmt::format("v{}[d] = {};\n", n, text);
+}
+
+void Statements::conclude(std::size_t n, std::string_view state) {
+  using enum Formula::Fold;
+  const Formula::Node& node = formula_.nodes[n];
+  const std::string divisor = fmt::format("{}(__longlong_as_double({}LL))", code_name(node.compute), node.bits);
+  const std::string result = node.fold == sum         ? "value / " + divisor
+                             : node.fold == max       ? "value"
+                             : node.fold == mean      ? "mean"
+                             : node.fold == deviation ? "deviation()"
+                                                      : fmt::format("over({}, {})", divisor, node.fold == root);
+  values_[n] = fmt::format("v{}", n);
+  before_ += fmt::format("const auto v{} = convert<{}>({}.{});\n", n, code_name(node.type), state, result);
+}
+
+std::string Statements::expression(std::size_t n) {
+  const Formula::Node& node = formula_.nodes[n];
+  if (node.kind == NodeKind::inside) return inside(node.array.windows);
+  std::vector<std::string> operands;
+  operands.reserve(node.operands.size());
+  for (const std::size_t operand : node.operands) operands.push_back(value(operand));
+  return fmt::format("step<Function::{}, {}, {}>({})", kernels::info(node.function).name, code_name(node.compute),
+                     code_name(node.type), fmt::join(operands, ", "));
+}
+
+std::string Statements::value(std::size_t n) {
+  const Formula::Node& node = formula_.nodes[n];
+  if (!values_[n].empty()) return values_[n];
+  if (node.kind == NodeKind::constant) {
+    const auto bits = static_cast<std::uint64_t>(node.bits);
+    return fmt::format("{}({:#x}ULL)", node.type == int64 ? "std::int64_t" : "__longlong_as_double", bits);
+  }
+  const bool is_read = node.kind == NodeKind::read;
+  const auto [type, text] = is_read ? load(n) : std::pair{std::string{code_name(node.type)}, expression(n)};
+  if (!varies_across(traits_[n].dims)) {
+    before_ += fmt::format("const {} v{} = {};\n", type, n, text);
+    return values_[n] = fmt::format("v{}", n);
+  }
+  before_ += fmt::format("{} v{}[held]{};\n", type, n, is_read ? "" : "[width]");
+  (is_read ? in_pack_ : in_lane_) += fmt::format("v{}[h]{} = {};\n", n, is_read ? "" : "[k]", text);
+  return values_[n] = fmt::format("v{}[h][k]", n);
+}
+
+void Statements::store(std::size_t output, std::string_view condition) {
+  const auto& [node, array, is_update] = formula_.outputs[output];
+  const DType type = formula_.nodes[node].type;
+  const std::string result = value(node);
+  const std::string start = pointer(numbers_.back() + output, array, type);
+  const std::string at = offset(array, type);
+  if (!varies_across(array.place.dims())) {
+    before_ += fmt::format("if ({}{}) {}[{}] = {};\n", condition, width_ > 0 ? " && leads" : "", start, at, result);
+    return;
+  }
+  in_pack_ += fmt::format("Pack<{}, width> y{};\n", code_name(type), output);
+  in_lane_ += fmt::format("y{}[k] = {};\n", output, result);
+  after_lanes_ += fmt::format("if ({} && has[h]) ", condition);
+  after_lanes_ += array.is_bits              ? fmt::format("{}[({}) >> 3] = to_bits(y{});\n", start, at, output)
+                  : moves_whole(array, type) ? fmt::format("kernels::store({} + ({}), y{});\n", start, at, output)
+                                             : fmt::format("store_apart({} + ({}), Index({}), y{});\n", start, at,
+                                                           array.place.strides.back(), output);
+}
+
+std::string Statements::take() {
+  std::string text = std::exchange(before_, {});
+  if (in_pack_.empty() && in_lane_.empty()) return text;
+  return text + for_each_pack(fmt::format("{}#pragma unroll\nfor (int k = 0; k < width; ++k) {{\n{}}}\n{}",
+                                          std::exchange(in_pack_, {}), std::exchange(in_lane_, {}),
+                                          std::exchange(after_lanes_, {})));
+}
+
+}  // namespace autograd::detail::gpu

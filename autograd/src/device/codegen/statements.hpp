@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "device/formula.hpp"
+
+namespace autograd::detail::gpu {
+
+/// Writes a formula's nodes as C++, each once and when it is first needed. A value that varies with the column is an
+/// array over the thread's packs `h` and their lanes `k`; `i0`, `i1`, ... are the coordinates.
+class Statements {
+ public:
+  /// With a `width` of 0 there is one column, and every value is a number.
+  Statements(const Formula& formula, std::int64_t width);
+
+  /// The coordinates of the dimensions [first, end), from the number `index`.
+  [[nodiscard]] std::string coordinates(std::string_view index, std::size_t first, std::size_t end) const;
+  /// `body` for each of the thread's packs.
+  [[nodiscard]] std::string for_each_pack(std::string_view body) const;
+  /// Where the first element of a node's pack is.
+  [[nodiscard]] std::string address(std::size_t node) const;
+
+  /// Declares node `n`, a read, as an array over the rows `d` that are in flight, and gives the statement that loads it.
+  std::string load_ahead(std::size_t n);
+  /// Gives the fold `n` its value from `state`.
+  void conclude(std::size_t n, std::string_view state);
+  /// The expression for node `n`, with statements for all that it needs.
+  std::string value(std::size_t n);
+  /// Adds a statement for each lane.
+  void for_each_lane(const std::string& statement) { in_lane_ += statement; }
+  /// Writes an output, if `condition` holds and the thread has the pack.
+  void store(std::size_t output, std::string_view condition);
+
+  /// The statements so far, which it then forgets.
+  std::string take();
+
+ private:
+  [[nodiscard]] bool varies_across(Formula::DimSet dims) const { return width_ > 0 && (dims & ~formula_.rows()) != 0; }
+  [[nodiscard]] std::string pointer(std::size_t number, const Formula::Array& array, DType type) const;
+  [[nodiscard]] std::string offset(const Formula::Array& array, DType type) const;
+  [[nodiscard]] bool moves_whole(const Formula::Array& array, DType type) const;
+  /// The type and the expression of a read.
+  [[nodiscard]] std::pair<std::string, std::string> load(std::size_t n) const;
+  [[nodiscard]] std::string expression(std::size_t n);
+
+  const Formula& formula_;
+  std::int64_t width_;
+  std::vector<Formula::Traits> traits_;
+  std::vector<std::size_t> numbers_;  ///< Of each node's array, and then of the first output's.
+  std::vector<std::string> values_;   ///< Empty for a node that has not been written.
+  std::string before_, in_pack_, in_lane_, after_lanes_;
+};
+
+/// Such as "Half".
+std::string_view code_name(DType dtype);
+
+}  // namespace autograd::detail::gpu

@@ -1,0 +1,85 @@
+#include "device/codegen/tiling.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace autograd::detail::gpu {
+int knob(const char* name, int value) { const char* v = std::getenv(name); return v != nullptr ? std::atoi(v) : value; }
+namespace {
+
+using kernels::ceil_div;
+
+constexpr std::int64_t usual_block = 256;
+
+std::int64_t power_above(std::int64_t count) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
+}
+
+/// A team holds a whole row. `bytes` are those that it reads for one point.
+void share_rows(Tiling& tiling, std::int64_t bytes) {
+  const std::int64_t elements = tiling.folds_down ? knob("K_DOWN_ELEMENTS", 8) : knob("K_ROW_ELEMENTS", bytes > 8 ? 8 : bytes > 2 ? 16 : 32);
+  const std::int64_t packs = tiling.columns / tiling.width;
+  const std::int64_t threads = std::min<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)), 512);
+  tiling.across = threads <= 32 ? power_above(threads) : ceil_div(threads, 32) * 32;
+  tiling.held = ceil_div(packs, tiling.across);
+  tiling.down = std::max<std::int64_t>((tiling.folds_down ? knob("K_DOWN_BLOCK", usual_block) : knob("K_ROW_BLOCK", usual_block / 2)) / tiling.across, 1);
+  if (tiling.folds_down) tiling.depth = knob("K_ROW_DEPTH", 1);
+}
+
+/// `run` packs of a row are neighbours in memory.
+void share_columns(Tiling& tiling, std::int64_t bytes, std::int64_t run) {
+  const std::int64_t bytes_in_flight = knob("K_FLIGHT", 200);
+  while (tiling.persists && tiling.depth < std::min<std::int64_t>(knob("K_DEPTH", 4), tiling.rows) &&
+         2 * tiling.depth * tiling.width * bytes <= bytes_in_flight) {
+    tiling.depth *= 2;
+  }
+  tiling.across = ceil_div(run, ceil_div(run, tiling.folds_down ? knob("K_FOLD_TILE", 32) : knob("K_TILE", 32)));
+  tiling.down = usual_block / tiling.across;
+  if (const std::int64_t enough = power_above(ceil_div(tiling.rows, tiling.depth)); enough < tiling.down) {
+    tiling.down = enough;
+    tiling.across = usual_block / enough;
+  }
+}
+
+}  // namespace
+
+Tiling::Tiling(Formula& formula) : width(formula.width()) {
+  const std::vector<Formula::Traits> traits = formula.traits();
+  folds_along = std::ranges::any_of(traits, &Formula::Traits::phase);
+  folds_down = std::ranges::any_of(traits, &Formula::Traits::is_late);
+  std::int64_t bytes = 0;
+  for (std::size_t n = 0; n < traits.size(); ++n) {
+    const Formula::Node& node = formula.nodes[n];
+    if (node.kind != Formula::Node::Kind::read || node.array.is_bits) continue;
+    const bool varies_down = (traits[n].dims & formula.rows()) != 0;
+    const bool varies_across = (traits[n].dims & ~formula.rows()) != 0;
+    bytes += varies_down && varies_across ? element_size(node.type) : 0;
+    persists |= varies_across && !varies_down && !folds_along && formula.row_rank > 0 && knob("K_PERSIST", 1);
+  }
+  persists |= folds_down;
+
+  std::int64_t run = formula.sizes.empty() ? 1 : formula.sizes.back() / width;
+  if (formula.has_rows_innermost()) {
+    const std::size_t last = formula.row_rank - 1;
+    run = formula.sizes[last] == width && formula.row_rank < formula.sizes.size() ? formula.sizes.back() : 1;
+    formula.split(last, width);
+    std::vector<std::size_t> order(formula.sizes.size(), last + 1);
+    for (std::size_t d = 0; d + 1 < order.size(); ++d) order[d] = d <= last ? d : d + 1;
+    formula.select(order);
+    per_result = width;
+  }
+  rows = formula.volume(formula.rows());
+  columns = formula.volume(~formula.rows());
+  folds_along ? share_rows(*this, bytes) : share_columns(*this, bytes, run);
+  leaves_parts = folds_down && tiles() < 512 && rows > 2 * down * depth;
+}
+
+std::int64_t Tiling::parts(std::int64_t resident) const {
+  const std::int64_t stretches = ceil_div(rows, down * depth);
+  if (!persists) return stretches;
+  // Every block makes the same number of turns.
+  const std::int64_t fit = folds_down && !leaves_parts ? 1 : std::max<std::int64_t>(resident / tiles(), 1);
+  return ceil_div(stretches, ceil_div(stretches, fit));
+}
+
+}  // namespace autograd::detail::gpu

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "device/formula.hpp"
+
+namespace autograd::detail::gpu {
+
+/// How a GPU's threads share a formula's grid. A block has `down` teams of `across` threads, and a team takes a row of
+/// the block's tile of columns. Each thread keeps its columns, so what is the same in all rows stays in its registers.
+struct Tiling {
+  /// Where the rows lie innermost in memory, it splits one more dimension of columns off them, for the packs.
+  explicit Tiling(Formula& formula);
+
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t width = 1;  ///< The columns of a pack.
+  std::int64_t held = 1;   ///< A thread's packs in one row.
+  std::int64_t depth = 1;  ///< The rows that a thread has in flight.
+  std::int64_t across = 1;
+  std::int64_t down = 1;
+  std::int64_t per_result = 1;  ///< The columns that a fold down the rows takes together.
+
+  bool folds_along = false;
+  bool folds_down = false;
+  /// Whether there are only as many blocks as run at once, and each takes many rows in turn.
+  bool persists = false;
+  /// Whether several blocks share the rows of a fold, so that a second kernel must conclude it.
+  bool leaves_parts = false;
+
+  [[nodiscard]] std::int64_t threads() const { return kernels::ceil_div(across * down, 32) * 32; }
+  [[nodiscard]] std::int64_t tiles() const { return kernels::ceil_div(columns, across * held * width); }
+  [[nodiscard]] std::int64_t results() const { return columns / per_result; }
+  /// The blocks of each tile, on a GPU that runs `resident` at once.
+  [[nodiscard]] std::int64_t parts(std::int64_t resident) const;
+};
+
+int knob(const char* name, int value);
+
+}  // namespace autograd::detail::gpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace autograd::detail::cpu {
+
+/// The number of elements below which starting threads costs more than it saves.
+constexpr std::int64_t parallel_grain = 1 << 15;
+
+/// The CPU's form of a kernel or a library call. Each is a specialisation in cpu/.
+template <class Call>
+void run(const Call& call);
+
+}  // namespace autograd::detail::cpu

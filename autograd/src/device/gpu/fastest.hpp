@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "device/gpu/context.hpp"
+
+namespace autograd::detail::gpu {
+
+/// The `i` below `count` for which `launch(i)` takes the GPU least time. It launches each several times, and passes
+/// over those that throw Error. With one candidate, or during a capture, it launches nothing and gives 0.
+std::size_t fastest(Context& context, std::size_t count, const std::function<void(std::size_t)>& launch);
+
+}  // namespace autograd::detail::gpu

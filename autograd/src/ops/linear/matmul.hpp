@@ -1,0 +1,30 @@
+#pragma once
+
+#include "device/calls.hpp"
+#include "core/op.hpp"
+
+namespace autograd::detail {
+
+/// (a, b, [bias]) -> a b + bias, packed. `a` and `b` are both matrices or, with no bias, both batches of one length,
+/// and each has rows or columns of neighbours. The bias is packed.
+struct Matmul final : Op {
+  bool widens = false;  ///< Gives float32 from a half type. Only compile sets it.
+
+  bool operator==(const Matmul&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "matmul"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
+  [[nodiscard]] Tensors backward(const Backward& context) const override;
+};
+
+/// (a, b, [bias]) -> (gelu(a b + bias), [a b + bias]), for nonempty matrices of a half type and GELU's tanh form.
+struct MatmulGelu final : Op {
+  bool keeps_preactivation = false;
+
+  [[nodiscard]] std::string_view name() const override { return "matmul_gelu"; }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
+  void run(TensorSpan inputs, TensorSpan outputs) const override;
+};
+
+}  // namespace autograd::detail

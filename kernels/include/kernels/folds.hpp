@@ -1,0 +1,117 @@
+// The running states of reductions. Each starts empty, takes elements with `add`, and takes in another with `merge`.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "kernels/number.hpp"
+
+namespace kernels {
+
+template <class T>
+struct Total {
+  T value = 0;
+
+  KERNELS_PORTABLE void add(T x) { value += x; }
+  KERNELS_PORTABLE void merge(Total other) { value += other.value; }
+};
+
+/// Whether `a` is higher than `b`. A NaN is higher than any number.
+template <class T>
+KERNELS_PORTABLE bool beats(T a, T b) {
+  const bool differs_upwards = !(a <= b);
+  const bool can_lose = !is_nan(b);
+  return differs_upwards && can_lose;
+}
+
+template <class T>
+struct Greatest {
+  T value = Real<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::lowest();
+
+  KERNELS_PORTABLE void add(T x) { value = beats(x, value) ? x : value; }
+  KERNELS_PORTABLE void merge(Greatest other) { add(other.value); }
+};
+
+/// Sums at three scales, so only a result that is out of range is lost.
+template <class T>
+struct Squares {
+  T plain = 0;
+  T shrunk = 0;
+  T grown = 0;
+
+  KERNELS_PORTABLE void add(T x) {
+#ifdef __CUDA_ARCH__
+    const T small = x * (1 / range_step<T>);
+#else
+    // The others count for nothing once the plain sum has overflowed, and a CPU is slow to underflow.
+    const T small = (x * x > range_step<T> ? x : 0) * (1 / range_step<T>);
+#endif
+    const T large = x * range_step<T>;
+    merge({x * x, small * small, large * large});
+  }
+  KERNELS_PORTABLE void merge(Squares other) {
+    *this = {plain + other.plain, shrunk + other.shrunk, grown + other.grown};
+  }
+
+  /// The sum over `divisor`, or the square root of that.
+  [[nodiscard]] KERNELS_PORTABLE T over(T divisor, bool takes_root) const {
+    const bool is_over = plain > std::numeric_limits<T>::max();
+    const bool is_under = plain < 1 / range_step<T>;
+    const T unit = is_over ? range_step<T> : is_under ? 1 / range_step<T> : 1;
+    const T share = (is_over ? shrunk : is_under ? grown : plain) / divisor;
+    return (takes_root ? std::sqrt(share) : share * unit) * unit;
+  }
+};
+
+/// What a mean and a variance are made from. `Offsets` gathers them.
+struct Moments {
+  double count = 0;
+  double mean = 0;
+  double squares = 0;  ///< The sum of the squared distances from the mean.
+
+  KERNELS_PORTABLE void merge(const Moments& other) {
+    if (other.count == 0) return;
+    const double distance = other.mean - mean;
+    count += other.count;
+#ifdef __CUDA_ARCH__
+    // Most GPUs are slow to divide doubles, and this error is only a share of the distance.
+    const double share = count == other.count ? 1 : static_cast<float>(other.count) / static_cast<float>(count);
+#else
+    const double share = other.count / count;
+#endif
+    squares += other.squares + (distance * (count - other.count) * distance * share);
+    mean += distance * share;
+  }
+
+  [[nodiscard]] KERNELS_PORTABLE double deviation() const { return std::sqrt(squares / count); }
+};
+
+/// Sums about the first element, so that a mean far from zero costs no digits.
+template <class T>
+struct Offsets {
+  T origin = 0;
+  T sum = 0;
+  T squares = 0;
+
+  KERNELS_PORTABLE void add(T x, bool is_first) {
+    origin = is_first ? x : origin;
+    sum += x - origin;
+    squares += (x - origin) * (x - origin);
+  }
+
+  /// False if the squares have left the range of floats, or the first element was so far from the others that the
+  /// variance has lost over 6 bits. `Offsets<double>` of floats is always sound.
+  [[nodiscard]] KERNELS_PORTABLE bool is_sound(T count) const {
+    const bool is_constant = squares == 0 && sum == 0 && (origin == 0 || origin * origin > T(0x1p-60));
+    return is_constant || (squares > T(0x1p-100) && squares < T(0x1p100) && sum / count * sum <= T(63. / 64) * squares);
+  }
+
+  [[nodiscard]] KERNELS_PORTABLE Moments moments(T count) const {
+    const T drift = count > 0 ? sum / count : 0;
+    const T spread = squares - (sum * drift);
+    return {count, static_cast<double>(origin) + drift, spread < 0 ? 0 : spread};
+  }
+};
+
+}  // namespace kernels

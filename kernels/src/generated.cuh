@@ -1,0 +1,109 @@
+// What only generated kernels call. NVRTC alone reads it, with every function on the device.
+#pragma once
+
+#include "teams.cuh"
+
+namespace kernels {
+
+/// Waits for the kernel before this one, whose end this one's launch may overlap.
+__forceinline__ void follow() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// These keep the compiler from fusing a product into the next step's sum. It would fuse only one of those in
+// a * c - b * c, which then is not 0 where a equals b. Adding -0 changes no number.
+__forceinline__ float product(float a, float b) { return __fmul_rn(a, b); }
+__forceinline__ double product(double a, double b) { return __dmul_rn(a, b); }
+__forceinline__ float rounded(float x) { return __fadd_rn(x, -0.0F); }
+__forceinline__ double rounded(double x) { return __dadd_rn(x, -0.0); }
+
+/// One step of a formula, as a kernel of its own would do it.
+template <Function F, class Compute, class Result, class A, class B = A, class C = A>
+__forceinline__ Result step(A a, B b = {}, C c = {}) {
+  using enum Function;
+  constexpr bool is_rounded = !Real<Compute> || !std::is_same_v<Compute, Result> || F == copy || F == add || F == sub ||
+                              F == multiply_add || F == where || F == relu;
+  if constexpr (F == mul && !is_rounded) return product(convert<Compute>(a), convert<Compute>(b));
+  const Compute value = Definition<F>::at(convert<Compute>(a), convert<Compute>(b), convert<Compute>(c));
+  if constexpr (is_rounded) {
+    return convert<Result>(value);
+  } else {
+    return rounded(value);
+  }
+}
+
+/// A pack as it was loaded. Until it is used it stays whole words, or each half would take a register of its own.
+template <class T, int Width>
+struct Loaded {
+  using Word = std::conditional_t<(sizeof(T) < 4 && sizeof(T) * Width >= 4), unsigned, T>;
+  static constexpr int in_word = sizeof(Word) / sizeof(T);
+  Pack<Word, Width / in_word> words;
+
+  __forceinline__ T operator[](int lane) const {
+    const Word word = words.lanes[lane / in_word];
+    if constexpr (in_word == 1) {
+      return word;
+    } else if constexpr (Narrow<T>) {
+      return {static_cast<std::uint16_t>(word >> (16 * (lane % 2)))};
+    } else {
+      return static_cast<T>((word >> (8 * (lane % 4))) & 0xffU);
+    }
+  }
+};
+
+template <int Width, class T>
+__forceinline__ Loaded<T, Width> load_whole(const T* source) {
+  return *reinterpret_cast<const Loaded<T, Width>*>(source);
+}
+
+template <int Width, class T, class Index>
+__forceinline__ Pack<T, Width> load_apart(const T* source, Index stride) {
+  Pack<T, Width> values;
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane) values[lane] = source[lane * stride];
+  return values;
+}
+
+template <int Width, class T, class Index>
+__forceinline__ void store_apart(T* target, Index stride, const Pack<T, Width>& values) {
+#pragma unroll
+  for (int lane = 0; lane < Width; ++lane) target[lane * stride] = values[lane];
+}
+
+/// Up to eight neighbours in an array of bits.
+struct Bits {
+  unsigned byte;
+
+  __forceinline__ bool operator[](int lane) const { return (byte >> lane & 1U) != 0; }
+};
+
+template <class Index>
+__forceinline__ Bits load_bits(const std::uint8_t* source, Index at) {
+  return {unsigned{source[at >> 3]} >> (at & 7)};
+}
+
+__forceinline__ std::uint8_t to_bits(const Pack<bool, 8>& values) {
+  unsigned byte = 0;
+#pragma unroll
+  for (int lane = 0; lane < 8; ++lane) byte |= values[lane] ? 1U << lane : 0;
+  return byte;
+}
+
+/// The second kernel of folds down the rows. It merges (parts, count) states, and calls `use(column, state)`.
+template <int Across, int Down, class State, class Use>
+__forceinline__ void merge_parts(const State* partials, unsigned parts, std::int64_t count, const Use& use) {
+  const std::int64_t first = std::int64_t{blockIdx.x} * Across;
+  const std::int64_t column = first + (threadIdx.x % Across);
+  State own[1];
+#pragma unroll 4
+  for (unsigned part = threadIdx.x / Across; column < count && part < parts; part += Down) {
+    own[0].merge(State{partials[(part * count) + column]});
+  }
+  merge_down<Across, Down>(own, [&](int /*place*/, int at, const State& all) {
+    if (first + at < count) use(first + at, all);
+  });
+}
+
+}  // namespace kernels

@@ -1,0 +1,48 @@
+// Vector loads and stores.
+#pragma once
+
+#include "kernels/number.hpp"
+
+namespace kernels {
+
+constexpr int warp_size = 32;
+
+/// `Width` neighbours that move in as few instructions as possible.
+template <class T, int Width>
+struct alignas(sizeof(T) * Width < 16 ? sizeof(T) * Width : 16) Pack {
+  T lanes[Width];
+
+  __device__ __forceinline__ T& operator[](int lane) { return lanes[lane]; }
+  __device__ __forceinline__ T operator[](int lane) const { return lanes[lane]; }
+};
+
+template <class To, int Width, class From>
+__device__ __forceinline__ Pack<To, Width> load(const From* source) {
+  const auto stored = *reinterpret_cast<const Pack<From, Width>*>(source);
+  Pack<To, Width> result;
+#pragma unroll
+  for (int i = 0; i < Width; ++i) result.lanes[i] = convert<To>(stored.lanes[i]);
+  return result;
+}
+
+template <class To, class From, int Width>
+__device__ __forceinline__ void store(To* target, const Pack<From, Width>& values) {
+  Pack<To, Width> stored;
+#pragma unroll
+  for (int i = 0; i < Width; ++i) stored.lanes[i] = convert<To>(values.lanes[i]);
+  *reinterpret_cast<Pack<To, Width>*>(target) = stored;
+}
+
+template <int Width, class T>
+__device__ __forceinline__ Pack<T, Width> repeat(T value) {
+  Pack<T, Width> result;
+#pragma unroll
+  for (int i = 0; i < Width; ++i) result.lanes[i] = value;
+  return result;
+}
+
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+}  // namespace kernels
