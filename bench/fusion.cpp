@@ -1,6 +1,7 @@
 // Blocks that compile knows nothing of by name, forward and backward, against a copy.
 
 #include <algorithm>
+#include <chrono>
 
 #include <autograd/autograd.hpp>
 
@@ -70,44 +71,66 @@ std::vector<Tensor> both_passes(const Block& block, const Tensor& x, const Tenso
   return {y.detach().flip(0), leaf.grad().flip(0)};
 }
 
+double time_of(auto& step) {
+  constexpr int calls = 20;
+  step();
+  ag::cuda::synchronize();
+  const auto start = std::chrono::steady_clock::now();
+  for (int call = 0; call < calls; ++call) step();
+  ag::cuda::synchronize();
+  return std::chrono::duration<double, std::milli>{std::chrono::steady_clock::now() - start}.count() / calls;
+}
+
 Row measure(const Block& block, ag::DType dtype, double copy_rate) {
   const ag::Device gpu = ag::Device::cuda();
   const std::int64_t rows = 100'000'000 / element_size(dtype) / block.columns;
-  const Tensor x = block.takes_images ? ag::randn({rows / 4096, 64, 64, block.columns}, {dtype, gpu}).permute({0, 3, 1, 2})
-                                      : ag::randn({rows, block.columns}, {dtype, gpu});
+  const Tensor x = block.takes_images
+                       ? ag::randn({rows / 4096, 64, 64, block.columns}, {dtype, gpu}).permute({0, 3, 1, 2})
+                       : ag::randn({rows, block.columns}, {dtype, gpu});
   const Tensor weight = (ag::rand({block.columns}, {.device = gpu}) + 0.5).requires_grad_();
   const Tensor bias = ag::randn({block.columns}, {.device = gpu, .requires_grad = true});
   const std::vector<Tensor> eager = both_passes(block, x, weight, bias);
-  auto step = ag::compile([&] { return both_passes(block, x, weight, bias); });
+  const Block nothing{.takes_images = block.takes_images, .function = [](const Tensor& same, auto&, auto&) { return same; }};
+  auto step = ag::compile([&] { return both_passes(block, x, weight, bias); }, {.assume_static = true});
+  auto flips = ag::compile([&] { return both_passes(nothing, x, weight, bias); }, {.assume_static = true});
   const std::vector<Tensor> fused = step();
   const auto error = ((fused[1] - eager[1]).to(ag::float32).norm() / eager[1].to(ag::float32).norm()).item<double>();
   if (!(error <= (dtype == ag::float32 ? 1e-3 : 2e-2))) {
-    throw std::runtime_error{fmt::format("{} in {}: the gradient is {:.2g} away from the eager one", block.name, dtype, error)};
+    throw std::runtime_error{
+        fmt::format("{} in {}: the gradient is {:.2g} away from the eager one", block.name, dtype, error)};
   }
 
-  std::vector<double> times(9);
   double bytes = 0;
-  for (double& ms : times) {
-    bytes = 0;
-    for (const ag::Profile::Step& done : step.profile().steps) {
-      if (done.op == "flip") continue;
-      ms += done.ms;
-      bytes += static_cast<double>(done.bytes);
-      if (&ms == &times.back() && getenv("K_SHOW")) fmt::print(stderr, "  {:.1f}us {:.0f}% {}\n", 1e3 * done.ms, 100 * done.bytes / copy_rate / done.ms, done.op);
-    }
+  for (const ag::Profile::Step& done : step.profile().steps) {
+    bytes += static_cast<double>(done.bytes);
+    if (done.op != "flip" && getenv("K_SHOW")) fmt::print(stderr, "  {:.1f}us {}\n", 1e3 * done.ms, done.op);
   }
+  flips();
+  for (const ag::Profile::Step& done : flips.profile().steps) {
+    if (done.op != "flip") throw std::runtime_error{"the baseline does more than flip: " + done.op};
+    bytes -= static_cast<double>(done.bytes);
+  }
+  std::vector<double> times(5);
+  std::ranges::generate(times, [&] { return time_of(step) - time_of(flips); });
   const Timing ours = Timing::of(times);
   const Timing copy{bytes / copy_rate};
-  return {.name = fmt::format("{} {}", dtype, block.name), .ours = ours, .baseline = copy, .copy_share = copy.ms / ours.ms, .error = error};
+  return {.name = fmt::format("{} {}", dtype, block.name),
+          .ours = ours,
+          .baseline = copy,
+          .copy_share = copy.ms / ours.ms,
+          .error = error};
 }
 
 }  // namespace
 
 void fusion(const Context& context) {
   const double copy_rate = context.gpu->copy_rate();
-  context.report.begin("fusion", fmt::format("both passes over 100 MB, against the time that a copy of the same traffic takes at {:.0f} GB/s", copy_rate / 1e6));
+  context.report.begin(
+      "fusion",
+      fmt::format("both passes over 100 MB, against the time that a copy of the same traffic takes at {:.0f} GB/s",
+                  copy_rate / 1e6));
   for (const ag::DType dtype : {ag::float32, ag::bfloat16}) {
-    for (const Block& block : blocks()) if (const char* v = getenv("K_ONLY"); !v || block.takes_images == (*v == 'i')) context.report.add(measure(block, dtype, copy_rate));
+    for (const Block& block : blocks()) context.report.add(measure(block, dtype, copy_rate));
   }
   context.report.summarise();
   ag::cuda::empty_cache();

@@ -19,7 +19,8 @@ void snake_on_gpu(const ag::KernelCall& call) {
   // Any launch on call.stream would do here, such as that of a kernel which nvcc has built.
   const std::int64_t count = call.inputs[0].numel;
   call.run_source(source, "snake", {.blocks = {static_cast<unsigned>((count + 255) / 256)}, .threads = {256}},
-                  call.inputs[0].data<float>(), call.outputs[0].data<float>(), count, static_cast<float>(call.numbers[0]));
+                  call.inputs[0].data<float>(), call.outputs[0].data<float>(), count,
+                  static_cast<float>(call.numbers[0]));
 }
 
 void snake_on_cpu(const ag::KernelCall& call) {

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(block_size) given_moments(const GivenMoments a
   const std::int64_t c = std::min(first + (threadIdx.x % given_channels), args.channels - 1);
   const auto write = [&](int /*place*/, int column, const Moments& all) {
     if (first + column >= args.channels) return;
-    args.mean[first + column] = static_cast<float>(all.mean);
+    args.mean[first + column] = static_cast<float>(all.mean());
     args.deviation[first + column] = static_cast<float>(all.deviation());
   };
 
@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(block_size) given_moments(const GivenMoments a
   }
   Moments own[1]{given.moments(static_cast<double>(args.rows))};
   // With the mean 32 deviations from zero, the variance has lost 10 of a float's bits: about what a half has left.
-  if (__syncthreads_and(static_cast<int>(given.squares <= 1024 * own[0].squares)) != 0) {
+  if (__syncthreads_and(static_cast<int>(given.squares <= 1024 * own[0].count * own[0].variance())) != 0) {
     if (threadIdx.x < given_channels) write(0, static_cast<int>(threadIdx.x), own[0]);
     return;
   }

@@ -62,7 +62,7 @@ __device__ __forceinline__ void merge_down(const State (&own)[Count], const Use&
   } else {
     // So many places go through shared memory at a time, and so many threads share each of their columns.
     constexpr int threads = ceil_div(members, warp_size) * warp_size;
-    constexpr int fit = power_within((24 << 10) / (members * static_cast<int>(sizeof(State))));
+    constexpr int fit = power_within((32 << 10) / (members * static_cast<int>(sizeof(State))));
     constexpr int places = fit < (Count & -Count) ? fit : Count & -Count;
     constexpr int spare = threads / (places * Across);
     constexpr int strands = power_within(spare < warp_size ? spare : warp_size);

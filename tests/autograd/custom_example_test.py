@@ -10,9 +10,11 @@ from pathlib import Path
 
 import tap
 
+EXAMPLE = Path(sys.argv[1]).resolve()
+
 
 def test_it_learns_the_curve():
-    output = subprocess.run([Path(sys.argv[1]).resolve()], capture_output=True, text=True, check=True).stdout
+    output = subprocess.run([EXAMPLE], capture_output=True, text=True, check=True).stdout
     losses = [float(loss) for loss in re.findall(r"^loss (\S+)$", output, re.M)]
     assert losses[0] > 0.3 and losses[-1] < 0.03, output
 

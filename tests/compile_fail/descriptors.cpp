@@ -150,6 +150,6 @@ void plan_of_another_type(cx::ForwardPlan<float>& forward, const cx::BackwardDat
 #else
   const cx::ForwardPlan<float> same = forward;
   forward = same;
-  const cx::Plan report = backward;
+  const std::vector<cx::Plan> reports{backward};
 #endif
 }

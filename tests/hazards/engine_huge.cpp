@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "ops/image/space_to_depth.hpp"
 #include "compile/rewrites.hpp"
+#include "ops/image/space_to_depth.hpp"
 
 namespace {
 

@@ -55,13 +55,14 @@ struct KernelCall {
   /// can use `Half`, `BFloat16` and `convert<To>(x)`. With no blocks, nothing runs.
   template <class... Arguments>
     requires(std::is_trivially_copyable_v<Arguments> && ...)
-  void run_source(std::string_view source, const std::string& name, const KernelGrid& grid, Arguments... arguments) const {
+  void run_source(std::string_view source, const std::string& name, const KernelGrid& grid,
+                  Arguments... arguments) const {
     run_erased(source, name, grid, {static_cast<void*>(&arguments)...}, {sizeof(Arguments)...});
   }
 
  private:
-  void run_erased(std::string_view source, const std::string& name, const KernelGrid& grid, std::vector<void*> arguments,
-                  const std::vector<std::size_t>& sizes) const;
+  void run_erased(std::string_view source, const std::string& name, const KernelGrid& grid,
+                  std::vector<void*> arguments, const std::vector<std::size_t>& sizes) const;
 };
 
 /// What an op's gradient is given.

@@ -6,10 +6,10 @@
 
 #include "autograd/modes.hpp"
 #include "compile/call.hpp"
-#include "compile/rewriter.hpp"
 #include "compile/plan_cache.hpp"
-#include "core/recorder.hpp"
 #include "compile/report.hpp"
+#include "compile/rewriter.hpp"
+#include "core/recorder.hpp"
 
 namespace autograd::detail {
 

@@ -108,7 +108,8 @@ void Program::run(bool may_capture) {
   if (graph_ != nullptr) return graph_->launch();
   if constexpr (gpu::is_built) {
     if (trace_.device.is_cuda()) {
-      gpu::compiling_ahead(trace_.device, std::exchange(formulas_, {}), [&] { gpu::run_in_turn(trace_.device, tasks_); });
+      gpu::compiling_ahead(trace_.device, std::exchange(formulas_, {}),
+                           [&] { gpu::run_in_turn(trace_.device, tasks_); });
       if (is_capturable_ && may_capture) {
         graph_ = gpu::capture(trace_.device, [this] { gpu::run_overlapped(trace_.device, tasks_); });
       }

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/recorder.hpp"
 #include "compile/step_order.hpp"
+#include "core/recorder.hpp"
 #include "core/trace.hpp"
 
 namespace autograd::detail {

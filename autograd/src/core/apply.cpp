@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "core/recorder.hpp"
 #include "core/anomaly.hpp"
 #include "core/graph.hpp"
 #include "core/modes.hpp"
 #include "core/op.hpp"
+#include "core/recorder.hpp"
 #include "core/tracing.hpp"
 #include "core/view_history.hpp"
 

@@ -1,11 +1,11 @@
 #include <cstring>
 
 #include "autograd/modes.hpp"
-#include "core/recorder.hpp"
-#include "device/gpu.hpp"
 #include "base/check.hpp"
+#include "core/recorder.hpp"
 #include "core/tensor_impl.hpp"
 #include "core/tracing.hpp"
+#include "device/gpu.hpp"
 
 namespace autograd {
 namespace detail {

@@ -28,7 +28,8 @@ void merge_neighbours(Formula& formula) {
   Shape& sizes = formula.sizes;
   for (std::size_t d = 1; d < sizes.size(); ++d) {
     bool is_even = true;
-    formula.for_each_affine([&](const auto& affine) { is_even &= affine.strides[d - 1] == affine.strides[d] * sizes[d]; });
+    formula.for_each_affine(
+        [&](const auto& affine) { is_even &= affine.strides[d - 1] == affine.strides[d] * sizes[d]; });
     if (is_even) sizes[d] *= std::exchange(sizes[d - 1], 1);
   }
   formula.select(dims_where(formula, [&](std::size_t d) { return sizes[d] > 1; }));
@@ -42,7 +43,8 @@ std::optional<DimSet> rows_for(const Formula& formula) {
     if (node.kind != Kind::fold) continue;
     const DimSet kept = node.array.place.dims();
     const DimSet folded = formula.all() & ~kept;
-    const bool is_along = has(folded, rank - 1) && formula.volume(folded) <= Formula::longest_row && !node.needs_moments();
+    const bool is_along =
+        has(folded, rank - 1) && formula.volume(folded) <= Formula::longest_row && !node.needs_moments();
     if (rows.value_or(is_along ? kept : folded) != (is_along ? kept : folded)) return std::nullopt;
     rows = is_along ? kept : folded;
   }
@@ -78,7 +80,8 @@ bool is_one_kernel(const Formula& formula) {
     const Formula::Traits& value = traits[output.node];
     if (output.array.is_bits && formula.width() != 8) return false;
     if (dims == formula.all()) return !value.is_late && !(has_moments && output.is_update);
-    const bool has_a_writer = dims == rows ? along > 0 && !output.is_update : dims == (formula.all() & ~rows) && down > 0;
+    const bool has_a_writer =
+        dims == rows ? along > 0 && !output.is_update : dims == (formula.all() & ~rows) && down > 0;
     return has_a_writer && (value.dims & ~dims) == 0;
   });
 }
@@ -123,7 +126,8 @@ void Formula::for_each_affine(const std::function<void(Affine&)>& visit) {
 void Formula::split(std::size_t dim, std::int64_t size) {
   const auto at = static_cast<std::ptrdiff_t>(dim);
   sizes.insert(sizes.begin() + at, std::exchange(sizes[dim], size) / size);
-  for_each_affine([&](Affine& affine) { affine.strides.insert(affine.strides.begin() + at, affine.strides[dim] * size); });
+  for_each_affine(
+      [&](Affine& affine) { affine.strides.insert(affine.strides.begin() + at, affine.strides[dim] * size); });
 }
 
 void Formula::select(const std::vector<std::size_t>& dims) {
@@ -143,7 +147,9 @@ std::int64_t Formula::volume(DimSet dims) const {
   return points;
 }
 
-bool Formula::folds_down(const Node& node) const { return node.kind == Kind::fold && node.array.place.dims() != rows(); }
+bool Formula::folds_down(const Node& node) const {
+  return node.kind == Kind::fold && node.array.place.dims() != rows();
+}
 
 std::size_t Formula::keeper_of(std::size_t n) const {
   const auto shares = [&](const Node& other) { return other.needs_moments() && other.operands == nodes[n].operands; };

@@ -90,8 +90,8 @@ struct Formula {
   std::vector<Node> nodes;
   std::vector<Output> outputs;
 
-  /// Brings the grid to the fewest dimensions, as rows and columns. Returns whether one kernel can do the work: each fold
-  /// goes along a short row or down all rows, and what waits for the latter is the same in every row.
+  /// Brings the grid to the fewest dimensions, as rows and columns. Returns whether one kernel can do the work: each
+  /// fold goes along a short row or down all rows, and what waits for the latter is the same in every row.
   [[nodiscard]] bool arrange();
 
   /// Makes two dimensions of one. The inner one, of `size`, follows it.

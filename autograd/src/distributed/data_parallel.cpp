@@ -7,11 +7,11 @@
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
 #include "autograd/modes.hpp"
-#include "grad/backward_observer.hpp"
 #include "core/tracing.hpp"
 #include "distributed/communicator.hpp"
-#include "ops/training/collective.hpp"
+#include "grad/backward_observer.hpp"
 #include "ops/elementwise/copy.hpp"
+#include "ops/training/collective.hpp"
 
 namespace autograd {
 namespace detail {

@@ -6,9 +6,9 @@
 
 #include "base/check.hpp"
 #include "base/types.hpp"
+#include "device/gpu.hpp"
 #include "distributed/libraries.hpp"
 #include "distributed/watchdog.hpp"
-#include "device/gpu.hpp"
 
 namespace autograd {
 

@@ -90,7 +90,8 @@ Tensor Communicator::apply(const Exchange& exchange, const Tensor& tensor) const
   op.timeout = timeout_;
   op.agree_on_least = [](const std::string& intention, std::span<std::int64_t> numbers, Timeout timeout) {
     agree(intention, timeout);
-    mpi::run({.op = distributed::ReduceOp::min, .dtype = int64, .count = std::ssize(numbers), .data = numbers.data()}, timeout);
+    mpi::run({.op = distributed::ReduceOp::min, .dtype = int64, .count = std::ssize(numbers), .data = numbers.data()},
+             timeout);
   };
   const bool gathers = exchange.kind == Exchange::Kind::all_gather;
   require(tensor.device().is_cpu() || tensor.device() == device_, op.name(),

@@ -8,10 +8,10 @@
 #include "autograd/gradients.hpp"
 #include "autograd/math.hpp"
 #include "core/anomaly.hpp"
-#include "grad/backward_observer.hpp"
 #include "core/graph.hpp"
 #include "core/modes.hpp"
 #include "core/view_history.hpp"
+#include "grad/backward_observer.hpp"
 #include "ops/elementwise/copy.hpp"
 #include "ops/reduce/reduce.hpp"
 

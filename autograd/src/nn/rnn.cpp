@@ -4,9 +4,9 @@
 #include "autograd/functional/dropout.hpp"
 #include "autograd/math.hpp"
 #include "core/modes.hpp"
+#include "core/optional_operands.hpp"
 #include "nn/default_init.hpp"
 #include "ops/random/dropout.hpp"
-#include "core/optional_operands.hpp"
 #include "ops/sequence/recurrent.hpp"
 
 namespace autograd::nn {

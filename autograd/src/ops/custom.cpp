@@ -12,7 +12,8 @@ namespace {
 
 std::vector<KernelArray> kernel_arrays(TensorSpan tensors) {
   std::vector<KernelArray> arrays;
-  for (const Tensor& tensor : tensors) arrays.push_back({{tensor.shape(), tensor.dtype()}, data_of(tensor), tensor.numel()});
+  for (const Tensor& tensor : tensors)
+    arrays.push_back({{tensor.shape(), tensor.dtype()}, data_of(tensor), tensor.numel()});
   return arrays;
 }
 
@@ -22,7 +23,8 @@ struct Custom final : Op {
   std::vector<double> numbers;
 
   bool operator==(const Custom& other) const {
-    return definition == other.definition && std::ranges::equal(std::as_bytes(std::span{numbers}), std::as_bytes(std::span{other.numbers}));
+    return definition == other.definition &&
+           std::ranges::equal(std::as_bytes(std::span{numbers}), std::as_bytes(std::span{other.numbers}));
   }
   [[nodiscard]] std::string_view name() const override { return definition.name; }
 
@@ -60,13 +62,16 @@ struct Custom final : Op {
     const auto split = context.saved.begin() + std::ssize(context.inputs);
     GradientCall given{{}, {context.saved.begin(), split}, {split, context.saved.end()}, numbers};
     for (std::size_t k = 0; k < given.outputs.size(); ++k) {
-      given.grads.push_back(k < context.grads.size() && context.grads[k].defined() ? context.grads[k] : zeros_like(given.outputs[k]));
+      given.grads.push_back(k < context.grads.size() && context.grads[k].defined() ? context.grads[k]
+                                                                                   : zeros_like(given.outputs[k]));
     }
     Tensors grads = definition.backward(given);
-    require(grads.size() == given.inputs.size(), name(), "expected a gradient for each of {} inputs, got {}", given.inputs.size(), grads.size());
+    require(grads.size() == given.inputs.size(), name(), "expected a gradient for each of {} inputs, got {}",
+            given.inputs.size(), grads.size());
     for (std::size_t k = 0; k < grads.size(); ++k) {
       if (!grads[k].defined()) continue;
-      require(grads[k].shape() == given.inputs[k].shape(), name(), "expected gradient {} to have shape {}, got {}", k, given.inputs[k].shape(), grads[k].shape());
+      require(grads[k].shape() == given.inputs[k].shape(), name(), "expected gradient {} to have shape {}, got {}", k,
+              given.inputs[k].shape(), grads[k].shape());
     }
     return grads;
   }
@@ -82,11 +87,13 @@ void* KernelArray::address_as(DType wanted) const {
   return address;
 }
 
-void KernelCall::run_erased(std::string_view source, const std::string& name, const KernelGrid& grid, std::vector<void*> arguments,
-                        const std::vector<std::size_t>& sizes) const {
+void KernelCall::run_erased(std::string_view source, const std::string& name, const KernelGrid& grid,
+                            std::vector<void*> arguments, const std::vector<std::size_t>& sizes) const {
   require(device.is_cuda(), name, "a kernel from source needs a GPU, but the tensors are on the CPU");
   if constexpr (detail::gpu::is_built) {
-    if (grid.blocks[0] > 0) detail::gpu::run(device, detail::SourceCall{std::string{source}, name, grid.blocks, grid.threads, grid.shared_bytes, arguments.data(), sizes});
+    if (grid.blocks[0] > 0)
+      detail::gpu::run(device, detail::SourceCall{std::string{source}, name, grid.blocks, grid.threads,
+                                                  grid.shared_bytes, arguments.data(), sizes});
   }
 }
 

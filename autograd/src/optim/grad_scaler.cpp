@@ -4,8 +4,8 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
-#include "device/launch.hpp"
 #include "core/tracing.hpp"
+#include "device/launch.hpp"
 #include "kernels/bookkeeping.hpp"
 #include "nn/restore.hpp"
 #include "optim/optimizer_state.hpp"

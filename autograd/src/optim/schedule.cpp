@@ -2,8 +2,8 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/optim/lr_scheduler.hpp"
-#include "device/launch.hpp"
 #include "core/tracing.hpp"
+#include "device/launch.hpp"
 #include "kernels/bookkeeping.hpp"
 #include "nn/restore.hpp"
 

@@ -29,7 +29,7 @@ struct Arguments {
   Findings* findings = nullptr;
   /// The relative error that a short sum may have.
   float slack = 0;
-  /// Whether NaN may stand where a number is expected.
+  /// Whether NaN may stand where a number is expected, and an infinity where NaN is.
   std::int32_t spreads_nan = 0;
   /// One for each slot. A check has as many more, for where the engine wrote.
   union Cell {
@@ -157,7 +157,8 @@ template <class T, class X> void judge(const Arguments& m, int slot, T& written,
   const auto got = get(written), expected = centre(x);
   for (unsigned i = 0; i < sizeof(T); ++i) ((unsigned char*)&written)[i] = 0xff;
   const float size = fabsf(expected);
-  const bool is_excused = got != got && (m.spreads_nan || size == infinity());
+  const bool is_excused = got != got ? m.spreads_nan || size == infinity()
+                                     : m.spreads_nan && expected != expected && fabsf(got) == infinity();
   Findings& found = *m.findings;
   if (distance(got, expected) > radius(x) && !is_excused) {
     struct alignas(16) Miss { int wrong; float got, expected; int wrote_outside; };

@@ -105,8 +105,8 @@ class Scheduler {
     role.is_stored = term->is_stored || (term->fold != Fold::none && role.evaluations > 1) ||
                      (!term->reads.empty() && role.copies > max_copies);
     if (role.is_stored) role.evaluations = role.copies = 1;
-    const double turns = static_cast<double>(volume(term->dims) / (term->is_partial ? term->dims.back() : 1)) *
-                         static_cast<double>(volume(term->loops));
+    const std::int64_t wholes = volume(term->dims) / (term->is_partial ? term->dims.back() : 1);
+    const double turns = static_cast<double>(wholes) * static_cast<double>(volume(term->loops));
     for (const Read& read : term->reads) {
       roles_[read.term].evaluations += role.evaluations * turns / static_cast<double>(volume(read.term->dims));
       roles_[read.term].copies += role.copies;

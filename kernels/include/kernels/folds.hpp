@@ -64,27 +64,29 @@ struct Squares {
   }
 };
 
-/// What a mean and a variance are made from. `Offsets` gathers them.
+/// What a mean and a variance are made from: sums about an origin among the elements. Merging takes no division, which
+/// a GPU would wait for.
 struct Moments {
   double count = 0;
-  double mean = 0;
-  double squares = 0;  ///< The sum of the squared distances from the mean.
+  double origin = 0;
+  double sum = 0;
+  double squares = 0;
 
   KERNELS_PORTABLE void merge(const Moments& other) {
-    if (other.count == 0) return;
-    const double distance = other.mean - mean;
+    origin = count == 0 ? other.origin : origin;
+    const double shift = other.origin - origin;
+    const double shifted = other.sum + (other.count * shift);
+    squares += other.squares + (shift * (other.sum + shifted));
+    sum += shifted;
     count += other.count;
-#ifdef __CUDA_ARCH__
-    // Most GPUs are slow to divide doubles, and this error is only a share of the distance.
-    const double share = count == other.count ? 1 : static_cast<float>(other.count) / static_cast<float>(count);
-#else
-    const double share = other.count / count;
-#endif
-    squares += other.squares + (distance * (count - other.count) * distance * share);
-    mean += distance * share;
   }
 
-  [[nodiscard]] KERNELS_PORTABLE double deviation() const { return std::sqrt(squares / count); }
+  [[nodiscard]] KERNELS_PORTABLE double mean() const { return origin + (sum / count); }
+  [[nodiscard]] KERNELS_PORTABLE double variance() const {
+    const double spread = (squares / count) - ((sum / count) * (sum / count));
+    return spread < 0 ? 0 : spread;
+  }
+  [[nodiscard]] KERNELS_PORTABLE double deviation() const { return std::sqrt(variance()); }
 };
 
 /// Sums about the first element, so that a mean far from zero costs no digits.
@@ -104,14 +106,10 @@ struct Offsets {
   /// variance has lost over 6 bits. `Offsets<double>` of floats is always sound.
   [[nodiscard]] KERNELS_PORTABLE bool is_sound(T count) const {
     const bool is_constant = squares == 0 && sum == 0 && (origin == 0 || origin * origin > T(0x1p-60));
-    return is_constant || (squares > T(0x1p-100) && squares < T(0x1p100) && sum / count * sum <= T(63. / 64) * squares);
+    return is_constant || (squares > T(0x1p-100) && squares < T(0x1p100) && sum * sum <= T(63. / 64) * count * squares);
   }
 
-  [[nodiscard]] KERNELS_PORTABLE Moments moments(T count) const {
-    const T drift = count > 0 ? sum / count : 0;
-    const T spread = squares - (sum * drift);
-    return {count, static_cast<double>(origin) + drift, spread < 0 ? 0 : spread};
-  }
+  [[nodiscard]] KERNELS_PORTABLE Moments moments(T count) const { return {count, origin, sum, squares}; }
 };
 
 }  // namespace kernels

@@ -211,10 +211,10 @@ struct FunctionInfo {
 template <Function>
 struct Definition;
 
-#define KERNELS_ROW(name, arity, family, expression)                              \
+#define KERNELS_ROW(name, arity, family, expression)                                \
   template <>                                                                       \
   struct Definition<Function::name> {                                               \
-    static constexpr FunctionInfo info{#name, arity, Family::family};        \
+    static constexpr FunctionInfo info{#name, arity, Family::family};               \
     template <class T>                                                              \
     static KERNELS_PORTABLE T at(T a, [[maybe_unused]] T b, [[maybe_unused]] T c) { \
       return static_cast<T>(expression);                                            \

@@ -94,7 +94,7 @@ DEVICE_TEST_CASE("a graph that a compiled step retains can be used again outside
   const auto both_passes = [&](auto wrap, nn::Module& model, const auto& loss_of) {
     auto step = wrap([&] {
       model.zero_grad();
-      const Tensor loss = loss_of();
+      Tensor loss = loss_of();
       loss.backward({}, {.retain_graph = true});
       return loss;
     });

@@ -39,8 +39,10 @@ std::vector<Case> cases() {
          const Tensor centred = x - mean(x);
          return (centred * (mean(centred.square()) + 1e-6).rsqrt() * p[0]) + p[1];
        }},
-      {"layer norm by var", 5, false, [=](In x, P p) { return (x - mean(x)) / (x.var(-1, {0, true}) + 1e-5).sqrt() * p[0]; }},
-      {"layer norm between gates", 5, false, [](In x, P p) { return gelu(layer_norm(silu(x), x.size(1), {p[0], p[1]})); }},
+      {"layer norm by var", 5, false,
+       [=](In x, P p) { return (x - mean(x)) / (x.var(-1, {0, true}) + 1e-5).sqrt() * p[0]; }},
+      {"layer norm between gates", 5, false,
+       [](In x, P p) { return gelu(layer_norm(silu(x), x.size(1), {p[0], p[1]})); }},
       {"masked softmax", 5, false, [](In x, P p) { return ((x * 0.125) + p[1].detach()).softmax(-1); }},
       {"softmax by hand", 5, false,
        [](In x, P) {
@@ -75,7 +77,8 @@ std::vector<Case> cases() {
 MakeStep step_for(const Block& block, const Shape& shape, ag::TensorOptions options, ag::MemoryFormat format) {
   return [=] {
     const ag::DType wide = options.dtype == ag::float64 ? ag::float64 : ag::float32;
-    const Tensors p{(ag::rand({shape[1]}, {wide, options.device}) + 0.5).requires_grad_(), ag::randn({shape[1]}, {wide, options.device, true})};
+    const Tensors p{(ag::rand({shape[1]}, {wide, options.device}) + 0.5).requires_grad_(),
+                    ag::randn({shape[1]}, {wide, options.device, true})};
     const Tensor x = ag::randn(shape, options).contiguous(format);
     return [=] {
       const Tensor leaf = x.flip(0).requires_grad_();
@@ -100,7 +103,8 @@ Tensors random_program(unsigned seed, ag::TensorOptions options) {
   Tensors leaves;
   const auto leaf = [&](const Shape& sizes) {
     const Tensor values = ag::randn(sizes, options);
-    return leaves.emplace_back((sizes.size() == 4 && below(2) == 0 ? values.contiguous(channels_last) : values).requires_grad_());
+    return leaves.emplace_back(
+        (sizes.size() == 4 && below(2) == 0 ? values.contiguous(channels_last) : values).requires_grad_());
   };
   Tensors values{leaf(shape)};
   const auto pick = [&] { return values[values.size() - 1 - below(std::min<std::int64_t>(std::ssize(values), 3))]; };
@@ -147,10 +151,12 @@ Tensors random_program(unsigned seed, ag::TensorOptions options) {
 TEST_CASE("a block moves no more memory than its arithmetic needs", "[fusion]") {
   for (const Case& each : cases()) {
     const Shape shape = each.takes_images ? Shape{4, 32, 48, 48} : Shape{512, 256};
-    auto step = ag::compile(step_for(each.block, shape, {ag::float32}, each.takes_images ? channels_last : ag::MemoryFormat::contiguous)());
+    auto step = ag::compile(
+        step_for(each.block, shape, {ag::float32}, each.takes_images ? channels_last : ag::MemoryFormat::contiguous)());
     const double bytes = 4.0 * static_cast<double>(step()[0].numel());
     double units = 0;
-    for (const ag::Profile::Step& done : step.profile().steps) units += done.op == "flip" ? 0 : static_cast<double>(done.bytes) / bytes;
+    for (const ag::Profile::Step& done : step.profile().steps)
+      units += done.op == "flip" ? 0 : static_cast<double>(done.bytes) / bytes;
     INFO(each.name << "\n" << step.trace());
     CHECK(units < each.most + 0.1);
     CHECK(units >= 4);
@@ -159,23 +165,29 @@ TEST_CASE("a block moves no more memory than its arithmetic needs", "[fusion]") 
 
 DEVICE_TEST_CASE("a fused block gives the eager results", "[fusion]") {
   // Part-filled tiles, rows of several warps, several blocks to a sum, and sizes that take no packs.
-  const auto [rows, images, dtype, format] = GENERATE(
-      std::tuple{Shape{301, 520}, Shape{5, 40, 23, 19}, ag::float32, channels_last},
-      std::tuple{Shape{37, 54}, Shape{3, 12, 56, 60}, ag::float64, ag::MemoryFormat::contiguous});
+  const auto [rows, images, dtype, format] =
+      GENERATE(std::tuple{Shape{301, 520}, Shape{5, 40, 23, 19}, ag::float32, channels_last},
+               std::tuple{Shape{37, 54}, Shape{3, 12, 56, 60}, ag::float64, ag::MemoryFormat::contiguous});
   for (const Case& each : cases()) {
     CAPTURE(each.name, rows, images);
-    trace_if_equal_to_eager(step_for(each.block, each.takes_images ? images : rows, {dtype, device}, each.takes_images ? format : ag::MemoryFormat::contiguous),
+    trace_if_equal_to_eager(step_for(each.block, each.takes_images ? images : rows, {dtype, device},
+                                     each.takes_images ? format : ag::MemoryFormat::contiguous),
                             dtype == ag::float64 ? 1e-11 : 1e-4);
   }
 }
 
 DEVICE_TEST_CASE("norms of long rows and in half types give the eager results", "[fusion]") {
-  const auto [dtype, tolerance] = GENERATE(std::pair{ag::float32, 1e-4}, std::pair{ag::float16, 0x1p-8}, std::pair{ag::bfloat16, 0x1p-5});
-  const Block of_rows = [](const Tensor& x, const Tensors& p) { return silu(layer_norm(x + 1, x.size(1), {p[0], p[1]})); };
+  const auto [dtype, tolerance] =
+      GENERATE(std::pair{ag::float32, 1e-4}, std::pair{ag::float16, 0x1p-8}, std::pair{ag::bfloat16, 0x1p-5});
+  const Block of_rows = [](const Tensor& x, const Tensors& p) {
+    return silu(layer_norm(x + 1, x.size(1), {p[0], p[1]}));
+  };
   const Block of_groups = [](const Tensor& x, const Tensors& p) { return silu(group_norm(x + 1, 2, {p[0], p[1]})); };
   for (const Shape& shape : {Shape{9, 8192}, Shape{3, 20'008}, Shape{2, 9001}, Shape{3, 8, 60, 60}}) {
     CAPTURE(shape, ag::to_string(dtype));
-    trace_if_equal_to_eager(step_for(shape.size() == 2 ? of_rows : of_groups, shape, {dtype, device}, ag::MemoryFormat::contiguous), tolerance);
+    trace_if_equal_to_eager(
+        step_for(shape.size() == 2 ? of_rows : of_groups, shape, {dtype, device}, ag::MemoryFormat::contiguous),
+        tolerance);
   }
 }
 
@@ -183,7 +195,8 @@ DEVICE_TEST_CASE("random programs of reductions, norms and rearrangements give t
   const char* const wanted = std::getenv("CUDNNXX_TEST_PROGRAMS");
   unsigned first = 0;
   unsigned count = device.is_cpu() ? 150 : 12;
-  if (wanted != nullptr) REQUIRE(std::sscanf(wanted, "%u:%u", &first, &count) == 2);  // NOLINT(*-unchecked-string-to-number-conversion)
+  if (wanted != nullptr)
+    REQUIRE(std::sscanf(wanted, "%u:%u", &first, &count) == 2);  // NOLINT(*-unchecked-string-to-number-conversion)
   int folds = 0;
   for (unsigned seed = first; seed < first + count; ++seed) {
     CAPTURE(seed);

@@ -5,10 +5,10 @@
 #include <random>
 
 #include "compile/arena.hpp"
+#include "compile/rewrites.hpp"
 #include "compile/schedule.hpp"
 #include "compile/step_order.hpp"
 #include "device/block_cache.hpp"
-#include "compile/rewrites.hpp"
 
 namespace detail = ag::detail;
 
@@ -66,7 +66,7 @@ TEST_CASE("the optimizer keeps the half-precision weights, also when they are ch
     ag::optim::SGD sgd{model.parameters(), {.lr = 0.1, .momentum = 0.9}};
     auto step = ag::compile(
         [&](const Tensor& x) {
-          const ag::AutocastGuard autocast{gpu, {ag::bfloat16}};
+          const ag::AutocastGuard autocast{gpu, {ag::float16}};
           Tensor loss = model(x).square().mean();
           sgd.zero_grad();
           loss.backward();
@@ -80,7 +80,7 @@ TEST_CASE("the optimizer keeps the half-precision weights, also when they are ch
       losses[rewrite ? 1 : 0].push_back(step(x).item<double>());
     }
     INFO(step.trace());
-    CHECK((count_in(step.trace(), "bfloat16[8,8,3,3] = copy(@") == 1));
+    CHECK((count_in(step.trace(), "float16[8,8,3,3] = copy(@") == 1));
     CHECK((count_in(step.trace(), "float32[8,8,3,3]) when changed") == 1) == rewrite);
   }
   CHECK(error_between(ag::tensor(losses[1]), ag::tensor(losses[0])) < 1e-3);

@@ -1,9 +1,9 @@
 // The compile passes around convolutions: few input channels, and batch norm folded for inference.
 #include "compile/passes/passes.hpp"
 #include "compile/plan.hpp"
-#include "core/recorder.hpp"
 #include "compile/report.hpp"
 #include "compile/rewrites.hpp"
+#include "core/recorder.hpp"
 
 namespace {
 

@@ -76,7 +76,8 @@ DEVICE_TEST_CASE("a fused chain rounds where its steps did, and keeps a value th
         1);
 }
 
-DEVICE_TEST_CASE("steps that read each other's results at other places work them out again or stay apart", "[rewrite]") {
+DEVICE_TEST_CASE("steps that read each other's results at other places work them out again or stay apart",
+                 "[rewrite]") {
   const auto shifted = [](Tensors x) {
     const Tensor y = x[0] * 2;
     x[1].narrow(0, 1, 63).copy_(x[1].narrow(0, 0, 63) + 1);
@@ -130,10 +131,10 @@ std::string source_of_everything() {
     formula.nodes.push_back({.kind = Kind::read, .type = dtype, .array = {.place = {0, {16, 1}}}});
     add(kernels::Function::neg, ag::float32, dtype, formula.nodes.size() - 1);
   }
-#define TESTS_ROW(name, ...)                                                                                  \
-  for (const ag::DType compute : {ag::float32, ag::float64, ag::int64}) {                                     \
-    const bool suits = compute != ag::int64 || kernels::info(kernels::Function::name).takes_integers();       \
-    if (suits) add(kernels::Function::name, compute, compute, 0);                                             \
+#define TESTS_ROW(name, ...)                                                                            \
+  for (const ag::DType compute : {ag::float32, ag::float64, ag::int64}) {                               \
+    const bool suits = compute != ag::int64 || kernels::info(kernels::Function::name).takes_integers(); \
+    if (suits) add(kernels::Function::name, compute, compute, 0);                                       \
   }
   KERNELS_FUNCTIONS(TESTS_ROW)
 #undef TESTS_ROW
@@ -155,8 +156,10 @@ TEST_CASE("folds along rows and down them compile with NVRTC", "[rewrite]") {
   using Fold = detail::Formula::Fold;
   using Kind = detail::Formula::Node::Kind;
   const bool has_moments = GENERATE(false, true);
-  detail::Formula formula{.sizes = {5000, 768}, .nodes = {{.kind = Kind::read, .type = ag::bfloat16, .array = {.place = {0, {768, 1}}}}}};
-  for (const Fold fold : has_moments ? std::vector{Fold::mean, Fold::deviation} : std::vector{Fold::sum, Fold::max, Fold::root}) {
+  detail::Formula formula{.sizes = {5000, 768},
+                          .nodes = {{.kind = Kind::read, .type = ag::bfloat16, .array = {.place = {0, {768, 1}}}}}};
+  for (const Fold fold :
+       has_moments ? std::vector{Fold::mean, Fold::deviation} : std::vector{Fold::sum, Fold::max, Fold::root}) {
     for (const Shape& kept : has_moments ? std::vector<Shape>{{0, 1}} : std::vector<Shape>{{0, 1}, {1, 0}}) {
       formula.outputs.push_back({formula.nodes.size(), {.place = {0, kept}}});
       formula.nodes.push_back({Kind::fold, ag::float32, ag::float32, {0}, {}, fold, {.place = {0, kept}}, 1});

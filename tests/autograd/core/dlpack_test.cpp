@@ -3,7 +3,8 @@
 #include "helpers.hpp"
 
 DEVICE_TEST_CASE("a tensor goes through DLPack with its memory, type and strides", "[dlpack]") {
-  const ag::DType dtype = GENERATE(ag::boolean, ag::uint8, ag::int32, ag::int64, ag::float16, ag::bfloat16, ag::float32, ag::float64);
+  const ag::DType dtype =
+      GENERATE(ag::boolean, ag::uint8, ag::int32, ag::int64, ag::float16, ag::bfloat16, ag::float32, ag::float64);
   Tensor whole = ag::randint(3, {4, 6}, {.device = device}).to(dtype);
   const Reals expected = reals(whole.t().narrow(0, 1, 3));
   DLManagedTensor* const managed = ag::to_dlpack(whole.t().narrow(0, 1, 3));
@@ -24,7 +25,8 @@ TEST_CASE("foreign memory is given back once, after its last view, and not at al
   std::array<float, 7> memory{0, 1, 2, 3, 4, 5, 6};
   std::array<std::int64_t, 2> shape{2, 3};
   int returns = 0;
-  DLManagedTensor managed{{memory.data(), {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), nullptr, sizeof(float)}, &returns,
+  DLManagedTensor managed{{memory.data(), {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), nullptr, sizeof(float)},
+                          &returns,
                           [](DLManagedTensor* self) { ++*static_cast<int*>(self->manager_ctx); }};
   Tensor row = ag::from_dlpack(&managed)[1];
   CHECK(reals(row) == Reals{4, 5, 6});

@@ -1,7 +1,7 @@
 // The GPU against the CPU at sizes that take the vectorised and split paths, and what only a GPU can get wrong.
 #include "compile/program.hpp"
-#include "core/recorder.hpp"
 #include "core/op.hpp"
+#include "core/recorder.hpp"
 #include "helpers.hpp"
 
 namespace {

@@ -47,11 +47,11 @@ Tensors pytorch_results(const Case& test) {
   return results;
 }
 
-void check_results(const Tensors& actual, const Tensors& expected, double tolerance) {
+void check_results(const Tensors& actual, const Tensors& expected, double tolerance, double least_scale = 0) {
   REQUIRE(actual.size() == expected.size());
   for (std::size_t i = 0; i < actual.size(); ++i) {
     INFO("result " << i);
-    CHECK(error_between(actual[i], expected[i]) <= tolerance);
+    CHECK(error_between(actual[i], expected[i], least_scale) <= tolerance);
   }
 }
 
@@ -201,8 +201,9 @@ DEVICE_TEST_CASE("transposed, sliced and misaligned tensors give the same result
 
 DEVICE_TEST_CASE("expanded inputs and gradients give the same as their packed copies", "[gradients]") {
   for_each_case([&](const Case& test) {
+    // Equal inputs make some gradients 0 but for a rounding, which has no scale of its own.
     check_results(evaluate(test, [&](const Tensor& x) { return expanded(x.to(device)); }),
-                  evaluate(test, [](const Tensor& x) { return expanded(x).contiguous(); }), 1e-12);
+                  evaluate(test, [](const Tensor& x) { return expanded(x).contiguous(); }), 1e-12, 1e-3);
   });
 }
 

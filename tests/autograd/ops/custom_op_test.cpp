@@ -23,8 +23,9 @@ const ag::CustomOp scaled_square{
     .cuda =
         [](const ag::KernelCall& call) {
           const std::int64_t count = call.inputs[0].numel;
-          call.run_source(scaling_source, "scale", {{static_cast<unsigned>((count + 63) / 64)}, {64}}, call.inputs[0].data<float>(),
-                          call.outputs[0].data<float>(), call.outputs[1].address, count, static_cast<float>(call.numbers[0]));
+          call.run_source(scaling_source, "scale", {{static_cast<unsigned>((count + 63) / 64)}, {64}},
+                          call.inputs[0].data<float>(), call.outputs[0].data<float>(), call.outputs[1].address, count,
+                          static_cast<float>(call.numbers[0]));
         },
     .cpu =
         [](const ag::KernelCall& call) {
@@ -88,13 +89,18 @@ TEST_CASE("a custom op names what it lacks or was wrongly given", "[custom_op]")
   CHECK_REFUSED(op({x}, {1}), "it has no kernel for cpu");
 }
 
-TEST_CASE("a kernel from source is refused with the compiler's words, or for its arguments", "[custom_op][gpu][api_errors]") {
+TEST_CASE("a kernel from source is refused with the compiler's words, or for its arguments",
+          "[custom_op][gpu][api_errors]") {
   NEEDS_GPU();
   const Tensor x = ag::ones({4}, {.device = ag::Device::cuda()});
-  const auto run = [&](void (*launch)(const ag::KernelCall&)) { return ag::CustomOp{.name = "mine", .cuda = launch}({x}); };
+  const auto run = [&](void (*launch)(const ag::KernelCall&)) {
+    return ag::CustomOp{.name = "mine", .cuda = launch}({x});
+  };
   CHECK_REFUSED(run([](const ag::KernelCall& call) { call.run_source("\nnot C++", "f", {}); }), "(2): error");
   CHECK_REFUSED(run([](const ag::KernelCall& call) { call.run_source(scaling_source, "other", {}); }), "kernel other");
-  CHECK_REFUSED(run([](const ag::KernelCall& call) { call.run_source(scaling_source, "scale", {}, &call, &call, &call, 4, 1.0); }),
+  CHECK_REFUSED(run([](const ag::KernelCall& call) {
+                  call.run_source(scaling_source, "scale", {}, &call, &call, &call, 4, 1.0);
+                }),
                 "takes arguments of [8, 8, 8, 8, 4] bytes, but was given some of [8, 8, 8, 4, 8]");
   CHECK(ag::cuda::current_stream() != nullptr);
   CHECK(x.sum().item<int>() == 4);

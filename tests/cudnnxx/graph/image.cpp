@@ -57,6 +57,7 @@ void Image::run_on_gpu(const cx::detail::SharedPlan& plan) {
 
 void Image::run_on_host(const std::function<void(cx::detail::Pointers, void*)>& run) {
   std::vector<void*> pointers;
+  pointers.reserve(offsets_.size());
   for (const std::size_t offset : offsets_) pointers.push_back(&bytes_[offset]);
   run(std::span{pointers}.first(slots_.size()), pointers.back());
 }

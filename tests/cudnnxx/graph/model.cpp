@@ -45,6 +45,7 @@ Bounded inverse_deviation(const Bounded& variance) {
 template <std::size_t N>
 std::vector<Modelled> paired(const std::array<builder::Edge, N>& edges, const std::array<Bounded, N>& values) {
   std::vector<Modelled> results;
+  results.reserve(N);
   for (std::size_t i = 0; i < N; ++i) results.push_back({values[i], edges[i]});
   return results;
 }

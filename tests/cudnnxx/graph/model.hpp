@@ -87,8 +87,8 @@ Modelled logical_not(const Modelled& x);
 Modelled select(const Modelled& condition, const Modelled& a, const Modelled& b);
 Modelled index(const Modelled& x, int axis);
 Modelled cast(cudnnDataType_t type, const Modelled& x);
-Modelled activate(const ActivationCase& activation, const Modelled& x);
-Modelled activate_backward(const ActivationCase& activation, const Modelled& x, const Modelled& dy);
+Modelled activate(const ActivationCase& c, const Modelled& x);
+Modelled activate_backward(const ActivationCase& c, const Modelled& x, const Modelled& dy);
 Modelled reduce(cg::Reduction reduction, const Modelled& x, const std::vector<int>& axes);
 std::vector<Modelled> statistics(const Modelled& x);
 

@@ -72,7 +72,7 @@ double round_to(cudnnDataType_t type, double x) {
   const auto saturated = [&]<class T>(T) {
     return std::isnan(x)
                ? 0
-               : std::clamp<double>(std::nearbyint(x), std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+               : std::clamp<double>(std::nearbyint(x), std::numeric_limits<T>::min(), static_cast<double>(std::numeric_limits<T>::max()));
   };
   switch (type) {
     case CUDNN_DATA_HALF: return static_cast<float>(cx::half{static_cast<float>(x)});
@@ -180,7 +180,7 @@ Modelled logical_not(const Modelled& x) {
 
 Modelled select(const Modelled& condition, const Modelled& a, const Modelled& b) {
   const Formula choose = [](std::span<const double> at) { return holds(at[0]) ? at[1] : at[2]; };
-  return {apply(choose, {condition, in_float(a), in_float(b)}, no_error),
+  return {apply(choose, {{condition.value, condition.radius}, in_float(a), in_float(b)}, no_error),
           builder::select(condition.edge, a.edge, b.edge)};
 }
 

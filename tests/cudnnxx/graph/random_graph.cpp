@@ -70,9 +70,10 @@ Layout RandomGraph::some_layout(const Shape& dims, cudnnDataType_t element) {
   if (chance(0.4)) std::swap(axes[between(0, std::ssize(axes) - 1)], axes.back());
   Shape strides(dims.size());
   std::int64_t stride = chance(0.2) ? 2 : 1;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride = stride * dims[*axis] + (chance(0.3) ? one_of({1, 8, 16}) : 0);
+  std::ranges::reverse(axes);
+  for (const auto axis : axes) {
+    strides[axis] = stride;
+    stride = stride * dims[axis] + (chance(0.3) ? one_of({1, 8, 16}) : 0);
   }
   return {element, dims, strides, alignment};
 }

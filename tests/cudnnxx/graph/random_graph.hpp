@@ -35,13 +35,13 @@ class RandomGraph {
   Modelled output(const Modelled& x, cudnnDataType_t element);
 
   // Each makes the other inputs that it needs, and may write some of its other results.
-  Modelled convolution(const Modelled& x, cx::Direction direction);
-  Modelled matmul(const Modelled& x);
+  Modelled convolution(const Modelled& given, cx::Direction direction);
+  Modelled matmul(const Modelled& given);
   Modelled pointwise(const Modelled& x);
   Modelled reduction(const Modelled& x);
-  Modelled resampling(const Modelled& x);
-  Modelled norm(const Modelled& x);
-  Modelled batch_norm_part(const Modelled& x, int which);
+  Modelled resampling(const Modelled& given);
+  Modelled norm(const Modelled& given);
+  Modelled batch_norm_part(const Modelled& given, int which);
 
  private:
   bool odd() { return chance(oddness_); }

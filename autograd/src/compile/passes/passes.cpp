@@ -3,7 +3,7 @@
 namespace autograd::detail {
 
 Trace rewrite(Trace trace) {
-  using namespace passes;
+  using namespace passes;  // NOLINT(google-build-using-namespace): the list names them all
   Rewriter rewriter{std::move(trace)};
   for (const auto pass : {
            undo_changes_in_place,
@@ -13,6 +13,7 @@ Trace rewrite(Trace trace) {
            fold_batch_norms,
            widen_few_channels,
            fuse_gelus,
+           lower_rows,
            widen_results,
            join_attention_gradients,
            accumulate_embedding_gradients,
@@ -23,7 +24,6 @@ Trace rewrite(Trace trace) {
 
            pool_before_batch_norms,
            lower_batch_norms,
-           lower_rows,
            lower_kinks,
            remove_dead_steps,
            fuse_convolution_statistics,

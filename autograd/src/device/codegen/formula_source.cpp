@@ -91,11 +91,14 @@ class KernelWriter {
                         fmt::arg("fills", !is_flat && tiling_.columns % tile_columns == 0));
     text += hoisted;
     if (tiling_.folds_down) return text + sweep_and_merge(turn);
-    return text + (tiling_.persists ? "for (Index first = part * (down * depth); first < rows; first += parts * (down * depth)) {\n"
-                                    : "{\nconst Index first = part * down;\n") + turn + "}\n}\n";
+    return text +
+           (tiling_.persists
+                ? "for (Index first = part * (down * depth); first < rows; first += parts * (down * depth)) {\n"
+                : "{\nconst Index first = part * down;\n") +
+           turn + "}\n}\n";
   }
 
-  [[nodiscard]] std::int64_t partial_bytes() const { return std::ssize(down_) * 3 * 8; }
+  [[nodiscard]] std::int64_t partial_bytes() const { return std::ssize(down_) * 4 * 8; }
 
  private:
   [[nodiscard]] std::string declarations() const {
@@ -103,7 +106,8 @@ class KernelWriter {
     std::int64_t reach = formula_.volume(formula_.all());
     formula_.for_each_array([&](const Formula::Array& array, DType /*type*/) {
       std::int64_t extent = array.is_bits ? array.place.offset : 0;
-      for (std::size_t d = 0; d < formula_.sizes.size(); ++d) extent += formula_.sizes[d] * std::abs(array.place.strides[d]);
+      for (std::size_t d = 0; d < formula_.sizes.size(); ++d)
+        extent += formula_.sizes[d] * std::abs(array.place.strides[d]);
       reach = std::max(reach, extent);
       ++arrays;
     });
@@ -118,7 +122,11 @@ class KernelWriter {
     using enum Formula::Fold;
     const Formula::Node& node = formula_.nodes[n];
     if (node.needs_moments()) return "Moments";
-    return fmt::format("{}<{}>", node.fold == sum ? "Total" : node.fold == max ? "Greatest" : "Squares", code_name(node.compute));
+    return fmt::format("{}<{}>",
+                       node.fold == sum   ? "Total"
+                       : node.fold == max ? "Greatest"
+                                          : "Squares",
+                       code_name(node.compute));
   }
 
   /// The states of folds that are merged together.
@@ -130,7 +138,8 @@ class KernelWriter {
       members += fmt::format("{} f{};\n", state_of(n), n);
       merges += fmt::format("f{0}.merge(other.f{0});\n", n);
     }
-    return fmt::format("struct {0} {{\n{1}__forceinline__ void merge(const {0}& other) {{\n{2}}}\n}};\n", name, members, merges);
+    return fmt::format("struct {0} {{\n{1}__forceinline__ void merge(const {0}& other) {{\n{2}}}\n}};\n", name, members,
+                       merges);
   }
 
   [[nodiscard]] bool is_late(const Formula::Output& output) const {
@@ -164,7 +173,8 @@ class KernelWriter {
   [[nodiscard]] std::string in_each_row(const std::string& body, std::string_view index = "index") const {
     const bool goes_back = tiling_.folds_down && !tiling_.folds_along && knob("K_BACK", 1);
     const std::string row = fmt::format("({0} < rows ? {0} : rows - 1)", index);
-    return fmt::format(for_each_row, fmt::arg("threads", tiling_.threads()), fmt::arg("row", goes_back ? "rows - 1 - " + row : row),
+    return fmt::format(for_each_row, fmt::arg("threads", tiling_.threads()),
+                       fmt::arg("row", goes_back ? "rows - 1 - " + row : row),
                        fmt::arg("coordinates", main_.coordinates("row", 0, formula_.row_rank)), fmt::arg("body", body));
   }
 
@@ -177,11 +187,12 @@ class KernelWriter {
       const bool is_streamed = formula_.row_rank == 0 || (traits_[n].dims & formula_.rows()) != 0;
       if (node.kind != Formula::Node::Kind::read || !is_streamed) continue;
       loads += main_.load_ahead(n);
-      if (node.array.windows.empty() && !node.array.is_bits) prefetches += fmt::format("prefetch({});\n", main_.address(n));
+      if (node.array.windows.empty() && !node.array.is_bits)
+        prefetches += fmt::format("prefetch({});\n", main_.address(n));
     }
     std::string text = main_.take() + in_each_row(loads);
     // Too few such teams fit on a GPU to keep its memory busy while they compute, so each asks for its next row early.
-    if (tiling_.folds_along && tiling_.persists && knob("K_PREFETCH", 1)) {
+    if (tiling_.persists && knob("K_PREFETCH", 1) > (tiling_.folds_along ? 0 : tiling_.folds_down ? 1 : 2)) {
       text += in_each_row(main_.for_each_pack(prefetches), "index + Index(parts) * (down * depth)");
     }
     std::string work;
@@ -209,7 +220,8 @@ class KernelWriter {
     if (folds.empty()) return main_.take();
 
     types += state_type(fmt::format("Along{}", phase), folds);
-    for (const std::size_t n : folds) main_.for_each_lane(fmt::format("if (has[h]) a{}.f{}.add({});\n", phase, n, operand_of(n)));
+    for (const std::size_t n : folds)
+      main_.for_each_lane(fmt::format("if (has[h]) a{}.f{}.add({});\n", phase, n, operand_of(n)));
     const std::string text = fmt::format("Along{0} a{0};\n{1}merge_across<across, down>(a{0});\n", phase, main_.take());
     for (const std::size_t n : folds) main_.conclude(n, fmt::format("a{}.f{}", phase, n));
     return text;
@@ -227,10 +239,11 @@ class KernelWriter {
       if (is_moments) gathered += fmt::format("is_sound &= s{}[h][k].is_sound(taken);\n", n);
       has_moments |= is_moments;
     }
-    const std::string text = fmt::format(
-        kernel_end, fmt::arg("states", states), fmt::arg("turn", turn), fmt::arg("gathered", gathered),
-        fmt::arg("sweeps", has_moments ? "if (!sweep(0.0F)) sweep(0.0)" : "sweep(0.0F)"),
-        fmt::arg("use", tiling_.leaves_parts ? "partials[part * (columns / per_result) + result] = all" : "finish(arrays, result, all)"));
+    std::string text =
+        fmt::format(kernel_end, fmt::arg("states", states), fmt::arg("turn", turn), fmt::arg("gathered", gathered),
+                    fmt::arg("sweeps", has_moments ? "if (!sweep(0.0F)) sweep(0.0)" : "sweep(0.0F)"),
+                    fmt::arg("use", tiling_.leaves_parts ? "partials[part * (columns / per_result) + result] = all"
+                                                         : "finish(arrays, result, all)"));
     if (!tiling_.leaves_parts) return text;
     return text + fmt::format(second_kernel, fmt::arg("threads", FormulaSource::concluding_threads),
                               fmt::arg("across", FormulaSource::concluded),
@@ -256,8 +269,9 @@ FormulaSource source_for(Formula formula) {
            !is_half(node.type);
   };
   const bool is_rough = std::ranges::none_of(formula.nodes, is_fine_gate);
-  return {fmt::format("{}#include <prelude>\nusing namespace kernels;\n{}", is_rough ? "#define KERNELS_ROUGH_GATES\n" : "", writer.text()), tiling,
-          writer.partial_bytes()};
+  return {fmt::format("{}#include <prelude>\nusing namespace kernels;\n{}",
+                      is_rough ? "#define KERNELS_ROUGH_GATES\n" : "", writer.text()),
+          tiling, writer.partial_bytes()};
 }
 
 }  // namespace autograd::detail::gpu

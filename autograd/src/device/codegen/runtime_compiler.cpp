@@ -20,7 +20,9 @@ constexpr std::string_view prelude =
 std::string run_nvrtc(const std::string& source, int capability) try {
   return cudnnxx::detail::compile_cuda(source, capability);
 } catch (const cudnnxx::Error& error) {
-  fail<Error>("compile", "{}{}", error.message(), error.status() == CUDNN_STATUS_NOT_SUPPORTED ? "\ncompile(f, {.rewrite = false}) needs no generated kernel" : "");
+  fail<Error>(
+      "compile", "{}{}", error.message(),
+      error.status() == CUDNN_STATUS_NOT_SUPPORTED ? "\ncompile(f, {.rewrite = false}) needs no generated kernel" : "");
 }
 
 constexpr std::size_t digest_size = 16;
@@ -43,7 +45,8 @@ std::optional<std::string> read_cached(const std::filesystem::path& file, const 
 
 std::string compile_kernel(const std::filesystem::path& folder, int capability, std::string source) {
   constexpr std::string_view directive = "#include <prelude>";
-  if (const std::size_t at = source.find(directive); at != std::string::npos) source.replace(at, directive.size(), prelude);
+  if (const std::size_t at = source.find(directive); at != std::string::npos)
+    source.replace(at, directive.size(), prelude);
   if (folder.empty()) return run_nvrtc(source, capability);
   const std::string key = fmt::format("NVRTC {} for sm_{}\n{}", cudnnxx::detail::nvrtc_version(), capability, source);
   const std::filesystem::path file = folder / digest(key);

@@ -38,7 +38,8 @@ std::string_view code_name(DType dtype) {
 
 Statements::Statements(const Formula& formula, std::int64_t width)
     : formula_(formula), width_(width), traits_(formula.traits()), numbers_{0}, values_(formula.nodes.size()) {
-  for (const Formula::Node& node : formula.nodes) numbers_.push_back(numbers_.back() + (node.kind == NodeKind::read ? 1 : 0));
+  for (const Formula::Node& node : formula.nodes)
+    numbers_.push_back(numbers_.back() + (node.kind == NodeKind::read ? 1 : 0));
 }
 
 std::string Statements::coordinates(std::string_view index, std::size_t first, std::size_t end) const {
@@ -71,7 +72,9 @@ std::string Statements::address(std::size_t node) const {
 
 bool Statements::moves_whole(const Formula::Array& array, DType type) const {
   const auto& [start, strides] = array.place;
-  const auto is_aligned = [&](std::int64_t elements) { return elements % std::min(width_, 16 / element_size(type)) == 0; };
+  const auto is_aligned = [&](std::int64_t elements) {
+    return elements % std::min(width_, 16 / element_size(type)) == 0;
+  };
   return !strides.empty() && strides.back() == 1 && is_aligned(start) &&
          std::all_of(strides.begin(), strides.end() - 1, is_aligned);
 }
@@ -83,7 +86,8 @@ std::pair<std::string, std::string> Statements::load(std::size_t n) const {
   std::string type{code_name(dtype)};
   std::string text = fmt::format("*({})", address(n));
   if (array.is_bits) {
-    text = fmt::format("load_bits({}, {}){}", pointer(numbers_[n], array, dtype), offset(array, dtype), is_pack ? "" : "[0]");
+    text = fmt::format("load_bits({}, {}){}", pointer(numbers_[n], array, dtype), offset(array, dtype),
+                       is_pack ? "" : "[0]");
     if (is_pack) type = "Bits";
   } else if (is_pack) {
     const bool is_whole = moves_whole(array, dtype);
@@ -109,7 +113,7 @@ void Statements::conclude(std::size_t n, std::string_view state) {
   const std::string divisor = fmt::format("{}(__longlong_as_double({}LL))", code_name(node.compute), node.bits);
   const std::string result = node.fold == sum         ? "value / " + divisor
                              : node.fold == max       ? "value"
-                             : node.fold == mean      ? "mean"
+                             : node.fold == mean      ? "mean()"
                              : node.fold == deviation ? "deviation()"
                                                       : fmt::format("over({}, {})", divisor, node.fold == root);
   values_[n] = fmt::format("v{}", n);

@@ -21,7 +21,8 @@ class Statements {
   /// Where the first element of a node's pack is.
   [[nodiscard]] std::string address(std::size_t node) const;
 
-  /// Declares node `n`, a read, as an array over the rows `d` that are in flight, and gives the statement that loads it.
+  /// Declares node `n`, a read, as an array over the rows `d` that are in flight, and gives the statement that loads
+  /// it.
   std::string load_ahead(std::size_t n);
   /// Gives the fold `n` its value from `state`.
   void conclude(std::size_t n, std::string_view state);

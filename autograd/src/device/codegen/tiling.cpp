@@ -4,7 +4,10 @@
 #include <bit>
 
 namespace autograd::detail::gpu {
-int knob(const char* name, int value) { const char* v = std::getenv(name); return v != nullptr ? std::atoi(v) : value; }
+int knob(const char* name, int value) {
+  const char* v = std::getenv(name);
+  return v != nullptr ? std::atoi(v) : value;
+}
 namespace {
 
 using kernels::ceil_div;
@@ -17,12 +20,18 @@ std::int64_t power_above(std::int64_t count) {
 
 /// A team holds a whole row. `bytes` are those that it reads for one point.
 void share_rows(Tiling& tiling, std::int64_t bytes) {
-  const std::int64_t elements = tiling.folds_down ? knob("K_DOWN_ELEMENTS", 8) : knob("K_ROW_ELEMENTS", bytes > 8 ? 8 : bytes > 2 ? 16 : 32);
+  const std::int64_t elements = tiling.folds_down ? knob("K_DOWN_ELEMENTS", 8)
+                                                  : knob("K_ROW_ELEMENTS", bytes > 8   ? 8
+                                                                           : bytes > 2 ? 16
+                                                                                       : 32);
   const std::int64_t packs = tiling.columns / tiling.width;
-  const std::int64_t threads = std::min<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)), 512);
+  const std::int64_t threads =
+      std::min<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)), 512);
   tiling.across = threads <= 32 ? power_above(threads) : ceil_div(threads, 32) * 32;
   tiling.held = ceil_div(packs, tiling.across);
-  tiling.down = std::max<std::int64_t>((tiling.folds_down ? knob("K_DOWN_BLOCK", usual_block) : knob("K_ROW_BLOCK", usual_block / 2)) / tiling.across, 1);
+  tiling.down = std::max<std::int64_t>(
+      (tiling.folds_down ? knob("K_DOWN_BLOCK", usual_block) : knob("K_ROW_BLOCK", usual_block / 2)) / tiling.across,
+      1);
   if (tiling.folds_down) tiling.depth = knob("K_ROW_DEPTH", 1);
 }
 
@@ -41,6 +50,15 @@ void share_columns(Tiling& tiling, std::int64_t bytes, std::int64_t run) {
   }
 }
 
+/// How many of the last columns are neighbours in an array.
+std::int64_t neighbours(const Formula& formula, const Formula::Affine& place) {
+  std::int64_t count = 1;
+  for (std::size_t d = formula.sizes.size(); d > formula.row_rank && place.strides[d - 1] == count; --d) {
+    count *= formula.sizes[d - 1];
+  }
+  return count;
+}
+
 }  // namespace
 
 Tiling::Tiling(Formula& formula) : width(formula.width()) {
@@ -48,17 +66,20 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
   folds_along = std::ranges::any_of(traits, &Formula::Traits::phase);
   folds_down = std::ranges::any_of(traits, &Formula::Traits::is_late);
   std::int64_t bytes = 0;
+  std::int64_t run = formula.sizes.empty() ? 1 : formula.sizes.back() / width;
   for (std::size_t n = 0; n < traits.size(); ++n) {
     const Formula::Node& node = formula.nodes[n];
     if (node.kind != Formula::Node::Kind::read || node.array.is_bits) continue;
     const bool varies_down = (traits[n].dims & formula.rows()) != 0;
     const bool varies_across = (traits[n].dims & ~formula.rows()) != 0;
-    bytes += varies_down && varies_across ? element_size(node.type) : 0;
+    if (varies_down && varies_across) {
+      bytes += element_size(node.type);
+      run = std::max(run, neighbours(formula, node.array.place) / width);
+    }
     persists |= varies_across && !varies_down && !folds_along && formula.row_rank > 0 && knob("K_PERSIST", 1);
   }
   persists |= folds_down;
 
-  std::int64_t run = formula.sizes.empty() ? 1 : formula.sizes.back() / width;
   if (formula.has_rows_innermost()) {
     const std::size_t last = formula.row_rank - 1;
     run = formula.sizes[last] == width && formula.row_rank < formula.sizes.size() ? formula.sizes.back() : 1;
@@ -77,8 +98,10 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
 std::int64_t Tiling::parts(std::int64_t resident) const {
   const std::int64_t stretches = ceil_div(rows, down * depth);
   if (!persists) return stretches;
+  // Where few tiles would leave much of the GPU idle, smaller blocks come in several waves.
+  const std::int64_t waves = resident < 4 * tiles() ? knob("K_WAVES", 3) : 1;
   // Every block makes the same number of turns.
-  const std::int64_t fit = folds_down && !leaves_parts ? 1 : std::max<std::int64_t>(resident / tiles(), 1);
+  const std::int64_t fit = folds_down && !leaves_parts ? 1 : std::max<std::int64_t>(waves * resident / tiles(), 1);
   return ceil_div(stretches, ceil_div(stretches, fit));
 }
 

@@ -7,12 +7,12 @@
 #include <span>
 #include <vector>
 
-#include "device/attention_call.hpp"
 #include "base/layout.hpp"
-#include "device/storage.hpp"
-#include "device/cpu/blas.hpp"
+#include "device/attention_call.hpp"
 #include "device/cpu.hpp"
+#include "device/cpu/blas.hpp"
 #include "device/cpu/strided.hpp"
+#include "device/storage.hpp"
 
 namespace autograd::detail::cpu {
 namespace {
@@ -150,7 +150,8 @@ void run(const AttentionCall& call) {
       tasks * queries * keys > parallel_grain ? std::min<std::int64_t>(tasks, omp_get_max_threads()) : 1;
   // The scores can be far larger than the operands, and an exception inside the threads would end the process.
   const std::int64_t arrays = p.pass == AttentionPass::backward ? 2 : 1;
-  const std::int64_t bytes_each = dense({arrays, queries, keys}, p.dtype, {}).numel() * element_size(compute_type(p.dtype));
+  const std::int64_t bytes_each =
+      dense({arrays, queries, keys}, p.dtype, {}).numel() * element_size(compute_type(p.dtype));
   const std::shared_ptr<Storage> scores = allocate(threads * bytes_each, Device::cpu());
   const SerialBlas serial;
 #pragma omp parallel for schedule(static) num_threads(threads)

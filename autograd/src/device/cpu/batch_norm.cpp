@@ -2,10 +2,10 @@
 #include <cmath>
 #include <vector>
 
-#include "device/calls.hpp"
 #include "base/layout.hpp"
-#include "device/cpu/channel_moments.hpp"
+#include "device/calls.hpp"
 #include "device/cpu.hpp"
+#include "device/cpu/channel_moments.hpp"
 #include "kernels/number.hpp"
 
 namespace autograd::detail::cpu {
@@ -65,8 +65,8 @@ void train(const BatchNormTrainingCall& call) {
   const std::vector<Moments> moments = channel_moments(x, images.pixels(), images.c);
   std::vector<T> scale(images.c);
   for (std::int64_t c = 0; c < images.c; ++c) {
-    const double mean = moments[c].mean;
-    const double variance = moments[c].squares / count;
+    const double mean = moments[c].mean();
+    const double variance = moments[c].variance();
     const double inverse_std = 1 / std::sqrt(variance + call.problem.eps);
     static_cast<T*>(call.mean)[c] = static_cast<T>(mean);
     static_cast<T*>(call.inverse_std)[c] = static_cast<T>(inverse_std);

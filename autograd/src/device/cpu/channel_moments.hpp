@@ -40,7 +40,7 @@ std::vector<Moments> channel_moments(const T* x, std::int64_t rows, std::int64_t
       const auto count = static_cast<double>(length);
       for (std::int64_t c = 0; c < channels; ++c) {
         const double drift = sums[c] / count;
-        moments[(part * channels) + c].merge({count, origins[c] + drift, squares[c] - (sums[c] * drift)});
+        moments[(part * channels) + c].merge({count, origins[c] + drift, 0, squares[c] - (sums[c] * drift)});
       }
     }
   }

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "device/calls.hpp"
 #include "base/layout.hpp"
-#include "device/cpu/blas.hpp"
+#include "device/calls.hpp"
 #include "device/cpu.hpp"
+#include "device/cpu/blas.hpp"
 #include "device/cpu/direct_convolution.hpp"
 #include "kernels/number.hpp"
 

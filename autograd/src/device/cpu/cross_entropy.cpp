@@ -2,8 +2,8 @@
 #include <limits>
 #include <span>
 
-#include "device/faults.hpp"
 #include "device/cpu.hpp"
+#include "device/faults.hpp"
 #include "kernels/cross_entropy_step.hpp"
 
 namespace autograd::detail::cpu {

@@ -1,7 +1,7 @@
 #include "kernels/ctc.hpp"
 
-#include "device/faults.hpp"
 #include "device/cpu.hpp"
+#include "device/faults.hpp"
 
 namespace autograd::detail::cpu {
 namespace {

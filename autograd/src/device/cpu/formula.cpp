@@ -38,7 +38,7 @@ struct Folded {
   [[nodiscard]] double value(const Formula::Node& node) const {
     using enum Formula::Fold;
     const auto divisor = std::bit_cast<double>(node.bits);
-    if (node.needs_moments()) return node.fold == mean ? moments.mean : moments.deviation();
+    if (node.needs_moments()) return node.fold == mean ? moments.mean() : moments.deviation();
     if (node.fold == sum || node.fold == max) return node.fold == sum ? total.value / divisor : greatest.value;
     return this->squares.over(divisor, node.fold == root);
   }
@@ -118,7 +118,9 @@ class Interpreter {
   std::vector<std::vector<Folded>> folded;  ///< For each fold, those of the box's results.
 
  private:
-  static Pointwise::Input as_input(const Pointwise::Output& values) { return {values.data, values.type, values.strides}; }
+  static Pointwise::Input as_input(const Pointwise::Output& values) {
+    return {values.data, values.type, values.strides};
+  }
 
   /// Packed memory for what varies along `dims`.
   [[nodiscard]] Pointwise::Output held(std::size_t place, DType type, Formula::DimSet dims) const {
@@ -139,7 +141,8 @@ class Interpreter {
   /// Over the dimensions in which the output has strides.
   void apply(kernels::Function function, DType compute, std::array<Pointwise::Input, 3> inputs,
              const Pointwise::Output& output, const Extents& size) const {
-    Pointwise call{.function = function, .compute = kernel_type(compute), .rank = 0, .inputs = inputs, .output = output};
+    Pointwise call{
+        .function = function, .compute = kernel_type(compute), .rank = 0, .inputs = inputs, .output = output};
     for (const std::size_t d : boxes_.order) {
       if (output.strides[d] == 0 || size[d] == 1) continue;
       const int last = call.rank - 1;
@@ -159,7 +162,8 @@ class Interpreter {
     apply(kernels::Function::copy, compute_type(static_cast<DType>(from.type)), {from}, to, size);
   }
 
-  /// Calls `visit(a, b, count, a's stride)` for each run along the innermost dimension, with its offsets by `a` and `b`.
+  /// Calls `visit(a, b, count, a's stride)` for each run along the innermost dimension, with its offsets by `a` and
+  /// `b`.
   void for_each_run(const Extents& a, const Extents& b, const auto& visit) const {
     const std::vector<std::size_t>& order = boxes_.order;
     Extents at{};
@@ -203,7 +207,8 @@ class Interpreter {
 
   void read(std::size_t n, char* origin, Pointwise::Output own) {
     const Formula::Node& node = formula_.nodes[n];
-    auto [offset, strides] = node.kind == NodeKind::read ? in_box(node.array.place) : std::pair<std::int64_t, Extents>{};
+    auto [offset, strides] =
+        node.kind == NodeKind::read ? in_box(node.array.place) : std::pair<std::int64_t, Extents>{};
     const std::int64_t bytes = element_size(node.type);
     if (node.array.is_bits) {
       values_[n] = as_input(own = held(n, boolean, formula_.all()));
@@ -231,7 +236,8 @@ class Interpreter {
       size[d] = std::min(size[d], window.size - window.place.offset - start_[d]);
     }
     for (const std::size_t d : boxes_.order) {
-      if ((size[d] -= skipped[d]) <= 0) return;
+      size[d] -= skipped[d];
+      if (size[d] <= 0) return;
       offset += skipped[d] * strides[d];
       own.data = static_cast<char*>(own.data) + (skipped[d] * own.strides[d] * bytes);
     }
@@ -287,7 +293,7 @@ class Interpreter {
       for (std::int64_t i = 0; i < results; ++i) states[i].total.add(std::exchange(sums[i], sums[i] / each));
       if (!node.needs_moments()) return;
       const auto squares = sums_of([&](std::int64_t i, double value) { return (value - sums[i]) * (value - sums[i]); });
-      for (std::int64_t i = 0; i < results; ++i) states[i].moments.merge({each, sums[i], squares[i]});
+      for (std::int64_t i = 0; i < results; ++i) states[i].moments.merge({each, sums[i], 0, squares[i]});
       return;
     }
     for_each_run(kept, wide.strides, [&](auto to, auto from, auto count, auto stride) {

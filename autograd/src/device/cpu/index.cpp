@@ -4,8 +4,8 @@
 #include <numeric>
 #include <span>
 
-#include "device/faults.hpp"
 #include "device/cpu.hpp"
+#include "device/faults.hpp"
 
 namespace autograd::detail::cpu {
 namespace {

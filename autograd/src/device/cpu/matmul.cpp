@@ -3,8 +3,8 @@
 
 #include "base/layout.hpp"
 #include "device/calls.hpp"
-#include "device/cpu/blas.hpp"
 #include "device/cpu.hpp"
+#include "device/cpu/blas.hpp"
 #include "device/cpu/strided.hpp"
 
 namespace autograd::detail::cpu {

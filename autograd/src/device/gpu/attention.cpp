@@ -1,7 +1,7 @@
 #include <cudnnxx/attention/plan.hpp>
 
-#include "device/attention_call.hpp"
 #include "base/check.hpp"
+#include "device/attention_call.hpp"
 #include "device/gpu/typed.hpp"
 
 namespace autograd::detail::gpu {

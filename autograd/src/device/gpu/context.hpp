@@ -17,11 +17,11 @@
 #include <vector>
 
 #include "autograd/backends.hpp"
-#include "device/block_cache.hpp"
 #include "base/check.hpp"
 #include "base/layout.hpp"
-#include "device/storage.hpp"
+#include "device/block_cache.hpp"
 #include "device/gpu.hpp"
+#include "device/storage.hpp"
 
 namespace autograd::detail::gpu {
 

@@ -72,7 +72,8 @@ void run_compiled(Device device, const CompiledCall& call) {
 
 cudaKernel_t kernel_in(cudaLibrary_t library, const std::string& name) {
   cudaKernel_t kernel = nullptr;
-  cx::check(cudaLibraryGetKernel(&kernel, library, name.c_str()), fmt::format("finding the extern \"C\" kernel {}", name));
+  cx::check(cudaLibraryGetKernel(&kernel, library, name.c_str()),
+            fmt::format("finding the extern \"C\" kernel {}", name));
   return kernel;
 }
 
@@ -86,15 +87,20 @@ void launch_formula(Device device, const FormulaSource& source, std::vector<void
               "asking how many blocks fit");
     each = std::min(each, tiling.folds_down ? knob("K_FOLD_EACH", 32) : 32);
   }
-  auto parts = static_cast<unsigned>(tiling.parts(std::int64_t{each} * attribute_of(device, cudaDevAttrMultiProcessorCount)));
+  auto parts =
+      static_cast<unsigned>(tiling.parts(std::int64_t{each} * attribute_of(device, cudaDevAttrMultiProcessorCount)));
   void* partials = context.workspace(tiling.leaves_parts ? parts * tiling.results() * source.partial_bytes : 0).data();
 
   // Each starts with `follow`, so it can be launched while the one before it ends.
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
   const auto start = [&](cudaKernel_t which, std::int64_t blocks, std::int64_t threads, std::vector<void*> arguments) {
-    const cudaLaunchConfig_t config{static_cast<unsigned>(blocks), static_cast<unsigned>(threads), 0, context.stream(),
-                                    &early, capability_of(device) >= 90 && knob("K_EARLY", 1) ? 1U : 0U};
+    const cudaLaunchConfig_t config{static_cast<unsigned>(blocks),
+                                    static_cast<unsigned>(threads),
+                                    0,
+                                    context.stream(),
+                                    &early,
+                                    capability_of(device) >= 90 && knob("K_EARLY", 1) ? 1U : 0U};
     cx::check(cudaLaunchKernelExC(&config, which, arguments.data()), "launching a generated kernel");
   };
   void* const addresses = static_cast<void*>(arrays.data());
@@ -116,20 +122,28 @@ void run_library(Device device, const FormulaCall& call) {
 template <>
 void run_library(Device device, const SourceCall& call) {
   const auto launch = [&](cudaLibrary_t library) {
-    const auto extents = [](const std::array<unsigned, 3>& given) { return dim3{given[0], std::max(given[1], 1U), std::max(given[2], 1U)}; };
-    cx::check(cudaLaunchKernel(kernel_in(library, call.name), extents(call.blocks), extents(call.threads), call.arguments,
-                               call.shared_bytes, Context::of(device).stream()),
+    const auto extents = [](const std::array<unsigned, 3>& given) {
+      return dim3{given[0], std::max(given[1], 1U), std::max(given[2], 1U)};
+    };
+    cx::check(cudaLaunchKernel(kernel_in(library, call.name), extents(call.blocks), extents(call.threads),
+                               call.arguments, call.shared_bytes, Context::of(device).stream()),
               "launching the kernel " + call.name);
   };
   const auto check = [&](cudaLibrary_t library) {
     cudaKernel_t kernel = kernel_in(library, call.name);
     std::vector<std::size_t> sizes;
-    for (std::size_t offset = 0, size = 0; cudaFuncGetParamInfo(kernel, sizes.size(), &offset, &size) == cudaSuccess;) sizes.push_back(size);
+    for (std::size_t offset = 0, size = 0; cudaFuncGetParamInfo(kernel, sizes.size(), &offset, &size) == cudaSuccess;)
+      sizes.push_back(size);
     cudaGetLastError();
-    require(sizes == call.sizes, call.name, "the kernel takes arguments of {} bytes, but was given some of {}", sizes, call.sizes);
+    require(sizes == call.sizes, call.name, "the kernel takes arguments of {} bytes, but was given some of {}", sizes,
+            call.sizes);
   };
-  run_compiled(device, {fmt::format("// {}{}\n#include <prelude>\nusing kernels::Half, kernels::BFloat16, kernels::convert;\n#line 1\n{}",
-                                    call.name, call.sizes, call.source), launch, check});
+  run_compiled(
+      device,
+      {fmt::format(
+           "// {}{}\n#include <prelude>\nusing kernels::Half, kernels::BFloat16, kernels::convert;\n#line 1\n{}",
+           call.name, call.sizes, call.source),
+       launch, check});
 }
 
 void compiling_ahead(Device device, const std::vector<const Formula*>& formulas, const std::function<void()>& body) {

@@ -1,8 +1,8 @@
 #include <cudnnxx/operations/rnn.hpp>
 
 #include "base/check.hpp"
-#include "device/recurrent_call.hpp"
 #include "device/gpu/typed.hpp"
+#include "device/recurrent_call.hpp"
 
 namespace autograd::detail::gpu {
 namespace {

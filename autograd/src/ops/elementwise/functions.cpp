@@ -62,8 +62,8 @@ Tensor by_row(Function row, const Tensor& g, const Operand& x, const Operand& se
   return kernels::info(row).arity == 2 ? pointwise(row, {g, x}) : pointwise(row, {g, x, setting});
 }
 
-// ROW(function, what the gradient of operand k reads, that gradient). It can use g, the gradient of the result, and those
-// of a, b, c and y that it reads; x is a as a tensor, `own` is operand k, and `other` the other of two.
+// ROW(function, what the gradient of operand k reads, that gradient). It can use g, the gradient of the result, and
+// those of a, b, c and y that it reads; x is a as a tensor, `own` is operand k, and `other` the other of two.
 // clang-format off
 #define AUTOGRAD_GRADIENTS(ROW)                                                                                        \
   ROW(copy,         0,                                  g)                                                             \

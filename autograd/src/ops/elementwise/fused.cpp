@@ -16,7 +16,8 @@ std::string_view Fused::name() const {
   for (std::size_t n = 0; n < traits.size(); ++n) {
     const Formula::Node& node = formula_.nodes[n];
     if (node.kind == Formula::Node::Kind::fold) names.emplace_back(folds.at(static_cast<std::size_t>(node.fold)));
-    if (node.kind == Formula::Node::Kind::map && node.function != kernels::Function::copy && traits[n].dims == formula_.all()) {
+    if (node.kind == Formula::Node::Kind::map && node.function != kernels::Function::copy &&
+        traits[n].dims == formula_.all()) {
       names.emplace_back(kernels::info(node.function).name);
     }
   }

@@ -17,7 +17,9 @@ class Fused final : public Op {
 
   /// Such as "fused[mul sum add relu]".
   [[nodiscard]] std::string_view name() const override;
-  [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override { fail<Error>(name(), "it cannot be applied"); }
+  [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override {
+    fail<Error>(name(), "it cannot be applied");
+  }
   void run(TensorSpan inputs, TensorSpan outputs) const override;
 
  private:

@@ -53,7 +53,6 @@ Tensor floor(const Tensor& input) { return to_whole(Elementwise::floor, input); 
 Tensor ceil(const Tensor& input) { return to_whole(Elementwise::ceil, input); }
 Tensor round(const Tensor& input) { return to_whole(Elementwise::round, input); }
 
-
 Tensor pow(const Operand& base, const Operand& exponent) {
   const bool squares = !base.scalar() && exponent.scalar() && exponent.scalar()->real() == 2;
   if (squares && is_floating_point(base.tensor().dtype())) return square(base.tensor());

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "device/launch.hpp"
 #include "core/modes.hpp"
+#include "device/launch.hpp"
 #include "kernels/pointwise.hpp"
 #include "ops/elementwise/merged_dims.hpp"
 

@@ -5,8 +5,8 @@
 
 #include "autograd/functional/convolution.hpp"
 #include "autograd/math.hpp"
-#include "device/launch.hpp"
 #include "core/modes.hpp"
+#include "device/launch.hpp"
 #include "ops/image/images.hpp"
 
 namespace autograd {

@@ -1,9 +1,9 @@
 #include "ops/image/fused_convolution.hpp"
 
 #include "device/launch.hpp"
+#include "ops/elementwise/pointwise.hpp"
 #include "ops/image/convolution.hpp"
 #include "ops/image/images.hpp"
-#include "ops/elementwise/pointwise.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -16,11 +16,11 @@ bool try_fused_engine(const FusedConvolution& op, TensorSpan inputs, const Tenso
   const ConvolutionCall::Problem product{
       Convolution::Pass::forward, x.dtype(), images_of(x), images_of(w), images_of(y), op.sliding};
   return try_library(x.device(), FusedConvolutionCall{.problem = {product, residual, op.relu},
-                                              .x = data_of(x),
-                                              .w = data_of(w),
-                                              .bias = data_of(inputs[2]),
-                                              .z = residual ? data_of(inputs[3]) : nullptr,
-                                              .y = data_of(y)});
+                                                      .x = data_of(x),
+                                                      .w = data_of(w),
+                                                      .bias = data_of(inputs[2]),
+                                                      .z = residual ? data_of(inputs[3]) : nullptr,
+                                                      .y = data_of(y)});
 }
 
 }  // namespace

@@ -5,10 +5,10 @@
 
 #include "autograd/functional/linear.hpp"
 #include "autograd/math.hpp"
-#include "device/launch.hpp"
 #include "core/modes.hpp"
-#include "ops/elementwise/copy.hpp"
 #include "core/optional_operands.hpp"
+#include "device/launch.hpp"
+#include "ops/elementwise/copy.hpp"
 
 namespace autograd {
 namespace detail {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "device/calls.hpp"
 #include "core/op.hpp"
+#include "device/calls.hpp"
 
 namespace autograd::detail {
 

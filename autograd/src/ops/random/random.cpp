@@ -7,8 +7,8 @@
 
 #include "autograd/creation.hpp"
 #include "core/checkpoint.hpp"
-#include "device/launch.hpp"
 #include "core/tracing.hpp"
+#include "device/launch.hpp"
 #include "kernels/random.hpp"
 
 namespace autograd {
@@ -98,7 +98,8 @@ std::pair<std::int64_t, std::int64_t> exact_range(DType dtype) {
 }  // namespace
 
 Tensor next_random_state(Device device) {
-  if (CheckpointFrame* const checkpoint = CheckpointFrame::active()) return checkpoint->random_state(device, next_random_state);
+  if (CheckpointFrame* const checkpoint = CheckpointFrame::active())
+    return checkpoint->random_state(device, next_random_state);
   const std::scoped_lock lock{generators().mutex};
   const Tensor& state = generators().state(device);
   Tensor taken = state.clone();

@@ -6,8 +6,8 @@
 #include "autograd/math.hpp"
 #include "base/layout.hpp"
 #include "core/modes.hpp"
-#include "ops/elementwise/copy.hpp"
 #include "core/optional_operands.hpp"
+#include "ops/elementwise/copy.hpp"
 #include "ops/reduce/row_norm.hpp"
 
 namespace autograd {

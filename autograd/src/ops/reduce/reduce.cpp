@@ -4,8 +4,8 @@
 #include <array>
 
 #include "autograd/math.hpp"
-#include "device/launch.hpp"
 #include "core/modes.hpp"
+#include "device/launch.hpp"
 
 namespace autograd {
 namespace detail {

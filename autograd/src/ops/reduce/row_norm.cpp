@@ -21,7 +21,8 @@ Gradients fused_gradients(const RowNorm& op, const Backward& context) {
   RowNormBackward gradient{op};
   gradient.sums_weight = op.has_weight && context.needs[1];
   gradient.sums_bias = op.has_bias && context.needs.back();
-  const Tensors results = apply_all(gradient, present({packed(context.grad()), saved[0], saved[1], saved[3], saved[2]}));
+  const Tensors results =
+      apply_all(gradient, present({packed(context.grad()), saved[0], saved[1], saved[3], saved[2]}));
   Dealer dealer{results};
   return {dealer.next(), dealer.next(gradient.sums_weight), dealer.next(gradient.sums_bias)};
 }
@@ -48,7 +49,8 @@ Gradients differentiable_gradients(const RowNorm& op, const Backward& context) {
 
 std::vector<Result> RowNorm::infer(TensorSpan inputs) const {
   const Layout& x = layout_of(inputs[0]);
-  std::vector results(centered ? 3 : 2, Result::auxiliary(dense({rows_of(x, length).count}, compute_type(x.dtype), x.device)));
+  std::vector results(centered ? 3 : 2,
+                      Result::auxiliary(dense({rows_of(x, length).count}, compute_type(x.dtype), x.device)));
   results[0] = {dense(x.shape, y_type, x.device)};
   return results;
 }
@@ -86,7 +88,8 @@ std::vector<Result> RowNormBackward::infer(TensorSpan inputs) const {
   std::vector<Result> results{{dense(x.shape, x.dtype, x.device)}};
   results.resize(1 + (sums_weight ? 1 : 0) + (sums_bias ? 1 : 0), {dense({length}, compute_type(x.dtype), x.device)});
   if (results.size() > 1) {
-    results.push_back(Result::auxiliary(dense({most_groups(rows_of(x, length)), 2, length}, compute_type(x.dtype), x.device)));
+    results.push_back(
+        Result::auxiliary(dense({most_groups(rows_of(x, length)), 2, length}, compute_type(x.dtype), x.device)));
   }
   return results;
 }

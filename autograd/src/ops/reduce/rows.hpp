@@ -1,8 +1,8 @@
 // Describes packed tensors to the kernels of kernels/rows.hpp.
 #pragma once
 
-#include "kernels/rows.hpp"
 #include "core/optional_operands.hpp"
+#include "kernels/rows.hpp"
 
 namespace autograd::detail {
 

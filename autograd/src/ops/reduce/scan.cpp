@@ -1,8 +1,8 @@
 #include "ops/reduce/scan.hpp"
 
 #include "autograd/math.hpp"
-#include "device/launch.hpp"
 #include "core/modes.hpp"
+#include "device/launch.hpp"
 #include "kernels/scan.hpp"
 
 namespace autograd {

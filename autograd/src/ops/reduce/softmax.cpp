@@ -4,8 +4,8 @@
 
 #include "autograd/functional/softmax.hpp"
 #include "autograd/math.hpp"
-#include "device/launch.hpp"
 #include "core/modes.hpp"
+#include "device/launch.hpp"
 #include "ops/elementwise/copy.hpp"
 #include "ops/reduce/rows.hpp"
 

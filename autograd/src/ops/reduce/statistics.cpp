@@ -26,7 +26,9 @@ Tensor widened(std::string_view op, const Tensor& input, const Dims& dims) {
 
 Tensor spread(std::string_view op, Reducing kind, const Tensor& input, const Dims& dims, VarOptions options) {
   const Tensor x = widened(op, input, dims);
-  const Tensor mean = x.mean(dims, {.keepdim = true});
+  // Without the correction, equal elements would lie a rounding away from their mean, and have a gradient.
+  const Tensor rough = x.detach().mean(dims, {.keepdim = true});
+  const Tensor mean = rough + (x - rough).mean(dims, {.keepdim = true});
   const std::int64_t count = x.numel() / std::max<std::int64_t>(mean.numel(), 1);
   const double divisor = std::max(static_cast<double>(count) - options.correction, 0.0);
   return detail::reduce_squares(kind, x - mean, dims, {options.keepdim}, divisor).to(input.dtype());

@@ -2,11 +2,11 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/modes.hpp"
+#include "core/optional_operands.hpp"
 #include "device/attention_call.hpp"
 #include "device/launch.hpp"
-#include "ops/sequence/attention.hpp"
 #include "ops/elementwise/copy.hpp"
-#include "core/optional_operands.hpp"
+#include "ops/sequence/attention.hpp"
 #include "ops/sequence/recompute.hpp"
 
 namespace autograd::detail {

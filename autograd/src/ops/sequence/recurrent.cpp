@@ -6,9 +6,9 @@
 #include "autograd/functional/linear.hpp"
 #include "autograd/math.hpp"
 #include "autograd/modes.hpp"
+#include "core/optional_operands.hpp"
 #include "device/gpu.hpp"
 #include "ops/elementwise/copy.hpp"
-#include "core/optional_operands.hpp"
 #include "ops/sequence/recompute.hpp"
 
 namespace autograd::detail {

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "autograd/math.hpp"
-#include "device/launch.hpp"
 #include "core/tracing.hpp"
+#include "device/launch.hpp"
 #include "kernels/index.hpp"
 #include "ops/elementwise/copy.hpp"
 

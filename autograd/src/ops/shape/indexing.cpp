@@ -4,8 +4,8 @@
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
 #include "device/faults.hpp"
-#include "ops/shape/in_place.hpp"
 #include "ops/shape/gather_scatter.hpp"
+#include "ops/shape/in_place.hpp"
 
 namespace autograd {
 namespace detail {

@@ -20,7 +20,8 @@ struct Collective final : Op {
   std::shared_ptr<const Transport> transport;
   std::chrono::milliseconds timeout{};  ///< Of its group.
   /// Checks on the host that all ranks have one `intention`, and gives each of the `numbers` its least value on any.
-  void (*agree_on_least)(const std::string& intention, std::span<std::int64_t> numbers, std::chrono::milliseconds timeout) = nullptr;
+  void (*agree_on_least)(const std::string& intention, std::span<std::int64_t> numbers,
+                         std::chrono::milliseconds timeout) = nullptr;
 
   bool operator==(const Collective&) const = default;
   [[nodiscard]] std::string_view name() const override;

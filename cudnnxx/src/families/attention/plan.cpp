@@ -97,7 +97,7 @@ SharedExecutable complete(const Kernel& kernel, const Target& target, SharedExec
 
 void add_engines(std::vector<Candidate>& candidates, const Kernel& kernel, const Target& target) {
   const auto list = [&] { return graph_engines(kernel, target); };
-  for (Candidate& candidate : vetted(AttentionCall{kernel}, target, list)) {
+  for (Candidate& candidate : vetted(AttentionCall{static_cast<const AttentionCall&>(kernel)}, target, list)) {
     if (kernel.pass == Pass::backward && !kernel.accumulates_dq) candidate.name += ":ordered";
     candidate.numerics.nondeterministic |= kernel.accumulates_dq;
     candidates.push_back(wrapped(std::move(candidate), std::bind_front(complete, kernel, target)));

@@ -23,7 +23,8 @@ struct Builder {
 
   [[nodiscard]] Formula::Array array(const Value& value) const {
     Formula::Array found{value.buffer, {value.layout.offset}};
-    for (std::int64_t d = 0; d < std::ssize(grid.shape); ++d) found.place.strides.push_back(broadcast_stride(&value.layout, grid, d));
+    for (std::int64_t d = 0; d < std::ssize(grid.shape); ++d)
+      found.place.strides.push_back(broadcast_stride(&value.layout, grid, d));
     return found;
   }
 
@@ -71,7 +72,8 @@ Formula formula_for(const Match<Pointwise>& step) {
     const std::optional<Scalar>& number = step.op.constants[k];
     operands.push_back(number ? builder.constant(*number, step.op.compute) : builder.read(step.inputs[next++]));
   }
-  return builder.writing(builder.map(step.op.function, result.layout.dtype, step.op.compute, operands), result, step.op.in_place);
+  return builder.writing(builder.map(step.op.function, result.layout.dtype, step.op.compute, operands), result,
+                         step.op.in_place);
 }
 
 std::optional<Formula> formula_for(const Match<Reduce>& step) {
@@ -81,10 +83,14 @@ std::optional<Formula> formula_for(const Match<Reduce>& step) {
   if (!is_floating_point(x.dtype) || x.shape[1] == 1 || kind == argmax || kind == argmin) return std::nullopt;
   Builder builder{x};
   const DType compute = compute_type(x.dtype);
-  const auto turned = [&](std::size_t node, DType type) { return kind == min ? builder.map(Function::neg, type, compute, {node}) : node; };
+  const auto turned = [&](std::size_t node, DType type) {
+    return kind == min ? builder.map(Function::neg, type, compute, {node}) : node;
+  };
   Node fold{Node::Kind::fold, step.op.dtype, compute, {turned(builder.read(step.inputs[0]), compute)}};
-  fold.fold = kind == squares ? Formula::Fold::squares : kind == root ? Formula::Fold::root
-              : kind == max || kind == min ? Formula::Fold::max : Formula::Fold::sum;
+  fold.fold = kind == squares              ? Formula::Fold::squares
+              : kind == root               ? Formula::Fold::root
+              : kind == max || kind == min ? Formula::Fold::max
+                                           : Formula::Fold::sum;
   fold.array.place.strides = builder.array(step.outputs[0]).place.strides;
   fold.bits = bits_of(kind == mean ? static_cast<double>(x.shape[1]) : step.op.divisor, float64);
   return builder.writing(turned(add_node(builder.formula, std::move(fold)), step.op.dtype), step.outputs[0]);
@@ -111,7 +117,8 @@ std::optional<Formula> formula_for(const Match<Surround>& step) {
 }
 
 Formula formula_for(const Match<Moments>& step) {
-  return Moments::formula(step.inputs[0].layout, {step.inputs[0].buffer, step.outputs[0].buffer, step.outputs[1].buffer});
+  return Moments::formula(step.inputs[0].layout,
+                          {step.inputs[0].buffer, step.outputs[0].buffer, step.outputs[1].buffer});
 }
 
 template <class... Kinds>
@@ -122,7 +129,8 @@ std::optional<Formula> formula_among(const Rewriter& trace, StepId id) {
     return value.layout.numel() == 0 || rank > 12 || rank > trace.step(id).outputs[0].layout.shape.size();
   };
   const auto try_kind = [&](const auto& step) {
-    if (step && std::ranges::none_of(step->inputs, is_unfit) && !is_unfit(step->outputs[0])) formula = formula_for(*step);
+    if (step && std::ranges::none_of(step->inputs, is_unfit) && !is_unfit(step->outputs[0]))
+      formula = formula_for(*step);
   };
   (try_kind(trace.as<Kinds>(id)), ...);
   return formula && settle(*formula) ? std::move(formula) : std::nullopt;
@@ -174,7 +182,8 @@ void drop_unread_outputs(const Rewriter& trace, const std::vector<StepId>& old, 
   const auto is_old = [&](StepId id) { return std::ranges::count(old, id) > 0; };
   std::erase_if(formula.outputs, [&](const Formula::Output& output) {
     const auto& [readers, writers] = trace.users(output.array.buffer);
-    return trace.is_temporary({output.array.buffer}) && std::ranges::all_of(readers, is_old) && std::ranges::all_of(writers, is_old);
+    return trace.is_temporary({output.array.buffer}) && std::ranges::all_of(readers, is_old) &&
+           std::ranges::all_of(writers, is_old);
   });
 }
 
@@ -200,7 +209,8 @@ bool settle(Formula& formula) {
 
 std::int64_t traffic_of(const Formula& formula) {
   std::int64_t bytes = 0;
-  formula.for_each_array([&](const Formula::Array& array, DType type) { bytes += Value{0, formula.layout_of(array, type)}.bytes(); });
+  formula.for_each_array(
+      [&](const Formula::Array& array, DType type) { bytes += Value{0, formula.layout_of(array, type)}.bytes(); });
   return bytes;
 }
 

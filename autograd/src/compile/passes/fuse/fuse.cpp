@@ -37,7 +37,8 @@ void fuse_with_partners(Rewriter& trace, StepId id, bool widely) {
     const std::optional<Formula> formula = formula_of(trace, id);
     if (!formula) return;
     for (const StepId partner : partners_of(trace, id, widely)) {
-      if ((next = fuse_steps(trace, partner, id, formula))) break;
+      next = fuse_steps(trace, partner, id, formula);
+      if (next) break;
     }
   }
 }
@@ -52,7 +53,8 @@ void write_in_parts(Rewriter& trace, const Match<Cat>& cat) {
   Value slice = cat.outputs[0];
   for (const Value& part : cat.inputs) {
     slice.layout.shape = part.layout.shape;
-    const Step copy{std::make_shared<const Pointwise>(conversion(part.layout.dtype, slice.layout.dtype)), {part}, {slice}};
+    const Step copy{
+        std::make_shared<const Pointwise>(conversion(part.layout.dtype, slice.layout.dtype)), {part}, {slice}};
     const std::optional<StepId> maker = maker_of(copy);
     copies.emplace(maker ? trace.position(*maker) : UINT64_MAX, copy);
     slice.layout.offset += part.layout.shape[cat.op.dim] * slice.layout.strides[cat.op.dim];
@@ -62,7 +64,8 @@ void write_in_parts(Rewriter& trace, const Match<Cat>& cat) {
   const StepId first = trace.newest() + 1;
   if (copies.begin()->first == UINT64_MAX || !trace.replace_steps({cat.id}, steps)) return;
   for (std::size_t k = 0; k < steps.size(); ++k) {
-    if (const std::optional<StepId> maker = maker_of(steps[k])) fuse_steps(trace, *maker, first + k, formula_of(trace, first + k));
+    if (const std::optional<StepId> maker = maker_of(steps[k]))
+      fuse_steps(trace, *maker, first + k, formula_of(trace, first + k));
   }
 }
 
@@ -81,7 +84,8 @@ void fuse_counters(Rewriter& trace) {
   trace.for_each<Pointwise>([&](const Match<Pointwise>& step) {
     const Value& count = step.outputs[0];
     if (!step.op.in_place || count.layout.numel() != 1 || trace.users(count.buffer).readers.size() != 1) return;
-    counters = (counters ? fuse_steps(trace, *counters, step.id, formula_of(trace, step.id)) : std::nullopt).value_or(step.id);
+    counters =
+        (counters ? fuse_steps(trace, *counters, step.id, formula_of(trace, step.id)) : std::nullopt).value_or(step.id);
   });
 }
 

@@ -82,7 +82,8 @@ bool share_a_grid(Formula& first, Formula& second) {
   std::ranges::stable_sort(shared, {}, [&](const auto& pair) { return -guest.volume(pair.first.dims()); });
   for (auto& [from, to] : shared) {
     if (!is_repeated) {
-      const std::int64_t base = std::inner_product(guest.sizes.begin(), guest.sizes.end(), from.strides.begin(), std::int64_t{1});
+      const std::int64_t base =
+          std::inner_product(guest.sizes.begin(), guest.sizes.end(), from.strides.begin(), std::int64_t{1});
       from = completed(from, guest.sizes, base);
       to = completed(to, host.sizes, base);
     }
@@ -157,7 +158,8 @@ std::optional<Formula> joined(const Formula& first, const Formula& second) {
     };
     if (std::ranges::any_of(both.nodes, reads_elsewhere)) return std::nullopt;
     output.node = import(output.node);
-    const auto earlier = std::ranges::find(both.outputs, output.array.buffer, [](const auto& other) { return other.array.buffer; });
+    const auto earlier =
+        std::ranges::find(both.outputs, output.array.buffer, [](const auto& other) { return other.array.buffer; });
     // Two outputs in one buffer that update nothing are the parts of a `cat`.
     if (earlier == both.outputs.end() || (!earlier->is_update && !output.is_update)) {
       both.outputs.push_back(std::move(output));

@@ -6,7 +6,8 @@
 namespace autograd::detail::passes {
 
 /// `guest` on the grid of `host`, such that its element at `from` is the host's in `to` at every point of that array's
-/// windows. The host's dimensions are split as need be. Nothing if the guest's coordinates are not linear in the host's.
+/// windows. The host's dimensions are split as need be. Nothing if the guest's coordinates are not linear in the
+/// host's.
 std::optional<Formula> aligned(Formula guest, const Formula::Affine& from, Formula& host, Formula::Array to);
 
 /// `first` and then `second` with all their outputs, yet to be settled. Nothing if they share no array by which to

@@ -15,12 +15,13 @@ void fuse_convolution_statistics(Rewriter& trace) {
     if (!convolution || convolution->op.pass != Convolution::Pass::forward) return;
     const Value& y = convolution->outputs[0];
     // cuDNN's engines for bfloat16 take three times as long as the convolution alone.
-    if (y.layout.dtype != float16 || y.layout.shape.size() != 4 || y.bytes() < least_bytes || y.bytes() != pixels.bytes() ||
-        pixels.layout.shape[0] != 1 || y.layout.shape[1] % pixels.layout.shape[2] != 0) {
+    if (y.layout.dtype != float16 || y.layout.shape.size() != 4 || y.bytes() < least_bytes ||
+        y.bytes() != pixels.bytes() || pixels.layout.shape[0] != 1 || y.layout.shape[1] % pixels.layout.shape[2] != 0) {
       return;
     }
     trace.replace({convolution->id, statistics.id}, [&](Draft& draft) {
-      draft.apply(ConvolutionStatistics{convolution->op, pixels.layout}, convolution->inputs, {y, statistics.outputs[0], statistics.outputs[1]});
+      draft.apply(ConvolutionStatistics{convolution->op, pixels.layout}, convolution->inputs,
+                  {y, statistics.outputs[0], statistics.outputs[1]});
     });
   });
 }

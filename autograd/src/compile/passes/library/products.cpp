@@ -11,8 +11,9 @@ namespace {
 void take_gelu(Rewriter& trace, const Match<Matmul>& product) {
   const Value& preactivation = product.outputs[0];
   // The epilogue takes rows of whole vectors.
-  if (!is_half(preactivation.layout.dtype) || preactivation.layout.shape.size() != 2 || preactivation.layout.shape[1] % 8 != 0 ||
-      preactivation.bytes() == 0 || product.inputs[0].bytes() == 0 || trace.writers(preactivation).size() != 1) {
+  if (!is_half(preactivation.layout.dtype) || preactivation.layout.shape.size() != 2 ||
+      preactivation.layout.shape[1] % 8 != 0 || preactivation.bytes() == 0 || product.inputs[0].bytes() == 0 ||
+      trace.writers(preactivation).size() != 1) {
     return;
   }
   for (const StepId id : trace.readers(preactivation)) {
@@ -36,12 +37,14 @@ void widen(Rewriter& trace, const Match<Kind>& step, const Kind& wide) {
   if (!copy || copy->op.function != Function::copy || copy->op.in_place) return;
   const Layout& from = copy->inputs[0].layout;
   const Layout& to = copy->outputs[0].layout;
-  if (to.dtype != float32 || from.numel() != result.layout.numel() || from.shape != to.shape || !from.has_strides(to.strides)) return;
+  if (to.dtype != float32 || from.numel() != result.layout.numel() || from.shape != to.shape ||
+      !from.has_strides(to.strides))
+    return;
   Value converted{copy->outputs[0].buffer, result.layout};
   converted.layout.dtype = float32;
-  // Elementwise readers will take the conversion themselves, and then read half as many bytes.
-  const auto is_elementwise = [&](StepId id) { return trace.as<Pointwise>(id).has_value(); };
-  if (trace.is_temporary(converted) && std::ranges::all_of(trace.readers(converted), is_elementwise)) return;
+  // Readers that are generated will take the conversion themselves, and then read half as many bytes.
+  const auto is_generated = [&](StepId id) { return trace.as<Pointwise>(id) || trace.as<Reduce>(id); };
+  if (trace.is_temporary(converted) && std::ranges::all_of(trace.readers(converted), is_generated)) return;
   trace.replace({step.id, copy->id}, [&](Draft& draft) { draft.apply(wide, step.inputs, {converted}); });
 }
 

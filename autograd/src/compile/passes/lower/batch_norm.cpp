@@ -49,7 +49,8 @@ void lower(Draft& draft, const Match<BatchNormBackward>& norm) {
 
 }  // namespace
 
-Tensor normalised(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean, const Tensor& inverse_std) {
+Tensor normalised(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean,
+                  const Tensor& inverse_std) {
   const Tensor scale = weight * inverse_std;
   return affine(x, scale, pointwise(Function::multiply_add, {-mean, scale, bias})).to(x.dtype());
 }

@@ -8,7 +8,8 @@
 namespace autograd::detail::passes {
 
 /// `x` normalised, in its own type.
-Tensor normalised(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean, const Tensor& inverse_std);
+Tensor normalised(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean,
+                  const Tensor& inverse_std);
 
 struct BatchNormGradients {
   Tensor dweight;

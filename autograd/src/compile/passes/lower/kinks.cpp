@@ -12,8 +12,10 @@ void lower_kink(Rewriter& trace, const Match<Pointwise>& step) {
     const Tensor dy = draft[step.inputs[0]];
     const Tensor x = draft[step.inputs[1]];
     Tensors inputs;
-    Pointwise op = describe(Function::where, is_leaky ? std::array<Operand, 3>{x > 0, dy, dy.to(step.op.compute) * *step.op.constants[2]}
-                                                      : std::array<Operand, 3>{x <= 0, 0, dy}, inputs);
+    Pointwise op = describe(Function::where,
+                            is_leaky ? std::array<Operand, 3>{x > 0, dy, dy.to(step.op.compute) * *step.op.constants[2]}
+                                     : std::array<Operand, 3>{x <= 0, 0, dy},
+                            inputs);
     op.result = step.op.result;
     draft.define(step.outputs[0], apply_one(std::move(op), inputs));
   });

@@ -37,9 +37,12 @@ void pool_first(Rewriter& trace, const Match<MaxPool>& pool) {
   const bool has_relu = is_plain(trace, relu, Function::relu) && same_value(relu->outputs[0], y);
   const Value& normal = has_relu ? relu->inputs[0] : y;
   const auto norm = trace.producer<BatchNormTraining>(normal);
-  if (!norm || !same_value(norm->outputs[0], normal) || !trace.is_temporary(y) || trace.writers(pooled).size() != 1) return;
-  const auto stays = [&](const Value& value) { return trace.first_from(trace.users(value.buffer).writers, norm->id) ==
-                                                      trace.first_from(trace.users(value.buffer).writers, pool.id); };
+  if (!norm || !same_value(norm->outputs[0], normal) || !trace.is_temporary(y) || trace.writers(pooled).size() != 1)
+    return;
+  const auto stays = [&](const Value& value) {
+    return trace.first_from(trace.users(value.buffer).writers, norm->id) ==
+           trace.first_from(trace.users(value.buffer).writers, pool.id);
+  };
   const Value& x = norm->inputs[0];
   // A dilated window can hold only padding, and its minus infinity must not be normalised.
   const auto is_dilated = [](const kernels::Window& window) { return window.dilation != 1; };
@@ -48,7 +51,9 @@ void pool_first(Rewriter& trace, const Match<MaxPool>& pool) {
     return;
   }
   const std::vector<StepId> backward = backward_of(trace, winners, x, has_relu ? &y : nullptr);
-  if (trace.readers(y).size() != (backward.size() == 3 ? 2 : 1) || (backward.empty() && !trace.readers(winners).empty())) return;
+  if (trace.readers(y).size() != (backward.size() == 3 ? 2 : 1) ||
+      (backward.empty() && !trace.readers(winners).empty()))
+    return;
 
   Value chosen;
   const bool replaced = trace.replace({pool.id}, [&](Draft& draft) {
@@ -68,7 +73,8 @@ void pool_first(Rewriter& trace, const Match<MaxPool>& pool) {
     in[0] = has_relu ? pointwise(Function::relu_backward, {dy, draft[pooled]}) : dy;
     in[1] = draft[chosen];
     const auto [dweight, dbias, k] = batch_norm_gradients(in, x.layout.numel() / x.layout.shape[1]);
-    draft.define(last.outputs[0], apply_one(PooledChannelGradient{pool.op.shape}, {in[0], draft[winners], draft[x], cat({k[0], k[1], k[2]})}));
+    draft.define(last.outputs[0], apply_one(PooledChannelGradient{pool.op.shape},
+                                            {in[0], draft[winners], draft[x], cat({k[0], k[1], k[2]})}));
     draft.define(last.outputs[1], dweight);
     draft.define(last.outputs[2], dbias);
   });

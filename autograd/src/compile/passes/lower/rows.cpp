@@ -23,7 +23,9 @@ void define_packed(Draft& draft, const Value& result, const Tensor& values) {
 class Groups {
  public:
   Groups(const Rewriter& trace, Draft& draft, const Value& x, std::int64_t length, std::int64_t pixels)
-      : trace_(trace), draft_(draft), shape_{pixels > 1 ? x.layout.shape[0] : x.layout.numel() / length, -1, length / pixels, pixels} {}
+      : trace_(trace),
+        draft_(draft),
+        shape_{pixels > 1 ? x.layout.shape[0] : x.layout.numel() / length, -1, length / pixels, pixels} {}
 
   [[nodiscard]] Tensor operator[](const Value& value) const {
     const Tensor source = draft_[uncopied(trace_, value, false)];
@@ -100,13 +102,15 @@ void lower(const Rewriter& /*trace*/, Draft& draft, const Match<Softmax>& step) 
   const Tensor shifted = x - (is_masked ? largest.masked_fill(largest == -INFINITY, 0) : largest);
   const Tensor weights = shifted.exp();
   const Tensor sum = weights.sum(-1, kept);
-  const Tensor y = step.op.kind == Softmax::Kind::log ? shifted - sum.log()
-                                                      : weights * (is_masked ? sum.masked_fill(sum == 0, 1) : sum).reciprocal();
+  const Tensor y = step.op.kind == Softmax::Kind::log
+                       ? shifted - sum.log()
+                       : weights * (is_masked ? sum.masked_fill(sum == 0, 1) : sum).reciprocal();
   draft.define(step.outputs[0], y.to(step.op.dtype));
 }
 
 void lower(const Rewriter& /*trace*/, Draft& draft, const Match<SoftmaxBackward>& step) {
-  draft.define(step.outputs[0], softmax_gradient(step.op.kind, draft[step.inputs[0]], draft[step.inputs[1]]).to(step.op.dtype));
+  draft.define(step.outputs[0],
+               softmax_gradient(step.op.kind, draft[step.inputs[0]], draft[step.inputs[1]]).to(step.op.dtype));
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "compile/passes/passes.hpp"
-#include "ops/image/convolution.hpp"
 #include "ops/elementwise/fused.hpp"
 #include "ops/elementwise/pointwise.hpp"
+#include "ops/image/convolution.hpp"
 
 namespace autograd::detail::passes {
 

@@ -27,13 +27,16 @@ std::optional<std::size_t> condition_on(const Formula& formula, std::size_t read
 /// Has the maker of what node `read` of step `id` reads write the condition on it, as bits. Returns the new reader.
 std::optional<StepId> pack_mask(Rewriter& trace, StepId id, const Formula& old, std::size_t read) {
   const Node& value = old.nodes[read];
-  const auto step = value.kind == Node::Kind::read && !value.array.is_bits ? trace.producer<Op>({value.array.buffer}) : std::nullopt;
+  const auto step =
+      value.kind == Node::Kind::read && !value.array.is_bits ? trace.producer<Op>({value.array.buffer}) : std::nullopt;
   const std::optional<std::size_t> condition = step ? condition_on(old, read) : std::nullopt;
   std::optional<Formula> maker = condition ? formula_of(trace, step->id) : std::nullopt;
   if (!maker) return std::nullopt;
-  Formula::Output mask = *std::ranges::find(maker->outputs, value.array.buffer, [](const auto& output) { return output.array.buffer; });
+  Formula::Output mask =
+      *std::ranges::find(maker->outputs, value.array.buffer, [](const auto& output) { return output.array.buffer; });
   const std::int64_t elements = trace.buffer({value.array.buffer}).bytes / element_size(value.type);
-  if (maker->nodes[mask.node].type != value.type || mask.array.place.dims() != maker->all() || maker->volume(maker->all()) != elements) {
+  if (maker->nodes[mask.node].type != value.type || mask.array.place.dims() != maker->all() ||
+      maker->volume(maker->all()) != elements) {
     return std::nullopt;
   }
 
@@ -49,8 +52,11 @@ std::optional<StepId> pack_mask(Rewriter& trace, StepId id, const Formula& old, 
   if (is_new) maker->outputs.push_back(mask);
 
   Formula reader = old;
-  reader.nodes[*condition] = {.kind = Node::Kind::read, .type = boolean, .array = {mask.array.buffer, value.array.place, value.array.windows, true}};
-  if (!settle(reader) || reader.width() < old.width() || !settle(*maker) || !replace_by(trace, {step->id}, *maker)) return std::nullopt;
+  reader.nodes[*condition] = {.kind = Node::Kind::read,
+                              .type = boolean,
+                              .array = {mask.array.buffer, value.array.place, value.array.windows, true}};
+  if (!settle(reader) || reader.width() < old.width() || !settle(*maker) || !replace_by(trace, {step->id}, *maker))
+    return std::nullopt;
   const StepId maker_id = trace.newest();
   if (!replace_by(trace, {id}, reader)) return std::nullopt;
   const StepId reader_id = trace.newest();
@@ -66,7 +72,8 @@ void pack_masks(Rewriter& trace) {
   for (StepId id : trace.steps()) {
     std::optional<Formula> reader = formula_of(trace, id);
     for (std::size_t n = 0; reader && n < reader->nodes.size(); ++n) {
-      if (const std::optional<StepId> packed = pack_mask(trace, id, *reader, n)) reader = formula_of(trace, id = *packed), n = -1;
+      if (const std::optional<StepId> packed = pack_mask(trace, id, *reader, n))
+        reader = formula_of(trace, id = *packed), n = -1;
     }
   }
 }

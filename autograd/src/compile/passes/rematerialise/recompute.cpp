@@ -1,5 +1,5 @@
-// Arithmetic is free beside the memory traffic, so a kernel works out a value again wherever that moves fewer bytes than
-// storing and reading it.
+// Arithmetic is free beside the memory traffic, so a kernel works out a value again wherever that moves fewer bytes
+// than storing and reading it.
 #include <algorithm>
 #include <set>
 
@@ -14,7 +14,8 @@ namespace {
 constexpr int most_repeated_nodes = 3;
 
 auto read_of(const Formula& formula, std::size_t buffer) {
-  return std::ranges::find_if(formula.nodes, [=](const Node& node) { return node.kind == Node::Kind::read && node.array.buffer == buffer; });
+  return std::ranges::find_if(
+      formula.nodes, [=](const Node& node) { return node.kind == Node::Kind::read && node.array.buffer == buffer; });
 }
 
 auto output_in(const Formula& formula, std::size_t buffer) {
@@ -43,13 +44,19 @@ std::int64_t kept_by(const Formula& formula) {
 }
 
 /// Whether a kernel that was `before` has registers to be `after`.
-bool has_registers(const Formula& before, const Formula& after) { return kept_by(after) <= std::max<std::int64_t>(kept_by(before), 8); }
+bool has_registers(const Formula& before, const Formula& after) {
+  return kept_by(after) <= std::max<std::int64_t>(kept_by(before), 8);
+}
 
 /// The trade of one stored value for its formula.
 class Recomputation {
  public:
   Recomputation(Rewriter& trace, StepId maker, Formula formula, std::size_t buffer)
-      : trace_(trace), maker_id_(maker), maker_(std::move(formula)), buffer_(buffer), traits_(maker_.traits()),
+      : trace_(trace),
+        maker_id_(maker),
+        maker_(std::move(formula)),
+        buffer_(buffer),
+        traits_(maker_.traits()),
         own_outputs_(maker_.outputs.size()) {}
 
   void weigh_and_apply() {
@@ -107,8 +114,9 @@ class Recomputation {
     }
     const Node& stored = maker_.nodes[output_in(maker_, buffer_)->node];
     const Node& node = maker_.nodes[n];
-    const bool is_narrower = takes_outputs && stored.kind == Node::Kind::map && stored.function == kernels::Function::copy &&
-                             stored.operands[0] == n && node.kind == Node::Kind::map && traits_[n].dims == maker_.all() &&
+    const bool is_narrower = takes_outputs && stored.kind == Node::Kind::map &&
+                             stored.function == kernels::Function::copy && stored.operands[0] == n &&
+                             node.kind == Node::Kind::map && traits_[n].dims == maker_.all() &&
                              element_size(node.type) < element_size(stored.type);
     if (!is_statistic && !is_narrower) return std::nullopt;
     Formula::Affine place{0, Shape(maker_.sizes.size())};
@@ -131,8 +139,11 @@ class Recomputation {
     int steps = 0;
     for (std::size_t n = root + 1; n-- > 0;) {
       const Node& node = maker_.nodes[n];
-      if (!is_needed[n] || (stops[n] = stop_at(n, old, takes_outputs))) continue;
-      if (node.kind == Node::Kind::read && !stays_between(trace_, node.array.buffer, maker_id_, id)) return std::nullopt;
+      if (!is_needed[n]) continue;
+      stops[n] = stop_at(n, old, takes_outputs);
+      if (stops[n]) continue;
+      if (node.kind == Node::Kind::read && !stays_between(trace_, node.array.buffer, maker_id_, id))
+        return std::nullopt;
       steps += node.kind == Node::Kind::map ? 1 : 0;
       for (const std::size_t operand : node.operands) is_needed[operand] = true;
     }
@@ -158,7 +169,8 @@ class Recomputation {
     for (std::size_t n = 0; n < stops.size(); ++n) {
       Node& node = guest->nodes[n];
       if (stops[n]) node = {.kind = Node::Kind::read, .type = node.type, .array = guest->outputs[*stops[n]].array};
-      if (node.kind == Node::Kind::read) node.array.windows.insert(node.array.windows.end(), windows.begin(), windows.end());
+      if (node.kind == Node::Kind::read)
+        node.array.windows.insert(node.array.windows.end(), windows.begin(), windows.end());
     }
     Formula rebuilt{.sizes = reader.sizes, .outputs = reader.outputs};
     Importer import{rebuilt, reader};
@@ -199,10 +211,14 @@ void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& 
     return node.kind == Node::Kind::read && !stays_between(trace, node.array.buffer, maker->id, host);
   };
   const std::optional<Formula> alone = formula_of(trace, host);
-  if (!alone || trace.position(host) < trace.position(readers.back()) || std::ranges::any_of(again->nodes, changes)) return;
+  if (!alone || trace.position(host) < trace.position(readers.back()) || std::ranges::any_of(again->nodes, changes))
+    return;
   std::optional<Formula> both = joined(*alone, *again);
-  if (!both || !settle(*both) || !has_registers(*alone, *both) || traffic_of(*both) - traffic_of(*alone) > value.bytes() * 3 / 2) return;
-  const bool are_later = std::all_of(readers.rbegin(), readers.rend(), [&](StepId id) { return trace.delay(id, host); });
+  if (!both || !settle(*both) || !has_registers(*alone, *both) ||
+      traffic_of(*both) - traffic_of(*alone) > value.bytes() * 3 / 2)
+    return;
+  const bool are_later =
+      std::all_of(readers.rbegin(), readers.rend(), [&](StepId id) { return trace.delay(id, host); });
   if (are_later && replace_by(trace, {host}, *both)) trace.redirect(value.buffer, fresh, trace.newest());
 }
 
@@ -221,7 +237,8 @@ void recompute_values(Rewriter& trace) {
     std::optional<Formula> formula = maker ? formula_of(trace, maker->id) : std::nullopt;
     if (!formula) continue;
     const auto is_in_it = [&](const Value& output) { return output.buffer == buffer; };
-    if (std::ranges::count_if(maker->outputs, is_in_it) == 1) Recomputation{trace, maker->id, std::move(*formula), buffer}.weigh_and_apply();
+    if (std::ranges::count_if(maker->outputs, is_in_it) == 1)
+      Recomputation{trace, maker->id, std::move(*formula), buffer}.weigh_and_apply();
   }
 }
 

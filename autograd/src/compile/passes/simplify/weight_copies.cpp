@@ -1,6 +1,6 @@
 #include "compile/passes/passes.hpp"
-#include "ops/training/optimizer.hpp"
 #include "ops/elementwise/pointwise.hpp"
+#include "ops/training/optimizer.hpp"
 
 namespace autograd::detail::passes {
 namespace {
