@@ -93,8 +93,7 @@ Row measure(const Block& block, ag::DType dtype, double copy_rate) {
   const Block nothing{.takes_images = block.takes_images, .function = [](const Tensor& same, auto&, auto&) { return same; }};
   auto step = ag::compile([&] { return both_passes(block, x, weight, bias); }, {.assume_static = true});
   auto flips = ag::compile([&] { return both_passes(nothing, x, weight, bias); }, {.assume_static = true});
-  const std::vector<Tensor> fused = step();
-  const auto error = ((fused[1] - eager[1]).to(ag::float32).norm() / eager[1].to(ag::float32).norm()).item<double>();
+  const auto error = ((step()[1] - eager[1]).to(ag::float32).norm() / eager[1].to(ag::float32).norm()).item<double>();
   if (!(error <= (dtype == ag::float32 ? 1e-3 : 2e-2))) {
     throw std::runtime_error{
         fmt::format("{} in {}: the gradient is {:.2g} away from the eager one", block.name, dtype, error)};

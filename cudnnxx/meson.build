@@ -49,6 +49,7 @@ cudnnxx_folders = {
   ],
   'graph': [
     'arrangement.cpp',
+    'danger.cpp',
     'fixed_graph.cpp',
     'fused.cpp',
     'lowering.cpp',

@@ -99,6 +99,7 @@ void train(int steps) {
   model.to(device);
   fmt::print("{}", nn::summary(model, {.depth = 1}));
   ag::optim::Adam adam{model.parameters()};
+  ag::optim::CosineAnnealingLR schedule{adam, steps};
 
   auto step = ag::compile([&](const ag::Tensor& images, const ag::Tensor& labels) {
     const ag::Tensor loss = ag::cross_entropy(model(images), labels);
@@ -108,9 +109,10 @@ void train(int steps) {
     return loss;
   });
   fmt::print("training on {}\n", device);
-  const ag::Tensor labels = ag::remainder(ag::arange(8, {.device = device}), 2);
+  const ag::Tensor labels = ag::remainder(ag::arange(16, {.device = device}), 2);
   for (int i = 1; i <= steps; ++i) {
     fmt::print("step {}: loss {:.4f}\n", i, step(stripes(labels, 32), labels).item<float>());
+    schedule.step();
   }
   ag::save(model.state_dict(), "mobilenet_v2.safetensors");
 }

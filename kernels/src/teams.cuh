@@ -62,29 +62,28 @@ __device__ __forceinline__ void merge_down(const State (&own)[Count], const Use&
   } else {
     // So many places go through shared memory at a time, and so many threads share each of their columns.
     constexpr int threads = ceil_div(members, warp_size) * warp_size;
-    constexpr int fit = power_within((32 << 10) / (members * static_cast<int>(sizeof(State))));
+    constexpr int fit = power_within((24 << 10) / (members * static_cast<int>(sizeof(State))));
     constexpr int places = fit < (Count & -Count) ? fit : Count & -Count;
     constexpr int spare = threads / (places * Across);
     constexpr int strands = power_within(spare < warp_size ? spare : warp_size);
-    State* const held = shared_states<State, places * members>();
+    // A column's states lie together, and a gap after them sends a warp's threads to different banks.
+    constexpr int pitch = Down + (places * Across * (Down + strands) * sizeof(State) <= 40 << 10 ? strands : 0);
+    State* const held = shared_states<State, places * Across * pitch>();
 #pragma unroll
     for (int first = 0; first < Count; first += places) {
 #pragma unroll
       for (int place = 0; place < places; ++place) {
-        if (thread < members) held[(place * members) + thread] = own[first + place];
+        if (thread < members) held[(((place * Across) + (thread % Across)) * pitch) + (thread / Across)] = own[first + place];
       }
       __syncthreads();
 #pragma unroll 1
       for (int start = 0; start < places * Across; start += threads / strands) {
         const int item = start + (thread / strands);
-        const int place = item % places;
-        const int column = item / places;
+        const bool exists = item < places * Across;
         State total;
-        for (int team = thread % strands; column < Across && team < Down; team += strands) {
-          total.merge(held[(place * members) + (team * Across) + column]);
-        }
+        for (int team = thread % strands; exists && team < Down; team += strands) total.merge(held[(item * pitch) + team]);
         merge_in_warp<strands>(total);
-        if (column < Across && thread % strands == 0) use(first + place, column, total);
+        if (exists && thread % strands == 0) use(first + (item / Across), item % Across, total);
       }
       __syncthreads();
     }

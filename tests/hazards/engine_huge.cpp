@@ -58,7 +58,7 @@ DEVICE_TEST_CASE("generated kernels reach the last of more than 2^31 elements", 
 DEVICE_TEST_CASE("fused batch norm reaches the last of more than 2^31 elements", "[huge]") {
   ag::manual_seed(1);
   // A result at ReLU's corner has no gradient on either side of it, once it is squared.
-  check_last_copy("batch_norm_sums", ag::randn({1, 72, 10, 10}, {ag::bfloat16, device}),
+  check_last_copy("fused[mean deviation]", ag::randn({1, 72, 10, 10}, {ag::bfloat16, device}),
                   [](const Tensor& x) { return batch_norm(x, {}, {}, {.training = true}).relu().square(); });
 }
 

@@ -129,7 +129,7 @@ def test_the_filter_of_racecheck_takes_in_every_kernel_with_shared_memory():
     for source in ROOT.glob("kernels/src/*.cu*"):
         text = source.read_text()
         inside = re.search(r"^namespace kernels\b.*^}  // namespace kernels", text, re.M | re.S)
-        assert inside and inside[0].count("__global__") == text.count("__global__"), source
+        assert (inside[0].count("__global__") if inside else 0) == text.count("__global__"), source
     generators = "".join(source.read_text() for source in ROOT.glob("autograd/src/device/codegen/*.cpp"))
     assert re.findall(r"__global__ .*\s+void (\w+)", generators) == ["formula", "conclude"]
     assert not any("__shared__" in source.read_text() for source in ROOT.glob("autograd/src/**/*pp"))

@@ -234,7 +234,6 @@ std::int64_t Formula::width() const {
       if (window.dim() == inner) width = std::gcd(width, std::gcd(window.place.offset, window.size));
     }
   }
-  if (const char* v = std::getenv("K_WIDEST")) widest = std::min<std::int64_t>(widest, std::atoi(v));
   const bool writes_bits = std::ranges::any_of(outputs, [](const Output& output) { return output.array.is_bits; });
   return writes_bits ? width : std::min(width, 16 / widest);
 }

@@ -13,13 +13,13 @@ namespace cudnnxx::detail::generator {
 namespace {
 
 /// Each kind of data shows faults that the others hide: a small operand that is misread next to a large one, a function
-/// outside its domain, an integer that passes through float, a tie, a NaN that is dropped.
-enum class Data { small, positive, wide, special };
+/// outside its domain, an integer that passes through float, a tie or a whole exponent, a NaN that is dropped.
+enum class Data { small, positive, wide, round, special };
 
 double sample(Data data, const Slot& slot, double random) {
   const cudnnDataType_t type = slot.layout.type();
   const double size = std::abs(random);
-  if (slot.use == Use::host_scalar) return 0.25 + size / 2;
+  if (slot.use == Use::host_scalar) return data == Data::round ? 1 : 0.25 + size / 2;
   if (is_integer(type)) {
     const double most = data == Data::wide ? std::min(std::ldexp(1, 8 * size_of(type) - 1), 0x1p52) - 1 : 4;
     // Half of the wide ones are so close that float would confuse them.
@@ -27,7 +27,7 @@ double sample(Data data, const Slot& slot, double random) {
     return std::round(most * (data == Data::positive || type == CUDNN_DATA_UINT8 ? size : random));
   }
   if (data == Data::positive) return 0.25 + 2 * size;
-  if (data == Data::special && size > 0.5) return std::round(std::copysign(32 * size - 16, random)) / 2 + 0.0;
+  if (data >= Data::round && size > 0.5) return std::round(std::copysign(32 * size - 16, random)) / 2 + 0.0;
   return data == Data::wide ? std::copysign(std::exp2(12 * size - 5), random) : random;
 }
 
@@ -91,7 +91,7 @@ class Checker {
     Arguments arguments{.findings = reinterpret_cast<Findings*>(memory.data() + findings),
                         .slack = is_coarse ? 0x1p-9F : 0x1p-15F};
     copy(arguments.findings, &found, sizeof(found));
-    for (const Data data : {Data::small, Data::positive, Data::wide, Data::special}) {
+    for (const Data data : {Data::small, Data::positive, Data::wide, Data::round, Data::special}) {
       check(cudaMemsetAsync(memory.data() + start, 0xff, memory.size() - start, stream), "filling scratch memory");
       std::vector<void*> places(2 * count);
       std::vector<float> numbers(count);
@@ -145,7 +145,7 @@ class Checker {
   /// They repeat where the operand is longer.
   [[nodiscard]] std::vector<double> values(Data data, std::size_t slot) const {
     const Slot& described = slots_[slot];
-    std::vector values = random_values(described.layout.size(), 4 * slot + static_cast<std::size_t>(data));
+    std::vector values = random_values(described.layout.size(), 5 * slot + static_cast<std::size_t>(data));
     for (double& value : values) value = described.sample.value_or(sample(data, described, value));
     if (data == Data::special && !is_integer(described.layout.type()) && values.size() > 1) {
       const auto at = [&](double share) -> double& { return values[std::fmod(share * (slot + 1), 1) * values.size()]; };

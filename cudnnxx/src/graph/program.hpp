@@ -79,6 +79,7 @@ struct Node {
   /// What the table of known faults takes it for.
   std::optional<Subject> subject;
   bool normalizes = false;
+  bool resamples = false;
   /// The axis whose positions it gives, if it does.
   std::optional<int> counted_axis;
   /// A result that must not be used, and why.

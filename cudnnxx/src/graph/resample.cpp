@@ -119,7 +119,7 @@ std::vector<Edge> forward(const Resampling& resampling, const Edge& x) {
   };
   std::vector results{window.output};
   if (has_indices) results.push_back(like(x.layout(), CUDNN_DATA_INT8, resampling.output));
-  Node node{.name = resampling.name, .lower = lower, .axes = Axes::images, .define = define};
+  Node node{.name = resampling.name, .lower = lower, .axes = Axes::images, .resamples = true, .define = define};
   if (has_indices && !has_room_for_indices(window))
     node.unusable = {1, "indices cannot tell more than 256 places apart"};
   return add_node(node, {x}, results);
@@ -145,7 +145,7 @@ Edge backward(const Resampling& resampling, const std::vector<Edge>& inputs, con
     return Terms{given.size() > 1 ? window.maximum_backward(given[0], given[1])
                                   : window.average_backward(given[0], counts_padding)};
   };
-  return add_node({.name = name, .lower = lower, .axes = Axes::images, .define = define}, inputs, {window.input})[0];
+  return add_node({.name = name, .lower = lower, .axes = Axes::images, .resamples = true, .define = define}, inputs, {window.input})[0];
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ class Products {
     const Tensor& result = program.tensors[node.results[0]];
     const cudnnDataType_t type = factors[0]->type;
     const cudnnDataType_t sums = type == CUDNN_DATA_INT8 ? CUDNN_DATA_INT32 : CUDNN_DATA_FLOAT;
-    const ConvolutionProblem* convolution = node.subject ? &std::get<ConvolutionProblem>(*node.subject) : nullptr;
+    const ConvolutionProblem* convolution = node.subject ? std::get_if<ConvolutionProblem>(&*node.subject) : nullptr;
     const auto attempt = [&](cudnnDataType_t from, cudnnDataType_t to, bool is_plain) -> Term {
       const Triple layouts = convolution != nullptr ? images(*convolution, factors, result.layout, from, to)
                                                     : matrices(factors, result.layout, from, to, is_plain);

@@ -121,6 +121,12 @@ const std::vector<Fault>& table() {
            convolution([](const auto& p) { return p.direction == Direction::backward_filter && pads_unevenly(p); }),
        .engine = [](const Candidate& c) { return !c.numerics.tensor_cores; },
        .source = measured},
+      // 9.14 is wrong and 9.19 is right.
+      {.reason = "reads past a factor that a batch of products shares, before cuDNN 9.19",
+       .subject = [](const Subject& subject) { return std::holds_alternative<SharedFactor>(subject); },
+       .engine = [](const Candidate& c) { return !c.compiles; },
+       .cudnn = {{}, {9, 19}},
+       .source = measured},
       // A race, which a check could miss.
       {.reason = "gives a dscale that is wrong on some runs, by as much as one sample's share",
        .subject = [](const Subject& subject) { return std::holds_alternative<InstanceNormBackward>(subject); },

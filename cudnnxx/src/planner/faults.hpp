@@ -23,9 +23,11 @@ struct AttentionCall {
 };
 
 struct InstanceNormBackward {};
+/// A batch of matrix products, some of which share a factor.
+struct SharedFactor {};
 
 /// What cuDNN's engines are asked to compute.
-using Subject = std::variant<ConvolutionProblem, AttentionCall, InstanceNormBackward>;
+using Subject = std::variant<ConvolutionProblem, AttentionCall, InstanceNormBackward, SharedFactor>;
 
 /// The engines that `list` gives for the subject, with a `fault` on each that the table bars on this target. If it
 /// bars them all, `list` is not called, and one refusal stands for them.

@@ -52,8 +52,9 @@ std::optional<std::string> Referee::examine(const Candidate& candidate, const Ex
   if (policy_.cache != nullptr) CacheState::of(*policy_.cache).store_verdict(key(candidate), fault);
   return noted(candidate, std::move(fault));
 } catch (const Error& error) {
-  // After a fault on the GPU no other candidate could run either.
-  if (CUDNN_STATUS_CATEGORY(error.status()) == CUDNN_STATUS_EXECUTION_FAILED) throw;
+  // After a fault on the GPU no other candidate could run either. cuBLAS fails before it launches.
+  const bool has_failed = CUDNN_STATUS_CATEGORY(error.status()) == CUDNN_STATUS_EXECUTION_FAILED;
+  if (has_failed && error.status() != CUDNN_STATUS_EXECUTION_FAILED_CUBLAS) throw;
   return fmt::format("could not be checked: {}", error.message());
 }
 

@@ -48,9 +48,12 @@ Bounded apply(const Formula& formula, const std::vector<Bounded>& inputs, Error 
     for (std::size_t k = 0; k < whole.size(); ++k) at[k] = whole[k].value[i], given += whole[k].radius[i];
     const double y = result.value[i] = overflowed(formula(at));
     double reach = std::isinf(given) ? given : 0;
-    for (unsigned corner = 0; given > 0 && corner < 1U << whole.size(); ++corner) {
-      for (std::size_t k = 0; k < whole.size(); ++k) {
-        at[k] = whole[k].value[i] + ((corner >> k & 1) != 0 ? 1 : -1) * whole[k].radius[i];
+    // Each input at either end of its range, and at a whole number in it, where poles and powers lie.
+    for (unsigned corner = 0; given > 0 && corner < std::pow(3, whole.size()); ++corner) {
+      for (std::size_t k = 0, digits = corner; k < whole.size(); ++k, digits /= 3) {
+        const double x = whole[k].value[i], radius = whole[k].radius[i];
+        const double inside = std::abs(std::round(x) - x) <= radius ? std::round(x) : x;
+        at[k] = std::array{x - radius, x + radius, inside}[digits % 3];
       }
       reach = std::max(reach, distance(overflowed(formula(at)), y));
     }

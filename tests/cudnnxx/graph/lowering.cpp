@@ -108,7 +108,7 @@ TEST_CASE("a convolution and a matrix product, which crash cuDNN's heuristics, a
   CHECK(make_plan(recorded_h100(), problem_of(g), cx::Policy{})->executable->steps() == 2);
 }
 
-TEST_CASE("the ready-made graphs are planned with no check, and a bias for each sample is not") {
+TEST_CASE("the ready-made graphs are planned with no check, and a scale for each channel is not") {
   const cx::ConvolutionDescriptor<float> convolution{same_size};
   const Images<cx::half> x{input};
   const Filter<cx::half> w{filter};
@@ -126,8 +126,46 @@ TEST_CASE("the ready-made graphs are planned with no check, and a bias for each 
   cg::Graph<H> g;
   const auto a = g.input<&H::a>(x);
   const auto product = convolve(convolution, a, g.input<&H::b>(w));
-  g.output<&H::y>(product + g.input<&H::c>(Images<cx::half>{{input.n, filter.k, 1, 1}}));
+  g.output<&H::y>(product * g.input<&H::c>(Images<cx::half>{{1, filter.k, 1, 1}}));
   CHECK(is_checked(g));
+}
+
+TEST_CASE("irregular graphs, which fault in cuDNN's fused engines, are not given to them") {
+  using H = Plain<cx::half>;
+  cg::Graph<H> g;
+  std::string reason;
+  SECTION("a bias for each sample") {
+    const auto a = g.input<&H::a>(Images<cx::half>{input});
+    const auto product = convolve(cx::ConvolutionDescriptor<float>{same_size}, a, g.input<&H::b>(Filter<cx::half>{filter}));
+    g.output<&H::y>(product + g.input<&H::c>(Images<cx::half>{{input.n, filter.k, 1, 1}}));
+    reason = "over all of N and space";
+  }
+  SECTION("a product that is broadcast") {
+    const auto b = g.input<&H::b>(rows<cx::half, 2>({96, 16}));
+    g.output<&H::y>(matmul(g.input<&H::a>(rows<cx::half, 2>({1, 96})), b) + b);
+    reason = "comes from a product";
+  }
+  SECTION("every other element") {
+    g.output<&H::y>(relu(g.input<&H::a>(cx::TensorDescriptor<cx::half, cx::Strided<2>>{{3, 40}, {96, 2}})));
+    reason = "no stride of 1";
+  }
+  const std::vector candidates = problem_of(g).candidates(recorded_h100(), cx::Search::heuristics);
+  CHECK_THAT(candidates.at(0).fault.value_or(""), ContainsSubstring(reason));
+  CHECK(candidates.at(1).name == "steps");
+}
+
+TEST_CASE("before cuDNN 9.19, a factor that a batch shares goes only to engines that are checked") {
+  const auto [minor, matrices] = GENERATE(std::pair{14, 1}, std::pair{19, 1}, std::pair{14, 3});
+  cx::detail::builder::Builder g;
+  const auto a = g.input({"a"}, cx::detail::layout_of(rows<cx::half, 3>({3, 96, 24})));
+  (void)matmul(CUDNN_DATA_FLOAT, a, g.input({"b"}, cx::detail::layout_of(rows<cx::half, 3>({matrices, 24, 8}))));
+  cx::detail::Target target = recorded_h100();
+  target.cudnn = {9, minor};
+  std::vector<cx::detail::Candidate> engines{{.name = "eng0"}, {.name = "eng7"}};
+  engines[1].compiles = true;
+  if (const auto& subject = g.program().nodes[0].subject) engines = vetted(*subject, target, [&] { return engines; });
+  CHECK(engines[0].fault.has_value() == (minor == 14 && matrices == 1));
+  CHECK_FALSE(engines[1].fault);
 }
 
 TEST_CASE("other ranks are tried before a graph is split") {

@@ -82,7 +82,7 @@ class KernelWriter {
     const bool is_flat = formula_.row_rank == 0 && !tiling_.folds_along;
     const std::int64_t tile_columns = tiling_.across * tiling_.held * tiling_.width;
     text += fmt::format(kernel_start, fmt::arg("threads", tiling_.threads()),
-                        fmt::arg("least_blocks", tiling_.persists && tiling_.threads() <= 256 ? knob("K_LEAST", 2) : 1),
+                        fmt::arg("least_blocks", tiling_.persists && tiling_.threads() <= 256 ? 2 : 1),
                         fmt::arg("rows", formula_.row_rank == 0 ? "1" : "all_rows"),
                         fmt::arg("columns", is_flat ? "all_columns" : std::to_string(tiling_.columns)),
                         fmt::arg("tiles", is_flat ? 0 : tiling_.tiles()),
@@ -171,7 +171,7 @@ class KernelWriter {
 
   /// Sums go backwards and maps forwards, so that each begins with what the kernel before it left in the L2 cache.
   [[nodiscard]] std::string in_each_row(const std::string& body, std::string_view index = "index") const {
-    const bool goes_back = tiling_.folds_down && !tiling_.folds_along && knob("K_BACK", 1);
+    const bool goes_back = tiling_.folds_down && !tiling_.folds_along;
     const std::string row = fmt::format("({0} < rows ? {0} : rows - 1)", index);
     return fmt::format(for_each_row, fmt::arg("threads", tiling_.threads()),
                        fmt::arg("row", goes_back ? "rows - 1 - " + row : row),
@@ -192,7 +192,7 @@ class KernelWriter {
     }
     std::string text = main_.take() + in_each_row(loads);
     // Too few such teams fit on a GPU to keep its memory busy while they compute, so each asks for its next row early.
-    if (tiling_.persists && knob("K_PREFETCH", 1) > (tiling_.folds_along ? 0 : tiling_.folds_down ? 1 : 2)) {
+    if (tiling_.persists && tiling_.folds_along) {
       text += in_each_row(main_.for_each_pack(prefetches), "index + Index(parts) * (down * depth)");
     }
     std::string work;

@@ -4,10 +4,6 @@
 #include <bit>
 
 namespace autograd::detail::gpu {
-int knob(const char* name, int value) {
-  const char* v = std::getenv(name);
-  return v != nullptr ? std::atoi(v) : value;
-}
 namespace {
 
 using kernels::ceil_div;
@@ -20,29 +16,23 @@ std::int64_t power_above(std::int64_t count) {
 
 /// A team holds a whole row. `bytes` are those that it reads for one point.
 void share_rows(Tiling& tiling, std::int64_t bytes) {
-  const std::int64_t elements = tiling.folds_down ? knob("K_DOWN_ELEMENTS", 8)
-                                                  : knob("K_ROW_ELEMENTS", bytes > 8   ? 8
-                                                                           : bytes > 2 ? 16
-                                                                                       : 32);
+  const std::int64_t elements = tiling.folds_down || bytes > 8 ? 8 : bytes > 2 ? 16 : 32;
   const std::int64_t packs = tiling.columns / tiling.width;
   const std::int64_t threads =
       std::min<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)), 512);
   tiling.across = threads <= 32 ? power_above(threads) : ceil_div(threads, 32) * 32;
   tiling.held = ceil_div(packs, tiling.across);
-  tiling.down = std::max<std::int64_t>(
-      (tiling.folds_down ? knob("K_DOWN_BLOCK", usual_block) : knob("K_ROW_BLOCK", usual_block / 2)) / tiling.across,
-      1);
-  if (tiling.folds_down) tiling.depth = knob("K_ROW_DEPTH", 1);
+  tiling.down = std::max<std::int64_t>((tiling.folds_down ? usual_block : usual_block / 2) / tiling.across, 1);
 }
 
 /// `run` packs of a row are neighbours in memory.
 void share_columns(Tiling& tiling, std::int64_t bytes, std::int64_t run) {
-  const std::int64_t bytes_in_flight = knob("K_FLIGHT", 200);
-  while (tiling.persists && tiling.depth < std::min<std::int64_t>(knob("K_DEPTH", 4), tiling.rows) &&
+  constexpr std::int64_t bytes_in_flight = 200;
+  while (tiling.persists && tiling.depth < std::min<std::int64_t>(4, tiling.rows) &&
          2 * tiling.depth * tiling.width * bytes <= bytes_in_flight) {
     tiling.depth *= 2;
   }
-  tiling.across = ceil_div(run, ceil_div(run, tiling.folds_down ? knob("K_FOLD_TILE", 32) : knob("K_TILE", 32)));
+  tiling.across = ceil_div(run, ceil_div(run, tiling.folds_down ? 8 : 32));
   tiling.down = usual_block / tiling.across;
   if (const std::int64_t enough = power_above(ceil_div(tiling.rows, tiling.depth)); enough < tiling.down) {
     tiling.down = enough;
@@ -76,7 +66,7 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
       bytes += element_size(node.type);
       run = std::max(run, neighbours(formula, node.array.place) / width);
     }
-    persists |= varies_across && !varies_down && !folds_along && formula.row_rank > 0 && knob("K_PERSIST", 1);
+    persists |= varies_across && !varies_down && !folds_along && formula.row_rank > 0;
   }
   persists |= folds_down;
 
@@ -98,10 +88,8 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
 std::int64_t Tiling::parts(std::int64_t resident) const {
   const std::int64_t stretches = ceil_div(rows, down * depth);
   if (!persists) return stretches;
-  // Where few tiles would leave much of the GPU idle, smaller blocks come in several waves.
-  const std::int64_t waves = resident < 4 * tiles() ? knob("K_WAVES", 3) : 1;
   // Every block makes the same number of turns.
-  const std::int64_t fit = folds_down && !leaves_parts ? 1 : std::max<std::int64_t>(waves * resident / tiles(), 1);
+  const std::int64_t fit = folds_down && !leaves_parts ? 1 : std::max<std::int64_t>(resident / tiles(), 1);
   return ceil_div(stretches, ceil_div(stretches, fit));
 }
 

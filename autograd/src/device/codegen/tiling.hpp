@@ -33,6 +33,4 @@ struct Tiling {
   [[nodiscard]] std::int64_t parts(std::int64_t resident) const;
 };
 
-int knob(const char* name, int value);
-
 }  // namespace autograd::detail::gpu

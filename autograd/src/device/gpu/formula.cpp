@@ -85,7 +85,6 @@ void launch_formula(Device device, const FormulaSource& source, std::vector<void
   if (tiling.persists) {
     cx::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, static_cast<int>(tiling.threads()), 0),
               "asking how many blocks fit");
-    each = std::min(each, tiling.folds_down ? knob("K_FOLD_EACH", 32) : 32);
   }
   auto parts =
       static_cast<unsigned>(tiling.parts(std::int64_t{each} * attribute_of(device, cudaDevAttrMultiProcessorCount)));
@@ -100,7 +99,7 @@ void launch_formula(Device device, const FormulaSource& source, std::vector<void
                                     0,
                                     context.stream(),
                                     &early,
-                                    capability_of(device) >= 90 && knob("K_EARLY", 1) ? 1U : 0U};
+                                    capability_of(device) >= 90 ? 1U : 0U};
     cx::check(cudaLaunchKernelExC(&config, which, arguments.data()), "launching a generated kernel");
   };
   void* const addresses = static_cast<void*>(arrays.data());

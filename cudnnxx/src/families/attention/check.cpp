@@ -78,7 +78,9 @@ Check check_of(const Kernel& kernel, const std::vector<Slot>& slots, const Targe
     }
   } else {
     const Term dy = operand(slot::dy);
-    const Term weights = masked(exponential(scores - operand(slot::log_sum_exp)), "0");
+    // That of a query which sees no key is minus infinity.
+    const Term level = generator::arithmetic("a == -infinity() ? infinity() : a", {operand(slot::log_sum_exp)}, generator::exact);
+    const Term weights = masked(exponential(scores - level), "0");
     const Term row_sums = reduce(Fold::sum, dy * operand(slot::y), rows.dims());
     const Term gradient = masked(weights * (row_products(dy, operand(slot::v)) - row_sums), "0");
     write(slot::dq, over_keys(gradient * a.scale(), operand(slot::k)));

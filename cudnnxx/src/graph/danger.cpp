@@ -1,0 +1,112 @@
+// cuDNN's fused engines take a regular graph for granted, and are offered for others too. Each rule here answers a crash
+// or a fault that was measured on Hopper.
+
+#include "graph/danger.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "base/layouts.hpp"
+
+namespace cudnnxx::detail::builder {
+
+namespace {
+
+using Reason = std::optional<std::string>;
+
+/// The operations, other than pointwise ones and reductions, that cuDNN fuses with each other.
+constexpr std::pair<std::string_view, std::string_view> partners[]{
+    {"matmul", "matmul"},
+    {"batch_norm", "batch_norm"},
+    {"batch_norm_backward", "batch_norm_backward"},
+    {"convolve", "statistics"},
+    {"convolve_backward_data", "batch_norm_weight_gradients"},
+};
+
+bool has_images(const Program& program) { return std::ranges::count(program.nodes, Axes::images, &Node::axes) > 0; }
+
+Reason in_operations(const Program& program) {
+  std::string earlier;
+  for (const Node& node : program.nodes) {
+    if (node.axes <= Axes::reduced) continue;
+    const std::string kind = node.kind();
+    if (!earlier.empty() &&
+        std::ranges::count(partners, std::pair<std::string_view, std::string_view>{earlier, kind}) == 0) {
+      return fmt::format("cuDNN does not fuse {} with {}", earlier, kind);
+    }
+    earlier = kind;
+    const Tensor& x = program.tensors[node.inputs[0]];
+    if (node.resamples && (&node != program.nodes.data() || x.layout.alignment() != Alignment{})) {
+      return kind + " must come first, and its input be aligned to 16 bytes";
+    }
+    const bool is_one_row = x.layout.count() == static_cast<std::size_t>(x.layout.dims().back());
+    if (node.normalizes && is_one_row && program.nodes.size() > 1) return kind + " of one row is fused with nothing";
+  }
+  return std::nullopt;
+}
+
+Reason in_broadcasts(const Program& program) {
+  std::set<std::size_t> from_products;
+  for (const Node& node : program.nodes) {
+    const Layout& result = program.tensors[node.results[0]].layout;
+    const auto pixels = [](const Layout& layout) { return layout.rank() < 2 ? 1 : layout.count() / layout.dim(1); };
+    for (const std::size_t input : node.inputs) {
+      const Layout& layout = program.tensors[input].layout;
+      if (node.multiplies || from_products.contains(input)) from_products.insert(node.results[0]);
+      if (node.axes != Axes::any || layout.count() == result.count()) continue;
+      if (from_products.contains(input)) return "cuDNN does not broadcast what comes from a product";
+      if (has_images(program) && pixels(layout) != 1 && pixels(layout) != pixels(result)) {
+        return fmt::format("cuDNN broadcasts the inputs of {} over all of N and space, or over none", node.kind());
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Reason in_strides(const Layout& layout, bool is_image) {
+  std::vector<int> axes = axes_by_stride(layout);
+  std::erase_if(axes, [&](int axis) { return layout.dim(axis) == 1; });
+  std::ranges::sort(axes, {}, [&](int axis) { return layout.strides()[axis]; });
+  const auto stride = [&](std::size_t i) { return layout.strides()[axes[i]]; };
+  if (!axes.empty() && stride(0) > 1) return layout.to_string() + " has no stride of 1";
+  for (std::size_t i = 2; is_image && i < axes.size(); ++i) {
+    if (stride(i) != stride(i - 1) * layout.dim(axes[i - 1]) && stride(i) * size_of(layout.type()) % Alignment::full != 0) {
+      return layout.to_string() + " has gaps that are not aligned to 16 bytes";
+    }
+  }
+  return std::nullopt;
+}
+
+Reason in_tensors(const Program& program) {
+  const bool normalizes = std::ranges::any_of(program.nodes, &Node::normalizes);
+  // It has engines for any operands.
+  const bool is_lone_product = program.nodes.size() == 1 && program.nodes[0].multiplies;
+  for (std::size_t id = 0; id < program.tensors.size(); ++id) {
+    const Tensor& tensor = program.tensors[id];
+    const Layout& layout = tensor.layout;
+    if (std::max(layout.size(), layout.count()) > std::numeric_limits<std::int32_t>::max()) {
+      return layout.to_string() + " spans 2^31 elements or more";
+    }
+    if (tensor.is_number() || is_lone_product) continue;
+    if (normalizes && layout.alignment() != Alignment{}) {
+      return layout.to_string() + " must be aligned to 16 bytes in a graph that normalises";
+    }
+    if (has_images(program) && program.uses(id) > 0 && layout.alignment().bytes < 4) {
+      return layout.to_string() + " must be aligned to 4 bytes in a graph of images";
+    }
+    if (Reason reason = in_strides(layout, has_images(program))) return reason;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Reason danger(const Program& program) {
+  for (const auto look : {in_operations, in_broadcasts, in_tensors}) {
+    if (Reason reason = look(program)) return reason;
+  }
+  return std::nullopt;
+}
+
+}  // namespace cudnnxx::detail::builder
