@@ -90,9 +90,11 @@ Row measure(const Block& block, ag::DType dtype, double copy_rate) {
   const Tensor weight = (ag::rand({block.columns}, {.device = gpu}) + 0.5).requires_grad_();
   const Tensor bias = ag::randn({block.columns}, {.device = gpu, .requires_grad = true});
   const std::vector<Tensor> eager = both_passes(block, x, weight, bias);
-  const Block nothing{.takes_images = block.takes_images, .function = [](const Tensor& same, auto&, auto&) { return same; }};
+  const Block nothing{.takes_images = block.takes_images,
+                      .function = [](const Tensor& same, auto&, auto&) { return same; }};
   auto step = ag::compile([&] { return both_passes(block, x, weight, bias); }, {.assume_static = true});
   auto flips = ag::compile([&] { return both_passes(nothing, x, weight, bias); }, {.assume_static = true});
+  // No result is kept, or later ones would be copied out.
   const auto error = ((step()[1] - eager[1]).to(ag::float32).norm() / eager[1].to(ag::float32).norm()).item<double>();
   if (!(error <= (dtype == ag::float32 ? 1e-3 : 2e-2))) {
     throw std::runtime_error{
@@ -100,10 +102,7 @@ Row measure(const Block& block, ag::DType dtype, double copy_rate) {
   }
 
   double bytes = 0;
-  for (const ag::Profile::Step& done : step.profile().steps) {
-    bytes += static_cast<double>(done.bytes);
-    if (done.op != "flip" && getenv("K_SHOW")) fmt::print(stderr, "  {:.1f}us {}\n", 1e3 * done.ms, done.op);
-  }
+  for (const ag::Profile::Step& done : step.profile().steps) bytes += static_cast<double>(done.bytes);
   flips();
   for (const ag::Profile::Step& done : flips.profile().steps) {
     if (done.op != "flip") throw std::runtime_error{"the baseline does more than flip: " + done.op};

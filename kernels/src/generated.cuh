@@ -12,6 +12,13 @@ __forceinline__ void follow() {
 #endif
 }
 
+/// Lets the next kernel be launched, to wait in its `follow`.
+__forceinline__ void beckon() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // These keep the compiler from fusing a product into the next step's sum. It would fuse only one of those in
 // a * c - b * c, which then is not 0 where a equals b. Adding -0 changes no number.
 __forceinline__ float product(float a, float b) { return __fmul_rn(a, b); }
@@ -97,9 +104,16 @@ __forceinline__ void merge_parts(const State* partials, unsigned parts, std::int
   const std::int64_t first = std::int64_t{blockIdx.x} * Across;
   const std::int64_t column = first + (threadIdx.x % Across);
   State own[1];
-#pragma unroll 4
-  for (unsigned part = threadIdx.x / Across; column < count && part < parts; part += Down) {
-    own[0].merge(State{partials[(part * count) + column]});
+  // Every load of a turn starts before the first is waited for.
+  constexpr int ahead = sizeof(State) <= 32 ? 9 : 4;
+  for (unsigned start = threadIdx.x / Across; column < count && start < parts; start += ahead * Down) {
+    State loaded[ahead];
+#pragma unroll
+    for (unsigned i = 0; i < ahead; ++i) {
+      if (start + (i * Down) < parts) loaded[i] = partials[((start + (i * Down)) * count) + column];
+    }
+#pragma unroll
+    for (const State& each : loaded) own[0].merge(each);
   }
   merge_down<Across, Down>(own, [&](int /*place*/, int at, const State& all) {
     if (first + at < count) use(first + at, all);

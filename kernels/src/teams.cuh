@@ -69,11 +69,13 @@ __device__ __forceinline__ void merge_down(const State (&own)[Count], const Use&
     // A column's states lie together, and a gap after them sends a warp's threads to different banks.
     constexpr int pitch = Down + (places * Across * (Down + strands) * sizeof(State) <= 40 << 10 ? strands : 0);
     State* const held = shared_states<State, places * Across * pitch>();
-#pragma unroll
+    // It runs once, so fetching more code would cost more than the loop.
+#pragma unroll 1
     for (int first = 0; first < Count; first += places) {
 #pragma unroll
-      for (int place = 0; place < places; ++place) {
-        if (thread < members) held[(((place * Across) + (thread % Across)) * pitch) + (thread / Across)] = own[first + place];
+      for (int place = 0; place < Count; ++place) {
+        const int at = ((((place % places) * Across) + (thread % Across)) * pitch) + (thread / Across);
+        if (thread < members && place - (place % places) == first) held[at] = own[place];
       }
       __syncthreads();
 #pragma unroll 1
@@ -81,7 +83,11 @@ __device__ __forceinline__ void merge_down(const State (&own)[Count], const Use&
         const int item = start + (thread / strands);
         const bool exists = item < places * Across;
         State total;
-        for (int team = thread % strands; exists && team < Down; team += strands) total.merge(held[(item * pitch) + team]);
+#pragma unroll 4
+        for (int turn = 0; turn < ceil_div(Down, strands); ++turn) {
+          const int team = (turn * strands) + (thread % strands);
+          if (exists && team < Down) total.merge(held[(item * pitch) + team]);
+        }
         merge_in_warp<strands>(total);
         if (exists && thread % strands == 0) use(first + (item / Across), item % Across, total);
       }

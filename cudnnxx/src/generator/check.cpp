@@ -149,7 +149,7 @@ class Checker {
     for (double& value : values) value = described.sample.value_or(sample(data, described, value));
     if (data == Data::special && !is_integer(described.layout.type()) && values.size() > 1) {
       const auto at = [&](double share) -> double& { return values[std::fmod(share * (slot + 1), 1) * values.size()]; };
-      if (values.size() > 16) at(0.414) = INFINITY, at(0.732) = -INFINITY;
+      if (values.size() > 16 && !described.is_finite) at(0.414) = INFINITY, at(0.732) = -INFINITY;
       at(0.618) = NAN;
     }
     return values;

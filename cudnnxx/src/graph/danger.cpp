@@ -1,5 +1,5 @@
-// cuDNN's fused engines take a regular graph for granted, and are offered for others too. Each rule here answers a crash
-// or a fault that was measured on Hopper.
+// cuDNN's fused engines take a regular graph for granted, and are offered for others too. Each rule here answers a
+// crash or a fault that was measured on Hopper.
 
 #include "graph/danger.hpp"
 
@@ -71,7 +71,8 @@ Reason in_strides(const Layout& layout, bool is_image) {
   const auto stride = [&](std::size_t i) { return layout.strides()[axes[i]]; };
   if (!axes.empty() && stride(0) > 1) return layout.to_string() + " has no stride of 1";
   for (std::size_t i = 2; is_image && i < axes.size(); ++i) {
-    if (stride(i) != stride(i - 1) * layout.dim(axes[i - 1]) && stride(i) * size_of(layout.type()) % Alignment::full != 0) {
+    if (stride(i) != stride(i - 1) * layout.dim(axes[i - 1]) &&
+        stride(i) * size_of(layout.type()) % Alignment::full != 0) {
       return layout.to_string() + " has gaps that are not aligned to 16 bytes";
     }
   }

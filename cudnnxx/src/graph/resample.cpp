@@ -145,7 +145,8 @@ Edge backward(const Resampling& resampling, const std::vector<Edge>& inputs, con
     return Terms{given.size() > 1 ? window.maximum_backward(given[0], given[1])
                                   : window.average_backward(given[0], counts_padding)};
   };
-  return add_node({.name = name, .lower = lower, .axes = Axes::images, .resamples = true, .define = define}, inputs, {window.input})[0];
+  return add_node({.name = name, .lower = lower, .axes = Axes::images, .resamples = true, .define = define}, inputs,
+                  {window.input})[0];
 }
 
 }  // namespace

@@ -64,6 +64,10 @@ auto named(std::vector<std::string_view> names) {
 bool is_forward(const ConvolutionProblem& p) { return p.direction == Direction::forward; }
 bool pads_unevenly(const ConvolutionProblem& p) { return p.convolution.padding != p.convolution.padding_end; }
 
+bool grows(const ConvolutionProblem& p) {
+  return !std::ranges::equal(p.output.dims().subspan(2), p.input.dims().subspan(2), std::less_equal{});
+}
+
 std::pair<std::int64_t, std::int64_t> head_sizes(const Attention& a) { return {a.q.dim(3), a.v.dim(3)}; }
 std::int64_t largest_head(const Attention& a) { return std::max(a.q.dim(3), a.v.dim(3)); }
 /// The one pair of unequal sizes above 128 that cuDNN has kernels of its own for.
@@ -120,6 +124,11 @@ const std::vector<Fault>& table() {
        .subject =
            convolution([](const auto& p) { return p.direction == Direction::backward_filter && pads_unevenly(p); }),
        .engine = [](const Candidate& c) { return !c.numerics.tensor_cores; },
+       .source = measured},
+      {.reason = "can hang if the padding differs between the ends, and dy is larger than dx",
+       .subject = convolution(
+           [](const auto& p) { return p.direction == Direction::backward_data && pads_unevenly(p) && grows(p); }),
+       .engine = [](const Candidate& c) { return c.numerics.tensor_cores; },
        .source = measured},
       // 9.14 is wrong and 9.19 is right.
       {.reason = "reads past a factor that a batch of products shares, before cuDNN 9.19",

@@ -37,6 +37,8 @@ struct Slot {
   std::optional<double> sample;
   /// The slots, all read, whose very memory it may be written to.
   std::vector<std::size_t> may_replace;
+  /// Whether a check must keep infinities out of it.
+  bool is_finite = false;
 };
 
 /// Work that is ready to be enqueued. It trusts its operands.

@@ -105,8 +105,11 @@ struct Offsets {
   /// False if the squares have left the range of floats, or the first element was so far from the others that the
   /// variance has lost over 6 bits. `Offsets<double>` of floats is always sound.
   [[nodiscard]] KERNELS_PORTABLE bool is_sound(T count) const {
-    const bool is_constant = squares == 0 && sum == 0 && (origin == 0 || origin * origin > T(0x1p-60));
-    return is_constant || (squares > T(0x1p-100) && squares < T(0x1p100) && sum * sum <= T(63. / 64) * count * squares);
+    const bool is_in_range = squares > T(0x1p-100) && squares < T(0x1p100);
+    const bool is_near = sum * sum <= T(63. / 64) * count * squares;
+    const bool is_level = squares == 0 && sum == 0;
+    const bool could_vary = origin == 0 || origin * origin > T(0x1p-60);
+    return (is_in_range && is_near) || (is_level && could_vary);
   }
 
   [[nodiscard]] KERNELS_PORTABLE Moments moments(T count) const { return {count, origin, sum, squares}; }

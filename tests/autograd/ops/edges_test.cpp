@@ -83,8 +83,8 @@ DEVICE_TEST_CASE("a batch norm's variance is accurate wherever its outliers and 
   const bool compiled = GENERATE(false, true);
   const bool pools = GENERATE(false, true);
   // Eagerly, a GPU has cuDNN's kernel, whose sum of squares must fit a float.
-  const std::string kind = GENERATE_COPY(
-      take(compiled || !device.is_cuda() ? 3 : 2, values({"a blank first pixel", "outliers in every 4096th row", "huge"})));
+  const std::string kind = GENERATE_COPY(take(compiled || !device.is_cuda() ? 3 : 2,
+                                              values({"a blank first pixel", "outliers in every 4096th row", "huge"})));
   INFO(kind << (compiled ? ", compiled" : "") << (pools ? ", pooled" : ""));
   Tensor rows = ag::randn({8 * 96 * 96, 8}, {.device = device});
   rows = kind == "huge" ? rows * 1e18 : (rows * 0.01) + ag::linspace(900, 1100, 8, {.device = device});

@@ -136,7 +136,8 @@ TEST_CASE("irregular graphs, which fault in cuDNN's fused engines, are not given
   std::string reason;
   SECTION("a bias for each sample") {
     const auto a = g.input<&H::a>(Images<cx::half>{input});
-    const auto product = convolve(cx::ConvolutionDescriptor<float>{same_size}, a, g.input<&H::b>(Filter<cx::half>{filter}));
+    const auto product =
+        convolve(cx::ConvolutionDescriptor<float>{same_size}, a, g.input<&H::b>(Filter<cx::half>{filter}));
     g.output<&H::y>(product + g.input<&H::c>(Images<cx::half>{{input.n, filter.k, 1, 1}}));
     reason = "over all of N and space";
   }

@@ -70,9 +70,9 @@ namespace model {
 
 double round_to(cudnnDataType_t type, double x) {
   const auto saturated = [&]<class T>(T) {
-    return std::isnan(x)
-               ? 0
-               : std::clamp<double>(std::nearbyint(x), std::numeric_limits<T>::min(), static_cast<double>(std::numeric_limits<T>::max()));
+    return std::isnan(x) ? 0
+                         : std::clamp<double>(std::nearbyint(x), std::numeric_limits<T>::min(),
+                                              static_cast<double>(std::numeric_limits<T>::max()));
   };
   switch (type) {
     case CUDNN_DATA_HALF: return static_cast<float>(cx::half{static_cast<float>(x)});

@@ -59,7 +59,7 @@ if (result < columns / per_result) {use};
 )";
 
 constexpr std::string_view second_kernel = R"(
-extern "C" __global__ __launch_bounds__({threads}) void conclude(const Arrays arrays, unsigned parts, Down* partials) {{
+extern "C" __global__ __launch_bounds__({threads}, 1) void conclude(const Arrays arrays, unsigned parts, Down* partials) {{
 follow();
 merge_parts<{across}, {down}>(partials, parts, {results}, [&](Index result, const Down& all) {{ finish(arrays, result, all); }});
 }}
@@ -89,7 +89,7 @@ class KernelWriter {
                         fmt::arg("tile", is_flat ? "blockIdx.x" : "blockIdx.x % tiles"),
                         fmt::arg("part", is_flat ? "0" : "blockIdx.x / tiles"),
                         fmt::arg("fills", !is_flat && tiling_.columns % tile_columns == 0));
-    text += hoisted;
+    text += (tiling_.leaves_parts ? "beckon();\n" : "") + hoisted;
     if (tiling_.folds_down) return text + sweep_and_merge(turn);
     return text +
            (tiling_.persists

@@ -94,12 +94,9 @@ void launch_formula(Device device, const FormulaSource& source, std::vector<void
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
   const auto start = [&](cudaKernel_t which, std::int64_t blocks, std::int64_t threads, std::vector<void*> arguments) {
-    const cudaLaunchConfig_t config{static_cast<unsigned>(blocks),
-                                    static_cast<unsigned>(threads),
-                                    0,
-                                    context.stream(),
-                                    &early,
-                                    capability_of(device) >= 90 ? 1U : 0U};
+    const cudaLaunchConfig_t config{
+        static_cast<unsigned>(blocks),        static_cast<unsigned>(threads), 0, context.stream(), &early,
+        capability_of(device) >= 90 ? 1U : 0U};
     cx::check(cudaLaunchKernelExC(&config, which, arguments.data()), "launching a generated kernel");
   };
   void* const addresses = static_cast<void*>(arrays.data());

@@ -78,9 +78,7 @@ Check check_of(const Kernel& kernel, const std::vector<Slot>& slots, const Targe
     }
   } else {
     const Term dy = operand(slot::dy);
-    // That of a query which sees no key is minus infinity.
-    const Term level = generator::arithmetic("a == -infinity() ? infinity() : a", {operand(slot::log_sum_exp)}, generator::exact);
-    const Term weights = masked(exponential(scores - level), "0");
+    const Term weights = masked(exponential(scores - operand(slot::log_sum_exp)), "0");
     const Term row_sums = reduce(Fold::sum, dy * operand(slot::y), rows.dims());
     const Term gradient = masked(weights * (row_products(dy, operand(slot::v)) - row_sums), "0");
     write(slot::dq, over_keys(gradient * a.scale(), operand(slot::k)));
@@ -88,7 +86,10 @@ Check check_of(const Kernel& kernel, const std::vector<Slot>& slots, const Targe
     write(slot::dv, over_queries(weights, dy, operand(slot::dv)));
     if (a.features.bias_gradient) write(slot::dbias, reduce(Fold::sum, convert(dy->type, gradient), a.bias->dims()));
   }
-  return generator::checker(target, slots, outputs, true);
+  // To cuDNN, minus infinity there says that the query sees no key, which its scores would belie.
+  std::vector checked = slots;
+  if (kernel.pass == Pass::backward) checked[slot::log_sum_exp].is_finite = true;
+  return generator::checker(target, checked, outputs, true);
 }
 
 }  // namespace cudnnxx::detail::attention
