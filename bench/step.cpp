@@ -122,7 +122,8 @@ void run(Arguments a) {
   if (!ag::cuda::is_available()) throw std::runtime_error{"step needs a GPU: " + ag::cuda::why_unavailable()};
   if (a.curve && a.workload == "infer") throw std::runtime_error{"--curve needs a workload that trains"};
   if (a.dtype.empty()) a.dtype = a.workload == "infer" ? "float16" : "bfloat16";
-  if (a.steps == 0) a.steps = a.workload == "infer" ? 500 : 10;
+  // A run starts on an idle GPU, so it is long enough for the host's first call to count for little.
+  if (a.steps == 0) a.steps = a.workload == "resnet50" || a.workload == "gpt2" ? 50 : 200;
   ag::backends::cudnn = {.benchmark = a.benchmark, .cache_file = a.cache};
   ag::manual_seed(0);
 
@@ -130,7 +131,7 @@ void run(Arguments a) {
   result.update(measure(a));
   if (a.peer) {
     ag::cuda::empty_cache();
-    const Json theirs = ask_pytorch(a, {"time"});
+    const Json theirs = ask_pytorch(a, {"time", std::to_string(a.steps)});
     for (const auto& [key, value] : theirs.items()) result["pytorch_" + key] = value;
     result["speed_up"] = theirs.at("ms").get<double>() / result.at("ms").get<double>();
   }
@@ -153,7 +154,7 @@ void add_step_command(CLI::App& app) {
       ->transform(CLI::Transformer(std::map<std::string, std::string>{{"fp16", "float16"}, {"bf16", "bfloat16"}})
                       .description(""))
       ->check(CLI::IsMember({"float16", "bfloat16"}));
-  step.add_option("--steps", a->steps, "The steps in each timed run; by default 10, and 500 for infer")
+  step.add_option("--steps", a->steps, "The steps in each timed run; by default 200, and 50 for resnet50 and gpt2")
       ->check(CLI::PositiveNumber);
   step.add_flag("--assume-static", a->assume_static, "Compile with assume_static, so that a step records nothing");
   step.add_flag("--json", a->json, "Print one JSON object");

@@ -1,6 +1,6 @@
 """PyTorch on the workloads of `cudnnxx-bench step`. It prints one JSON object.
 
-step_torch.py WORKLOAD DTYPE time         torch.compile, a fused optimizer and the whole step in one CUDA graph
+step_torch.py WORKLOAD DTYPE time STEPS   torch.compile, a fused optimizer and the whole step in one CUDA graph
 step_torch.py WORKLOAD DTYPE curve FILE   stores the weights and the batch in FILE, and trains eagerly for 50 steps
 """
 
@@ -113,7 +113,7 @@ def seconds_of(call: Callable[[], object], count: int = 1) -> float:
     return (time.perf_counter() - start) / count
 
 
-def time_steps(workload: str, dtype: torch.dtype) -> dict[str, object]:
+def time_steps(workload: str, dtype: torch.dtype, steps: int) -> dict[str, object]:
     step = compiled_step(workload, dtype)
     with torch.cuda.stream(torch.cuda.Stream()):
         first = seconds_of(step)
@@ -123,7 +123,7 @@ def time_steps(workload: str, dtype: torch.dtype) -> dict[str, object]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    samples = [seconds_of(graph.replay, 500 if workload == "infer" else 10) for _ in range(9)]
+    samples = [seconds_of(graph.replay, steps) for _ in range(9)]
     return {
         "ms": statistics.median(samples[2:]) * 1e3,
         "first_step_s": first,
@@ -142,14 +142,13 @@ def record_curve(workload: str, dtype: torch.dtype, file: str) -> dict[str, obje
 
 
 def main() -> None:
-    workload, dtype, mode, *rest = sys.argv[1:]
+    workload, dtype, mode, detail = sys.argv[1:]
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = True
     half = getattr(torch, dtype)
-    print(
-        json.dumps(time_steps(workload, half) if mode == "time" else record_curve(workload, half, rest[0])), flush=True
-    )
+    figures = time_steps(workload, half, int(detail)) if mode == "time" else record_curve(workload, half, detail)
+    print(json.dumps(figures), flush=True)
 
 
 if __name__ == "__main__":
