@@ -5,17 +5,10 @@
 
 namespace kernels {
 
-/// Waits for the kernel before this one, whose end this one's launch may overlap.
+/// Waits for the kernel before this one, and then lets the next be launched, to wait in its turn.
 __forceinline__ void follow() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
-/// Lets the next kernel be launched, to wait in its `follow`.
-__forceinline__ void beckon() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

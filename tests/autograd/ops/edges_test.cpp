@@ -82,12 +82,12 @@ DEVICE_TEST_CASE("the norm of gradients is found at any order and magnitude", "[
 DEVICE_TEST_CASE("a batch norm's variance is accurate wherever its outliers and its mean lie", "[edges]") {
   const bool compiled = GENERATE(false, true);
   const bool pools = GENERATE(false, true);
+  const std::string kind = GENERATE("a blank first pixel", "outliers in every 4096th row", "huge");
   // Eagerly, a GPU has cuDNN's kernel, whose sum of squares must fit a float.
-  const std::string kind = GENERATE_COPY(take(compiled || !device.is_cuda() ? 3 : 2,
-                                              values({"a blank first pixel", "outliers in every 4096th row", "huge"})));
+  const double huge = compiled || !device.is_cuda() ? 1e18 : 1e12;
   INFO(kind << (compiled ? ", compiled" : "") << (pools ? ", pooled" : ""));
   Tensor rows = ag::randn({8 * 96 * 96, 8}, {.device = device});
-  rows = kind == "huge" ? rows * 1e18 : (rows * 0.01) + ag::linspace(900, 1100, 8, {.device = device});
+  rows = kind == "huge" ? rows * huge : (rows * 0.01) + ag::linspace(900, 1100, 8, {.device = device});
   rows.slice(0, 0, kind == "a blank first pixel" ? 1 : rows.size(0), 4096).zero_();
   const Unary variance = [&](const Tensor& images) {
     const Tensor running = ag::ones({8}, {.device = device});

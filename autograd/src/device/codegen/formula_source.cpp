@@ -89,7 +89,7 @@ class KernelWriter {
                         fmt::arg("tile", is_flat ? "blockIdx.x" : "blockIdx.x % tiles"),
                         fmt::arg("part", is_flat ? "0" : "blockIdx.x / tiles"),
                         fmt::arg("fills", !is_flat && tiling_.columns % tile_columns == 0));
-    text += (tiling_.leaves_parts ? "beckon();\n" : "") + hoisted;
+    text += hoisted;
     if (tiling_.folds_down) return text + sweep_and_merge(turn);
     return text +
            (tiling_.persists

@@ -18,7 +18,7 @@ constexpr std::string_view prelude =
     ;
 
 std::string run_nvrtc(const std::string& source, int capability) try {
-  return cudnnxx::detail::compile_cuda(source, capability);
+  return cudnnxx::detail::compile_cuda(source, capability, false);
 } catch (const cudnnxx::Error& error) {
   fail<Error>(
       "compile", "{}{}", error.message(),

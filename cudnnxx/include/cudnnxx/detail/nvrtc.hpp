@@ -6,7 +6,8 @@ namespace cudnnxx::detail {
 
 /// CUDA C++, in which functions are the device's by default, as `cudaLibraryLoadData` takes it: machine code for a
 /// compute capability such as 90 or, for a GPU that is newer than NVRTC, PTX that its driver finishes. It needs no GPU.
-[[nodiscard]] std::string compile_cuda(const std::string& source, int architecture);
+/// `is_cached` lets NVRTC keep the result in the cache of the driver.
+[[nodiscard]] std::string compile_cuda(const std::string& source, int architecture, bool is_cached = true);
 
 /// Such as "13.0".
 [[nodiscard]] std::string nvrtc_version();
