@@ -86,9 +86,9 @@ Check check_of(const Kernel& kernel, const std::vector<Slot>& slots, const Targe
     write(slot::dv, over_queries(weights, dy, operand(slot::dv)));
     if (a.features.bias_gradient) write(slot::dbias, reduce(Fold::sum, convert(dy->type, gradient), a.bias->dims()));
   }
-  // To cuDNN, minus infinity there says that the query sees no key, which its scores would belie.
+  // The backward kernels take infinities for masks, which the other operands of a check would belie.
   std::vector checked = slots;
-  if (kernel.pass == Pass::backward) checked[slot::log_sum_exp].is_finite = true;
+  for (Slot& each : checked) each.is_finite = kernel.pass == Pass::backward;
   return generator::checker(target, checked, outputs, true);
 }
 
