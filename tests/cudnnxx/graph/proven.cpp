@@ -141,7 +141,7 @@ void prove(std::size_t part, std::size_t parts) {
         INFO(engine.name);
         Image image{g.model, problem.slots, (*plan)->workspace_size, seed % 2 == 0};
         image.run_on_gpu(*plan);
-        CHECK(image.fault() == std::string_view{});
+        CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
       }
     }
   }

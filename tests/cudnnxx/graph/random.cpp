@@ -30,7 +30,7 @@ TEST_CASE("random graphs give their models' values on the GPU", "[gpu][on_gpu]")
     Image image{graph.model, plan->slots, plan->workspace_size, seed % 2 == 0};
     image.run_on_gpu(plan);
     INFO(plan->engine);
-    CHECK(image.fault() == std::string_view{});
+    CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
     known += known_share(graph.model);
     fused += plan->engine.starts_with("eng") ? 1 : 0;
     ++count;
@@ -74,7 +74,7 @@ TEST_CASE_METHOD(OnHost, "random graphs' own kernels give their models' values o
   double known = 0;
   for (std::size_t i = 0; i < graphs.size(); ++i) {
     INFO("seed " << chosen[i] << ": " << graphs[i].model.graph.to_string());
-    CHECK(run(kernels, i, i % 2 == 0).fault() == std::string_view{});
+    CHECK_THAT(run(kernels, i, i % 2 == 0).fault(), Catch::Matchers::Equals(""));
     known += known_share(graphs[i].model);
   }
   CHECK(known > 0.7 * static_cast<double>(graphs.size()));
