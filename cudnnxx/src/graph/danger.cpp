@@ -24,8 +24,6 @@ constexpr std::pair<std::string_view, std::string_view> partners[]{
     {"convolve_backward_data", "batch_norm_weight_gradients"},
 };
 
-bool has_images(const Program& program) { return std::ranges::count(program.nodes, Axes::images, &Node::axes) > 0; }
-
 Reason in_operations(const Program& program) {
   std::string earlier;
   for (const Node& node : program.nodes) {
@@ -56,7 +54,7 @@ Reason in_broadcasts(const Program& program) {
       if (node.multiplies || from_products.contains(input)) from_products.insert(node.results[0]);
       if (node.axes != Axes::any || layout.count() == result.count()) continue;
       if (from_products.contains(input)) return "cuDNN does not broadcast what comes from a product";
-      if (has_images(program) && pixels(layout) != 1 && pixels(layout) != pixels(result)) {
+      if (program.has_images() && pixels(layout) != 1 && pixels(layout) != pixels(result)) {
         return fmt::format("cuDNN broadcasts the inputs of {} over all of N and space, or over none", node.kind());
       }
     }
@@ -93,10 +91,10 @@ Reason in_tensors(const Program& program) {
     if (normalizes && layout.alignment() != Alignment{}) {
       return layout.to_string() + " must be aligned to 16 bytes in a graph that normalises";
     }
-    if (has_images(program) && program.uses(id) > 0 && layout.alignment().bytes < 4) {
+    if (program.has_images() && program.uses(id) > 0 && layout.alignment().bytes < 4) {
       return layout.to_string() + " must be aligned to 4 bytes in a graph of images";
     }
-    if (Reason reason = in_strides(layout, has_images(program))) return reason;
+    if (Reason reason = in_strides(layout, program.has_images())) return reason;
   }
   return std::nullopt;
 }

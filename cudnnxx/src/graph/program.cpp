@@ -111,6 +111,8 @@ std::string Node::kind() const {
   return start == std::string::npos ? name : name.substr(0, start) + name.substr(name.rfind('>') + 1);
 }
 
+bool Program::has_images() const { return std::ranges::count(nodes, Axes::images, &Node::axes) > 0; }
+
 std::size_t Program::uses(std::size_t tensor) const {
   std::size_t count = 0;
   for (const Node& node : nodes) count += std::ranges::count(node.inputs, tensor);

@@ -109,6 +109,7 @@ class Program {
   [[nodiscard]] std::size_t uses(std::size_t tensor) const;
   /// Whether it is an operand or is read.
   [[nodiscard]] bool is_used(std::size_t tensor) const;
+  [[nodiscard]] bool has_images() const;
   /// One line that tells this program from any other.
   [[nodiscard]] std::string to_string() const;
 };

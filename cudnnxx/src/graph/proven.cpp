@@ -59,7 +59,7 @@ bool is_packed_matrices(const Layout& layout) {
 
 std::string pattern_of(const Program& program) {
   const cudnnDataType_t type = program.tensors[program.nodes[0].inputs[0]].layout.type();
-  const bool has_images = std::ranges::count(program.nodes, Axes::images, &Node::axes) > 0;
+  const bool has_images = program.has_images();
   bool is_first = true, is_last = has_images;
   std::vector<std::string> nodes;
   for (const Node& node : program.nodes) {
