@@ -1,4 +1,4 @@
-// The file of --problems and --list; docs/benchmarks.md has its rules.
+// The file of --problems and --list; docs/programs/bench.md has its rules.
 #pragma once
 
 #include <string>

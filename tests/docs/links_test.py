@@ -45,7 +45,7 @@ def test_every_anchor_is_a_heading():
 
 def test_the_readme_leads_to_every_page_of_the_manual():
     reached = {file for _, file, _ in links(ROOT / "README.md")}
-    missing = set(ROOT.glob("docs/*.md")) - reached
+    missing = set(ROOT.glob("docs/**/*.md")) - reached
     assert not missing, missing
 
 

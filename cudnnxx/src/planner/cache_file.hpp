@@ -1,6 +1,6 @@
 #pragma once
 
-// The plan cache's file. docs/planning.md gives its format.
+// The plan cache's file. docs/wrapper/planning.md gives its format.
 
 #include <stdexcept>
 #include <string>
