@@ -1,4 +1,4 @@
-# docs/hazards.md says which test guards against what. Those that belong to no one topic are here.
+# README.md says which test guards against what. Those that belong to no one topic are here.
 test('hazards-table', python, args: files('table_test.py'), suite: 'tools', kwargs: python_test)
 test('sanitize-gpu', python, args: files('sanitize_test.py'), suite: 'tools', kwargs: python_test)
 

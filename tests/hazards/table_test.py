@@ -1,4 +1,4 @@
-"""Checks that each test that docs/development/testing.md names is in the file that it names, and reports in TAP."""
+"""Checks that each test that README.md in this folder names is in the file that it names, and reports in TAP."""
 
 import re
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 import tap
 
 TESTS = Path(__file__).resolve().parents[1]
-PAGE = (TESTS.parent / "docs/development/testing.md").read_text()
+PAGE = (TESTS / "hazards/README.md").read_text()
 CITATION = r'`([\w/.]+)`: ((?:"[^"]+"(?:, )?)+)'
 
 
