@@ -7,7 +7,7 @@ if with_cuda
 else
   autograd_groups += {'absent': files('src/device/gpu/absent.cpp')}
 endif
-autograd_sources = with_cuda ? [kernel_prelude] : []
+autograd_sources = with_cuda ? kernel_prelude : []
 foreach name, sources : autograd_groups
   autograd_sources += with_batches ? configure_file(output: 'batch-@0@.cpp'.format(name), command: [batcher, sources]) : sources
 endforeach

@@ -59,7 +59,10 @@ Json ask_pytorch(const Arguments& a, const std::vector<std::string>& mode) {
 }
 
 Json time_steps(const Arguments& a, const Workload& workload, Step& compiled) {
-  const auto step = [&] { compiled(workload.inputs, workload.labels); };
+  const auto step = [&] {
+    const ag::Tensor result = compiled(workload.inputs, workload.labels);
+    if (workload.decodes) static_cast<void>(result.item<std::int64_t>());
+  };
   const double first = seconds_of(step);
   ag::cuda::reset_peak_memory_stats();
   std::vector<double> samples(9);
@@ -101,14 +104,15 @@ Json follow_curve(const Arguments& a, const Workload& workload, Step& compiled) 
 }
 
 Json measure(const Arguments& a) {
-  Workload workload = make_workload(a.workload, a.dtype == "float16" ? ag::float16 : ag::bfloat16, ag::Device::cuda());
+  Workload workload = make_workload(a.workload, a.dtype == "float16" ? ag::float16 : ag::bfloat16, ag::Device::cuda(), !a.curve);
+  if (a.curve && !workload.trains) throw std::runtime_error{"--curve needs a workload that trains"};
   std::optional<ag::distributed::ProcessGroup> group;
   std::optional<ag::distributed::DataParallel> parallel;
   if (a.distributed) {
     group.emplace(ag::distributed::ProcessGroupOptions{.backend = ag::distributed::Backend::nccl});
     parallel.emplace(*workload.model, *group);
   }
-  Step compiled{workload.step, {.assume_static = a.assume_static}};
+  Step compiled{workload.step, {.assume_static = a.assume_static || workload.decodes}};
   Json figures = a.curve ? follow_curve(a, workload, compiled) : time_steps(a, workload, compiled);
   if (a.profile) {
     const ag::Profile profile = compiled.profile();
@@ -120,10 +124,9 @@ Json measure(const Arguments& a) {
 
 void run(Arguments a) {
   if (!ag::cuda::is_available()) throw std::runtime_error{"step needs a GPU: " + ag::cuda::why_unavailable()};
-  if (a.curve && a.workload == "infer") throw std::runtime_error{"--curve needs a workload that trains"};
   if (a.dtype.empty()) a.dtype = a.workload == "infer" ? "float16" : "bfloat16";
   // A run starts on an idle GPU, so it is long enough for the host's first call to count for little.
-  if (a.steps == 0) a.steps = a.workload == "resnet50" || a.workload == "gpt2" ? 50 : 200;
+  if (a.steps == 0) a.steps = a.workload == "resnet50" || a.workload == "gpt2" || a.workload == "llama" ? 50 : 200;
   ag::backends::cudnn = {.benchmark = a.benchmark, .cache_file = a.cache};
   ag::manual_seed(0);
 
@@ -154,7 +157,7 @@ void add_step_command(CLI::App& app) {
       ->transform(CLI::Transformer(std::map<std::string, std::string>{{"fp16", "float16"}, {"bf16", "bfloat16"}})
                       .description(""))
       ->check(CLI::IsMember({"float16", "bfloat16"}));
-  step.add_option("--steps", a->steps, "The steps in each timed run; by default 200, and 50 for resnet50 and gpt2")
+  step.add_option("--steps", a->steps, "The steps in each timed run; by default 200, and 50 for resnet50, gpt2 and llama")
       ->check(CLI::PositiveNumber);
   step.add_flag("--assume-static", a->assume_static, "Compile with assume_static, so that a step records nothing");
   step.add_flag("--json", a->json, "Print one JSON object");

@@ -2,6 +2,9 @@
 
 #include <autograd/autograd.hpp>
 
+#include "../autograd/examples/mobilenet_v2.hpp"
+#include "convnext.hpp"
+
 namespace bench {
 namespace {
 
@@ -49,7 +52,7 @@ struct Gpt2 : nn::Module {
   Tensor operator()(const Tensor& ids) const {
     Tensor x = tok(ids) + pos.weight.narrow(0, 0, ids.size(1));
     for (const Block& block : blocks) x = block(x);
-    return linear(ln(x), tok.weight).flatten(0, 1);
+    return linear(ln(x), tok.weight);
   }
 
   void members(nn::Members& visit) override {
@@ -83,7 +86,7 @@ Workload training(Model network, Tensor inputs, Tensor labels, ag::DType dtype,
     optimizer->zero_grad();
     Tensor loss = [&] {
       const ag::AutocastGuard autocast{x.device(), {dtype}};
-      return cross_entropy((*model)(x), y);
+      return cross_entropy((*model)(x).flatten(0, -2), y);
     }();
     loss.backward();
     optimizer->step();
@@ -103,11 +106,42 @@ Workload classifier(Model network, const ag::Shape& shape, std::int64_t classes,
       dtype, [](const auto& parameters) { return ag::optim::SGD{parameters, {.lr = 0.01, .momentum = 0.9}}; });
 }
 
-Workload language_model(ag::DType dtype, ag::Device device) {
-  const Tensor ids = ag::randint(50257, {16, context}, {.device = device});
-  const Tensor labels = ag::cat({ids.narrow(1, context - 1, 1), ids.narrow(1, 0, context - 1)}, 1).flatten();
-  return training<Gpt2, ag::optim::AdamW>(
-      Gpt2{}, ids, labels, dtype, [](const auto& parameters) { return ag::optim::AdamW{parameters, {.lr = 1e-4}}; });
+ag::optim::AdamW adam(const std::vector<Tensor>& parameters) { return ag::optim::AdamW{parameters, {.lr = 1e-4}}; }
+
+template <class Model>
+Workload language_model(Model network, std::int64_t vocabulary, const ag::Shape& shape, ag::DType dtype, ag::Device device) {
+  const Tensor ids = ag::randint(vocabulary, shape, {.device = device});
+  return training<Model, ag::optim::AdamW>(std::move(network), ids, ids.roll(1, 1).flatten(), dtype, adam);
+}
+
+/// With random weights that are made on the device.
+ag::models::Llama llama(const ag::models::LlamaConfig& config, ag::TensorOptions options) {
+  ag::models::Llama model = [&] {
+    const ag::MetaGuard no_values;
+    return ag::models::Llama{config};
+  }();
+  ag::StateDict state;
+  for (const auto& [name, weight] : model.named_parameters()) {
+    state.insert_or_assign(name, weight.dim() == 1 ? ag::ones(weight.shape(), options) : ag::randn(weight.shape(), options).mul_(0.02));
+  }
+  model.load_state_dict(state, {.assign = true});
+  return model;
+}
+
+/// Greedy, round and round a cache of 512.
+Workload decoding(const ag::models::LlamaConfig& config, ag::DType dtype, ag::Device device) {
+  constexpr std::int64_t room = 512;
+  const auto model = std::make_shared<ag::models::Llama>(llama(config, {dtype, device}));
+  const Tensor token = ag::zeros({1, 1}, {ag::int64, device});
+  const Tensor position = ag::zeros({1}, {ag::int64, device});
+  const auto step = [=, cache = model->make_cache(1, room)](const Tensor& /*inputs*/, const Tensor& /*labels*/) {
+    const ag::NoGradGuard no_grad;
+    Tensor next = model->next_logits(token, cache, position).argmax(-1);
+    token.copy_(next);
+    position.copy_(remainder(position + 1, room));
+    return next;
+  };
+  return {model, {}, {}, step, false, true};
 }
 
 Workload inference(ag::DType dtype, ag::Device device) {
@@ -119,19 +153,31 @@ Workload inference(ag::DType dtype, ag::Device device) {
     const ag::NoGradGuard no_grad;
     return (*model)(x);
   };
-  return {model, images({1, 3, 224, 224}, {dtype, device}), ag::zeros({0}, {.device = device}), forward};
+  return {model, images({1, 3, 224, 224}, {dtype, device}), ag::zeros({0}, {.device = device}), forward, false};
 }
 
 }  // namespace
 
 const std::vector<std::string>& workload_names() {
-  static const std::vector<std::string> names{"small", "resnet50", "resnet50-b32", "gpt2", "infer"};
+  static const std::vector<std::string> names{"small", "resnet50", "resnet50-b32", "mobilenet-v2", "convnext-t", "gpt2", "llama", "infer", "decode", "decode-1b"};
   return names;
 }
 
-Workload make_workload(const std::string& name, ag::DType dtype, ag::Device device) {
+Workload make_workload(const std::string& name, ag::DType dtype, ag::Device device, bool drops) {
   if (name == "small") return classifier(small_cnn(), {128, 1, 28, 28}, 10, dtype, device);
-  if (name == "gpt2") return language_model(dtype, device);
+  if (name == "mobilenet-v2") return classifier(mobilenet::MobileNetV2{1000, drops ? 0.2 : 0}, {128, 3, 224, 224}, 1000, dtype, device);
+  if (name == "convnext-t") {
+    return training<convnext::Tiny, ag::optim::AdamW>(convnext::Tiny{drops ? 0.1 : 0}, images({64, 3, 224, 224}, {.device = device}),
+                                                      ag::randint(1000, {64}, {.device = device}), dtype, adam);
+  }
+  if (name == "gpt2") return language_model(Gpt2{}, 50257, {16, context}, dtype, device);
+  if (name == "llama") return language_model(llama({32000, 2048, 8192, 4, 32, 8}, {.device = device}), 32000, {4, 2048}, dtype, device);
+  if (name.starts_with("decode")) {
+    // The shapes of SmolLM2-135M and of Llama 3.2 1B.
+    auto config = name == "decode" ? ag::models::LlamaConfig{49152, 576, 1536, 30, 9, 3} : ag::models::LlamaConfig{128256, 2048, 8192, 16, 32, 8};
+    config.tie_word_embeddings = true;
+    return decoding(config, dtype, device);
+  }
   if (name == "infer") return inference(dtype, device);
   return classifier(ag::models::resnet50(), {name == "resnet50" ? 256 : 32, 3, 224, 224}, 1000, dtype, device);
 }

@@ -15,12 +15,15 @@ struct Workload {
   std::shared_ptr<autograd::nn::Module> model;
   autograd::Tensor inputs;
   autograd::Tensor labels;
-  Step step;  ///< Returns the loss, or for inference the logits.
+  Step step;  ///< Returns the loss, or for inference the logits or the next token.
+  bool trains = true;
+  /// Whether it is a token of decoding. That always assumes static, and the host reads each before it asks for the next.
+  bool decodes = false;
 };
 
 const std::vector<std::string>& workload_names();
 
-/// `dtype` is autocast's, or for inference the model's.
-Workload make_workload(const std::string& name, autograd::DType dtype, autograd::Device device);
+/// `dtype` is autocast's, or for inference the model's. Unless it `drops`, the model has no dropout of any kind.
+Workload make_workload(const std::string& name, autograd::DType dtype, autograd::Device device, bool drops);
 
 }  // namespace bench

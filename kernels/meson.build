@@ -4,13 +4,13 @@ kernel_sources = files(
   'src/ctc.cu',
   'src/dropout.cu',
   'src/embedding.cu',
-  'src/given_moments.cu',
   'src/gradients.cu',
   'src/halving_max_pool.cu',
   'src/index.cu',
   'src/max_pool.cu',
   'src/optimizer.cu',
   'src/pointwise.cu',
+  'src/query_attention.cu',
   'src/random.cu',
   'src/reduce.cu',
   'src/resample.cu',
@@ -34,9 +34,10 @@ foreach source : kernel_sources
   )
 endforeach
 
-# What NVRTC reads ahead of each generated kernel, as a string literal.
-kernel_prelude = custom_target(
-  input: [
+# What NVRTC reads ahead of generated kernels, as string literals.
+kernel_prelude = []
+foreach name, headers : {
+  'prelude': [
     'src/standard.cuh',
     'include/kernels/number.hpp',
     'include/kernels/functions.hpp',
@@ -45,9 +46,15 @@ kernel_prelude = custom_target(
     'src/teams.cuh',
     'src/generated.cuh',
   ],
-  output: 'prelude.inc',
-  command: [python, files('../toolchain/embed.py'), '@OUTPUT@', '@INPUT@'],
-)
+  'product': 'src/product.cuh',
+  'depthwise': 'src/depthwise.cuh',
+}
+  kernel_prelude += custom_target(
+    input: headers,
+    output: name + '.inc',
+    command: [python, files('../toolchain/embed.py'), '@OUTPUT@', '@INPUT@'],
+  )
+endforeach
 
 # The objects go into each target that uses them, since Meson cannot merge generated ones from a static library.
 kernels_dep = declare_dependency(

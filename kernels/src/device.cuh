@@ -30,12 +30,20 @@ inline void check_launch(const char* name, cudaError_t status) {
   throw LaunchError(std::string("the ") + name + " kernel did not launch: " + cudaGetErrorString(status));
 }
 
+/// `launch` lets a kernel that calls `follow` be launched while the one before it ends.
+enum class Overlap : std::uint8_t { none, launch };
+
 /// Launches `kernel`, or nothing if the grid is empty.
-template <class... Parameters, class... Arguments>
+template <Overlap Early = Overlap::none, class... Parameters, class... Arguments>
 void start(const char* name, void (*kernel)(Parameters...), dim3 grid, dim3 block, const Queue& queue,
            const Arguments&... arguments) {
   if (grid.x == 0) return;
-  const cudaLaunchConfig_t config{grid, block, 0, queue.stream, nullptr, 0};
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  cudaFuncAttributes built{};
+  if (Early == Overlap::launch) check_launch(name, cudaFuncGetAttributes(&built, kernel));
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{grid, block, 0, queue.stream, &early, built.ptxVersion >= 90 ? 1U : 0U};
   check_launch(name, cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

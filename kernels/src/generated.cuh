@@ -5,13 +5,6 @@
 
 namespace kernels {
 
-/// Waits for the kernel before this one, and then lets the next be launched, to wait in its turn.
-__forceinline__ void follow() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
 // These keep the compiler from fusing a product into the next step's sum. It would fuse only one of those in
 // a * c - b * c, which then is not 0 where a equals b. Adding -0 changes no number.
 __forceinline__ float product(float a, float b) { return __fmul_rn(a, b); }
@@ -32,30 +25,6 @@ __forceinline__ Result step(A a, B b = {}, C c = {}) {
   } else {
     return rounded(value);
   }
-}
-
-/// A pack as it was loaded. Until it is used it stays whole words, or each half would take a register of its own.
-template <class T, int Width>
-struct Loaded {
-  using Word = std::conditional_t<(sizeof(T) < 4 && sizeof(T) * Width >= 4), unsigned, T>;
-  static constexpr int in_word = sizeof(Word) / sizeof(T);
-  Pack<Word, Width / in_word> words;
-
-  __forceinline__ T operator[](int lane) const {
-    const Word word = words.lanes[lane / in_word];
-    if constexpr (in_word == 1) {
-      return word;
-    } else if constexpr (Narrow<T>) {
-      return {static_cast<std::uint16_t>(word >> (16 * (lane % 2)))};
-    } else {
-      return static_cast<T>((word >> (8 * (lane % 4))) & 0xffU);
-    }
-  }
-};
-
-template <int Width, class T>
-__forceinline__ Loaded<T, Width> load_whole(const T* source) {
-  return *reinterpret_cast<const Loaded<T, Width>*>(source);
 }
 
 template <int Width, class T, class Index>

@@ -25,6 +25,30 @@ __device__ __forceinline__ Pack<To, Width> load(const From* source) {
   return result;
 }
 
+/// A pack as it was loaded. Until it is used it stays whole words, or each half would take a register of its own.
+template <class T, int Width>
+struct Loaded {
+  using Word = std::conditional_t<(sizeof(T) < 4 && sizeof(T) * Width >= 4), unsigned, T>;
+  static constexpr int in_word = sizeof(Word) / sizeof(T);
+  Pack<Word, Width / in_word> words;
+
+  __device__ __forceinline__ T operator[](int lane) const {
+    const Word word = words.lanes[lane / in_word];
+    if constexpr (in_word == 1) {
+      return word;
+    } else if constexpr (Narrow<T>) {
+      return {static_cast<std::uint16_t>(word >> (16 * (lane % 2)))};
+    } else {
+      return static_cast<T>((word >> (8 * (lane % 4))) & 0xffU);
+    }
+  }
+};
+
+template <int Width, class T>
+__device__ __forceinline__ Loaded<T, Width> load_whole(const T* source) {
+  return *reinterpret_cast<const Loaded<T, Width>*>(source);
+}
+
 template <class To, class From, int Width>
 __device__ __forceinline__ void store(To* target, const Pack<From, Width>& values) {
   Pack<To, Width> stored;
@@ -43,6 +67,13 @@ __device__ __forceinline__ Pack<T, Width> repeat(T value) {
 
 __device__ __forceinline__ void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Waits for the kernel before this one, and then lets the next be launched, to wait in its turn.
+__device__ __forceinline__ void follow() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
 }  // namespace kernels

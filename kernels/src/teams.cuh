@@ -63,7 +63,7 @@ __device__ __forceinline__ void merge_down(const State (&own)[Count], const Use&
     // So many places go through shared memory at a time, and so many threads share each of their columns.
     constexpr int threads = ceil_div(members, warp_size) * warp_size;
     constexpr int fit = power_within((24 << 10) / (members * static_cast<int>(sizeof(State))));
-    constexpr int places = fit < (Count & -Count) ? fit : Count & -Count;
+    constexpr int places = fit < Count ? fit : Count;
     constexpr int spare = threads / (places * Across);
     constexpr int strands = power_within(spare < warp_size ? spare : warp_size);
     // A column's states lie together, and a gap after them sends a warp's threads to different banks.
@@ -81,7 +81,7 @@ __device__ __forceinline__ void merge_down(const State (&own)[Count], const Use&
 #pragma unroll 1
       for (int start = 0; start < places * Across; start += threads / strands) {
         const int item = start + (thread / strands);
-        const bool exists = item < places * Across;
+        const bool exists = item < places * Across && first + (item / Across) < Count;
         State total;
 #pragma unroll 4
         for (int turn = 0; turn < ceil_div(Down, strands); ++turn) {

@@ -40,6 +40,7 @@
 #include "autograd/io/safetensors.hpp"
 #include "autograd/math.hpp"
 #include "autograd/models/gpt2.hpp"
+#include "autograd/models/llama.hpp"
 #include "autograd/models/resnet.hpp"
 #include "autograd/modes.hpp"
 #include "autograd/nn/activations.hpp"

@@ -2,6 +2,7 @@
 /// Modes belong to a thread, and last as long as the guard that sets them.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "autograd/device.hpp"
@@ -34,6 +35,21 @@ class [[nodiscard]] EnableGradGuard {
 
  private:
   bool previous_;
+};
+
+/// As PyTorch's "meta" device: what is made meanwhile has a shape and a type, but no memory and no values, and draws no
+/// random numbers. A module that is built so is then filled by `load_state_dict` with `assign`. Until then, using it
+/// throws Error.
+class [[nodiscard]] MetaGuard {
+ public:
+  MetaGuard();
+  ~MetaGuard();
+  MetaGuard(const MetaGuard&) = delete;
+  MetaGuard& operator=(const MetaGuard&) = delete;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 /// Whether a DetectAnomalyGuard is on.

@@ -14,28 +14,41 @@ constexpr std::int64_t alignment = 256;
 
 std::int64_t padded(const Lifetime& lifetime) { return kernels::ceil_div(lifetime.bytes, alignment) * alignment; }
 
-/// Takes the lifetimes by falling `rank`, and gives each the lowest gap that it fits.
-ArenaPlan place_by(const std::vector<Lifetime>& lifetimes, std::int64_t (*rank)(const Lifetime&)) {
-  std::vector<std::size_t> order(lifetimes.size());
+/// Takes the lifetimes by falling `rank`, and gives each the lowest gap that it fits. The hosts count as lying before the
+/// block, each behind a wall.
+ArenaPlan place_by(std::vector<Lifetime> lifetimes, const std::vector<Lifetime>& hosts, std::int64_t (*rank)(const Lifetime&)) {
+  const std::size_t count = lifetimes.size();
+  std::vector<std::size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),
                    [&](std::size_t a, std::size_t b) { return rank(lifetimes[a]) > rank(lifetimes[b]); });
 
-  ArenaPlan plan{std::vector<std::int64_t>(lifetimes.size())};
+  std::vector<std::int64_t> offsets(count);
   std::vector<std::size_t> placed;  // By rising offset.
+  std::vector<std::int64_t> starts{0};
+  for (const Lifetime& host : hosts) {
+    const std::int64_t bytes = host.bytes / alignment * alignment;
+    placed.insert(placed.end(), {lifetimes.size(), lifetimes.size() + 1});
+    lifetimes.insert(lifetimes.end(), {{bytes, host.first, SIZE_MAX}, {alignment, 0, SIZE_MAX}});
+    offsets.insert(offsets.end(), {starts.back(), starts.back() + bytes});
+    starts.push_back(starts.back() + bytes + alignment);
+  }
+
+  ArenaPlan plan{std::vector<std::int64_t>(count), std::vector<std::optional<std::size_t>>(count)};
   for (const std::size_t i : order) {
     const Lifetime& own = lifetimes[i];
     std::int64_t offset = 0;
     for (const std::size_t j : placed) {
-      if (plan.offsets[j] >= offset + padded(own)) break;
+      if (offsets[j] >= offset + padded(own)) break;
       const Lifetime& other = lifetimes[j];
-      if (other.first <= own.last && own.first <= other.last)
-        offset = std::max(offset, plan.offsets[j] + padded(other));
+      if (other.first <= own.last && own.first <= other.last) offset = std::max(offset, offsets[j] + padded(other));
     }
-    plan.offsets[i] = offset;
-    plan.bytes = std::max(plan.bytes, offset + padded(own));
-    placed.insert(std::partition_point(placed.begin(), placed.end(), [&](auto j) { return plan.offsets[j] <= offset; }),
-                  i);
+    offsets[i] = offset;
+    placed.insert(std::partition_point(placed.begin(), placed.end(), [&](auto j) { return offsets[j] <= offset; }), i);
+    const std::size_t host = std::ranges::upper_bound(starts, offset) - starts.begin() - 1;
+    if (host < hosts.size()) plan.hosts[i] = host;
+    plan.offsets[i] = offset - starts[host];
+    plan.bytes = std::max(plan.bytes, offset + padded(own) - starts.back());
   }
   return plan;
 }
@@ -89,7 +102,7 @@ ArenaPlan place_in_turn(const std::vector<Lifetime>& lifetimes) {
       events.insert(events.end(), {{lifetimes[i].first, false, i}, {lifetimes[i].last, true, i}});
   }
   std::ranges::sort(events);
-  ArenaPlan plan{std::vector<std::int64_t>(lifetimes.size())};
+  ArenaPlan plan{std::vector<std::int64_t>(lifetimes.size()), std::vector<std::optional<std::size_t>>(lifetimes.size())};
   Gaps gaps;
   for (const auto& [step, ends, i] : events) {
     if (ends) {
@@ -111,14 +124,21 @@ std::byte* Arena::reserve(std::int64_t bytes, Device device) {
   return static_cast<std::byte*>(block->data());
 }
 
+std::shared_ptr<Loan> Arena::lend(std::int64_t bytes, std::size_t nth, Device device) {
+  std::weak_ptr<Loan>& shared = loans_[{device.index(), bytes, nth}];
+  std::shared_ptr<Loan> loan = shared.lock();
+  if (loan == nullptr || loan->memory.use_count() > 1) shared = loan = std::make_shared<Loan>(Loan{allocate(bytes, device)});
+  return loan;
+}
+
 // The problem is NP-hard. Longest first packs saved activations like a stack; largest first suits inference.
-ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes) {
+ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes, const std::vector<Lifetime>& hosts) {
   // Those take quadratic time. So many lifetimes are an unrolled loop's, whose few sizes leave an allocator few gaps.
   constexpr std::size_t most_to_rank = 4096;
   if (lifetimes.size() > most_to_rank) return place_in_turn(lifetimes);
-  ArenaPlan by_size = place_by(lifetimes, padded);
+  ArenaPlan by_size = place_by(lifetimes, hosts, padded);
   ArenaPlan by_length = place_by(
-      lifetimes, [](const Lifetime& lifetime) { return static_cast<std::int64_t>(lifetime.last - lifetime.first); });
+      lifetimes, hosts, [](const Lifetime& lifetime) { return static_cast<std::int64_t>(lifetime.last - lifetime.first); });
   return by_size.bytes <= by_length.bytes ? std::move(by_size) : std::move(by_length);
 }
 

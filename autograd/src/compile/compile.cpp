@@ -73,7 +73,7 @@ struct Compiler::State {
 
     const Listing results = record_and_run(arguments.tensors, body);
     if (auto replay = last_call != nullptr ? Replay::of(last_call, arguments, results) : std::nullopt) {
-      constexpr std::size_t most = 16;
+      constexpr std::size_t most = 64;
       if (statics.size() == most) statics.pop_back();
       const bool is_confirmed = earlier && replay->repeats(*earlier);
       statics.push_front({std::move(signature), std::move(*replay), is_confirmed});

@@ -112,7 +112,7 @@ Plan::Plan(Record record, const Binding& first, std::vector<bool> varies, const 
       inputs_(allocate(std::ranges::count(varies_, true) * number_bytes, record_.device)),
       arena_(std::move(arena)),
       program_(rewrite(make_trace())),
-      ports_(record_, first, program_.trace()) {}
+      ports_(record_, first, program_.trace(), *arena_) {}
 
 Trace Plan::make_trace() const {
   Trace trace{.device = record_.device, .steps = record_.unpacked_steps()};

@@ -6,9 +6,8 @@
 namespace autograd::detail {
 namespace {
 
-/// Each plan holds memory for its results, such as gradients.
-constexpr std::size_t most_plans = 16;
-constexpr std::size_t most_candidates = 16;
+constexpr std::size_t most_plans = 64;
+constexpr std::size_t most_candidates = 64;
 /// After each so many plans, a form must be seen twice as often to get one.
 constexpr std::int64_t plans_per_doubling = 8;
 
@@ -20,13 +19,15 @@ bool PlanCache::has_earned_a_plan(const Record& record) {
   if (found != candidates_.end()) candidates_.erase(found);
   if (sightings >> std::min<std::int64_t>(plans_made_ / plans_per_doubling, 32) > 0) return true;
 
-  if (candidates_.size() == most_candidates) candidates_.pop_back();
+  if (candidates_.size() == most_candidates) {
+    candidates_.pop_back();
+    planned_.remove_if([](const Planned& entry) { return !entry.has_served_again; });
+  }
   candidates_.push_front({record, sightings});
   if (candidates_.size() == plans_per_doubling && !std::exchange(has_given_notice_, true)) {
     fmt::print(stderr,
                "compile: the function keeps doing something new, as with a shape that grows, so such calls run "
-               "eagerly\n");
-    planned_.remove_if([](const Planned& entry) { return !entry.has_served_again; });
+               "eagerly until they come again\n");
   }
   return false;
 }

@@ -1,6 +1,7 @@
 #include "compile/ports.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "device/launch.hpp"
 #include "kernels/gradients.hpp"
@@ -50,15 +51,17 @@ std::vector<std::int64_t> traffic_of(const std::vector<Trace::Step>& steps, std:
 
 }  // namespace
 
-Ports::Ports(const Record& record, const Binding& first, const Trace& trace)
-    : device_(trace.device), capture_cost_(cost_of_a_graph + (std::ssize(trace.steps) * cost_of_capturing_a_step)) {
+Ports::Ports(const Record& record, const Binding& first, const Trace& trace, Arena& arena)
+    : device_(trace.device), arena_(arena), capture_cost_(cost_of_a_graph + (std::ssize(trace.steps) * cost_of_capturing_a_step)) {
   const std::vector<std::int64_t> in_graph = traffic_of(trace.steps, trace.buffers.size());
   const std::vector<std::int64_t> in_prologue = traffic_of(trace.prologue, trace.buffers.size());
+  std::map<std::int64_t, std::size_t> results_of_size;
   for (std::size_t b = 0; b < record.buffers.size(); ++b) {
     const Record::Buffer& buffer = record.buffers[b];
     if (buffer.role == Record::Role::temporary) continue;
     Port& port =
         ports_.emplace_back(Port{b, buffer, trace.buffers[b].storage.get(), in_graph[b] > 0, in_prologue[b] > 0});
+    if (!buffer.is_input()) port.nth = results_of_size[buffer.bytes]++;
     port.is_sparse = buffer.is_input() && buffer.bytes > (1 << 20) + (4 * in_graph[b]);
     // An input that only this call holds, such as a constant that the function made, will not come again.
     const std::shared_ptr<Storage>& storage = first.places[b].storage;
@@ -71,7 +74,7 @@ Ports::Ports(const Record& record, const Binding& first, const Trace& trace)
 bool Ports::Port::must_move_for(const Place& place) const {
   if (copies || !in_graph || address == nullptr) return false;
   if (!place.storage->is_pending()) return place.address() != address;
-  return own == nullptr || own.use_count() > 1 || own->data() != address;
+  return own == nullptr || own->memory.use_count() > 1 || own->memory->data() != address;
 }
 
 // The call's own changes were counted as they were recorded.
@@ -110,11 +113,16 @@ void Ports::connect(std::span<const Place> places) {
       continue;
     }
     const bool uses_own = port.copies || place.storage->is_pending();
-    if (uses_own && port.own == nullptr) port.own = allocate(port.buffer.bytes, device_);
-    port.shown->point_at(uses_own ? port.own->data() : place.address());
+    if (uses_own && port.own == nullptr) {
+      // A small result, such as a loss, is often kept while another program runs.
+      const bool is_shared = !port.copies && port.buffer.bytes >= 1 << 12;
+      port.own = is_shared ? arena_.lend(port.buffer.bytes, port.nth, device_)
+                           : std::make_shared<Loan>(Loan{allocate(port.buffer.bytes, device_)});
+    }
+    port.shown->point_at(uses_own ? port.own->memory->data() : place.address());
     port.address = port.shown->data();
     if (port.in_prologue) port.note_content(place);
-    if (port.copies && port.buffer.is_input()) copies.add(port.buffer, place, *port.own);
+    if (port.copies && port.buffer.is_input()) copies.add(port.buffer, place, *port.own->memory);
   }
   copies.run(device_);
 }
@@ -126,8 +134,8 @@ void Ports::deliver(std::span<const Place> places) {
     const Place& place = places[port.number];
     if (place.storage == nullptr) continue;
     Storage& storage = *place.storage;
-    if (storage.is_pending()) port.copies ? storage.allocate() : storage.lodge_in(port.own);
-    if (port.copies && port.buffer.changes > 0) copies.add(port.buffer, place, *port.own);
+    if (storage.is_pending()) port.copies ? storage.allocate() : storage.lodge_in(port.own->memory);
+    if (port.copies && port.buffer.changes > 0) copies.add(port.buffer, place, *port.own->memory);
     if (port.in_prologue) port.left = {storage.serial, place.start, storage.version};
   }
   copies.run(device_);

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "compile/arena.hpp"
 #include "core/record.hpp"
 
 namespace autograd::detail {
@@ -17,7 +18,7 @@ namespace autograd::detail {
 class Ports {
  public:
   /// `trace` has the buffers of `record`, and a storage that borrows no memory yet for each but the temporaries.
-  Ports(const Record& record, const Binding& first, const Trace& trace);
+  Ports(const Record& record, const Binding& first, const Trace& trace, Arena& arena);
 
   /// Starts a call. Returns whether an address that the graph has will change.
   bool settle(std::span<const Place> places);
@@ -51,7 +52,8 @@ class Ports {
     bool in_prologue = false;
     bool is_sparse = false;  ///< Whether the steps use so little of it that it is never copied.
     bool copies = false;
-    std::shared_ptr<Storage> own{};  ///< For a result, and for an input that is copied.
+    std::size_t nth = 0;  ///< Among the results of its size.
+    std::shared_ptr<Loan> own{};  ///< For a result, and for an input that is copied.
     const void* address = nullptr;   ///< That the graph has.
     Content left{};
 
@@ -60,6 +62,7 @@ class Ports {
   };
 
   Device device_;
+  Arena& arena_;
   std::int64_t capture_cost_;
   std::int64_t calls_in_place_ = -1;
   std::vector<Port> ports_;

@@ -48,42 +48,58 @@ Program::Program(Trace trace) : trace_(std::move(trace)) {
     const Trace::Step& step = trace_.steps[s];
     tasks_.push_back({std::string{step.op->name()}, launcher(step, storages), static_cast<std::size_t>(step.lane),
                       std::move(order.waits[s])});
-    if (const auto* const fused = dynamic_cast<const Fused*>(step.op.get())) formulas_.push_back(&fused->formula());
+    if (const auto* const fused = dynamic_cast<const Fused*>(step.op.get())) formulas_.push_back(fused->call());
     add_storages(written_, trace_, step.outputs);
   }
   is_capturable_ = trace_.device.is_cuda() && std::ranges::none_of(trace_.steps, waits_for_host);
 }
 
 void Program::plan_temporaries(const Schedule& order, Storages& storages) {
+  constexpr std::int64_t smallest_host = 1 << 20;
   std::vector<Lifetime> lifetimes;
+  std::vector<Lifetime> hosts;
   std::vector<std::size_t> buffers;
+  std::vector<const Storage*> host_storages;
   std::vector<std::optional<std::size_t>> lifetime_of(storages.size());
+  std::vector<bool> is_met(storages.size());
+  const auto begin = [&](std::size_t buffer, std::size_t first, std::size_t last) {
+    lifetime_of[buffer] = lifetimes.size();
+    lifetimes.push_back({trace_.buffers[buffer].bytes, first, last});
+    buffers.push_back(buffer);
+  };
+  for (const Trace::Step& step : trace_.prologue) {
+    for (const Trace::Value& value : step.outputs) begin(value.buffer, 0, trace_.steps.size());
+  }
   for (std::size_t s = 0; s < trace_.steps.size(); ++s) {
     trace_.steps[s].for_each_value([&](const Trace::Value& value) {
-      if (storages[value.buffer] != nullptr) return;
-      std::optional<std::size_t>& index = lifetime_of[value.buffer];
-      if (!index) {
-        index = lifetimes.size();
-        lifetimes.push_back({trace_.buffers[value.buffer].bytes, s, s});
-        buffers.push_back(value.buffer);
+      const std::size_t b = value.buffer;
+      const bool is_new = !is_met[b] && !lifetime_of[b];
+      is_met[b] = true;
+      if (is_new && storages[b] == nullptr) {
+        begin(b, s, s);
+      } else if (is_new && !trace_.steps[s].reads(b) && trace_.buffers[b].bytes >= smallest_host) {
+        hosts.push_back({trace_.buffers[b].bytes, s});
+        host_storages.push_back(storages[b].get());
       }
-      lifetimes[*index].last = std::max(lifetimes[*index].last, order.ends[s]);
+      if (lifetime_of[b]) lifetimes[*lifetime_of[b]].last = std::max(lifetimes[*lifetime_of[b]].last, order.ends[s]);
     });
   }
 
-  const ArenaPlan plan = plan_arena(lifetimes);
+  const ArenaPlan plan = plan_arena(lifetimes, hosts);
   arena_bytes_ = plan.bytes;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
-    storages[buffers[i]] = std::make_shared<Storage>(nullptr, lifetimes[i].bytes, trace_.device, nullptr);
-    temporaries_.emplace_back(storages[buffers[i]], plan.offsets[i]);
+    std::shared_ptr<Storage>& storage = storages[buffers[i]];
+    if (storage == nullptr) storage = std::make_shared<Storage>(nullptr, lifetimes[i].bytes, trace_.device, nullptr);
+    tenants_.push_back({storage, plan.hosts[i] ? host_storages[*plan.hosts[i]] : nullptr, plan.offsets[i]});
   }
 }
 
 void Program::place_in(Arena& arena) {
   std::byte* const start = arena.reserve(arena_bytes_, trace_.device);
-  if (std::exchange(arena_, start) == start) return;
-  drop_graph();
-  for (const auto& [storage, offset] : temporaries_) storage->point_at(start + offset);
+  const bool has_moved = std::exchange(arena_, start) != start;
+  if (has_moved) drop_graph();
+  if (std::exchange(arena.last_user, serial_) == serial_ && !has_moved) return;
+  for (Preparation& step : prologue_) step.seen.reset();
 }
 
 std::uint64_t Program::Preparation::changes() const {
@@ -93,6 +109,8 @@ std::uint64_t Program::Preparation::changes() const {
 }
 
 void Program::prepare() {
+  for (const auto& [storage, host, offset] : tenants_)
+    storage->point_at((host != nullptr ? static_cast<std::byte*>(host->data()) : arena_) + offset);
   for (Preparation& step : prologue_) {
     if (step.seen == step.changes()) continue;
     step.launch();

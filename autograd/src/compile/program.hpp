@@ -7,6 +7,7 @@
 #include "compile/arena.hpp"
 #include "compile/schedule.hpp"
 #include "core/trace.hpp"
+#include "device/formula.hpp"
 #include "device/gpu.hpp"
 #include "device/tasks.hpp"
 
@@ -17,7 +18,7 @@ class Program {
  public:
   explicit Program(Trace trace);
 
-  /// Puts the temporaries in `arena`, and drops the graph if that has moved. It comes before each run that has any.
+  /// Puts the temporaries and the prologue's results in `arena`, and drops the graph if that has moved. It comes before each run that has any.
   void place_in(Arena& arena);
 
   /// Runs the steps. On a GPU it launches its CUDA graph. With none it launches them one by one, which plans them, and
@@ -45,17 +46,25 @@ class Program {
     [[nodiscard]] std::uint64_t changes() const;
   };
 
-  /// Gives each temporary a storage, and its part of the arena.
+  /// A storage in the arena, or in a result that is not yet written.
+  struct Tenant {
+    std::shared_ptr<Storage> storage;
+    const Storage* host = nullptr;
+    std::int64_t offset = 0;
+  };
+
+  /// Gives each temporary a storage, and makes tenants of those and of the prologue's results.
   void plan_temporaries(const Schedule& order, std::vector<std::shared_ptr<Storage>>& storages);
   void prepare();
 
   Trace trace_;
   std::int64_t arena_bytes_ = 0;
-  const std::byte* arena_ = nullptr;
-  std::vector<std::pair<std::shared_ptr<Storage>, std::int64_t>> temporaries_;  ///< Each with its offset.
+  std::uint64_t serial_ = next_serial();
+  std::byte* arena_ = nullptr;
+  std::vector<Tenant> tenants_;
   std::vector<Preparation> prologue_;
   std::vector<gpu::Task> tasks_;
-  std::vector<const Formula*> formulas_;  ///< Those of the steps, until the first run.
+  std::vector<FormulaCall> formulas_;  ///< Those of the steps, until the first run.
   std::vector<Storage*> written_;
   bool is_capturable_ = false;
   std::unique_ptr<gpu::Graph> graph_;

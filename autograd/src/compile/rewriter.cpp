@@ -24,7 +24,7 @@ bool conflict(const Step& a, const Step& b) {
 
 }  // namespace
 
-Rewriter::Rewriter(Trace trace) : trace_(std::move(trace)), users_(trace_.buffers.size()) {
+Rewriter::Rewriter(Trace trace, Rewrites which) : trace_(std::move(trace)), which_(which), users_(trace_.buffers.size()) {
   for (Step& step : std::exchange(trace_.steps, {})) add_step(std::move(step), StepOrder::end);
 }
 
@@ -203,14 +203,16 @@ void Rewriter::advance(StepId id) {
   move(id, order_.next(before));
 }
 
-void Rewriter::redirect(std::size_t from, std::size_t to, StepId after) {
+void Rewriter::redirect(std::size_t from, std::size_t to, StepId after, std::int64_t shift) {
   for (const auto list : {&Users::readers, &Users::writers}) {
     const std::vector<StepId>& ids = users_[from].*list;
     while (!ids.empty() && position(ids.back()) > position(after)) {
       const StepId id = ids.back();
       set_listed(id, false);
       for (std::vector<Value>* values : {&steps_[id]->inputs, &steps_[id]->outputs}) {
-        for (Value& value : *values) value.buffer = value.buffer == from ? to : value.buffer;
+        for (Value& value : *values) {
+          if (value.buffer == from) value.buffer = to, value.layout.offset += shift;
+        }
       }
       set_listed(id, true);
     }
@@ -232,7 +234,7 @@ void Rewriter::renew(StepId id, std::shared_ptr<const Op> op) {
 void Rewriter::hoist(StepId id) {
   for (const Value& value : step(id).outputs) {
     Trace::Buffer& result = trace_.buffers[value.buffer];
-    if (result.storage == nullptr) result.storage = allocate(result.bytes, device());
+    if (result.storage == nullptr) result.storage = std::make_shared<Storage>(nullptr, result.bytes, device(), nullptr);
   }
   trace_.prologue.push_back(step(id));
   remove(id);

@@ -34,8 +34,11 @@ bool same_value(const Value& a, const Value& b);
 /// Whether both are the same elements in the same row-major order, as a tensor and its `view` are.
 bool same_elements(const Value& a, const Value& b);
 
+/// Which of the rewrites that only a GPU gains by are made. Tests ask for all, on any device and at any size.
+enum class Rewrites : std::uint8_t { gainful, all };
+
 /// Runs every pass, in order.
-Trace rewrite(Trace trace);
+Trace rewrite(Trace trace, Rewrites which = Rewrites::gainful);
 
 class Rewriter;
 
@@ -77,10 +80,12 @@ class Draft {
 /// buffer that one of them writes, so a pass has only to get the arithmetic right.
 class Rewriter {
  public:
-  explicit Rewriter(Trace trace);
+  explicit Rewriter(Trace trace, Rewrites which = Rewrites::gainful);
   [[nodiscard]] Trace finish() &&;
 
   [[nodiscard]] Device device() const { return trace_.device; }
+  /// Whether to make a rewrite that gains only on a GPU, and there only if `is_gain`.
+  [[nodiscard]] bool pays(bool is_gain) const { return which_ == Rewrites::all || (device().is_cuda() && is_gain); }
   [[nodiscard]] const Trace::Buffer& buffer(const Value& value) const { return trace_.buffers[value.buffer]; }
   /// Whether only the steps can see `value`. Others are weights, state, arguments, results and kept gradients.
   [[nodiscard]] bool is_temporary(const Value& value) const { return buffer(value).storage == nullptr; }
@@ -158,14 +163,14 @@ class Rewriter {
   /// Moves step `id` up to just behind the last step that it must follow.
   void advance(StepId id);
 
-  /// Makes the steps after step `after` use buffer `to` wherever they used buffer `from`.
-  void redirect(std::size_t from, std::size_t to, StepId after);
+  /// Makes the steps after step `after` use buffer `to` wherever they used buffer `from`, `shift` elements further on.
+  void redirect(std::size_t from, std::size_t to, StepId after, std::int64_t shift = 0);
 
   /// For a step that overwrites all of its last input: `op`, of the same kind, takes the other inputs and writes a new
   /// buffer, which the later steps use instead.
   void renew(StepId id, std::shared_ptr<const Op> op);
 
-  /// Moves a step to the prologue, and gives its results storage.
+  /// Moves a step to the prologue, and gives its results a storage that is yet to be pointed at memory.
   void hoist(StepId id);
 
   void set_lane(StepId id, Lane lane) { steps_[id]->lane = lane; }
@@ -186,6 +191,7 @@ class Rewriter {
   [[nodiscard]] std::optional<StepId> place_for(const std::vector<StepId>& old, const std::vector<Step>& added) const;
 
   Trace trace_;
+  Rewrites which_;
   std::vector<std::unique_ptr<Step>> steps_;
   std::vector<const std::type_info*> kinds_;  ///< Of each step's op. Every pass reads them all.
   StepOrder order_;

@@ -59,7 +59,7 @@ bool Recorder::takes(TensorSpan inputs, Device device) {
   const Device source = inputs.empty() ? device : inputs[0].device();
   const bool is_empty = record_.steps.empty();
   // A record is for one device. What the CPU does meanwhile, or sends to that device, can overtake it.
-  if (!is_empty && source.is_cpu() && record_.device.is_cuda()) {
+  if (runner_ != nullptr && !is_empty && source.is_cpu() && record_.device.is_cuda()) {
     is_whole_ = false;
     return false;
   }
@@ -196,8 +196,18 @@ void require_memory(std::string_view op, const Tensor& tensor) {
   if (!storage_of(tensor).is_pending()) return;
   const Eagerly eagerly;
   require<Error>(!storage_of(tensor).is_pending(), op,
-                 "the tensor has no values: the compiled step that makes it has failed, or is still being recorded on "
-                 "another thread");
+                 "the tensor has no values: it was made under a MetaGuard and not loaded with `assign`, or the compiled step "
+                 "that makes it has failed or is still being recorded on another thread");
 }
 
 }  // namespace autograd::detail
+
+/// A record that never runs.
+struct autograd::MetaGuard::State {
+  detail::Eagerly after_earlier_ops;
+  detail::Recorder::Tape tape;
+  detail::Recorder recorder{tape};
+};
+
+autograd::MetaGuard::MetaGuard() : state_(std::make_unique<State>()) {}
+autograd::MetaGuard::~MetaGuard() = default;

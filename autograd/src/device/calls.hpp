@@ -57,6 +57,17 @@ struct ConvolutionCall {
   void* x = nullptr;
   void* w = nullptr;
   void* y = nullptr;
+
+  /// Deals the pass's two inputs and its result to (x, w, y). They are the tensors, or their addresses.
+  template <class T>
+  static std::array<T, 3> roles(Pass pass, T first, T second, T result) {
+    if (pass == Pass::forward) return {first, second, result};
+    return pass == Pass::backward_data ? std::array{result, second, first} : std::array{second, result, first};
+  }
+  static ConvolutionCall of(const Problem& problem, void* first, void* second, void* result) {
+    const auto [x, w, y] = roles(problem.pass, first, second, result);
+    return {problem, x, w, y};
+  }
 };
 
 /// A forward convolution with a bias, a residual and a ReLU, for `try_library`.
@@ -74,16 +85,6 @@ struct FusedConvolutionCall {
   const void* bias = nullptr;
   const void* z = nullptr;
   void* y = nullptr;
-  bool* served = nullptr;
-};
-
-/// A forward convolution of 2-D float16 images that sums its result, for `try_library`.
-struct ConvolutionSumsCall {
-  ConvolutionCall::Problem problem{};
-  const void* x = nullptr;
-  const void* w = nullptr;
-  void* y = nullptr;
-  float* sums = nullptr;  ///< (2, channels): of y, and of its square.
   bool* served = nullptr;
 };
 

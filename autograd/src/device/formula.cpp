@@ -35,10 +35,37 @@ void merge_neighbours(Formula& formula) {
   formula.select(dims_where(formula, [&](std::size_t d) { return sizes[d] > 1; }));
 }
 
+/// Keeps a contraction's rows and columns in different dimensions.
+void split_at_columns(Formula& formula, const Formula::Node& node) {
+  const std::int64_t columns = node.contraction->columns;
+  for (std::size_t d = 0; d < formula.sizes.size(); ++d) {
+    const std::int64_t stride = node.array.place.strides[d];
+    if (stride <= 0 || stride >= columns || columns % stride != 0) continue;
+    if (formula.sizes[d] > columns / stride && formula.sizes[d] % (columns / stride) == 0)
+      return formula.split(d, columns / stride);
+  }
+}
+
+/// Whether the grid is the contraction's whole result, as it lies.
+bool suits_contraction(const Formula& formula, const Formula::Node& node) {
+  const Formula::Contraction& contraction = *node.contraction;
+  const auto needs_moments = [](const Formula::Node& other) { return other.needs_moments(); };
+  // A thread that gathers its moments again reads back what it has stored.
+  return std::ranges::count(formula.nodes, Kind::contraction, &Formula::Node::kind) == 1 &&
+         node.array.place.offset == 0 && Layout{formula.sizes, node.array.place.strides}.is_row_major() &&
+         formula.volume(formula.rows()) == contraction.rows && formula.volume(~formula.rows()) == contraction.columns &&
+         !formula.has_rows_innermost() && (contraction.problem.index() != 0 || formula.width() >= 4) &&
+         (std::ranges::none_of(formula.nodes, needs_moments) || formula.output_of_contraction());
+}
+
 /// The dimensions of a grid in memory order that are to number its rows. Nothing if its folds disagree.
 std::optional<DimSet> rows_for(const Formula& formula) {
   const std::size_t rank = formula.sizes.size();
   std::optional<DimSet> rows;
+  if (const Formula::Node* const node = formula.contracted()) {
+    rows = 0;
+    for (std::size_t d = 0; d < rank; ++d) *rows |= node->array.place.strides[d] >= node->contraction->columns ? 1U << d : 0;
+  }
   for (const Formula::Node& node : formula.nodes) {
     if (node.kind != Kind::fold) continue;
     const DimSet kept = node.array.place.dims();
@@ -75,6 +102,8 @@ bool is_one_kernel(const Formula& formula) {
   }
   // Each fold down the rows holds registers for the whole kernel. A thread may have to gather its moments twice.
   if (down > (along > 0 ? 4 : 6) || (has_moments && along > 0)) return false;
+  if (const Formula::Node* const node = formula.contracted(); node != nullptr && (along > 0 || !suits_contraction(formula, *node)))
+    return false;
   return std::ranges::all_of(formula.outputs, [&](const Formula::Output& output) {
     const DimSet dims = output.array.place.dims();
     const Formula::Traits& value = traits[output.node];
@@ -106,6 +135,7 @@ bool Formula::arrange() {
   }
   select(memory_order());
   merge_neighbours(*this);
+  if (const Node* const node = contracted()) split_at_columns(*this, *node);
   const std::optional<DimSet> chosen = rows_for(*this);
   if (!chosen || sizes.size() > kernels::Pointwise::max_rank) return false;
   std::vector<std::size_t> order = dims_where(*this, [](std::size_t) { return true; });
@@ -117,7 +147,7 @@ bool Formula::arrange() {
 
 void Formula::for_each_affine(const std::function<void(Affine&)>& visit) {
   for (Node& node : nodes) {
-    if (node.kind == Kind::read || node.kind == Kind::fold) visit(node.array.place);
+    if (node.kind == Kind::read || node.kind >= Kind::fold) visit(node.array.place);
     for (Window& window : node.array.windows) visit(window.place);
   }
   for (Output& output : outputs) visit(output.array.place);
@@ -171,6 +201,23 @@ std::vector<Formula::Traits> Formula::traits() const {
     found.push_back(own);
   }
   return found;
+}
+
+const Formula::Node* Formula::contracted() const {
+  const auto found = std::ranges::find(nodes, Kind::contraction, &Node::kind);
+  return found != nodes.end() ? &*found : nullptr;
+}
+
+std::optional<std::size_t> Formula::output_of_contraction() const {
+  const auto found = std::ranges::find_if(outputs, [&](const Output& output) {
+    const Node& node = nodes[output.node];
+    return node.kind == Kind::contraction && output.array.place == node.array.place;
+  });
+  return found != outputs.end() ? std::optional<std::size_t>{found - outputs.begin()} : std::nullopt;
+}
+
+bool Formula::writes_bits() const {
+  return std::ranges::any_of(outputs, [](const Output& output) { return output.array.is_bits; });
 }
 
 void Formula::for_each_array(const std::function<void(const Array&, DType)>& visit) const {
@@ -234,8 +281,7 @@ std::int64_t Formula::width() const {
       if (window.dim() == inner) width = std::gcd(width, std::gcd(window.place.offset, window.size));
     }
   }
-  const bool writes_bits = std::ranges::any_of(outputs, [](const Output& output) { return output.array.is_bits; });
-  return writes_bits ? width : std::min(width, 16 / widest);
+  return writes_bits() ? width : std::min(width, 16 / widest);
 }
 
 }  // namespace autograd::detail

@@ -3,9 +3,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
+#include <variant>
 #include <vector>
 
 #include "base/layout.hpp"
+#include "device/calls.hpp"
 #include "kernels/functions.hpp"
 
 namespace autograd::detail {
@@ -45,6 +49,21 @@ struct Formula {
     friend bool operator==(const Array&, const Array&) = default;
   };
 
+  /// A product, or a pass of a depthwise convolution, that the kernel works out itself: the rest of the formula is its
+  /// epilogue. Its result is a row-major matrix of `columns`. That of a filter's gradient has a row for each pixel, and
+  /// only their sum has a meaning.
+  struct Contraction {
+    struct Operand {
+      std::size_t buffer = 0;
+      Layout layout;
+    };
+
+    std::variant<MatmulCall::Problem, ConvolutionCall::Problem> problem;
+    std::vector<Operand> operands;  ///< In the order of its op's inputs.
+    std::int64_t rows = 0;
+    std::int64_t columns = 0;
+  };
+
   /// The last two are of float32 data: its mean, and the root of its mean squared distance from that.
   enum class Fold : std::uint8_t { sum, max, squares, root, mean, deviation };
 
@@ -56,6 +75,7 @@ struct Formula {
       inside,  ///< Whether the point is in the array's windows.
       map,
       fold,  ///< Over the dimensions in which the array's strides are 0.
+      contraction,
     };
 
     Kind kind{};
@@ -66,6 +86,7 @@ struct Formula {
     Fold fold{};
     Array array{};
     std::int64_t bits = 0;  ///< Of a constant, or of the float64 that a sum or a sum of squares is divided by.
+    std::shared_ptr<const Contraction> contraction{};  ///< The array's place is in its result.
 
     [[nodiscard]] bool needs_moments() const { return kind == Kind::fold && fold >= Fold::mean; }
     friend bool operator==(const Node&, const Node&) = default;
@@ -107,6 +128,10 @@ struct Formula {
   /// The fold that keeps the state of fold `n`. A mean and a deviation of one operand share theirs.
   [[nodiscard]] std::size_t keeper_of(std::size_t n) const;
   [[nodiscard]] std::vector<Traits> traits() const;
+  /// The first node that is a contraction, or null. A kernel has at most one.
+  [[nodiscard]] const Node* contracted() const;
+  /// The output that stores the contraction's own values.
+  [[nodiscard]] std::optional<std::size_t> output_of_contraction() const;
 
   /// Calls `visit` with each array that is read, and then each that is written.
   void for_each_array(const std::function<void(const Array&, DType)>& visit) const;
@@ -118,12 +143,19 @@ struct Formula {
   [[nodiscard]] bool has_rows_innermost() const;
   /// How many neighbours along the innermost dimension a thread of a GPU does together. Writing bits takes 8.
   [[nodiscard]] std::int64_t width() const;
+  [[nodiscard]] bool writes_bits() const;
 };
+
+namespace gpu {
+struct FormulaSource;
+}
 
 /// An arranged formula over a nonempty grid. An output may be an array that is read, element for element.
 struct FormulaCall {
   const Formula& formula;
-  std::vector<void*> data;  ///< For each array, the address of the first element of its `layout_of`.
+  /// For each array, the address of the first element of its `layout_of`. Then those of the contraction's operands.
+  std::vector<void*> data;
+  std::shared_ptr<const gpu::FormulaSource>& source;  ///< Where a GPU keeps it from call to call.
 };
 
 }  // namespace autograd::detail

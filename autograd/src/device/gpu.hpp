@@ -11,7 +11,7 @@
 
 namespace autograd::detail {
 class BlockCache;
-struct Formula;
+struct FormulaCall;
 }  // namespace autograd::detail
 
 namespace autograd::detail::gpu {
@@ -24,6 +24,9 @@ constexpr bool is_built = false;
 
 /// Throws Error, with the reason, if there is no such GPU.
 BlockCache& block_cache(Device device);
+
+/// Such as 90 for Hopper, and 0 for the CPU.
+int capability(Device device);
 
 /// Copies between two devices, at least one of them a GPU. It is done with the source when it returns. A copy from a
 /// GPU waits for it, and throws its faults.
@@ -39,7 +42,7 @@ void synchronize(Device device);
 void check_last_launch(std::string_view op);
 
 /// Calls `body` while other threads build the kernels of `formulas`, which it is about to launch.
-void compiling_ahead(Device device, const std::vector<const Formula*>& formulas, const std::function<void()>& body);
+void compiling_ahead(Device device, const std::vector<FormulaCall>& formulas, const std::function<void()>& body);
 
 /// Makes each use of the GPU throw Error with `reason`, also one that is waiting for it now. Any thread may call it.
 void abandon(Device device, std::string reason);

@@ -11,6 +11,7 @@
 #include "autograd/functional/dropout.hpp"
 #include "autograd/functional/linear.hpp"
 #include "autograd/math.hpp"
+#include "models/static_cache.hpp"
 
 namespace autograd::models {
 namespace {
@@ -26,6 +27,22 @@ GPT2Config checked(const GPT2Config& config) {
 /// Each residual branch ends in a smaller weight, so that the sum of them all keeps its size.
 double last_deviation(const GPT2Config& config) {
   return config.initializer_range / std::sqrt(2 * static_cast<double>(config.n_layer));
+}
+
+/// Causal attention to these keys and values, and to those before them in `cache`, if there is one.
+Tensor attend_and_append(const Tensor& q, Tensor keys, Tensor values, KVCache::Layer* cache, double dropout_p) {
+  if (cache != nullptr) {
+    if (cache->keys.defined()) {
+      keys = cat({cache->keys, keys}, 2);
+      values = cat({cache->values, values}, 2);
+    }
+    *cache = {keys, values};
+  }
+  // `is_causal` lines the first query up with the first key, which is wrong once there are earlier tokens.
+  const std::int64_t earlier = keys.size(2) - q.size(2);
+  AttentionOptions options{.dropout_p = dropout_p, .is_causal = earlier == 0};
+  if (earlier > 0 && q.size(2) > 1) options.attn_mask = ones({q.size(2), keys.size(2)}, {boolean, q.device()}).tril(earlier);
+  return scaled_dot_product_attention(q, keys, values, options);
 }
 
 }  // namespace
@@ -50,35 +67,12 @@ GPT2::Block::Block(const GPT2Config& settings)
       c_fc(config.n_embd, 4 * config.n_embd, config.initializer_range),
       mlp_proj(4 * config.n_embd, config.n_embd, last_deviation(config)) {}
 
-Tensor GPT2::Block::attend(const Tensor& input, KVCache::Layer* cache) const {
-  const std::int64_t length = input.size(1);
-  std::vector<Tensor> parts = c_attn(input).split(config.n_embd, 2);
-  for (Tensor& part : parts) {
-    part = part.view({input.size(0), length, config.n_head, config.n_embd / config.n_head}).transpose(1, 2);
-  }
-  Tensor& keys = parts[1];
-  Tensor& values = parts[2];
-  if (cache != nullptr) {
-    if (cache->keys.defined()) {
-      keys = cat({cache->keys, keys}, 2);
-      values = cat({cache->values, values}, 2);
-    }
-    *cache = {keys, values};
-  }
-
-  // `is_causal` lines the first query up with the first key, which is wrong once there are earlier tokens.
-  const std::int64_t earlier = keys.size(2) - length;
-  AttentionOptions options{.dropout_p = is_training() ? config.attn_pdrop : 0, .is_causal = earlier == 0};
-  if (earlier > 0 && length > 1) {
-    options.attn_mask = ones({length, keys.size(2)}, {boolean, input.device()}).tril(earlier);
-  }
-  const Tensor heads = scaled_dot_product_attention(parts[0], keys, values, options);
-  return attn_proj(heads.transpose(1, 2).reshape(input.shape()));
-}
-
-Tensor GPT2::Block::operator()(const Tensor& input, KVCache::Layer* cache) const {
+Tensor GPT2::Block::operator()(const Tensor& input, const Attend& attend) const {
+  std::vector<Tensor> parts = c_attn(ln_1(input)).split(config.n_embd, 2);
+  for (Tensor& part : parts) part = part.unflatten(2, {config.n_head, config.n_embd / config.n_head}).transpose(1, 2);
+  const Tensor heads = attend(parts[0], parts[1], parts[2]).transpose(1, 2).reshape(input.shape());
   const DropoutOptions residual{config.resid_pdrop, is_training()};
-  const Tensor x = input + dropout(attend(ln_1(input), cache), residual);
+  const Tensor x = input + dropout(attn_proj(heads), residual);
   return x + dropout(mlp_proj(gelu(c_fc(ln_2(x)), {.approximate = Approximate::tanh})), residual);
 }
 
@@ -121,8 +115,27 @@ Tensor GPT2::logits(const Tensor& input_ids, KVCache* cache) const {
 
   Tensor x = wte_(input_ids) + wpe_.weight.narrow(0, earlier, input_ids.size(1));
   x = dropout(x, {config_.embd_pdrop, is_training()});
-  for (std::size_t i = 0; i < h_.size(); ++i) x = h_[i](x, cache != nullptr ? &cache->layers[i] : nullptr);
+  for (std::size_t i = 0; i < h_.size(); ++i) {
+    x = h_[i](x, [&](const Tensor& q, const Tensor& k, const Tensor& v) {
+      return attend_and_append(q, k, v, cache != nullptr ? &cache->layers[i] : nullptr, h_[i].is_training() ? config_.attn_pdrop : 0);
+    });
+  }
   return linear(ln_f_(x), wte_.weight);
+}
+
+StaticCache GPT2::make_cache(std::int64_t batch, std::int64_t room) const {
+  return detail::empty_cache_like(wte_.weight, h_.size(), {batch, config_.n_head, room, config_.n_embd / config_.n_head});
+}
+
+Tensor GPT2::next_logits(const Tensor& input_ids, const StaticCache& cache, const Tensor& positions) const {
+  const Tensor visible = detail::visible_keys("GPT2", input_ids, cache, h_.size(), positions);
+  Tensor x = dropout(wte_(input_ids) + wpe_(positions), {config_.embd_pdrop, is_training()});
+  for (std::size_t i = 0; i < h_.size(); ++i) {
+    x = h_[i](x, [&](const Tensor& q, const Tensor& k, const Tensor& v) {
+      return detail::attend_to_cache(q, k, v, cache.layers[i], positions, visible);
+    });
+  }
+  return linear(ln_f_(x.select(1, -1)), wte_.weight);
 }
 
 nn::IncompatibleKeys GPT2::load_state_dict(const StateDict& state, nn::LoadOptions options) {

@@ -16,7 +16,9 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, LinearOption
 }
 
 Tensor Linear::operator()(const Tensor& input) const try {
-  return linear(input, weight, bias);
+  Tensor output = linear(input, weight, bias);
+  for (const auto& hook : hooks_) output = hook(input, output);
+  return output;
 } catch (const InvalidArgument& error) {
   rethrow_named(error);
 }

@@ -34,11 +34,7 @@ void rebind(const auto& slots, const Convert& convert) {
   auto next = converted.begin();
   for (const Tensor& tensor : tensors) {
     const auto& [value, grad] = *next++;
-    detail::TensorImpl& impl = *tensor.impl();
-    impl.is_view = impl.is_view && impl.storage == value.impl()->storage;
-    impl.storage = value.impl()->storage;
-    impl.layout = value.impl()->layout;
-    impl.grad = grad;
+    detail::take_memory(tensor, value, grad);
   }
 }
 
@@ -74,6 +70,14 @@ std::vector<std::pair<std::string, const Module*>> Module::named_modules() const
   std::vector<std::pair<std::string, const Module*>> named;
   for (std::string& path : walk.paths()) named.emplace_back(std::move(path), walk.parents_first[named.size()].module);
   return named;
+}
+
+Module& Module::descendant(std::string_view target) {
+  const Walk walk = Walk::of(*this);
+  const std::vector<std::string> paths = walk.paths();
+  const auto found = std::ranges::find(paths, target);
+  detail::require(found != paths.end(), "get_submodule", "there is no module '{}'", target);
+  return *walk.parents_first[found - paths.begin()].module;
 }
 
 StateDict Module::state_dict() const {

@@ -11,4 +11,7 @@ namespace autograd::detail {
 nn::IncompatibleKeys restore(std::string_view owner, const StateDict& own, const StateDict& state,
                              nn::LoadOptions options = {});
 
+/// Makes every handle of the leaf `tensor` show `value`, and gives it `grad`.
+void take_memory(const Tensor& tensor, const Tensor& value, const Tensor& grad);
+
 }  // namespace autograd::detail

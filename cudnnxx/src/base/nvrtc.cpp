@@ -79,7 +79,9 @@ void load_nvrtc() {
 std::string compile_cuda(const std::string& source, int architecture, bool is_cached) {
   load_nvrtc();
   const int known = nearest_known(architecture);
-  const std::string target = fmt::format("--gpu-architecture={}_{}", known == architecture ? "sm" : "compute", known);
+  // With the suffix, a kernel may use Hopper's own instructions.
+  const std::string target = fmt::format("--gpu-architecture={}_{}{}", known == architecture ? "sm" : "compute", known,
+                                         architecture == 90 ? "a" : "");
   // Without the runtime's declarations, a small kernel compiles a quarter faster.
   std::vector options{target.c_str(), "--std=c++20", "--device-as-default-execution-space", "--minimal", "-w"};
   if (!is_cached) options.push_back("--no-cache");

@@ -32,7 +32,8 @@ struct IndexSelect {
 /// and reported as a fault.
 struct Scatter {
   Selection selection{};
-  /// The stable sorting order of the indices: (count), or with `per_element` (outer, inner, count).
+  /// The stable sorting order of the indices: (count), or with `per_element` (outer, inner, count). It is not
+  /// read if the count is 1.
   const std::int64_t* order = nullptr;
   bool accumulate = false;
   const void* slices = nullptr;
@@ -44,8 +45,9 @@ struct Scatter {
   KERNELS_PORTABLE std::int64_t apply(std::int64_t outer, std::int64_t rank, std::int64_t inner) const {
     const Selection& s = selection;
     const std::int64_t* const sorted = s.per_element ? order + (((outer * s.inner) + inner) * s.count) : order;
-    const auto element = [&](std::int64_t r) { return (((outer * s.count) + sorted[r]) * s.inner) + inner; };
-    const auto index_at = [&](std::int64_t r) { return s.indices[s.per_element ? element(r) : sorted[r]]; };
+    const auto place = [&](std::int64_t r) { return s.count == 1 ? 0 : sorted[r]; };
+    const auto element = [&](std::int64_t r) { return (((outer * s.count) + place(r)) * s.inner) + inner; };
+    const auto index_at = [&](std::int64_t r) { return s.indices[s.per_element ? element(r) : place(r)]; };
 
     const std::int64_t index = index_at(rank);
     if (!s.holds(index) || (rank > 0 && index_at(rank - 1) == index)) return index;

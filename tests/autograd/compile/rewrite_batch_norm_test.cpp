@@ -201,7 +201,7 @@ TEST_CASE("the fused kernels match float64 in each type, over many blocks and wi
   }
 }
 
-TEST_CASE("a large float16 convolution sums for its batch norm, also where a channel's mean is far from zero",
+TEST_CASE("a large 1x1 convolution sums for its batch norm, also where a channel's mean is far from zero",
           "[rewrite][gpu]") {
   NEEDS_GPU();
   const ag::Device gpu = ag::Device::cuda();
@@ -220,7 +220,7 @@ TEST_CASE("a large float16 convolution sums for its batch norm, also where a cha
     auto step = ag::compile([&] { return run(conv2d(x, w), ag::float32); });
     step();
     const Tensors results = step();
-    CHECK(steps_named(step.trace(), "convolution_statistics") == (dtype == ag::float16 ? 1 : 0));
+    CHECK(kernels_with(step.trace(), "matmul mean") == (has_hopper() ? 1 : 0));
     CHECK(error_on_gpu(results[0], expected[0]) <= (dtype == ag::float16 ? 1e-3 : 8e-3));
     CHECK(error_on_gpu(results[1], expected[1]) <= 1e-5);
     CHECK((results[2] / expected[2] - 1).abs().max().item<double>() <= 1e-3);

@@ -33,10 +33,7 @@ class Widened {
 
  private:
   static detail::Trace rewrite(detail::Trace trace) {
-    detail::Rewriter rewriter{std::move(trace)};
-    detail::passes::fold_batch_norms(rewriter);
-    detail::passes::widen_few_channels_if(rewriter, [](const detail::Layout& /*images*/) { return true; });
-    return detail::rewrite(std::move(rewriter).finish());
+    return detail::rewrite(std::move(trace), detail::Rewrites::all);
   }
 
   Function function_;

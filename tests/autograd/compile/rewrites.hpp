@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "device/gpu.hpp"
 #include "helpers.hpp"
 
 using Tensors = std::vector<Tensor>;
@@ -27,6 +28,9 @@ inline int kernels_with(const std::string& trace, const std::string& text) {
   }
   return count;
 }
+
+/// Whether products can be generated on the first GPU.
+inline bool has_hopper() { return ag::detail::gpu::capability(ag::Device::cuda()) == 90; }
 
 /// A step that owns all that it uses, and returns what there is to compare.
 using MakeStep = std::function<std::function<Tensors()>()>;

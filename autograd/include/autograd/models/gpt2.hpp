@@ -3,8 +3,9 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <functional>
 
+#include "autograd/models/cache.hpp"
 #include "autograd/nn/embedding.hpp"
 #include "autograd/nn/module_list.hpp"
 #include "autograd/nn/normalization.hpp"
@@ -25,20 +26,6 @@ struct GPT2Config {
   double initializer_range = 0.02;
 };
 
-/// The keys and values of the tokens that a model has seen, so that it need not read them again. It starts empty.
-struct KVCache {
-  /// Both are (batch, heads, length, head size).
-  struct Layer {
-    Tensor keys{};
-    Tensor values{};
-  };
-
-  std::vector<Layer> layers;
-
-  /// The tokens of each sequence so far.
-  [[nodiscard]] std::int64_t length() const { return layers.empty() ? 0 : layers.front().keys.size(2); }
-};
-
 /// A language model: for each position, the logits of the next token.
 class GPT2 : public nn::Module {
  public:
@@ -48,6 +35,12 @@ class GPT2 : public nn::Module {
   Tensor operator()(const Tensor& input_ids) const;
   /// The same for tokens that follow those in `cache`, to which they are added.
   Tensor operator()(const Tensor& input_ids, KVCache& cache) const;
+
+  /// An empty cache with `room` for so many tokens of each sequence.
+  [[nodiscard]] StaticCache make_cache(std::int64_t batch, std::int64_t room) const;
+  /// The logits (batch, vocab_size) of the token after `input_ids`, which are stored in `cache` at the int64
+  /// `positions` (length). Each sees the positions up to its own.
+  [[nodiscard]] Tensor next_logits(const Tensor& input_ids, const StaticCache& cache, const Tensor& positions) const;
 
   /// As Module's, and also takes what Hugging Face's files may add: the prefix "transformer.", the causal masks
   /// "h.N.attn.bias" and "h.N.attn.masked_bias", and "lm_head.weight" if it equals "wte.weight".
@@ -69,10 +62,12 @@ class GPT2 : public nn::Module {
     Tensor bias;
   };
 
+  /// From queries, keys and values (batch, heads, length, head size).
+  using Attend = std::function<Tensor(const Tensor&, const Tensor&, const Tensor&)>;
+
   struct Block : nn::Module {
     explicit Block(const GPT2Config& settings);
-    Tensor operator()(const Tensor& input, KVCache::Layer* cache) const;
-    [[nodiscard]] Tensor attend(const Tensor& input, KVCache::Layer* cache) const;
+    Tensor operator()(const Tensor& input, const Attend& attend) const;
     void members(nn::Members& visit) override;
 
     GPT2Config config;

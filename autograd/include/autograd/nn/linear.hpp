@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <utility>
+#include <vector>
 
 #include "autograd/functional/linear.hpp"
 #include "autograd/nn/module.hpp"
@@ -18,11 +21,17 @@ class Linear : public Module {
   Linear(std::int64_t in_features, std::int64_t out_features, LinearOptions options = {});
   Tensor operator()(const Tensor& input) const;
 
+  /// From then on the layer gives what `hook` makes of its input and its output, as an adapter would.
+  void register_forward_hook(std::function<Tensor(const Tensor&, const Tensor&)> hook) { hooks_.push_back(std::move(hook)); }
+
   Tensor weight;
   Tensor bias;
 
  protected:
   void members(Members& visit) override;
+
+ private:
+  std::vector<std::function<Tensor(const Tensor&, const Tensor&)>> hooks_;
 };
 
 }  // namespace autograd::nn

@@ -54,6 +54,8 @@ class Members {
 struct LoadOptions {
   bool strict = true;                    ///< Whether missing and unexpected keys are errors.
   bool ignore_mismatched_sizes = false;  ///< Whether to pass over a key of another shape, as when replacing a head.
+  /// Whether to take the state's own tensors, with their memory, types and devices, rather than copy their values.
+  bool assign = false;
 };
 
 /// The keys that `load_state_dict` passed over.
@@ -83,6 +85,12 @@ class Module : public detail::Followed, protected virtual detail::ModuleEnd {
   [[nodiscard]] StateDict named_buffers() const;
   /// This module, under the name "", and then its descendants, each before its own children.
   [[nodiscard]] std::vector<std::pair<std::string, const Module*>> named_modules() const;
+  /// The descendant that `named_modules` calls `target`. Throws InvalidArgument if there is none, or it is no `T`.
+  template <std::derived_from<Module> T = Module>
+  [[nodiscard]] T& get_submodule(std::string_view target) {
+    if (T* const found = dynamic_cast<T*>(&descendant(target))) return *found;
+    throw InvalidArgument("get_submodule: '" + std::string{target} + "' is a module of another type");
+  }
   /// Parameters and persistent buffers under PyTorch's keys. They are detached, and share the module's memory.
   [[nodiscard]] StateDict state_dict() const;
 
@@ -124,6 +132,8 @@ class Module : public detail::Followed, protected virtual detail::ModuleEnd {
  private:
   friend class Sequential;
   class Walk;
+
+  Module& descendant(std::string_view target);
 
   bool training_ = true;
 };

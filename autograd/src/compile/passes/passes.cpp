@@ -2,16 +2,22 @@
 
 namespace autograd::detail {
 
-Trace rewrite(Trace trace) {
+Trace rewrite(Trace trace, Rewrites which) {
   using namespace passes;  // NOLINT(google-build-using-namespace): the list names them all
-  Rewriter rewriter{std::move(trace)};
+  Rewriter rewriter{std::move(trace), which};
   for (const auto pass : {
            undo_changes_in_place,
            remove_copies,
+           remove_repeats,
            remove_dead_steps,
            // Libraries come first, while the elementwise steps in their patterns are still apart.
            fold_batch_norms,
            widen_few_channels,
+           normalise_by_gram,
+           remove_dead_steps,
+           multiply_pixels,
+           update_caches_in_attention,
+           lower_vector_products,
            fuse_gelus,
            lower_rows,
            widen_results,
@@ -26,13 +32,14 @@ Trace rewrite(Trace trace) {
            lower_batch_norms,
            lower_kinks,
            remove_dead_steps,
-           fuse_convolution_statistics,
 
            fuse_chains,
            fuse_neighbours,
            write_cats_in_parts,
+           take_contractions,
            recompute_values,
            fuse_neighbours,
+           repeat_small_kernels,
            fuse_counters,
            repeat_for_filter_gradients,
            pack_masks,

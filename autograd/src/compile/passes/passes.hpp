@@ -11,6 +11,8 @@ namespace autograd::detail::passes {
 void undo_changes_in_place(Rewriter& trace);
 /// Lets the readers of a copy read the original, if neither changes.
 void remove_copies(Rewriter& trace);
+/// Lets the readers of an elementwise step read an earlier one that is just like it.
+void remove_repeats(Rewriter& trace);
 /// Removes the steps whose results nothing uses.
 void remove_dead_steps(Rewriter& trace);
 /// Moves to the prologue the elementwise steps and re-layouts whose operands the trace never changes.
@@ -22,11 +24,12 @@ void keep_half_weights(Rewriter& trace);
 
 /// Makes one step of a convolution, its bias, a batch norm with running statistics, a residual and a ReLU.
 void fold_batch_norms(Rewriter& trace);
-/// Gives a convolution of fewer than eight input channels, and its filter's gradient, a form that tensor cores take, if
-/// `pays` holds for its images.
-void widen_few_channels_if(Rewriter& trace, bool (*pays)(const Layout& images));
-/// Does that for half types on a GPU.
+/// Gives a convolution of fewer than eight input channels, and its filter's gradient, a form that tensor cores take.
 void widen_few_channels(Rewriter& trace);
+/// Makes matrix products of the passes of a 1x1 convolution.
+void multiply_pixels(Rewriter& trace);
+/// Has the attention of one query copy the new keys and values into their caches.
+void update_caches_in_attention(Rewriter& trace);
 /// Gives a matrix product of a half type the tanh GELU after it.
 void fuse_gelus(Rewriter& trace);
 /// Has products and sums of a half type give float32 where they are only converted to it, as gradients of weights are.
@@ -37,14 +40,16 @@ void join_attention_gradients(Rewriter& trace);
 void accumulate_embedding_gradients(Rewriter& trace);
 /// Makes one op of a cross-entropy over many classes and its gradient, so that the logits are read once.
 void fuse_cross_entropy(Rewriter& trace);
-/// Has a large float16 convolution on a GPU sum its result for the moments of its channels.
-void fuse_convolution_statistics(Rewriter& trace);
 /// Has the gradient of a cross-entropy overwrite logits that nothing reads afterwards. Patterns take a buffer to have
 /// one writer, so it comes after them.
 void reuse_logits(Rewriter& trace);
 
 // lower/: layers become elementwise steps and reductions. No later pass knows a layer.
 
+/// Finds the statistics and gradients of a batch norm after a widening 1x1 convolution from that one's input.
+void normalise_by_gram(Rewriter& trace);
+/// Makes sums of products that have one row, and one sum of those that share it.
+void lower_vector_products(Rewriter& trace);
 /// Moves a max pooling before the batch norm and the ReLU that it follows.
 void pool_before_batch_norms(Rewriter& trace);
 void lower_batch_norms(Rewriter& trace);
@@ -59,6 +64,10 @@ void lower_kinks(Rewriter& trace);
 void fuse_chains(Rewriter& trace);
 /// Fuses each step with any that it reads from, and with those that read what it reads.
 void fuse_neighbours(Rewriter& trace);
+/// Has generated kernels work out the depthwise convolutions, and on Hopper the short products, that they read.
+void take_contractions(Rewriter& trace);
+/// Has a small kernel repeat the work of its operand's maker for each row, which takes less time than a launch.
+void repeat_small_kernels(Rewriter& trace);
 /// Makes one kernel of the steps that count.
 void fuse_counters(Rewriter& trace);
 /// Has the kernels that make the parts of a `cat` write them into it.

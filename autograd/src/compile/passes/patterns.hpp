@@ -5,6 +5,7 @@
 
 #include "compile/rewriter.hpp"
 #include "ops/elementwise/pointwise.hpp"
+#include "ops/image/convolution.hpp"
 
 namespace autograd::detail::passes {
 
@@ -22,6 +23,19 @@ inline bool is_final_at(const Rewriter& trace, const Value& value, StepId id) {
   const std::vector<StepId>& writers = trace.users(value.buffer).writers;
   return writers.empty() || trace.position(writers.back()) < trace.position(id);
 }
+
+/// Whether no step from `first` to `last` writes `buffer`.
+inline bool stays_between(const Rewriter& trace, std::size_t buffer, StepId first, StepId last) {
+  const std::vector<StepId>& writers = trace.users(buffer).writers;
+  const auto next = trace.first_from(writers, first);
+  return next == writers.end() || trace.position(*next) > trace.position(last);
+}
+
+/// Whether a convolution treats each pixel alone.
+bool is_pixel_product(const Match<Convolution>& step);
+
+/// Whether a convolution is left to `take_contractions`.
+bool is_generated_depthwise(const Rewriter& trace, const Match<Convolution>& step);
 
 /// The floating-point value that `value` is a copy of, through changes of order and, if `may_convert`, at most one of
 /// type; or `value` itself. A step can read that, and leave the copies unused.

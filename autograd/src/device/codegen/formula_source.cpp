@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/codegen/contractions.hpp"
 #include "device/codegen/statements.hpp"
 
 namespace autograd::detail::gpu {
@@ -10,8 +11,7 @@ namespace {
 // A thread past the last column or row repeats its loads, so that none needs a branch, and writes nothing.
 constexpr std::string_view kernel_start = R"(
 extern "C" __global__ __launch_bounds__({threads}, {least_blocks})
-void formula(const Arrays arrays, std::int64_t all_rows, std::int64_t all_columns, unsigned parts, Down* partials) {{
-follow();
+void formula(const Arrays arrays, std::int64_t all_rows, std::int64_t all_columns, unsigned parts, Down* partials{maps}) {{
 const Index rows = {rows}, columns = {columns};
 const unsigned tiles = {tiles};
 const Index tile = {tile}, part = {part}, team = threadIdx.x / across;
@@ -28,7 +28,7 @@ if (!has[h]) column[h] = columns - width;
 
 constexpr std::string_view for_each_row = R"(#pragma unroll
 for (int d = 0; d < depth; ++d) {{
-const Index index = first + d * down + team;
+const Index index = {index};
 const bool is_live = index < rows && (across * down == {threads} || team < down);
 const Index row = {row};
 {coordinates}{body}}}
@@ -39,7 +39,7 @@ constexpr std::string_view kernel_end = R"(
 Down totals[held * width / per_result];
 const auto sweep = [&]<class Precision>(Precision) {{
 {states}Index taken = 0;
-for (Index first = part * (down * depth); first < rows; first += parts * (down * depth)) {{
+{loop} {{
 {turn}}}
 bool is_sound = true;
 #pragma unroll
@@ -68,54 +68,81 @@ merge_parts<{across}, {down}>(partials, parts, {results}, [&](Index result, cons
 class KernelWriter {
  public:
   KernelWriter(const Formula& formula, const Tiling& tiling)
-      : formula_(formula), tiling_(tiling), traits_(formula.traits()), main_(formula, tiling.width) {
+      : formula_(formula), tiling_(tiling), traits_(formula.traits()), contracted_(formula.contracted()),
+        numbers_{tiling.folds_along || tiling.strip > 0}, main_(formula, tiling.width, numbers_) {
     for (std::size_t n = 0; n < traits_.size(); ++n) {
       if (formula.nodes[n].kind == Formula::Node::Kind::fold) (traits_[n].is_late ? down_ : along_).push_back(n);
     }
   }
 
   std::string text() {
-    std::string text = declarations() + state_type("Down", down_);
+    std::string text = state_type("Down", down_);
     if (tiling_.folds_down) text += finish();
     const std::string hoisted = tiling_.persists ? hoist() : "";
     const std::string turn = one_turn(text);
     const bool is_flat = formula_.row_rank == 0 && !tiling_.folds_along;
+    const bool is_literal = numbers_.are_sizes_literal && !is_flat;
     const std::int64_t tile_columns = tiling_.across * tiling_.held * tiling_.width;
-    text += fmt::format(kernel_start, fmt::arg("threads", tiling_.threads()),
-                        fmt::arg("least_blocks", tiling_.persists && tiling_.threads() <= 256 ? 2 : 1),
+    text += fmt::format(kernel_start, fmt::arg("threads", tiling_.block()), fmt::arg("least_blocks", tiling_.least_blocks),
+                        fmt::arg("maps", is_product() ? ", const __grid_constant__ TensorMaps maps" : ""),
                         fmt::arg("rows", formula_.row_rank == 0 ? "1" : "all_rows"),
-                        fmt::arg("columns", is_flat ? "all_columns" : std::to_string(tiling_.columns)),
-                        fmt::arg("tiles", is_flat ? 0 : tiling_.tiles()),
+                        fmt::arg("columns", is_literal ? std::to_string(tiling_.columns) : "all_columns"),
+                        fmt::arg("tiles", "Count(columns + across * held * width - 1) / (across * held * width)"),
                         fmt::arg("tile", is_flat ? "blockIdx.x" : "blockIdx.x % tiles"),
                         fmt::arg("part", is_flat ? "0" : "blockIdx.x / tiles"),
-                        fmt::arg("fills", !is_flat && tiling_.columns % tile_columns == 0));
-    text += hoisted;
-    if (tiling_.folds_down) return text + sweep_and_merge(turn);
-    return text +
-           (tiling_.persists
-                ? "for (Index first = part * (down * depth); first < rows; first += parts * (down * depth)) {\n"
-                : "{\nconst Index first = part * down;\n") +
-           turn + "}\n}\n";
+                        fmt::arg("fills", is_literal && tiling_.columns % tile_columns == 0));
+    // The L2 cache is coherent, so a block may ask for its rows while the kernel before it still runs.
+    if (!tiling_.persists && tiling_.folds_along)
+      text += fmt::format("if (blockIdx.x < 2048) {{\n{}}}\n", prefetches("part * down + team"));
+    text += "follow();\n" + start_supplier() + hoisted;
+    text += tiling_.folds_down ? sweep_and_merge(turn)
+            : tiling_.persists ? fmt::format("{} {{\n{}}}\n}}\n", loop(), turn)
+                               : fmt::format("const Index first = part * down;\n{}}}\n", turn);
+    return declarations() + text;
   }
 
+  [[nodiscard]] const std::vector<std::int64_t>& numbers() const { return numbers_.values; }
   [[nodiscard]] std::int64_t partial_bytes() const { return std::ssize(down_) * 4 * 8; }
 
  private:
+  [[nodiscard]] bool is_product() const { return tiling_.multipliers > 0; }
+  [[nodiscard]] std::size_t array_count() const {
+    return std::ranges::count(formula_.nodes, Formula::Node::Kind::read, &Formula::Node::kind) + formula_.outputs.size();
+  }
+
+  [[nodiscard]] std::string loop() const {
+    return contracted_ != nullptr
+               ? "for (Index first = supplier.begin(); supplier.has(first); first = supplier.next(first))"
+               : "for (Index first = part * (down * depth); first < rows; first += parts * (down * depth))";
+  }
+
+  std::string start_supplier() {
+    if (contracted_ == nullptr) return "";
+    const std::string more =
+        is_product() ? fmt::format(", maps, {}, columns", numbers_.index(contracted_->contraction->operands[0].layout.shape[1])) : "";
+    return fmt::format("Supplier supplier(tile, part, parts, rows);\nif (!supplier.start(arrays.at + {}{})) return;\n",
+                       array_count(), more);
+  }
+
   [[nodiscard]] std::string declarations() const {
-    std::size_t arrays = 0;
-    std::int64_t reach = formula_.volume(formula_.all());
+    std::size_t arrays = array_count();
+    // A filter's gradient numbers its rows and its columns, but not its points.
+    std::int64_t reach = contracted_ == nullptr ? formula_.volume(formula_.all()) : 0;
+    if (contracted_ != nullptr) {
+      for (const auto& operand : contracted_->contraction->operands) reach = std::max(reach, operand.layout.numel()), ++arrays;
+    }
     formula_.for_each_array([&](const Formula::Array& array, DType /*type*/) {
       std::int64_t extent = array.is_bits ? array.place.offset : 0;
       for (std::size_t d = 0; d < formula_.sizes.size(); ++d)
         extent += formula_.sizes[d] * std::abs(array.place.strides[d]);
       reach = std::max(reach, extent);
-      ++arrays;
     });
     return fmt::format(
-        "using Index = {0};\nusing Count = unsigned {0};\nstruct Arrays {{ void* at[{1}]; }};\n"
-        "constexpr int width = {2}, held = {3}, depth = {4}, across = {5}, down = {6}, per_result = {7};\n",
+        "using Index = {0};\nusing Count = unsigned {0};\nstruct Arrays {{ void* at[{1}]; std::int64_t numbers[{8}]; }};\n"
+        "constexpr int width = {2}, held = {3}, depth = {4}, across = {5}, down = {6}, per_result = {7};\n{9}",
         reach < 1 << 30 ? "int" : "long long", arrays, tiling_.width, tiling_.held, tiling_.depth, tiling_.across,
-        tiling_.down, tiling_.per_result);
+        tiling_.down, tiling_.per_result, numbers_.values.size() + 1,
+        contracted_ != nullptr ? declare_supplier(tiling_, *contracted_->contraction) : "");
   }
 
   [[nodiscard]] std::string state_of(std::size_t n) const {
@@ -147,8 +174,8 @@ class KernelWriter {
     return tiling_.folds_down && (dims & formula_.rows()) == 0;
   }
 
-  [[nodiscard]] std::string finish() const {
-    Statements late{formula_, 0};
+  std::string finish() {
+    Statements late{formula_, 0, numbers_};
     for (const std::size_t n : down_) late.conclude(n, fmt::format("all.f{}", formula_.keeper_of(n)));
     // Every load comes before the first store, which may be to the same place.
     for (const Formula::Output& output : formula_.outputs) {
@@ -161,44 +188,67 @@ class KernelWriter {
                        late.coordinates("result * per_result", formula_.row_rank, formula_.sizes.size()), late.take());
   }
 
-  /// What the rows need and is the same in all of them. The compiler drops what only `finish` needs.
+  /// What the rows need and is the same in all of them.
   std::string hoist() {
+    std::vector<bool> is_needed(traits_.size());
+    for (const Formula::Output& output : formula_.outputs) is_needed[output.node] = is_needed[output.node] || !is_late(output);
+    for (std::size_t n = traits_.size(); n-- > 0;) {
+      const Formula::Node& node = formula_.nodes[n];
+      if (!is_needed[n] && node.kind != Formula::Node::Kind::fold) continue;
+      for (const std::size_t operand : node.operands) is_needed[operand] = true;
+    }
     for (std::size_t n = 0; n < traits_.size(); ++n) {
-      if ((traits_[n].dims & formula_.rows()) == 0 && !traits_[n].is_late) main_.value(n);
+      if (is_needed[n] && (traits_[n].dims & formula_.rows()) == 0 && !traits_[n].is_late) main_.value(n);
     }
     return main_.take();
   }
 
   /// Sums go backwards and maps forwards, so that each begins with what the kernel before it left in the L2 cache.
-  [[nodiscard]] std::string in_each_row(const std::string& body, std::string_view index = "index") const {
-    const bool goes_back = tiling_.folds_down && !tiling_.folds_along;
-    const std::string row = fmt::format("({0} < rows ? {0} : rows - 1)", index);
-    return fmt::format(for_each_row, fmt::arg("threads", tiling_.threads()),
+  [[nodiscard]] std::string in_each_row(const std::string& body, const std::string& index) const {
+    const bool goes_back = tiling_.folds_down && !tiling_.folds_along && contracted_ == nullptr;
+    const std::string row = "(index < rows ? index : rows - 1)";
+    return fmt::format(for_each_row, fmt::arg("threads", tiling_.threads()), fmt::arg("index", index),
                        fmt::arg("row", goes_back ? "rows - 1 - " + row : row),
                        fmt::arg("coordinates", main_.coordinates("row", 0, formula_.row_rank)), fmt::arg("body", body));
   }
 
+  [[nodiscard]] bool is_streamed(std::size_t n) const {
+    return formula_.nodes[n].kind == Formula::Node::Kind::read &&
+           (formula_.row_rank == 0 || (traits_[n].dims & formula_.rows()) != 0);
+  }
+
+  [[nodiscard]] std::string prefetches(const std::string& index) const {
+    std::string text;
+    for (std::size_t n = 0; n < traits_.size(); ++n) {
+      const bool is_read = formula_.nodes[n].kind == Formula::Node::Kind::read;
+      if (tiling_.persists ? is_streamed(n) : is_read) text += main_.prefetch(n);
+    }
+    return in_each_row(main_.for_each_pack(text), index);
+  }
+
   /// A thread starts all of its loads before it waits for one. Types that it needs are added to `types`.
   std::string one_turn(std::string& types) {
+    const std::string index = contracted_ != nullptr ? "supplier.row(first, team, d)" : "first + d * down + team";
+    const bool has_moments = std::ranges::any_of(formula_.nodes, &Formula::Node::needs_moments);
+    const std::string is_repeated = has_moments ? "sizeof(Precision) > 4" : "";
     std::string loads;
-    std::string prefetches;
+    std::string supplied;
     for (std::size_t n = 0; n < traits_.size(); ++n) {
-      const Formula::Node& node = formula_.nodes[n];
-      const bool is_streamed = formula_.row_rank == 0 || (traits_[n].dims & formula_.rows()) != 0;
-      if (node.kind != Formula::Node::Kind::read || !is_streamed) continue;
-      loads += main_.load_ahead(n);
-      if (node.array.windows.empty() && !node.array.is_bits)
-        prefetches += fmt::format("prefetch({});\n", main_.address(n));
+      if (is_streamed(n)) loads += main_.load_ahead(n);
+      if (!formula_.nodes[n].contraction) continue;
+      loads += main_.supply(n, is_repeated);
+      supplied = fmt::format("if constexpr (!({})) supplier.fill(v{}, first, team, column[0]);\n",
+                             has_moments ? is_repeated : "false", n);
     }
-    std::string text = main_.take() + in_each_row(loads);
+    std::string text = main_.take() + in_each_row(loads, index);
     // Too few such teams fit on a GPU to keep its memory busy while they compute, so each asks for its next row early.
-    if (tiling_.persists && tiling_.folds_along) {
-      text += in_each_row(main_.for_each_pack(prefetches), "index + Index(parts) * (down * depth)");
-    }
+    if (tiling_.persists && tiling_.folds_along) text += prefetches(index + " + Index(parts) * (down * depth)");
+    if (is_product()) text += prefetches(index + " + supplier.lead()");
+    text += supplied;
     std::string work;
     const int phases = std::ranges::max(traits_, {}, &Formula::Traits::phase).phase;
     for (int phase = 0; phase <= phases; ++phase) work += one_phase(phase, types);
-    return text + in_each_row(work + (tiling_.folds_down ? "taken += is_live;\n" : ""));
+    return text + in_each_row(work + (tiling_.folds_down ? "taken += is_live;\n" : ""), index);
   }
 
   std::string one_phase(int phase, std::string& types) {
@@ -227,7 +277,7 @@ class KernelWriter {
     return text;
   }
 
-  [[nodiscard]] std::string sweep_and_merge(const std::string& turn) const {
+  std::string sweep_and_merge(const std::string& turn) {
     std::string states;
     std::string gathered;
     bool has_moments = false;
@@ -240,7 +290,7 @@ class KernelWriter {
       has_moments |= is_moments;
     }
     std::string text =
-        fmt::format(kernel_end, fmt::arg("states", states), fmt::arg("turn", turn), fmt::arg("gathered", gathered),
+        fmt::format(kernel_end, fmt::arg("states", states), fmt::arg("loop", loop()), fmt::arg("turn", turn), fmt::arg("gathered", gathered),
                     fmt::arg("sweeps", has_moments ? "if (!sweep(0.0F)) sweep(0.0)" : "sweep(0.0F)"),
                     fmt::arg("use", tiling_.leaves_parts ? "partials[part * (columns / per_result) + result] = all"
                                                          : "finish(arrays, result, all)"));
@@ -248,14 +298,16 @@ class KernelWriter {
     return text + fmt::format(second_kernel, fmt::arg("threads", FormulaSource::concluding_threads),
                               fmt::arg("across", FormulaSource::concluded),
                               fmt::arg("down", FormulaSource::concluding_threads / FormulaSource::concluded),
-                              fmt::arg("results", tiling_.results()));
+                              fmt::arg("results", numbers_.index(tiling_.results())));
   }
 
   const Formula& formula_;
   const Tiling& tiling_;
   std::vector<Formula::Traits> traits_;
+  const Formula::Node* contracted_;
   std::vector<std::size_t> along_;
   std::vector<std::size_t> down_;
+  Numbers numbers_;
   Statements main_;
 };
 
@@ -271,7 +323,7 @@ FormulaSource source_for(Formula formula) {
   const bool is_rough = std::ranges::none_of(formula.nodes, is_fine_gate);
   return {fmt::format("{}#include <prelude>\nusing namespace kernels;\n{}",
                       is_rough ? "#define KERNELS_ROUGH_GATES\n" : "", writer.text()),
-          tiling, writer.partial_bytes()};
+          tiling, writer.numbers(), writer.partial_bytes()};
 }
 
 }  // namespace autograd::detail::gpu

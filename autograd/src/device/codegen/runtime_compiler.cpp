@@ -1,5 +1,6 @@
 #include "device/codegen/runtime_compiler.hpp"
 
+#include <array>
 #include <cstdlib>
 #include <fstream>
 #include <optional>
@@ -13,9 +14,18 @@
 namespace autograd::detail::gpu {
 namespace {
 
-constexpr std::string_view prelude =
+/// What a source can include, by name.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> headers{{
+    {"#include <prelude>",
 #include "prelude.inc"
-    ;
+    },
+    {"#include <product>",
+#include "product.inc"
+    },
+    {"#include <depthwise>",
+#include "depthwise.inc"
+    },
+}};
 
 std::string run_nvrtc(const std::string& source, int capability) try {
   return cudnnxx::detail::compile_cuda(source, capability, false);
@@ -44,9 +54,9 @@ std::optional<std::string> read_cached(const std::filesystem::path& file, const 
 }  // namespace
 
 std::string compile_kernel(const std::filesystem::path& folder, int capability, std::string source) {
-  constexpr std::string_view directive = "#include <prelude>";
-  if (const std::size_t at = source.find(directive); at != std::string::npos)
-    source.replace(at, directive.size(), prelude);
+  for (const auto& [directive, text] : headers) {
+    if (const std::size_t at = source.find(directive); at != std::string::npos) source.replace(at, directive.size(), text);
+  }
   if (folder.empty()) return run_nvrtc(source, capability);
   const std::string key = fmt::format("NVRTC {} for sm_{}\n{}", cudnnxx::detail::nvrtc_version(), capability, source);
   const std::filesystem::path file = folder / digest(key);

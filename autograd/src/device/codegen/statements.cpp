@@ -11,23 +11,33 @@ namespace {
 
 using NodeKind = Formula::Node::Kind;
 
-std::string linear(std::int64_t offset, const Shape& strides) {
-  std::string text = fmt::format("Index({})", offset);
+}  // namespace
+
+std::string Numbers::operator()(std::int64_t number) {
+  if (std::ranges::count(values, number) == 0) values.push_back(number);
+  return fmt::format("arrays.numbers[{}]", std::ranges::find(values, number) - values.begin());
+}
+
+std::string Numbers::index(std::int64_t number) {
+  return fmt::format("Index({})", are_sizes_literal || std::abs(number) <= 1 ? std::to_string(number) : (*this)(number));
+}
+
+std::string Statements::linear(std::int64_t offset, const Shape& strides) const {
+  std::string text = given_.index(offset);
   for (std::size_t d = 0; d < strides.size(); ++d) {
-    if (strides[d] != 0) text += fmt::format(" + i{} * Index({})", d, strides[d]);
+    if (strides[d] != 0) text += fmt::format(" + i{} * {}", d, given_.index(strides[d]));
   }
   return text;
 }
 
-std::string inside(const std::vector<Formula::Window>& windows) {
+std::string Statements::inside(const std::vector<Formula::Window>& windows) const {
   std::string text = "true";
   for (const auto& [place, size] : windows) {
-    text += fmt::format(" && Count({}) < {}U", linear(place.offset, place.strides), size);
+    const std::string at = linear(place.offset, place.strides);
+    text += fmt::format(" && Count({}) < Count({})", at, given_.index(size));
   }
   return text;
 }
-
-}  // namespace
 
 std::string_view code_name(DType dtype) {
 #define AUTOGRAD_ROW(dtype, name, stored, ...) #stored,
@@ -36,8 +46,8 @@ std::string_view code_name(DType dtype) {
   return names.at(static_cast<std::size_t>(dtype));
 }
 
-Statements::Statements(const Formula& formula, std::int64_t width)
-    : formula_(formula), width_(width), traits_(formula.traits()), numbers_{0}, values_(formula.nodes.size()) {
+Statements::Statements(const Formula& formula, std::int64_t width, Numbers& numbers)
+    : formula_(formula), width_(width), given_(numbers), traits_(formula.traits()), numbers_{0}, values_(formula.nodes.size()) {
   for (const Formula::Node& node : formula.nodes)
     numbers_.push_back(numbers_.back() + (node.kind == NodeKind::read ? 1 : 0));
 }
@@ -67,7 +77,13 @@ std::string Statements::offset(const Formula::Array& array, DType type) const {
 
 std::string Statements::address(std::size_t node) const {
   const Formula::Node& read = formula_.nodes[node];
-  return fmt::format("{} + ({})", pointer(numbers_[node], read.array, read.type), offset(read.array, read.type));
+  return fmt::format("{} + (({}) >> {})", pointer(numbers_[node], read.array, read.type), offset(read.array, read.type),
+                     read.array.is_bits ? 3 : 0);
+}
+
+std::string Statements::prefetch(std::size_t node) const {
+  const std::string condition = inside(formula_.nodes[node].array.windows);
+  return fmt::format("if ({}) prefetch({});\n", condition, address(node));
 }
 
 bool Statements::moves_whole(const Formula::Array& array, DType type) const {
@@ -92,7 +108,7 @@ std::pair<std::string, std::string> Statements::load(std::size_t n) const {
   } else if (is_pack) {
     const bool is_whole = moves_whole(array, dtype);
     text = is_whole ? fmt::format("load_whole<width>({})", address(n))
-                    : fmt::format("load_apart<width>({}, Index({}))", address(n), array.place.strides.back());
+                    : fmt::format("load_apart<width>({}, {})", address(n), given_.index(array.place.strides.back()));
     type = fmt::format("{}<{}, width>", is_whole ? "Loaded" : "Pack", type);
   }
   if (!array.windows.empty()) text = fmt::format("{} ? {} : {}{{}}", inside(array.windows), text, type);
@@ -107,10 +123,22 @@ std::string Statements::load_ahead(std::size_t n) {
   return is_pack ? for_each_pack(fmt::format("v{}[d][h] = {};\n", n, text)) : fmt::format("v{}[d] = {};\n", n, text);
 }
 
+std::string Statements::supply(std::size_t n, std::string_view repeated) {
+  before_ += fmt::format("Supplier::Values v{}[depth][held];\n", n);
+  values_[n] = fmt::format("v{}[d][h][k]", n);
+  if (repeated.empty()) return "";
+  const std::size_t output = *formula_.output_of_contraction();
+  const Formula::Array& array = formula_.outputs[output].array;
+  const DType type = formula_.nodes[n].type;
+  return for_each_pack(fmt::format("if ({}) v{}[d][h] = *(const Supplier::Values*)({} + ({}));\n", repeated, n,
+                                   pointer(numbers_.back() + output, array, type), offset(array, type)));
+}
+
 void Statements::conclude(std::size_t n, std::string_view state) {
   using enum Formula::Fold;
   const Formula::Node& node = formula_.nodes[n];
-  const std::string divisor = fmt::format("{}(__longlong_as_double({}LL))", code_name(node.compute), node.bits);
+  const std::string divisor = fmt::format("{}(__longlong_as_double({}))", code_name(node.compute),
+                                          width_ == 0 ? given_(node.bits) : fmt::format("{}LL", node.bits));
   const std::string result = node.fold == sum         ? "value / " + divisor
                              : node.fold == max       ? "value"
                              : node.fold == mean      ? "mean()"
@@ -125,7 +153,15 @@ std::string Statements::expression(std::size_t n) {
   if (node.kind == NodeKind::inside) return inside(node.array.windows);
   std::vector<std::string> operands;
   operands.reserve(node.operands.size());
-  for (const std::size_t operand : node.operands) operands.push_back(value(operand));
+  // What is worked out once for all rows can afford to read its numbers, which are often counts of those rows.
+  using enum kernels::Function;
+  const bool reads_numbers = formula_.row_rank > 0 && (traits_[n].dims & formula_.rows()) == 0 &&
+                             (node.function == mul || node.function == div);
+  for (const std::size_t operand : node.operands) {
+    const Formula::Node& source = formula_.nodes[operand];
+    const bool is_number = reads_numbers && source.kind == NodeKind::constant && source.type == float64;
+    operands.push_back(is_number ? fmt::format("__longlong_as_double({})", given_(source.bits)) : value(operand));
+  }
   return fmt::format("step<Function::{}, {}, {}>({})", kernels::info(node.function).name, code_name(node.compute),
                      code_name(node.type), fmt::join(operands, ", "));
 }
@@ -163,8 +199,8 @@ void Statements::store(std::size_t output, std::string_view condition) {
   after_lanes_ += fmt::format("if ({} && has[h]) ", condition);
   after_lanes_ += array.is_bits              ? fmt::format("{}[({}) >> 3] = to_bits(y{});\n", start, at, output)
                   : moves_whole(array, type) ? fmt::format("kernels::store({} + ({}), y{});\n", start, at, output)
-                                             : fmt::format("store_apart({} + ({}), Index({}), y{});\n", start, at,
-                                                           array.place.strides.back(), output);
+                                             : fmt::format("store_apart({} + ({}), {}, y{});\n", start, at,
+                                                           given_.index(array.place.strides.back()), output);
 }
 
 std::string Statements::take() {

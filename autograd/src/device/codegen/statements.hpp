@@ -7,23 +7,36 @@
 
 namespace autograd::detail::gpu {
 
+/// The numbers that a kernel is given with its arrays, so that one source serves many sizes.
+struct Numbers {
+  /// The expression that reads `number`.
+  std::string operator()(std::int64_t number);
+  /// The same as an Index, or a literal where the compiler gains by one.
+  std::string index(std::int64_t number);
+
+  bool are_sizes_literal = false;
+  std::vector<std::int64_t> values{};
+};
+
 /// Writes a formula's nodes as C++, each once and when it is first needed. A value that varies with the column is an
 /// array over the thread's packs `h` and their lanes `k`; `i0`, `i1`, ... are the coordinates.
 class Statements {
  public:
   /// With a `width` of 0 there is one column, and every value is a number.
-  Statements(const Formula& formula, std::int64_t width);
+  Statements(const Formula& formula, std::int64_t width, Numbers& numbers);
 
   /// The coordinates of the dimensions [first, end), from the number `index`.
   [[nodiscard]] std::string coordinates(std::string_view index, std::size_t first, std::size_t end) const;
   /// `body` for each of the thread's packs.
   [[nodiscard]] std::string for_each_pack(std::string_view body) const;
-  /// Where the first element of a node's pack is.
-  [[nodiscard]] std::string address(std::size_t node) const;
+  /// The statement that brings a read's pack into the L2 cache.
+  [[nodiscard]] std::string prefetch(std::size_t node) const;
 
   /// Declares node `n`, a read, as an array over the rows `d` that are in flight, and gives the statement that loads
   /// it.
   std::string load_ahead(std::size_t n);
+  /// The same for a contraction. Where it is `repeated`, its values are read back from their output.
+  std::string supply(std::size_t n, std::string_view repeated);
   /// Gives the fold `n` its value from `state`.
   void conclude(std::size_t n, std::string_view state);
   /// The expression for node `n`, with statements for all that it needs.
@@ -38,8 +51,12 @@ class Statements {
 
  private:
   [[nodiscard]] bool varies_across(Formula::DimSet dims) const { return width_ > 0 && (dims & ~formula_.rows()) != 0; }
+  [[nodiscard]] std::string linear(std::int64_t offset, const Shape& strides) const;
+  [[nodiscard]] std::string inside(const std::vector<Formula::Window>& windows) const;
   [[nodiscard]] std::string pointer(std::size_t number, const Formula::Array& array, DType type) const;
   [[nodiscard]] std::string offset(const Formula::Array& array, DType type) const;
+  /// Where the first element of a read's pack is.
+  [[nodiscard]] std::string address(std::size_t node) const;
   [[nodiscard]] bool moves_whole(const Formula::Array& array, DType type) const;
   /// The type and the expression of a read.
   [[nodiscard]] std::pair<std::string, std::string> load(std::size_t n) const;
@@ -47,6 +64,7 @@ class Statements {
 
   const Formula& formula_;
   std::int64_t width_;
+  Numbers& given_;
   std::vector<Formula::Traits> traits_;
   std::vector<std::size_t> numbers_;  ///< Of each node's array, and then of the first output's.
   std::vector<std::string> values_;   ///< Empty for a node that has not been written.

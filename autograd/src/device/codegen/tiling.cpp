@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "device/codegen/contractions.hpp"
+
 namespace autograd::detail::gpu {
 namespace {
 
@@ -81,12 +83,18 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
   }
   rows = formula.volume(formula.rows());
   columns = formula.volume(~formula.rows());
-  folds_along ? share_rows(*this, bytes) : share_columns(*this, bytes, run);
-  leaves_parts = folds_down && tiles() < 512 && rows > 2 * down * depth;
+  if (const Formula::Node* const node = formula.contracted()) {
+    persists = true;
+    share_contraction(*this, *node->contraction, formula.writes_bits());
+  } else {
+    folds_along ? share_rows(*this, bytes) : share_columns(*this, bytes, run);
+    stretches = ceil_div(rows, down * depth);
+    least_blocks = persists && threads() <= usual_block ? 2 : 1;
+  }
+  leaves_parts = folds_down && tiles() < 512 && stretches > 2;
 }
 
 std::int64_t Tiling::parts(std::int64_t resident) const {
-  const std::int64_t stretches = ceil_div(rows, down * depth);
   if (!persists) return stretches;
   // Every block makes the same number of turns.
   const std::int64_t fit = folds_down && !leaves_parts ? 1 : std::max<std::int64_t>(resident / tiles(), 1);

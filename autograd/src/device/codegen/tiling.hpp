@@ -18,6 +18,16 @@ struct Tiling {
   std::int64_t across = 1;
   std::int64_t down = 1;
   std::int64_t per_result = 1;  ///< The columns that a fold down the rows takes together.
+  std::int64_t stretches = 0;   ///< The sets of rows that a block takes at a time.
+  std::int64_t least_blocks = 1;  ///< That a multiprocessor must have registers for.
+
+  /// @name For a contraction
+  /// @{
+  std::int64_t turns = 1;        ///< In which a block works through one tile of a product.
+  std::int64_t multipliers = 0;  ///< Threads that only multiply.
+  std::int64_t strip = 0;        ///< The pixels that a thread convolves together.
+  std::int64_t shared_bytes = 0;
+  /// @}
 
   bool folds_along = false;
   bool folds_down = false;
@@ -27,6 +37,7 @@ struct Tiling {
   bool leaves_parts = false;
 
   [[nodiscard]] std::int64_t threads() const { return kernels::ceil_div(across * down, 32) * 32; }
+  [[nodiscard]] std::int64_t block() const { return threads() + multipliers; }
   [[nodiscard]] std::int64_t tiles() const { return kernels::ceil_div(columns, across * held * width); }
   [[nodiscard]] std::int64_t results() const { return columns / per_result; }
   /// The blocks of each tile, on a GPU that runs `resident` at once.

@@ -14,6 +14,10 @@ namespace autograd::detail::cpu {
 
 template <>
 void run(const kernels::Pointwise& call);
+template <>
+void run(const MatmulCall& call);
+template <>
+void run(const ConvolutionCall& call);
 
 namespace {
 
@@ -78,9 +82,10 @@ struct Boxes {
 /// Works out one box after another. Strides and coordinates are by the formula's dimensions.
 class Interpreter {
  public:
-  Interpreter(const FormulaCall& call, const Boxes& boxes)
+  Interpreter(const FormulaCall& call, const Boxes& boxes, char* contracted)
       : formula_(call.formula),
         boxes_(boxes),
+        contracted_(contracted),
         values_(formula_.nodes.size()),
         memory_(std::make_unique_for_overwrite<double[]>((values_.size() + 1) * boxes.capacity)) {
     auto data = call.data.begin();
@@ -104,7 +109,7 @@ class Interpreter {
     auto origin = origins_.begin();
     for (std::size_t n = 0; n < values_.size(); ++n) {
       const Formula::Node& node = formula_.nodes[n];
-      char* const from = node.kind == NodeKind::read ? *origin++ : nullptr;
+      char* const from = node.kind == NodeKind::read ? *origin++ : node.contraction ? contracted_ : nullptr;
       if (node.kind == NodeKind::fold && !is_late && formula_.keeper_of(n) == n) fold(n);
       if (is_late ? (boxes_.traits[n].dims & formula_.rows()) == 0 : !boxes_.traits[n].is_late) evaluate(n, from);
     }
@@ -208,7 +213,7 @@ class Interpreter {
   void read(std::size_t n, char* origin, Pointwise::Output own) {
     const Formula::Node& node = formula_.nodes[n];
     auto [offset, strides] =
-        node.kind == NodeKind::read ? in_box(node.array.place) : std::pair<std::int64_t, Extents>{};
+        node.kind != NodeKind::inside ? in_box(node.array.place) : std::pair<std::int64_t, Extents>{};
     const std::int64_t bytes = element_size(node.type);
     if (node.array.is_bits) {
       values_[n] = as_input(own = held(n, boolean, formula_.all()));
@@ -306,6 +311,7 @@ class Interpreter {
 
   const Formula& formula_;
   const Boxes& boxes_;
+  char* contracted_;
   std::vector<char*> origins_;  ///< Of each array's buffer.
   std::vector<Pointwise::Input> values_;
   std::unique_ptr<double[]> memory_;  ///< A box for each node, and one to spare.
@@ -315,10 +321,26 @@ class Interpreter {
   bool has_same_columns_ = false;  ///< As the box before, and its size.
 };
 
+/// The values of the formula's contraction, if it has one. A filter's gradient is all in the first row.
+std::vector<char> contract(const FormulaCall& call) {
+  const Formula::Node* const node = call.formula.contracted();
+  if (node == nullptr) return {};
+  const auto& [problem, operands, rows, columns] = *node->contraction;
+  std::vector<char> values(rows * columns * element_size(node->type));
+  void* const* const in = &call.data[call.data.size() - operands.size()];
+  if (const auto* const product = std::get_if<MatmulCall::Problem>(&problem)) {
+    cpu::run(MatmulCall{*product, in[0], in[1], values.data(), product->has_bias ? in[2] : nullptr});
+  } else {
+    cpu::run(ConvolutionCall::of(std::get<ConvolutionCall::Problem>(problem), in[0], in[1], values.data()));
+  }
+  return values;
+}
+
 }  // namespace
 
 template <>
 void run(const FormulaCall& call) {
+  std::vector<char> contracted = contract(call);
   // The parts do not depend on the number of threads, so neither do the sums.
   const Boxes boxes{call.formula};
   const std::int64_t parts = std::clamp<std::int64_t>(64 / boxes.across, 1, boxes.down);
@@ -326,7 +348,7 @@ void run(const FormulaCall& call) {
 
 #pragma omp parallel if (call.formula.volume(call.formula.all()) > parallel_grain)
   {
-    Interpreter interpreter{call, boxes};
+    Interpreter interpreter{call, boxes, contracted.data()};
 #pragma omp for schedule(static)
     for (std::int64_t task = 0; task < boxes.across * parts; ++task) {
       const std::int64_t part = task % parts;

@@ -6,6 +6,7 @@
 #include "device/cpu.hpp"
 #include "device/cpu/blas.hpp"
 #include "device/cpu/strided.hpp"
+#include "device/cpu/vector_product.hpp"
 
 namespace autograd::detail::cpu {
 namespace {
@@ -50,11 +51,23 @@ void multiply(const MatmulCall& call) {
   }
 }
 
+void multiply_vector(const MatmulCall& call) {
+  const MatmulCall::Problem& p = call.problem;
+  std::vector<float> x(p.k);
+  std::vector<float> sums(p.n);
+  const kernels::Type type = kernel_type(p.dtype);
+  Strided{type, 0, p.k, 1, p.a.column_major ? p.a.leading : 1}.read(call.a, x.data());
+  if (p.has_bias) Strided{type, 0, 1, p.n}.read(call.bias, sums.data());
+  add_vector_product(call, x.data(), sums.data());
+  Strided{p.widens ? kernels::Type::float32 : type, 0, 1, p.n}.write(call.c, sums.data());
+}
+
 }  // namespace
 
 template <>
 void run(const MatmulCall& call) {
   const MatmulCall::Problem& p = call.problem;
+  if (p.batch == 1 && p.m == 1 && p.dtype != float64) return multiply_vector(call);
   require_blas_sizes("matmul", {p.m, p.n, p.k, p.a.leading, p.b.leading});
   p.dtype == float64 ? multiply<double>(call) : multiply<float>(call);
 }

@@ -27,6 +27,7 @@ namespace detail::gpu {
 
 BlockCache& block_cache(Device device) { refuse(device); }
 
+int capability(Device /*device*/) { return 0; }
 void synchronize(Device device) { refuse(device); }
 void with_queue(Device device, const std::function<void(const kernels::Queue&)>& /*body*/) { refuse(device); }
 

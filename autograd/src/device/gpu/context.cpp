@@ -47,11 +47,7 @@ bool comes_to_rest(cudaStream_t stream) {
 }
 
 bool has_primary_context(int device) {
-  static const auto get_state = [] {
-    void* function = nullptr;
-    cudaGetDriverEntryPointByVersion("cuDevicePrimaryCtxGetState", &function, 12000, cudaEnableDefault, nullptr);
-    return reinterpret_cast<decltype(&cuDevicePrimaryCtxGetState)>(function);
-  }();
+  static const auto get_state = driver_function<decltype(cuDevicePrimaryCtxGetState)>("cuDevicePrimaryCtxGetState");
   unsigned flags = 0;
   int active = 0;
   return get_state != nullptr && get_state(device, &flags, &active) == CUDA_SUCCESS && active != 0;

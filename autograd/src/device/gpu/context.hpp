@@ -36,6 +36,14 @@ struct Destroyer {
 template <class Handle, auto Destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
 
+/// Nothing links the driver. Null if it lacks the function.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* function = nullptr;
+  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr);
+  return reinterpret_cast<Function*>(function);
+}
+
 /// A planned library call, with its element type erased.
 template <class Call>
 using Runner = std::function<void(const Call&)>;

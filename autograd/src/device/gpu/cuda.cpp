@@ -1,6 +1,15 @@
 // The public functions of autograd::cuda.
 #include "device/gpu/context.hpp"
 
+int autograd::detail::gpu::capability(Device device) {
+  int major = 0;
+  int minor = 0;
+  if (device.is_cpu()) return 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device.index());
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device.index());
+  return (10 * major) + minor;
+}
+
 namespace autograd::cuda {
 namespace {
 
@@ -11,19 +20,10 @@ struct Census {
   std::string problem;
 };
 
-/// Such as 75, or 0 if CUDA cannot say.
-int capability_of(int device) {
-  int major = 0;
-  int minor = 0;
-  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
-  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
-  return (10 * major) + minor;
-}
-
 /// A driver also lists cards that CUDA 13 has no code for. It lists the fastest first.
 Census without_old_cards(int count) {
   constexpr int turing = 75;
-  while (count > 0 && capability_of(count - 1) < turing) --count;
+  while (count > 0 && detail::gpu::capability(Device::cuda(count - 1)) < turing) --count;
   return {count, count > 0 ? "" : "the GPU is older than Turing, which CUDA 13 needs"};
 }
 
@@ -61,7 +61,7 @@ std::string get_device_name(Device device) {
 
 bool is_bf16_supported(Device device) {
   static_cast<void>(Context::of(device));
-  return capability_of(device.index()) >= 80;
+  return detail::gpu::capability(device) >= 80;
 }
 
 std::int64_t memory_allocated(Device device) { return Context::of(device).blocks().bytes_in_use(); }

@@ -1,4 +1,6 @@
 // Loads and launches the kernels that NVRTC builds.
+#include <cuda.h>
+
 #include <atomic>
 #include <future>
 #include <map>
@@ -25,16 +27,11 @@ int attribute_of(Device device, cudaDeviceAttr which) {
   return value;
 }
 
-int capability_of(Device device) {
-  return (10 * attribute_of(device, cudaDevAttrComputeCapabilityMajor)) +
-         attribute_of(device, cudaDevAttrComputeCapabilityMinor);
-}
-
 /// Threads that compile some sources, in order.
 class Compilation {
  public:
   Compilation(Device device, const std::vector<std::string>& sources) {
-    const auto compile = std::bind_front(compile_kernel, kernel_cache_folder(), capability_of(device));
+    const auto compile = std::bind_front(compile_kernel, kernel_cache_folder(), capability(device));
     for (const std::string& source : sources) {
       if (!codes.contains(source)) codes[source] = jobs_.emplace_back(std::bind_front(compile, source)).get_future();
     }
@@ -59,7 +56,7 @@ void run_compiled(Device device, const CompiledCall& call) {
   const auto load = [&]() -> Runner<CompiledCall> {
     const std::string code = ahead != nullptr && ahead->codes.contains(call.problem)
                                  ? ahead->codes.at(call.problem).get()
-                                 : compile_kernel(kernel_cache_folder(), capability_of(device), call.problem);
+                                 : compile_kernel(kernel_cache_folder(), capability(device), call.problem);
     cudaLibrary_t loaded = nullptr;
     cx::check(cudaLibraryLoadData(&loaded, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0), "loading a kernel");
     const std::shared_ptr library{Owned<cudaLibrary_t, cudaLibraryUnload>{loaded}};
@@ -77,13 +74,55 @@ cudaKernel_t kernel_in(cudaLibrary_t library, const std::string& name) {
   return kernel;
 }
 
-void launch_formula(Device device, const FormulaSource& source, std::vector<void*> arrays, cudaLibrary_t library) {
+const FormulaSource& source_of(const FormulaCall& call) {
+  if (call.source == nullptr) call.source = std::make_shared<const FormulaSource>(source_for(call.formula));
+  return *call.source;
+}
+
+/// What the copy engine needs to fetch boxes of `box_lines` by 64 from a matrix of a half type.
+CUtensorMap map_of(void* data, const MatmulCall::Matrix& matrix, std::int64_t rows, std::int64_t columns,
+                   std::int64_t box_lines) {
+  static const auto encode = driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+  if (matrix.column_major) std::swap(rows, columns);
+  const std::array sizes{static_cast<cuuint64_t>(columns), static_cast<cuuint64_t>(rows)};
+  const auto pitch = static_cast<cuuint64_t>(2 * matrix.leading);
+  const std::array<cuuint32_t, 2> box{64, static_cast<cuuint32_t>(box_lines)};
+  const std::array<cuuint32_t, 2> steps{1, 1};
+  CUtensorMap map{};
+  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, data, sizes.data(), &pitch, box.data(), steps.data(),
+                                 CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                                 CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  require<Error>(status == CUDA_SUCCESS, "matmul", "the driver cannot describe a ({}, {}) matrix: error {}", rows, columns,
+                 static_cast<int>(status));
+  return map;
+}
+
+void launch_formula(Device device, const FormulaCall& call, cudaLibrary_t library) {
   Context& context = Context::of(device);
+  const FormulaSource& source = source_of(call);
   Tiling tiling = source.tiling;
+  std::array<CUtensorMap, 2> maps{};
+  if (tiling.multipliers > 0) {
+    const Formula::Contraction& product = *call.formula.contracted()->contraction;
+    const auto& p = std::get<MatmulCall::Problem>(product.problem);
+    void* const* const operands = &call.data[call.data.size() - product.operands.size()];
+    maps = {map_of(operands[0], p.a, p.m, p.k, tiling.down * tiling.depth * tiling.turns),
+            map_of(operands[1], p.b, p.k, p.n, 64)};
+  }
+  std::vector<std::int64_t> arrays;
+  for (void* const address : call.data) arrays.push_back(std::bit_cast<std::int64_t>(address));
+  arrays.insert(arrays.end(), source.numbers.begin(), source.numbers.end());
+  arrays.push_back(0);
+
   cudaKernel_t kernel = kernel_in(library, "formula");
+  if (tiling.shared_bytes > 0) {
+    cx::check(cudaKernelSetAttributeForDevice(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                              static_cast<int>(tiling.shared_bytes), device.index()),
+              "giving a kernel its shared memory");
+  }
   int each = 0;
   if (tiling.persists) {
-    cx::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, static_cast<int>(tiling.threads()), 0),
+    cx::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, static_cast<int>(tiling.block()), tiling.shared_bytes),
               "asking how many blocks fit");
   }
   auto parts =
@@ -93,26 +132,25 @@ void launch_formula(Device device, const FormulaSource& source, std::vector<void
   // Each starts with `follow`, so it can be launched while the one before it ends.
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
-  const auto start = [&](cudaKernel_t which, std::int64_t blocks, std::int64_t threads, std::vector<void*> arguments) {
+  const auto start = [&](cudaKernel_t which, std::int64_t blocks, std::int64_t threads, std::size_t shared_bytes, std::vector<void*> arguments) {
     const cudaLaunchConfig_t config{
-        static_cast<unsigned>(blocks),        static_cast<unsigned>(threads), 0, context.stream(), &early,
-        capability_of(device) >= 90 ? 1U : 0U};
+        static_cast<unsigned>(blocks),        static_cast<unsigned>(threads), shared_bytes, context.stream(), &early,
+        capability(device) >= 90 ? 1U : 0U};
     cx::check(cudaLaunchKernelExC(&config, which, arguments.data()), "launching a generated kernel");
   };
-  void* const addresses = static_cast<void*>(arrays.data());
-  start(kernel, tiling.tiles() * parts, tiling.threads(),
-        {addresses, &tiling.rows, &tiling.columns, &parts, static_cast<void*>(&partials)});
+  void* const addresses = arrays.data();
+  start(kernel, tiling.tiles() * parts, tiling.block(), tiling.shared_bytes,
+        {addresses, &tiling.rows, &tiling.columns, &parts, static_cast<void*>(&partials), maps.data()});
   if (!tiling.leaves_parts) return;
   start(kernel_in(library, "conclude"), kernels::ceil_div(tiling.results(), FormulaSource::concluded),
-        FormulaSource::concluding_threads, {addresses, &parts, static_cast<void*>(&partials)});
+        FormulaSource::concluding_threads, 0, {addresses, &parts, static_cast<void*>(&partials)});
 }
 
 }  // namespace
 
 template <>
 void run_library(Device device, const FormulaCall& call) {
-  const FormulaSource source = source_for(call.formula);
-  run_compiled(device, {source.text, std::bind_front(launch_formula, device, std::cref(source), call.data)});
+  run_compiled(device, {source_of(call).text, std::bind_front(launch_formula, device, std::cref(call))});
 }
 
 template <>
@@ -142,10 +180,10 @@ void run_library(Device device, const SourceCall& call) {
        launch, check});
 }
 
-void compiling_ahead(Device device, const std::vector<const Formula*>& formulas, const std::function<void()>& body) {
+void compiling_ahead(Device device, const std::vector<FormulaCall>& formulas, const std::function<void()>& body) {
   std::vector<std::string> sources;
   sources.reserve(formulas.size());
-  for (const Formula* formula : formulas) sources.push_back(source_for(*formula).text);
+  for (const FormulaCall& call : formulas) sources.push_back(source_of(call).text);
   Context& context = Context::of(device);
   context.use([&] {
     std::erase_if(sources, [&](const std::string& source) { return context.has_plan<CompiledCall>(source); });

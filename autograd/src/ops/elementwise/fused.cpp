@@ -15,6 +15,7 @@ std::string_view Fused::name() const {
   std::vector<std::string> names;
   for (std::size_t n = 0; n < traits.size(); ++n) {
     const Formula::Node& node = formula_.nodes[n];
+    if (node.contraction) names.emplace_back(node.contraction->problem.index() == 0 ? "matmul" : "depthwise");
     if (node.kind == Formula::Node::Kind::fold) names.emplace_back(folds.at(static_cast<std::size_t>(node.fold)));
     if (node.kind == Formula::Node::Kind::map && node.function != kernels::Function::copy &&
         traits[n].dims == formula_.all()) {
@@ -29,9 +30,11 @@ std::string_view Fused::name() const {
 }
 
 void Fused::run(TensorSpan inputs, TensorSpan outputs) const {
-  FormulaCall call{formula_};
+  FormulaCall call = this->call();
+  const Formula::Node* const contracted = formula_.contracted();
+  const std::size_t more = contracted != nullptr ? contracted->contraction->operands.size() : 0;
   const auto reads = std::ranges::count(formula_.nodes, Formula::Node::Kind::read, &Formula::Node::kind);
-  for (const TensorSpan tensors : {inputs.first(reads), outputs}) {
+  for (const TensorSpan tensors : {inputs.first(reads), outputs, inputs.subspan(reads, more)}) {
     for (const Tensor& tensor : tensors) call.data.push_back(data_of(tensor));
   }
   launch(outputs[0].device(), call);

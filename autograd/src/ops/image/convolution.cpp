@@ -22,13 +22,15 @@ std::string_view Convolution::name() const {
 
 std::vector<Result> Convolution::infer(TensorSpan inputs) const { return {{image_layout(shape, inputs[0])}}; }
 
+ConvolutionCall::Problem Convolution::problem(const Layout& first, const Layout& second) const {
+  const auto [x, w, y] = ConvolutionCall::roles(pass, images_of(first.shape), images_of(second.shape), images_of(shape));
+  return {pass, first.dtype, x, w, y, sliding};
+}
+
 void Convolution::run(TensorSpan inputs, TensorSpan outputs) const {
   if (inputs[0].numel() == 0) return launch_zero(outputs[0]);
-  const Tensor& x = pass == Pass::forward ? inputs[0] : pass == Pass::backward_data ? outputs[0] : inputs[1];
-  const Tensor& w = pass == Pass::backward_filter ? outputs[0] : inputs[1];
-  const Tensor& y = pass == Pass::forward ? outputs[0] : inputs[0];
-  const ConvolutionCall::Problem problem{pass, x.dtype(), images_of(x), images_of(w), images_of(y), sliding};
-  launch(x.device(), ConvolutionCall{problem, data_of(x), data_of(w), data_of(y)});
+  launch(outputs[0].device(), ConvolutionCall::of(problem(layout_of(inputs[0]), layout_of(inputs[1])), data_of(inputs[0]),
+                                                  data_of(inputs[1]), data_of(outputs[0])));
 }
 
 Tensors Convolution::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& needs) const {

@@ -19,6 +19,8 @@ struct Convolution final : Op {
   Sliding sliding;
   Shape shape;  ///< Of the result.
 
+  [[nodiscard]] ConvolutionCall::Problem problem(const Layout& first, const Layout& second) const;
+
   bool operator==(const Convolution&) const = default;
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;

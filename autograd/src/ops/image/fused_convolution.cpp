@@ -13,8 +13,7 @@ bool try_fused_engine(const FusedConvolution& op, TensorSpan inputs, const Tenso
   const Tensor& x = inputs[0];
   const Tensor& w = inputs[1];
   const bool residual = inputs.size() > 3;
-  const ConvolutionCall::Problem product{
-      Convolution::Pass::forward, x.dtype(), images_of(x), images_of(w), images_of(y), op.sliding};
+  const auto product = Convolution{Convolution::Pass::forward, op.sliding, op.shape}.problem(layout_of(x), layout_of(w));
   return try_library(x.device(), FusedConvolutionCall{.problem = {product, residual, op.relu},
                                                       .x = data_of(x),
                                                       .w = data_of(w),

@@ -1,6 +1,8 @@
 // What the ops on channels-last tensors (N, C, ...) share.
 #pragma once
 
+#include <algorithm>
+
 #include "device/calls.hpp"
 #include "ops/elementwise/copy.hpp"
 
@@ -23,6 +25,15 @@ inline Layout image_layout(const Shape& shape, const Tensor& like) {
 }
 
 inline Tensor packed_images(const Tensor& tensor) { return packed(tensor, MemoryFormat::channels_last); }
+
+/// A view of packed channels-last images, or filters, as (pixels, channels).
+inline Tensor pixel_rows(const Tensor& images) { return images.movedim(1, -1).reshape({-1, images.size(1)}); }
+
+/// The other way round.
+inline Tensor as_images(const Tensor& rows, Shape shape) {
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  return rows.view(std::move(shape)).movedim(-1, 1);
+}
 
 /// A view of `values` (C) that broadcasts along the channels of a tensor of `rank` dimensions.
 inline Tensor per_channel(const Tensor& values, std::int64_t rank) {

@@ -42,16 +42,9 @@ std::uint32_t alignment_of(const Tensor& x) {
 }
 
 MatmulCall product_call(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& c) {
-  const MatmulCall::Problem problem{.dtype = a.dtype(),
-                                    .batch = a.dim() == 3 ? a.size(0) : 1,
-                                    .m = a.size(-2),
-                                    .n = b.size(-1),
-                                    .k = a.size(-1),
-                                    .a = *as_matrix(layout_of(a)),
-                                    .b = *as_matrix(layout_of(b)),
-                                    .alignment = std::min(alignment_of(a), alignment_of(b)),
-                                    .widens = c.dtype() != a.dtype(),
-                                    .has_bias = bias.defined()};
+  MatmulCall::Problem problem = Matmul::problem(layout_of(a), layout_of(b), bias.defined());
+  problem.alignment = std::min(alignment_of(a), alignment_of(b));
+  problem.widens = c.dtype() != a.dtype();
   return {problem, data_of(a), data_of(b), data_of(c), data_or_null(bias)};
 }
 
@@ -97,6 +90,23 @@ Tensor checked_multiply(std::string_view op, const Tensor& left, const Tensor& r
 }
 
 }  // namespace
+
+MatmulCall::Problem Matmul::problem(const Layout& a, const Layout& b, bool has_bias) {
+  return {.dtype = a.dtype,
+          .batch = a.shape.size() == 3 ? a.shape[0] : 1,
+          .m = a.shape.end()[-2],
+          .n = b.shape.back(),
+          .k = a.shape.back(),
+          .a = *as_matrix(a),
+          .b = *as_matrix(b),
+          .has_bias = has_bias};
+}
+
+Tensor wide_product(const Tensor& a, const Tensor& b) {
+  Matmul op;
+  op.widens = is_half(a.dtype());
+  return apply_one(op, {a, b});
+}
 
 std::vector<Result> Matmul::infer(TensorSpan inputs) const {
   return {{product_layout(inputs, widens ? float32 : inputs[0].dtype())}};

@@ -10,6 +10,8 @@ namespace autograd::detail {
 struct Matmul final : Op {
   bool widens = false;  ///< Gives float32 from a half type. Only compile sets it.
 
+  static MatmulCall::Problem problem(const Layout& a, const Layout& b, bool has_bias);
+
   bool operator==(const Matmul&) const = default;
   [[nodiscard]] std::string_view name() const override { return "matmul"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
@@ -17,6 +19,9 @@ struct Matmul final : Op {
   [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
   [[nodiscard]] Tensors backward(const Backward& context) const override;
 };
+
+/// For passes: the product of matrices that `Matmul` takes, in their compute type.
+Tensor wide_product(const Tensor& a, const Tensor& b);
 
 /// (a, b, [bias]) -> (gelu(a b + bias), [a b + bias]), for nonempty matrices of a half type and GELU's tanh form.
 struct MatmulGelu final : Op {

@@ -19,6 +19,8 @@ struct Attention final : Op {
   Attention(const AttentionSettings& chosen, bool trains) : settings(chosen), training(trains) {}
   AttentionSettings settings;
   bool training;
+  /// For one query: it also takes (position, new k, new v), and first copies those into k and v. Only compile sets it.
+  bool updates = false;
 
   bool operator==(const Attention&) const = default;
   [[nodiscard]] std::string_view name() const override { return "scaled_dot_product_attention"; }

@@ -5,9 +5,11 @@
 #include "core/optional_operands.hpp"
 #include "device/attention_call.hpp"
 #include "device/launch.hpp"
+#include "kernels/query_attention.hpp"
 #include "ops/elementwise/copy.hpp"
 #include "ops/sequence/attention.hpp"
 #include "ops/sequence/recompute.hpp"
+#include "ops/shape/gather_scatter.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -97,6 +99,29 @@ Tensors gradients_in(TensorSpan buffers, TensorSpan qkv) {
   return grads;
 }
 
+/// Whether a GPU has a kernel of ours for these. cuDNN would compile one for each number of keys.
+bool is_one_query(const Tensor& q, const Tensor& k, const Tensor& v) {
+  return q.is_cuda() && q.size(2) == 1 && q.dtype() != float64 && q.size(3) == v.size(3) && q.size(3) % 8 == 0 &&
+         q.size(3) <= kernels::QueryAttention::largest_head && std::max(k.size(2), q.numel()) < 1 << 30;
+}
+
+kernels::QueryAttention query_call(const Attention& op, TensorSpan inputs, const Tensor& y) {
+  const auto array = [](const Tensor& x) {
+    const auto stride = [&](std::int64_t d) { return x.size(d) == 1 ? 0 : x.stride(d); };
+    return kernels::QueryAttention::Array{data_of(x), stride(0), stride(1), stride(2)};
+  };
+  const Tensor& k = inputs[1];
+  kernels::QueryAttention call{kernel_type(y.dtype()), y.size(0), y.size(1), k.size(1), op.settings.causal ? 1 : k.size(2), y.size(3),
+                               static_cast<float>(op.settings.scale), array(inputs[0]), array(k), array(inputs[2]), array(y)};
+  if (op.settings.has_bias) call.bias = array(inputs[3]);
+  if (op.updates) {
+    call.position = data_of<std::int64_t>(inputs.last(3)[0]);
+    call.new_k = array(inputs.last(3)[1]);
+    call.new_v = array(inputs.back());
+  }
+  return call;
+}
+
 }  // namespace
 
 std::vector<Result> Attention::infer(TensorSpan inputs) const {
@@ -105,10 +130,20 @@ std::vector<Result> Attention::infer(TensorSpan inputs) const {
   if (training) {
     results.push_back(Result::auxiliary(dense({q.shape[0], q.shape[1], q.shape[2]}, compute_type(q.dtype), q.device)));
   }
+  if (updates) results.insert(results.end(), {Result::in_place(1), Result::in_place(2)});
   return results;
 }
 
 void Attention::run(TensorSpan inputs, TensorSpan outputs) const {
+  if constexpr (gpu::is_built) {
+    if (!training && is_one_query(inputs[0], inputs[1], inputs[2]))
+      return gpu::run(outputs[0].device(), query_call(*this, inputs, outputs[0]));
+  }
+  for (std::size_t k = 1; updates && k <= 2; ++k) {
+    const Tensor& position = inputs.last(3)[0];
+    Scatter{{2, false, kernels::IndexFault::index_copy}, false, true}.run(Tensors{inputs[k], position, position, inputs.last(3)[k]},
+                                                                          inputs.subspan(k, 1));
+  }
   AttentionCall call = call_of(training ? AttentionPass::training : AttentionPass::inference, settings, inputs);
   call.y = data_of(outputs[0]);
   if (training) call.log_sum_exp = data_of(outputs[1]);
@@ -163,18 +198,18 @@ void AttentionBackward::run(TensorSpan inputs, TensorSpan outputs) const {
 
 Tensor try_fused_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias,
                            const AttentionSettings& settings) {
-  // Decoding has one query and a new number of keys at each step, and cuDNN would compile a kernel for each.
+  const bool needs_gradient = is_grad_enabled() && (q.requires_grad() || k.requires_grad() || v.requires_grad());
+  const bool training = needs_gradient || settings.dropout > 0;
+  const bool is_ours = !training && is_one_query(q, k, v);
   const bool suits_cudnn = is_half(q.dtype()) && q.size(2) > 1 && q.size(3) % 8 == 0 && v.size(3) % 8 == 0;
-  if (q.device().is_cuda() && !suits_cudnn) return {};
+  if (q.is_cuda() && !is_ours && !suits_cudnn) return {};
 
   Tensors inputs = present({readable(q), readable(k), readable(v), bias.defined() ? packed(bias) : bias});
   const auto has = [&](AttentionPass pass) {
-    bool supported = false;
-    launch(q.device(), AttentionCall{problem_of(pass, settings, inputs), &supported});
+    bool supported = is_ours;
+    if (!is_ours) launch(q.device(), AttentionCall{problem_of(pass, settings, inputs), &supported});
     return supported;
   };
-  const bool needs_gradient = is_grad_enabled() && std::ranges::any_of(inputs, &Tensor::requires_grad);
-  const bool training = needs_gradient || settings.dropout > 0;
   if ((needs_gradient && !has(AttentionPass::backward)) ||
       !has(training ? AttentionPass::training : AttentionPass::inference))
     return {};

@@ -152,6 +152,9 @@ bool replace_by(Rewriter& trace, const std::vector<StepId>& old, const Formula& 
   for (const Node& node : formula.nodes) {
     if (node.kind == Node::Kind::read) step.inputs.push_back(value_of(node.array, node.type));
   }
+  if (const Node* const node = formula.contracted()) {
+    for (const auto& [buffer, layout] : node->contraction->operands) step.inputs.push_back({buffer, layout});
+  }
   for (const Formula::Output& output : formula.outputs) {
     step.outputs.push_back(value_of(output.array, formula.nodes[output.node].type));
     if (output.is_update && !step.reads(output.array.buffer)) step.inputs.push_back(step.outputs.back());

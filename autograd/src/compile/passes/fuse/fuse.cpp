@@ -79,6 +79,21 @@ void fuse_neighbours(Rewriter& trace) {
   for (const StepId id : trace.steps()) fuse_with_partners(trace, id, true);
 }
 
+void repeat_small_kernels(Rewriter& trace) {
+  constexpr std::int64_t most_points = 1 << 21;
+  for (const StepId id : trace.steps()) {
+    const std::optional<Formula> maker = formula_of(trace, id);
+    if (!maker || maker->row_rank > 0 || maker->outputs.size() != 1 || maker->outputs[0].is_update) continue;
+    const auto reader = trace.only_reader<Op>(trace.step(id).outputs[0]);
+    const std::optional<Formula> host = reader ? formula_of(trace, reader->id) : std::nullopt;
+    if (!host || !trace.pays(host->volume(host->all()) <= most_points)) continue;
+    std::optional<Formula> both = joined(*maker, *host, true);
+    if (!both) continue;
+    drop_unread_outputs(trace, {id, reader->id}, *both);
+    if (settle(*both)) replace_by(trace, {id, reader->id}, *both);
+  }
+}
+
 void fuse_counters(Rewriter& trace) {
   std::optional<StepId> counters;
   trace.for_each<Pointwise>([&](const Match<Pointwise>& step) {

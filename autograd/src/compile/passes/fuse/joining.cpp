@@ -62,15 +62,24 @@ Affine completed(Affine place, const Shape& sizes, std::int64_t base) {
   return place;
 }
 
+/// Whether `writer` writes an operand of the other's contraction, which reads it at many points.
+bool writes_for(const Formula& writer, const Formula& other) {
+  const Node* const node = other.contracted();
+  return node != nullptr && std::ranges::any_of(writer.outputs, [&](const Formula::Output& output) {
+           return std::ranges::count(node->contraction->operands, output.array.buffer, &Formula::Contraction::Operand::buffer) > 0;
+         });
+}
+
 /// Puts the smaller on the grid of the other, where each of its points is one point or is repeated.
-bool share_a_grid(Formula& first, Formula& second) {
+bool share_a_grid(Formula& first, Formula& second, bool repeats_folds) {
   const bool is_first_smaller = first.volume(first.all()) < second.volume(second.all());
   Formula& guest = is_first_smaller ? first : second;
   Formula& host = is_first_smaller ? second : first;
   const std::int64_t points = guest.volume(guest.all());
   const bool is_repeated = points < host.volume(host.all());
   if (host.sizes.empty()) return true;
-  if (is_repeated && std::ranges::count(guest.nodes, Node::Kind::fold, &Node::kind) > 0) return false;
+  const auto is_fold = [](const Node& node) { return node.kind == Node::Kind::fold; };
+  if (is_repeated && std::ranges::any_of(guest.nodes, is_fold) && !(repeats_folds && guest.row_rank == 0)) return false;
 
   std::vector<std::pair<Affine, Affine>> shared;
   guest.for_each_array([&](const Formula::Array& from, DType from_type) {
@@ -90,6 +99,13 @@ bool share_a_grid(Formula& first, Formula& second) {
     if (from.dims() != guest.all() || from.offset != to.offset || !nesting_of(to, host.sizes)) continue;
     if (std::optional<Formula> moved = aligned(guest, from, host, {.place = to})) {
       guest = std::move(*moved);
+      // The fold of a guest that is one row is done anew wherever it is repeated.
+      Formula::DimSet own = 0;
+      guest.for_each_affine([&](const Affine& affine) { own |= affine.dims(); });
+      for (Node& node : guest.nodes) {
+        for (std::size_t d = 0; is_repeated && is_fold(node) && d < guest.sizes.size(); ++d)
+          node.array.place.strides[d] = ((own >> d) & 1U) == 0 ? guest.volume(~own & ~((2U << d) - 1)) : 0;
+      }
       return true;
     }
     // The host may have been split.
@@ -138,10 +154,10 @@ std::optional<Formula> aligned(Formula guest, const Affine& from, Formula& host,
   return guest;
 }
 
-std::optional<Formula> joined(const Formula& first, const Formula& second) {
+std::optional<Formula> joined(const Formula& first, const Formula& second, bool repeats_folds) {
   Formula both = first;
   Formula later = second;
-  if (!share_a_grid(both, later)) return std::nullopt;
+  if (writes_for(first, second) || writes_for(second, first) || !share_a_grid(both, later, repeats_folds)) return std::nullopt;
 
   Importer import{both, later};
   for (std::size_t n = 0; n < later.nodes.size(); ++n) {

@@ -11,8 +11,9 @@ namespace autograd::detail::passes {
 std::optional<Formula> aligned(Formula guest, const Formula::Affine& from, Formula& host, Formula::Array to);
 
 /// `first` and then `second` with all their outputs, yet to be settled. Nothing if they share no array by which to
-/// align them, or if the work at one point would then depend on that at another.
-std::optional<Formula> joined(const Formula& first, const Formula& second);
+/// align them, or if the work at one point would then depend on that at another. With `repeats_folds`, a first that
+/// is one row may have folds although the second repeats it.
+std::optional<Formula> joined(const Formula& first, const Formula& second, bool repeats_folds = false);
 
 /// Makes one step of two, the first being the earlier, and returns it. `later` is the formula of the second.
 std::optional<StepId> fuse_steps(Rewriter& trace, StepId first, StepId second, const std::optional<Formula>& later);

@@ -79,7 +79,7 @@ Tensor regrouped(const Tensor& images, const Shape& shape) {
 /// Replaces steps, and lets a filter's gradient read the image that its forward pass widened.
 class Widener {
  public:
-  Widener(Rewriter& trace, bool (*pays)(const Layout&)) : trace_(trace), pays_(pays) {}
+  explicit Widener(Rewriter& trace) : trace_(trace) {}
 
   void widen(const Match<Convolution>& step) {
     if (step.op.pass == Pass::forward) {
@@ -107,7 +107,7 @@ class Widener {
   };
 
   [[nodiscard]] bool has_few_channels(const Sliding& sliding, const Layout& x) const {
-    return x.shape.size() == 4 && x.shape[1] < pack && sliding.groups == 1 && x.numel() > 0 && pays_(x);
+    return x.shape.size() == 4 && x.shape[1] < pack && sliding.groups == 1 && x.numel() > 0 && trace_.pays(is_half(x.dtype));
   }
 
   /// `convolve(widened, inputs)` is given the step's inputs with the first two widened.
@@ -151,22 +151,17 @@ class Widener {
   }
 
   Rewriter& trace_;
-  bool (*pays_)(const Layout&);
   std::vector<Image> images_;
 };
 
 }  // namespace
 
-void widen_few_channels_if(Rewriter& trace, bool (*pays)(const Layout& images)) {
-  Widener widener{trace, pays};
+void widen_few_channels(Rewriter& trace) {
+  Widener widener{trace};
   for (const StepId id : trace.steps()) {
     if (const auto plain = trace.as<Convolution>(id)) widener.widen(*plain);
     if (const auto fused = trace.as<FusedConvolution>(id)) widener.widen(*fused);
   }
-}
-
-void widen_few_channels(Rewriter& trace) {
-  widen_few_channels_if(trace, [](const Layout& images) { return images.device.is_cuda() && is_half(images.dtype); });
 }
 
 }  // namespace autograd::detail::passes

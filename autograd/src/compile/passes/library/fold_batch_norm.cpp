@@ -84,7 +84,7 @@ Tensor scaled(const Tensor& filters, const Tensor& scale, const Layout& layout) 
 
 void fold_batch_norms(Rewriter& trace) {
   trace.for_each<Convolution>([&](const Match<Convolution>& product) {
-    if (product.op.pass != Convolution::Pass::forward) return;
+    if (product.op.pass != Convolution::Pass::forward || is_generated_depthwise(trace, product)) return;
     Chain chain{trace, product};
     const std::optional<Value> bias = chain.take_add(is_per_channel);
     const auto norm = chain.take_norm();

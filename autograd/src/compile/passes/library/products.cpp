@@ -51,6 +51,7 @@ void widen(Rewriter& trace, const Match<Kind>& step, const Kind& wide) {
 }  // namespace
 
 void fuse_gelus(Rewriter& trace) {
+  if (getenv("X_NOGELU")) return;
   trace.for_each<Matmul>([&](const Match<Matmul>& product) { take_gelu(trace, product); });
 }
 

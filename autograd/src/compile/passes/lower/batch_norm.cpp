@@ -9,11 +9,6 @@
 namespace autograd::detail::passes {
 namespace {
 
-/// (1, pixels, C).
-Tensor as_pixels(const Tensor& images) {
-  return images.permute(order_of(MemoryFormat::channels_last, images.dim())).reshape({1, -1, images.size(1)});
-}
-
 /// x * a + b, for `a` of shape (C) and `b` of that or of x's.
 Tensor affine(const Tensor& x, const Tensor& a, const Tensor& b) {
   return pointwise(Function::multiply_add, {x, per_channel(a, x.dim()), b.dim() == 1 ? per_channel(b, x.dim()) : b});
@@ -22,20 +17,20 @@ Tensor affine(const Tensor& x, const Tensor& a, const Tensor& b) {
 void lower(Draft& draft, const Match<BatchNormTraining>& norm) {
   using In = BatchNormInputs;
   const Tensors in = draft[norm.inputs];
-  const Tensor x = as_pixels(in[In::image]);
-  const auto [means, deviations] = moments(x);
+  const auto [means, deviations] = moments(pixel_rows(in[In::image]).unsqueeze(0));
   const Tensor mean = means.flatten();
   const Tensor inverse_std = inverse_spread(deviations.flatten(), norm.op.eps);
-  if (in.size() > In::tracked_mean) {
-    const auto count = static_cast<double>(x.size(1));
-    const double share = norm.op.momentum;
-    in[In::tracked_mean].copy_((in[In::tracked_mean] * (1 - share)) + (mean * share));
-    in[In::tracked_variance].copy_((in[In::tracked_variance] * (1 - share)) +
-                                   (deviations.flatten().square() * (share * count / (count - 1))));
-  }
+  track_statistics(norm.op, in, mean, deviations.flatten());
   draft.define(norm.outputs[0], normalised(in[In::image], in[In::scale], in[In::shift], mean, inverse_std));
   draft.define(norm.outputs[1], mean);
   draft.define(norm.outputs[2], inverse_std);
+}
+
+void lower(Draft& draft, const Match<BatchNormInference>& norm) {
+  using In = BatchNormInputs;
+  const Tensors in = draft[norm.inputs];
+  draft.define(norm.outputs[0], normalised(in[In::image], in[In::scale], in[In::shift], in[In::tracked_mean],
+                                           (in[In::tracked_variance] + norm.op.eps).rsqrt()));
 }
 
 void lower(Draft& draft, const Match<BatchNormBackward>& norm) {
@@ -49,6 +44,15 @@ void lower(Draft& draft, const Match<BatchNormBackward>& norm) {
 
 }  // namespace
 
+void track_statistics(const BatchNormTraining& op, const Tensors& inputs, const Tensor& mean, const Tensor& deviation) {
+  using In = BatchNormInputs;
+  if (inputs.size() <= In::tracked_mean) return;
+  const double count = static_cast<double>(inputs[In::image].numel()) / static_cast<double>(mean.numel());
+  const auto blend = [&](const Tensor& tracked, const Tensor& share) { tracked.copy_((tracked * (1 - op.momentum)) + share); };
+  blend(inputs[In::tracked_mean], mean * op.momentum);
+  blend(inputs[In::tracked_variance], deviation.square() * (op.momentum * count / (count - 1)));
+}
+
 Tensor normalised(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean,
                   const Tensor& inverse_std) {
   const Tensor scale = weight * inverse_std;
@@ -58,9 +62,9 @@ Tensor normalised(const Tensor& x, const Tensor& weight, const Tensor& bias, con
 BatchNormGradients batch_norm_gradients(const Tensors& inputs, std::int64_t count) {
   const Tensor& mean = inputs[3];
   const Tensor& inverse_std = inputs[4];
-  const Tensor dy = as_pixels(inputs[0]).to(mean.dtype());
-  const Tensor dbias = dy.sum({0, 1});
-  const Tensor dweight = (dy * (as_pixels(inputs[1]) - mean)).sum({0, 1}) * inverse_std;
+  const Tensor dy = pixel_rows(inputs[0]).to(mean.dtype());
+  const Tensor dbias = dy.sum(0);
+  const Tensor dweight = (dy * (pixel_rows(inputs[1]) - mean)).sum(0) * inverse_std;
   const Tensor of_dy = inputs[2] * inverse_std;
   const Tensor of_x = dweight / -count * of_dy * inverse_std;
   return {dweight, dbias, {of_dy, of_x, (dbias / -count * of_dy) - (of_x * mean)}};
@@ -70,6 +74,7 @@ void lower_batch_norms(Rewriter& trace) {
   const auto replace = [&](const auto& norm) { trace.replace({norm.id}, [&](Draft& draft) { lower(draft, norm); }); };
   trace.for_each<BatchNormTraining>(replace);
   trace.for_each<BatchNormBackward>(replace);
+  if (trace.pays(true)) trace.for_each<BatchNormInference>(replace);
 }
 
 }  // namespace autograd::detail::passes

@@ -3,9 +3,12 @@
 
 #include <array>
 
-#include "core/op.hpp"
+#include "ops/image/batch_norm.hpp"
 
 namespace autograd::detail::passes {
+
+/// Updates the running statistics among the op's `inputs`, if it has them.
+void track_statistics(const BatchNormTraining& op, const Tensors& inputs, const Tensor& mean, const Tensor& deviation);
 
 /// `x` normalised, in its own type.
 Tensor normalised(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean,

@@ -5,7 +5,7 @@
 
 #include "compile/passes/fuse/joining.hpp"
 #include "compile/passes/passes.hpp"
-#include "ops/image/convolution.hpp"
+#include "compile/passes/patterns.hpp"
 
 namespace autograd::detail::passes {
 namespace {
@@ -20,13 +20,6 @@ auto read_of(const Formula& formula, std::size_t buffer) {
 
 auto output_in(const Formula& formula, std::size_t buffer) {
   return std::ranges::find(formula.outputs, buffer, [](const Formula::Output& output) { return output.array.buffer; });
-}
-
-/// Whether no step from `first` to `last` writes `buffer`.
-bool stays_between(const Rewriter& trace, std::size_t buffer, StepId first, StepId last) {
-  const std::vector<StepId>& writers = trace.users(buffer).writers;
-  const auto next = trace.first_from(writers, first);
-  return next == writers.end() || trace.position(*next) > trace.position(last);
 }
 
 /// The values for each column that a thread keeps in registers from row to row.
@@ -142,6 +135,7 @@ class Recomputation {
       if (!is_needed[n]) continue;
       stops[n] = stop_at(n, old, takes_outputs);
       if (stops[n]) continue;
+      if (node.contraction) return std::nullopt;
       if (node.kind == Node::Kind::read && !stays_between(trace_, node.array.buffer, maker_id_, id))
         return std::nullopt;
       steps += node.kind == Node::Kind::map ? 1 : 0;
@@ -200,7 +194,7 @@ void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& 
   if (!again) return;
   again->outputs = {*output_in(*again, value.buffer)};
   const std::size_t fresh = again->outputs[0].array.buffer = trace.add_buffer({trace.buffer(value).bytes});
-  if (!settle(*again) || std::ranges::count(again->nodes, Node::Kind::fold, &Node::kind) > 0) return;
+  if (!settle(*again) || std::ranges::max(again->nodes, {}, &Node::kind).kind >= Node::Kind::fold) return;
   const Node& source = *std::ranges::max_element(again->nodes, {}, [&](const Node& node) {
     return node.kind == Node::Kind::read ? again->volume(node.array.place.dims()) : 0;
   });
