@@ -3,6 +3,7 @@ topics = [
   'compile/compile_host',
   'compile/compile_random',
   'compile/compile_static',
+  'compile/contractions',
   'compile/fusion',
   'compile/program',
   'compile/rewrite_batch_norm',

@@ -1,44 +1,7 @@
 // The compile passes around convolutions: few input channels, and batch norm folded for inference.
-#include "compile/passes/passes.hpp"
-#include "compile/plan.hpp"
-#include "compile/report.hpp"
-#include "compile/rewrites.hpp"
-#include "core/recorder.hpp"
+#include "compile/every_rewrite.hpp"
 
 namespace {
-
-namespace detail = ag::detail;
-using Function = std::function<Tensors(const Tensor&)>;
-
-/// As `compile`, for images of one shape, but it widens convolutions of every type on every device.
-class Widened {
- public:
-  explicit Widened(Function function) : function_(std::move(function)) {}
-
-  Tensors operator()(const Tensor& images) {
-    detail::Recorder::Tape tape;
-    detail::Recorder recorder{tape, {}, {&images, 1}};
-    Tensors results = function_(images);
-    recorder.flush([&](const detail::Record& record, const detail::Binding& binding) {
-      const std::vector<bool> varies(binding.numbers.size());
-      if (!plan_) plan_.emplace(record, binding, varies, rewrite, std::make_shared<detail::Arena>());
-      REQUIRE(record.has_form_of(plan_->record()));
-      plan_->run(binding);
-    });
-    return results;
-  }
-
-  [[nodiscard]] std::string trace() const { return describe(plan_->program()); }
-  [[nodiscard]] std::size_t step_count() const { return plan_->program().trace().steps.size(); }
-
- private:
-  static detail::Trace rewrite(detail::Trace trace) {
-    return detail::rewrite(std::move(trace), detail::Rewrites::all);
-  }
-
-  Function function_;
-  std::optional<detail::Plan> plan_;
-};
 
 enum class Widening : std::uint8_t { by_default, everywhere };
 
@@ -62,7 +25,7 @@ std::string check_training(const Tensor& x, const Shape& filters, const ag::Conv
     CHECK(error_between(actual[1], expected[1]) < tolerance);
     return step.trace();
   };
-  return widening == Widening::everywhere ? check(Widened{function}) : check(ag::compile(function));
+  return widening == Widening::everywhere ? check(EveryRewrite{function}) : check(ag::compile(function));
 }
 
 /// Each way in which a batch norm can end: with a ReLU, bare, and with a residual and a ReLU.
@@ -150,7 +113,7 @@ TEST_CASE("an image that changes between two convolutions is widened twice", "[c
     return Tensors{before + conv2d(x, w, {.stride = 2})};
   };
   const Tensor x = ag::randn({2, 3, 4, 4});
-  Widened step{function};
+  EveryRewrite step{function};
   CHECK(error_between(step(x)[0], function(x)[0]) < 1e-5);
   CHECK(steps_named(step.trace(), "space_to_depth") == 4);
 }
@@ -189,7 +152,7 @@ DEVICE_TEST_CASE("a folded convolution is widened, with its bias and its residua
     const Tensor x = images.contiguous(ag::MemoryFormat::channels_last);
     return Tensors{relu(unit(x) + x)};
   };
-  Widened step{function};
+  EveryRewrite step{function};
   for (int call = 0; call < 2; ++call) {
     scramble(unit);
     const Tensor images = ag::randn({2, 3, 5, 8}, {.device = device});

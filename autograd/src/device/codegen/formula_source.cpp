@@ -26,7 +26,7 @@ if (!has[h]) column[h] = columns - width;
 }}
 )";
 
-constexpr std::string_view for_each_row = R"(#pragma unroll
+constexpr std::string_view for_each_row = R"(#pragma unroll unrolled
 for (int d = 0; d < depth; ++d) {{
 const Index index = {index};
 const bool is_live = index < rows && (across * down == {threads} || team < down);
@@ -34,10 +34,12 @@ const Index row = {row};
 {coordinates}{body}}}
 )";
 
-// `sweep` is false if its moments are not sound in the precision that it is given.
+// `sweep` is false if its moments are not sound in the precision that it is given. The second one is rare, and is
+// written to compile quickly.
 constexpr std::string_view kernel_end = R"(
 Down totals[held * width / per_result];
 const auto sweep = [&]<class Precision>(Precision) {{
+constexpr int unrolled = sizeof(Precision) > 4 ? 1 : depth;
 {states}Index taken = 0;
 {loop} {{
 {turn}}}
@@ -139,7 +141,7 @@ class KernelWriter {
     });
     return fmt::format(
         "using Index = {0};\nusing Count = unsigned {0};\nstruct Arrays {{ void* at[{1}]; std::int64_t numbers[{8}]; }};\n"
-        "constexpr int width = {2}, held = {3}, depth = {4}, across = {5}, down = {6}, per_result = {7};\n{9}",
+        "constexpr int width = {2}, held = {3}, depth = {4}, across = {5}, down = {6}, per_result = {7}, unrolled = depth;\n{9}",
         reach < 1 << 30 ? "int" : "long long", arrays, tiling_.width, tiling_.held, tiling_.depth, tiling_.across,
         tiling_.down, tiling_.per_result, numbers_.values.size() + 1,
         contracted_ != nullptr ? declare_supplier(tiling_, *contracted_->contraction) : "");
@@ -240,7 +242,10 @@ class KernelWriter {
       supplied = fmt::format("if constexpr (!({})) supplier.fill(v{}, first, team, column[0]);\n",
                              has_moments ? is_repeated : "false", n);
     }
-    std::string text = main_.take() + in_each_row(loads, index);
+    std::string text = main_.take();
+    // A convolution needs the registers, so the other operands wait in the L2 cache until it is done.
+    if (tiling_.strip > 0) text += prefetches(index) + std::exchange(supplied, {});
+    text += in_each_row(loads, index);
     // Too few such teams fit on a GPU to keep its memory busy while they compute, so each asks for its next row early.
     if (tiling_.persists && tiling_.folds_along) text += prefetches(index + " + Index(parts) * (down * depth)");
     if (is_product()) text += prefetches(index + " + supplier.lead()");

@@ -153,10 +153,10 @@ std::string Statements::expression(std::size_t n) {
   if (node.kind == NodeKind::inside) return inside(node.array.windows);
   std::vector<std::string> operands;
   operands.reserve(node.operands.size());
-  // What is worked out once for all rows can afford to read its numbers, which are often counts of those rows.
+  // What is worked out once for many points can afford to read its numbers, which often differ from layer to layer.
   using enum kernels::Function;
-  const bool reads_numbers = formula_.row_rank > 0 && (traits_[n].dims & formula_.rows()) == 0 &&
-                             (node.function == mul || node.function == div);
+  const bool reads_numbers = traits_[n].dims != formula_.all() &&
+(node.function == mul || node.function == div || node.function == lt);
   for (const std::size_t operand : node.operands) {
     const Formula::Node& source = formula_.nodes[operand];
     const bool is_number = reads_numbers && source.kind == NodeKind::constant && source.type == float64;

@@ -54,7 +54,9 @@ bool lower_together(Rewriter& trace, const std::vector<StepId>& ids) {
   // The readers can take the parts where they lie.
   for (std::size_t k = 0; is_done && ids.size() > 1 && k < ids.size(); ++k) {
     const Value& part = trace.step(ids[k]).outputs[0];
-    trace.redirect(part.buffer, whole.buffer, trace.writers(part).back(), whole.layout.offset);
+    const StepId copy = trace.writers(part).back();
+    trace.redirect(part.buffer, whole.buffer, copy, whole.layout.offset);
+    trace.replace_steps({copy}, {});
     whole.layout.offset += part.layout.numel();
   }
   return is_done;

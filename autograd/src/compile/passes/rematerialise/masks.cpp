@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "compile/passes/fuse/formulas.hpp"
 #include "compile/passes/passes.hpp"
@@ -6,7 +7,7 @@
 namespace autograd::detail::passes {
 namespace {
 
-/// The one boolean node through which alone `formula` uses its node `read`, with nothing but constants.
+/// One of the few boolean nodes through which alone `formula` uses its node `read`, with nothing but constants.
 std::optional<std::size_t> condition_on(const Formula& formula, std::size_t read) {
   enum Source : std::uint8_t { constants, that_read, others };
   std::vector<Source> sources;
@@ -20,8 +21,9 @@ std::optional<std::size_t> condition_on(const Formula& formula, std::size_t read
   }
   for (const Formula::Output& output : formula.outputs) uses.push_back(output.node);
   std::erase_if(uses, [&](std::size_t n) { return sources[n] != that_read; });
-  if (uses.empty() || std::ranges::count(uses, uses[0]) != std::ssize(uses)) return std::nullopt;
-  return formula.nodes[uses[0]].type == boolean ? std::optional{uses[0]} : std::nullopt;
+  const auto is_test = [&](std::size_t n) { return formula.nodes[n].type == boolean; };
+  const bool are_few = !uses.empty() && std::set(uses.begin(), uses.end()).size() <= 3;
+  return are_few && std::ranges::all_of(uses, is_test) ? std::optional{uses[0]} : std::nullopt;
 }
 
 /// Has the maker of what node `read` of step `id` reads write the condition on it, as bits. Returns the new reader.

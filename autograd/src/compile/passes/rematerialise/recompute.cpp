@@ -6,6 +6,7 @@
 #include "compile/passes/fuse/joining.hpp"
 #include "compile/passes/passes.hpp"
 #include "compile/passes/patterns.hpp"
+#include "ops/linear/matmul.hpp"
 
 namespace autograd::detail::passes {
 namespace {
@@ -38,7 +39,14 @@ std::int64_t kept_by(const Formula& formula) {
 
 /// Whether a kernel that was `before` has registers to be `after`.
 bool has_registers(const Formula& before, const Formula& after) {
-  return kept_by(after) <= std::max<std::int64_t>(kept_by(before), 8);
+  const auto streams = [](const Formula& formula) {
+    return std::ranges::count_if(formula.nodes, [&](const Node& node) {
+      return node.kind == Node::Kind::read && !node.array.is_bits && (node.array.place.dims() & formula.rows()) != 0;
+    });
+  };
+  // A contraction leaves few to its epilogue.
+  return kept_by(after) <= std::max<std::int64_t>(kept_by(before), 8) &&
+         (after.contracted() == nullptr || streams(after) <= std::max<std::int64_t>(streams(before), 2));
 }
 
 /// The trade of one stored value for its formula.
@@ -144,7 +152,7 @@ class Recomputation {
 
     Formula reader = old;
     for (auto read = read_of(reader, buffer_); read != reader.nodes.end(); read = read_of(reader, buffer_)) {
-      const bool repeats = read->array.windows.empty() && read->array.place.dims() != reader.all();
+      const bool repeats = read->array.place.dims() != reader.all();
       if (read->type != maker_.nodes[root].type || (repeats && steps > most_repeated_nodes)) return std::nullopt;
       if (!substitute(reader, read - reader.nodes.begin(), stops)) return std::nullopt;
     }
@@ -184,7 +192,9 @@ class Recomputation {
 
 bool is_filter_gradient(const Rewriter& trace, StepId id, std::size_t images) {
   const auto step = trace.as<Convolution>(id);
-  return step && step->op.pass == Convolution::Pass::backward_filter && step->inputs[0].buffer != images;
+  const auto product = trace.as<Matmul>(id);
+  return ((step && step->op.pass == Convolution::Pass::backward_filter) || (product && product->op.widens && !getenv("X_NOREP"))) &&
+         trace.step(id).inputs[0].buffer != images;
 }
 
 /// Has a later kernel that reads the operands of `value` anyway write it again, for `readers`.
@@ -192,6 +202,12 @@ void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& 
   const auto maker = trace.producer<Op>(value);
   std::optional<Formula> again = maker ? formula_of(trace, maker->id) : std::nullopt;
   if (!again) return;
+  // What the maker stores besides, such as a norm's statistics, is read back.
+  const std::size_t root = output_in(*again, value.buffer)->node;
+  for (const auto& [node, array, is_update] : again->outputs) {
+    if (node != root && !is_update && trace.producer<Op>({array.buffer}))
+      again->nodes[node] = {.kind = Node::Kind::read, .type = again->nodes[node].type, .array = array};
+  }
   again->outputs = {*output_in(*again, value.buffer)};
   const std::size_t fresh = again->outputs[0].array.buffer = trace.add_buffer({trace.buffer(value).bytes});
   if (!settle(*again) || std::ranges::max(again->nodes, {}, &Node::kind).kind >= Node::Kind::fold) return;
@@ -202,7 +218,8 @@ void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& 
 
   const StepId host = trace.users(source.array.buffer).readers.back();
   const auto changes = [&](const Node& node) {
-    return node.kind == Node::Kind::read && !stays_between(trace, node.array.buffer, maker->id, host);
+    const auto source_step = node.kind == Node::Kind::read ? trace.producer<Op>({node.array.buffer}) : std::nullopt;
+    return node.kind == Node::Kind::read && !source_step && !stays_between(trace, node.array.buffer, maker->id, host);
   };
   const std::optional<Formula> alone = formula_of(trace, host);
   if (!alone || trace.position(host) < trace.position(readers.back()) || std::ranges::any_of(again->nodes, changes))
@@ -237,13 +254,16 @@ void recompute_values(Rewriter& trace) {
 }
 
 void repeat_for_filter_gradients(Rewriter& trace) {
-  trace.for_each<Convolution>([&](const Match<Convolution>& step) {
-    if (step.op.pass != Convolution::Pass::forward || !trace.is_temporary(step.inputs[0])) return;
-    const Value images = step.inputs[0];
+  trace.for_each<Op>([&](const Match<Op>& step) {
+    if (step.inputs.size() < 2 || !trace.is_temporary(step.inputs[1]) || !is_filter_gradient(trace, step.id, step.inputs[1].buffer))
+      return;
+    const Value images = step.inputs[1];
     const auto is_late = [&](StepId id) { return is_filter_gradient(trace, id, images.buffer); };
     std::vector<StepId> readers = trace.readers(images);
-    readers.erase(readers.begin(), std::ranges::find_if(readers, is_late));
-    if (!readers.empty() && std::ranges::all_of(readers, is_late)) repeat_for(trace, images, readers);
+    const auto first = std::ranges::find_if(readers, is_late);
+    const bool has_other_use = first != readers.begin();
+    readers.erase(readers.begin(), first);
+    if (has_other_use && std::ranges::all_of(readers, is_late)) repeat_for(trace, images, readers);
   });
 }
 
