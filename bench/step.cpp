@@ -30,6 +30,7 @@ struct Arguments {
   std::string cache;
   int steps = 0;
   bool assume_static = false;
+  bool fp8 = false;
   bool json = false;
   bool benchmark = false;
   bool peer = false;
@@ -104,7 +105,7 @@ Json follow_curve(const Arguments& a, const Workload& workload, Step& compiled) 
 }
 
 Json measure(const Arguments& a) {
-  Workload workload = make_workload(a.workload, a.dtype == "float16" ? ag::float16 : ag::bfloat16, ag::Device::cuda(), !a.curve);
+  Workload workload = make_workload(a.workload, {.dtype = a.dtype == "float16" ? ag::float16 : ag::bfloat16, .fp8 = a.fp8}, ag::Device::cuda(), !a.curve);
   if (a.curve && !workload.trains) throw std::runtime_error{"--curve needs a workload that trains"};
   std::optional<ag::distributed::ProcessGroup> group;
   std::optional<ag::distributed::DataParallel> parallel;
@@ -131,6 +132,7 @@ void run(Arguments a) {
   ag::manual_seed(0);
 
   Json result{{"workload", a.workload}, {"dtype", a.dtype}, {"gpu", ag::cuda::get_device_name()}};
+  if (a.fp8) result["fp8"] = true;
   result.update(measure(a));
   if (a.peer) {
     ag::cuda::empty_cache();
@@ -160,6 +162,7 @@ void add_step_command(CLI::App& app) {
   step.add_option("--steps", a->steps, "The steps in each timed run; by default 200, and 50 for resnet50, gpt2 and llama")
       ->check(CLI::PositiveNumber);
   step.add_flag("--assume-static", a->assume_static, "Compile with assume_static, so that a step records nothing");
+  step.add_flag("--fp8", a->fp8, "Train our linear layers in FP8; the peer keeps to the half type");
   step.add_flag("--json", a->json, "Print one JSON object");
   step.add_flag("--benchmark", a->benchmark, "Choose cuDNN's and cuBLASLt's engines by timing them");
   step.add_option("--cache", a->cache, "A plan cache to keep those timings in")->type_name("FILE");

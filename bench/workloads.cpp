@@ -77,7 +77,7 @@ nn::Sequential small_cnn() {
 }
 
 template <class Model, class Optimizer>
-Workload training(Model network, Tensor inputs, Tensor labels, ag::DType dtype,
+Workload training(Model network, Tensor inputs, Tensor labels, ag::AutocastOptions autocast,
                   const std::function<Optimizer(const std::vector<Tensor>&)>& optimizer_for) {
   const auto model = std::make_shared<Model>(std::move(network));
   model->to(inputs.device());
@@ -85,7 +85,7 @@ Workload training(Model network, Tensor inputs, Tensor labels, ag::DType dtype,
   const auto step = [=](const Tensor& x, const Tensor& y) {
     optimizer->zero_grad();
     Tensor loss = [&] {
-      const ag::AutocastGuard autocast{x.device(), {dtype}};
+      const ag::AutocastGuard guard{x.device(), autocast};
       return cross_entropy((*model)(x).flatten(0, -2), y);
     }();
     loss.backward();
@@ -100,18 +100,18 @@ Tensor images(const ag::Shape& shape, ag::TensorOptions options) {
 }
 
 template <class Model>
-Workload classifier(Model network, const ag::Shape& shape, std::int64_t classes, ag::DType dtype, ag::Device device) {
+Workload classifier(Model network, const ag::Shape& shape, std::int64_t classes, ag::AutocastOptions autocast, ag::Device device) {
   return training<Model, ag::optim::SGD>(
       std::move(network), images(shape, {.device = device}), ag::randint(classes, {shape[0]}, {.device = device}),
-      dtype, [](const auto& parameters) { return ag::optim::SGD{parameters, {.lr = 0.01, .momentum = 0.9}}; });
+      autocast, [](const auto& parameters) { return ag::optim::SGD{parameters, {.lr = 0.01, .momentum = 0.9}}; });
 }
 
 ag::optim::AdamW adam(const std::vector<Tensor>& parameters) { return ag::optim::AdamW{parameters, {.lr = 1e-4}}; }
 
 template <class Model>
-Workload language_model(Model network, std::int64_t vocabulary, const ag::Shape& shape, ag::DType dtype, ag::Device device) {
+Workload language_model(Model network, std::int64_t vocabulary, const ag::Shape& shape, ag::AutocastOptions autocast, ag::Device device) {
   const Tensor ids = ag::randint(vocabulary, shape, {.device = device});
-  return training<Model, ag::optim::AdamW>(std::move(network), ids, ids.roll(1, 1).flatten(), dtype, adam);
+  return training<Model, ag::optim::AdamW>(std::move(network), ids, ids.roll(1, 1).flatten(), autocast, adam);
 }
 
 /// With random weights that are made on the device.
@@ -163,23 +163,23 @@ const std::vector<std::string>& workload_names() {
   return names;
 }
 
-Workload make_workload(const std::string& name, ag::DType dtype, ag::Device device, bool drops) {
-  if (name == "small") return classifier(small_cnn(), {128, 1, 28, 28}, 10, dtype, device);
-  if (name == "mobilenet-v2") return classifier(mobilenet::MobileNetV2{1000, drops ? 0.2 : 0}, {128, 3, 224, 224}, 1000, dtype, device);
+Workload make_workload(const std::string& name, ag::AutocastOptions autocast, ag::Device device, bool drops) {
+  if (name == "small") return classifier(small_cnn(), {128, 1, 28, 28}, 10, autocast, device);
+  if (name == "mobilenet-v2") return classifier(mobilenet::MobileNetV2{1000, drops ? 0.2 : 0}, {128, 3, 224, 224}, 1000, autocast, device);
   if (name == "convnext-t") {
     return training<convnext::Tiny, ag::optim::AdamW>(convnext::Tiny{drops ? 0.1 : 0}, images({64, 3, 224, 224}, {.device = device}),
-                                                      ag::randint(1000, {64}, {.device = device}), dtype, adam);
+                                                      ag::randint(1000, {64}, {.device = device}), autocast, adam);
   }
-  if (name == "gpt2") return language_model(Gpt2{}, 50257, {16, context}, dtype, device);
-  if (name == "llama") return language_model(llama({32000, 2048, 8192, 4, 32, 8}, {.device = device}), 32000, {4, 2048}, dtype, device);
+  if (name == "gpt2") return language_model(Gpt2{}, 50257, {16, context}, autocast, device);
+  if (name == "llama") return language_model(llama({32000, 2048, 8192, 4, 32, 8}, {.device = device}), 32000, {4, 2048}, autocast, device);
   if (name.starts_with("decode")) {
     // The shapes of SmolLM2-135M and of Llama 3.2 1B.
     auto config = name == "decode" ? ag::models::LlamaConfig{49152, 576, 1536, 30, 9, 3} : ag::models::LlamaConfig{128256, 2048, 8192, 16, 32, 8};
     config.tie_word_embeddings = true;
-    return decoding(config, dtype, device);
+    return decoding(config, *autocast.dtype, device);
   }
-  if (name == "infer") return inference(dtype, device);
-  return classifier(ag::models::resnet50(), {name == "resnet50" ? 256 : 32, 3, 224, 224}, 1000, dtype, device);
+  if (name == "infer") return inference(*autocast.dtype, device);
+  return classifier(ag::models::resnet50(), {name == "resnet50" ? 256 : 32, 3, 224, 224}, 1000, autocast, device);
 }
 
 }  // namespace bench

@@ -1,6 +1,7 @@
 // Whole steps of networks, each with a twin in peers/step_torch.py.
 #pragma once
 
+#include <autograd/modes.hpp>
 #include <autograd/nn/module.hpp>
 #include <functional>
 #include <memory>
@@ -23,7 +24,7 @@ struct Workload {
 
 const std::vector<std::string>& workload_names();
 
-/// `dtype` is autocast's, or for inference the model's. Unless it `drops`, the model has no dropout of any kind.
-Workload make_workload(const std::string& name, autograd::DType dtype, autograd::Device device, bool drops);
+/// For inference, autocast's type is the model's. Unless it `drops`, the model has no dropout of any kind.
+Workload make_workload(const std::string& name, autograd::AutocastOptions autocast, autograd::Device device, bool drops);
 
 }  // namespace bench

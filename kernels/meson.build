@@ -4,6 +4,7 @@ kernel_sources = files(
   'src/ctc.cu',
   'src/dropout.cu',
   'src/embedding.cu',
+  'src/float8.cu',
   'src/gradients.cu',
   'src/halving_max_pool.cu',
   'src/index.cu',

@@ -35,6 +35,7 @@ topics = [
   'ops/creation',
   'ops/custom_op',
   'ops/edges',
+  'ops/float8',
   'ops/functional',
   'ops/indexing',
   'ops/loss',

@@ -72,6 +72,9 @@ class [[nodiscard]] DetectAnomalyGuard {
 struct AutocastOptions {
   std::optional<DType> dtype{};  ///< float16 or bfloat16; by default float16 for GPUs and bfloat16 for the CPU.
   bool enabled = true;
+  /// Whether linear layers multiply in FP8, in both passes, if their rows and both sizes are multiples of 16. A GPU older
+  /// than Ada makes the guard throw Error.
+  bool fp8 = false;
 };
 
 /// Mixed precision for devices of the same kind as `device`, as torch.autocast does: convolutions and matrix products
@@ -87,6 +90,7 @@ class [[nodiscard]] AutocastGuard {
  private:
   Device device_;
   std::optional<DType> previous_;
+  bool was_fp8_;
 };
 
 }  // namespace autograd

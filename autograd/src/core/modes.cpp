@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "base/layout.hpp"
+#include "device/gpu.hpp"
 
 namespace autograd {
 
@@ -37,13 +38,20 @@ DetectAnomalyGuard::DetectAnomalyGuard(bool enabled) noexcept
 DetectAnomalyGuard::~DetectAnomalyGuard() { detail::modes().detect_anomaly = previous_; }
 
 AutocastGuard::AutocastGuard(Device device, AutocastOptions options)
-    : device_(device), previous_(detail::modes().autocast(device)) {
+    : device_(device), previous_(detail::modes().autocast(device)), was_fp8_(detail::modes().float8(device)) {
   const DType dtype = options.dtype.value_or(previous_.value_or(device.is_cuda() ? float16 : bfloat16));
   detail::require(!options.enabled || detail::is_half(dtype), "autocast", "expected float16 or bfloat16, got {}",
                   dtype);
+  const bool is_fp8 = options.enabled && options.fp8;
+  if (is_fp8 && device.is_cuda() && detail::gpu::capability(device) < 89)
+    detail::fail<Error>("autocast", "FP8 needs a GPU of Ada, Hopper or later, but {} is {}", device, cuda::get_device_name(device));
+  detail::modes().float8(device) = is_fp8;
   detail::modes().autocast(device) = options.enabled ? std::optional{dtype} : std::nullopt;
 }
 
-AutocastGuard::~AutocastGuard() { detail::modes().autocast(device_) = previous_; }
+AutocastGuard::~AutocastGuard() {
+  detail::modes().autocast(device_) = previous_;
+  detail::modes().float8(device_) = was_fp8_;
+}
 
 }  // namespace autograd

@@ -13,8 +13,10 @@ struct Modes {
   bool grad_enabled = true;
   bool detect_anomaly = false;
   std::array<std::optional<DType>, 2> autocast_types{};
+  std::array<bool, 2> are_float8{};
 
   std::optional<DType>& autocast(Device device) { return autocast_types[device.is_cuda() ? 1 : 0]; }
+  bool& float8(Device device) { return are_float8[device.is_cuda() ? 1 : 0]; }
 
   friend bool operator==(const Modes&, const Modes&) = default;
 };

@@ -4,10 +4,12 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "autograd/dtype.hpp"
+#include "kernels/float8.hpp"
 
 namespace autograd::detail {
 
@@ -156,6 +158,8 @@ struct MatmulCall {
     bool has_bias = false;
     bool has_gelu = false;  ///< Of the tanh form, after the bias. Such a call is for `try_library`.
     bool keeps_preactivation = false;
+    /// If set, that of a's bytes, and b's are e4m3. Each is packed along k and has a scale, and the batch is 1.
+    std::optional<kernels::Float8> format{};
 
     friend auto operator<=>(const Problem&, const Problem&) = default;
   };
@@ -166,6 +170,8 @@ struct MatmulCall {
   void* c = nullptr;
   const void* bias = nullptr;  ///< (n), added to each row.
   void* preactivation = nullptr;
+  const float* a_scale = nullptr;
+  const float* b_scale = nullptr;
   bool* served = nullptr;
 };
 

@@ -5,6 +5,7 @@
 #include "device/calls.hpp"
 #include "device/cpu.hpp"
 #include "device/cpu/blas.hpp"
+#include "device/cpu/float8.hpp"
 #include "device/cpu/strided.hpp"
 #include "device/cpu/vector_product.hpp"
 
@@ -67,6 +68,7 @@ void multiply_vector(const MatmulCall& call) {
 template <>
 void run(const MatmulCall& call) {
   const MatmulCall::Problem& p = call.problem;
+  if (p.format) return multiply_float8(call);
   if (p.batch == 1 && p.m == 1 && p.dtype != float64) return multiply_vector(call);
   require_blas_sizes("matmul", {p.m, p.n, p.k, p.a.leading, p.b.leading});
   p.dtype == float64 ? multiply<double>(call) : multiply<float>(call);

@@ -49,14 +49,16 @@ Operation describe_operation(const MatmulCall::Problem& problem) {
   set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, how(problem.a));
   set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_for(problem));
   if (problem.has_gelu) set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, problem.n);
+  // Only the forward pass lets the tensor cores keep their own short sums to the end.
+  if (problem.format == kernels::Float8::e4m3) set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
   return operation;
 }
 
-MatrixLayout describe_matrix(const MatmulCall::Problem& problem, DType dtype, const MatmulCall::Matrix& matrix,
+MatrixLayout describe_matrix(const MatmulCall::Problem& problem, cudaDataType type, const MatmulCall::Matrix& matrix,
                              std::int64_t rows, std::int64_t columns) {
   if (!matrix.column_major) std::swap(rows, columns);
   cublasLtMatrixLayout_t created = nullptr;
-  check_cublas(cublasLtMatrixLayoutCreate(&created, cuda_type(dtype), rows, columns, matrix.leading),
+  check_cublas(cublasLtMatrixLayoutCreate(&created, type, rows, columns, matrix.leading),
                "describing a matrix");
   MatrixLayout layout{created};
   set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
@@ -88,15 +90,15 @@ class Product {
       : context_(context),
         problem_(p),
         operation_(describe_operation(p)),
-        a_(describe_matrix(p, p.dtype, p.a, p.m, p.k)),
-        b_(describe_matrix(p, p.dtype, p.b, p.k, p.n)),
-        c_(describe_matrix(p, p.widens ? float32 : p.dtype, {.leading = p.n, .batch_stride = p.m * p.n}, p.m, p.n)) {}
+        a_(describe_matrix(p, !p.format ? cuda_type(p.dtype) : p.format == kernels::Float8::e4m3 ? CUDA_R_8F_E4M3 : CUDA_R_8F_E5M2, p.a, p.m, p.k)),
+        b_(describe_matrix(p, p.format ? CUDA_R_8F_E4M3 : cuda_type(p.dtype), p.b, p.k, p.n)),
+        c_(describe_matrix(p, cuda_type(p.widens ? float32 : p.dtype), {.leading = p.n, .batch_stride = p.m * p.n}, p.m, p.n)) {}
 
   /// At most `count`, the most promising first.
   [[nodiscard]] std::vector<cublasLtMatmulHeuristicResult_t> algorithms(int count) const {
     // The heuristics read the alignment off the pointers, and later calls promise no more than this one.
-    void* const aligned = std::bit_cast<void*>(std::uintptr_t{16});
-    point_to({.bias = aligned, .preactivation = aligned});
+    auto* const aligned = std::bit_cast<float*>(std::uintptr_t{16});
+    point_to({.bias = aligned, .preactivation = aligned, .a_scale = aligned, .b_scale = aligned});
     std::vector<cublasLtMatmulHeuristicResult_t> found(count);
     const cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(context_.cublas(), operation_.get(), b_.get(), a_.get(), c_.get(), c_.get(),
@@ -130,6 +132,9 @@ class Product {
     };
     if (problem_.has_bias) point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
     if (problem_.keeps_preactivation) point(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, call.preactivation);
+    if (!problem_.format) return;
+    point(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, call.b_scale);
+    point(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, call.a_scale);
   }
 
   Context& context_;

@@ -9,6 +9,7 @@
 #include "core/optional_operands.hpp"
 #include "device/launch.hpp"
 #include "ops/elementwise/copy.hpp"
+#include "ops/linear/float8.hpp"
 
 namespace autograd {
 namespace detail {
@@ -176,15 +177,21 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
           "expected an input whose last size is {}, as the weight is {}, got {}", weight.size(1), weight.shape(),
           input.shape());
   const Tensor x = detail::autocast(input);
-  const Tensor w = detail::autocast(weight);
+  const auto is_tiled = [](std::int64_t size) { return size > 0 && size % 16 == 0; };
+  const bool is_float8 = detail::modes().float8(x.device()) && detail::is_half(x.dtype()) && is_floating_point(weight.dtype()) &&
+                         weight.dtype() != float64 && std::ranges::all_of(weight.shape(), is_tiled) && is_tiled(x.numel() / weight.size(1));
+  const Tensor w = is_float8 ? weight : detail::autocast(weight);
   const Tensor shift = detail::autocast(bias);
-  detail::require_alike(op, x, w);
+  if (!is_float8) detail::require_alike(op, x, w);
   if (shift.defined()) {
-    require(shift.shape() == Shape{w.size(0)} && shift.dtype() == w.dtype(), op,
-            "expected a {} bias of shape [{}], got {} {}", w.dtype(), w.size(0), shift.dtype(), shift.shape());
+    require(shift.shape() == Shape{w.size(0)} && shift.dtype() == x.dtype(), op,
+            "expected a {} bias of shape [{}], got {} {}", x.dtype(), w.size(0), shift.dtype(), shift.shape());
     detail::require_alike(op, x, shift);
   }
-  return detail::broadcast_multiply(op, x, w.t(), shift);
+  if (!is_float8) return detail::broadcast_multiply(op, x, w.t(), shift);
+  Shape shape = x.shape();
+  shape.back() = w.size(0);
+  return detail::float8_linear(x.flatten(0, -2), w, shift).view(std::move(shape));
 }
 
 }  // namespace autograd
