@@ -23,9 +23,12 @@ class Strips {
   __forceinline__ Index begin() const { return begin_; }
   __forceinline__ bool has(Index first) const { return first < end_; }
   __forceinline__ Index next(Index first) const { return first + S::down; }
+  __forceinline__ bool is_live(Index first, Index team, int d) const {
+    return first + team < end_ && is_in_line(place_of(first + team), d);
+  }
   __forceinline__ Index row(Index first, Index team, int d) const {
     const Place at = place_of(first + team);
-    return first + team < end_ && (S::pixels % S::strip == 0 || at.x + d < S::pixels) ? at.pixel + d : rows_;
+    return at.pixel + (is_in_line(at, d) ? d : 0);
   }
 
  protected:
@@ -39,11 +42,16 @@ class Strips {
     int y, x;
   };
 
+  static __forceinline__ bool is_in_line(const Place& at, int d) {
+    return S::pixels % S::strip == 0 || at.x + d < S::pixels;
+  }
+
   __forceinline__ Place place_of(Index strip) const {
-    const auto line = (strip < end_ ? strip : end_ - 1) / in_line;
-    const int x = (strip < end_ ? strip : end_ - 1) % in_line * S::strip;
-    __builtin_assume(line >= 0 && x >= 0 && x <= (in_line - 1) * S::strip);
-    return {line / S::lines, (line * S::pixels) + x, static_cast<int>(line % S::lines), x};
+    // Without a sign, the compiler knows which neighbours can be outside the image.
+    const std::conditional_t<sizeof(Index) == 4, unsigned, std::uint64_t> own = strip < end_ ? strip : end_ - 1;
+    const auto line = own / in_line;
+    const int x = own % in_line * S::strip;
+    return {Index(line / S::lines), (Index(line) * S::pixels) + x, int(line % S::lines), x};
   }
 
   /// Neighbours from (y, x) on, with zeros for those outside the image.
@@ -103,7 +111,7 @@ class Depthwise : public Strips<S, Index, S::width> {
       S::is_transposed ? reach(S::strip - 1, 0) / stride : reach(S::strip - 1, S::filter_pixels - 1);
 
  public:
-  using Values = Pack<T, S::width>;
+  using Values = Loaded<T, S::width>;
   using Base::Base;
 
   __forceinline__ bool start(void* const* operands) {
@@ -142,8 +150,16 @@ class Depthwise : public Strips<S, Index, S::width> {
       this->ask_for_source(source_ + channel, at);
     }
 #pragma unroll
-    for (int i = 0; i < S::strip * S::width; ++i) {
-      values[i / S::width][0][i % S::width] = convert<T>(sums[i / S::width][i % S::width]);
+    for (int d = 0; d < S::strip; ++d) {
+      auto& words = values[d][0].words;
+#pragma unroll
+      for (int i = 0; i < S::width / Values::in_word; ++i) {
+        if constexpr (Values::in_word == 2) {
+          words[i] = rounded_pair<T>(sums[d][2 * i], sums[d][(2 * i) + 1]);
+        } else {
+          words[i] = convert<T>(sums[d][i]);
+        }
+      }
     }
   }
 

@@ -12,19 +12,82 @@ __forceinline__ double product(double a, double b) { return __dmul_rn(a, b); }
 __forceinline__ float rounded(float x) { return __fadd_rn(x, -0.0F); }
 __forceinline__ double rounded(double x) { return __dadd_rn(x, -0.0); }
 
+/// Two numbers of a half type in one word, the first in its lower bits.
+template <class T>
+__forceinline__ unsigned rounded_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  unsigned pair;
+  if constexpr (std::is_same_v<T, Half>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+#else
+  return convert<T>(low).bits | (unsigned{convert<T>(high).bits} << 16U);
+#endif
+}
+
+/// A step's result of a half type. Conversions and bit operations run at half the rate of arithmetic, and would bound
+/// most kernels, so it stays a float. The compiler drops whichever member is not used.
+template <class T>
+struct Rounded {
+  float unrounded;  ///< For storing, where one instruction rounds two.
+  float value;
+
+  static __forceinline__ Rounded of(float x) {
+    return {x, std::is_same_v<T, Half> ? convert<float>(convert<T>(x)) : __uint_as_float(rounded_pair<T>(0, x))};
+  }
+  __forceinline__ operator T() const { return convert<T>(unrounded); }
+};
+
+template <class To, class T>
+__forceinline__ To convert(Rounded<T> x) {
+  return convert<To>(std::is_same_v<To, T> ? x.unrounded : x.value);
+}
+
+template <class T>
+__forceinline__ float unrounded(Rounded<T> x) {
+  return x.unrounded;
+}
+template <class T>
+__forceinline__ float unrounded(T x) {
+  return convert<float>(x);
+}
+
+template <class T, int Width>
+__forceinline__ void store_rounded(T* target, const Pack<float, Width>& values) {
+  Pack<unsigned, Width / 2> pairs;
+#pragma unroll
+  for (int i = 0; i < Width / 2; ++i) pairs[i] = rounded_pair<T>(values[2 * i], values[(2 * i) + 1]);
+  *reinterpret_cast<Pack<unsigned, Width / 2>*>(target) = pairs;
+}
+
 /// One step of a formula, as a kernel of its own would do it.
 template <Function F, class Compute, class Result, class A, class B = A, class C = A>
-__forceinline__ Result step(A a, B b = {}, C c = {}) {
+__forceinline__ auto step(A a, B b = {}, C c = {}) {
   using enum Function;
-  constexpr bool is_rounded = !Real<Compute> || !std::is_same_v<Compute, Result> || F == copy || F == add || F == sub ||
-                              F == multiply_add || F == where || F == relu;
-  if constexpr (F == mul && !is_rounded) return product(convert<Compute>(a), convert<Compute>(b));
-  const Compute value = Definition<F>::at(convert<Compute>(a), convert<Compute>(b), convert<Compute>(c));
-  if constexpr (is_rounded) {
-    return convert<Result>(value);
+  constexpr bool is_exact = !Real<Compute> || !std::is_same_v<Compute, Result> || F == copy || F == add || F == sub ||
+                            F == multiply_add || F == where || F == relu;
+  if constexpr (F == mul && !is_exact) {
+    return product(convert<Compute>(a), convert<Compute>(b));
   } else {
-    return rounded(value);
+    const Compute value = Definition<F>::at(convert<Compute>(a), convert<Compute>(b), convert<Compute>(c));
+    if constexpr (Narrow<Result>) {
+      return Rounded<Result>::of(convert<float>(value));
+    } else if constexpr (is_exact) {
+      return convert<Result>(value);
+    } else {
+      return rounded(value);
+    }
   }
+}
+
+/// The same for a step that only chooses among values of its half type `T`, and so need not round.
+template <Function F, class T, class A, class B = A, class C = A>
+__forceinline__ Rounded<T> choice(A a, B b = {}, C c = {}) {
+  const float value = Definition<F>::at(convert<float>(a), convert<float>(b), convert<float>(c));
+  return {value, value};
 }
 
 template <int Width, class T, class Index>

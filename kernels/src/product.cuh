@@ -1,7 +1,7 @@
 // A matrix product inside a generated kernel, on Hopper. NVRTC alone reads it.
 //
-// A block has 384 threads. The last 128 have the copy engine fetch their operands, multiply one tile after another, and
-// hand each over in shared memory. The others run the formula on it meanwhile.
+// A block has four groups of 128 threads. One thread of the last has the copy engine fetch the operands. The third group
+// multiplies one tile after another, and hands each over in shared memory. The first two run the formula on it meanwhile.
 #pragma once
 
 #include "generated.cuh"
@@ -33,13 +33,10 @@ __forceinline__ void fetch_box(void* target, const void* map, int column, int ro
       : "memory");
 }
 
-__forceinline__ void await_boxes(unsigned barrier, unsigned parity) {
-  for (unsigned done = 0; done == 0;) {
-    asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
-                 : "=r"(done)
-                 : "r"(barrier), "r"(parity)
-                 : "memory");
-  }
+__forceinline__ void await(unsigned barrier, unsigned parity) {
+  asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(barrier),
+               "r"(parity)
+               : "memory");
 }
 
 /// How `wgmma` finds a part of a box: groups of eight rows are 1 KiB apart, and boxes 8 KiB.
@@ -76,17 +73,6 @@ __forceinline__ void start_product(float (&d)[Count], std::uint64_t a, std::uint
   }
 }
 
-template <class T>
-__forceinline__ unsigned rounded_pair(float low, float high) {
-  unsigned pair;
-  if constexpr (std::is_same_v<T, Half>) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  return pair;
-}
-
 /// A supplier, as codegen/contractions.hpp describes them.
 template <class S, class Index>
 class Product {
@@ -97,7 +83,7 @@ class Product {
   static constexpr int terms = 64;                                  ///< Of a stage.
   static constexpr int stages = multiplied == 64 ? 5 : 4;
   static constexpr int pitch = multiplied + 8;
-  enum : int { multipliers = 1, handed_over, taken };
+  enum : int { ready = 1, handed_over, taken };
 
   struct Shared {
     struct {
@@ -105,7 +91,7 @@ class Product {
     } stage[stages];
     T tile[128 * pitch];
     float bias[multiplied];
-    std::uint64_t filled[stages];
+    std::uint64_t filled[stages], emptied[stages];
   };
   static_assert(sizeof(Shared) + 1024 <= S::shared_bytes);
 
@@ -116,19 +102,33 @@ class Product {
       : left_(tile * tile_columns), top_(part * tile_rows), jump_(parts * tile_rows), rows_(rows) {}
 
   __forceinline__ bool start(void* const* operands, const TensorMaps& maps, Index length, Index columns) const {
-    if (threadIdx.x < 256) return true;
-    const int thread = threadIdx.x - 256;
-    if (S::has_bias && thread < multiplied) {
-      const T* const bias = static_cast<const T*>(operands[2]);
-      shared().bias[thread] = left_ + thread < columns ? convert<float>(bias[left_ + thread]) : 0;
+    // The shuffle tells the compiler that a whole warp goes one way.
+    const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);
+    const int thread = threadIdx.x % 128;
+    const int steps = (length + terms - 1) / terms;
+    if (group == 3) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+      if (thread < stages) {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.init.shared::cta.b64 [%1], 4;"
+                     "fence.proxy.async.shared::cta;" ::"r"(filled(thread)), "r"(emptied(thread))
+                     : "memory");
+      }
+      meet<ready, 256>();
+      if (thread == 0) fetch(maps, steps);
+      return false;
     }
-    if (thread < stages) {
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.proxy.async.shared::cta;" ::"r"(filled(thread))
-                   : "memory");
+    if (group == 2) {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 168;");
+      if (S::has_bias && thread < multiplied) {
+        const T* const bias = static_cast<const T*>(operands[2]);
+        shared().bias[thread] = left_ + thread < columns ? convert<float>(bias[left_ + thread]) : 0;
+      }
+      meet<ready, 256>();
+      multiply(steps, thread);
+      return false;
     }
-    meet<multipliers, 128>();
-    multiply(maps, (length + terms - 1) / terms, thread);
-    return false;
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 160;");
+    return true;
   }
 
   __forceinline__ Index begin() const { return top_; }
@@ -136,7 +136,10 @@ class Product {
   __forceinline__ Index next(Index first) const {
     return first + turn_rows + (ends_tile(first) ? jump_ - tile_rows : 0);
   }
-  __forceinline__ Index row(Index first, Index team, int d) const { return first + (d * S::down) + team; }
+  __forceinline__ bool is_live(Index first, Index team, int d) const { return first + (d * S::down) + team < rows_; }
+  __forceinline__ Index row(Index first, Index team, int d) const {
+    return is_live(first, team, d) ? first + (d * S::down) + team : rows_ - 1;
+  }
   __forceinline__ Index lead() const { return jump_; }
 
   __forceinline__ void fill(Values (&values)[S::depth][1], Index first, Index team, Index /*column*/) const {
@@ -152,47 +155,60 @@ class Product {
   static __forceinline__ int within_tile(Index first) { return static_cast<int>(first % tile_rows); }
   static __forceinline__ bool ends_tile(Index first) { return within_tile(first) + turn_rows == tile_rows; }
   static __forceinline__ unsigned filled(int slot) { return shared_address(&shared().filled[slot]); }
+  static __forceinline__ unsigned emptied(int slot) { return shared_address(&shared().emptied[slot]); }
 
   static __forceinline__ Shared& shared() {
     extern __shared__ __align__(16) char dynamic_memory[];
     return *reinterpret_cast<Shared*>(dynamic_memory + (-shared_address(dynamic_memory) & 1023U));
   }
 
+  /// The stages are used in turn.
+  struct Ring {
+    int slot = 0;
+    unsigned parity = 0;
+
+    __forceinline__ void advance() {
+      if (++slot == stages) slot = 0, parity ^= 1U;
+    }
+  };
+
   /// What lies outside the matrices comes as zeros.
-  __forceinline__ void fetch(const TensorMaps& maps, int slot, int top, int term) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(filled(slot)),
-                 "n"((tile_rows + multiplied) * terms * 2)
-                 : "memory");
-    fetch_box(shared().stage[slot].a, maps.a, term, top, filled(slot));
+  __forceinline__ void fetch(const TensorMaps& maps, int steps) const {
+    Ring ring;
+    for (Index top = top_; top < rows_; top += jump_) {
+#pragma unroll 1
+      for (int term = 0; term < steps * terms; term += terms, ring.advance()) {
+        await(emptied(ring.slot), ring.parity ^ 1U);
+        const unsigned barrier = filled(ring.slot);
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier),
+                     "n"((tile_rows + multiplied) * terms * 2)
+                     : "memory");
+        fetch_box(shared().stage[ring.slot].a, maps.a, term, top, barrier);
 #pragma unroll
-    for (int column = 0; column < multiplied; column += 64) {
-      const int left = left_ + column;
-      fetch_box(shared().stage[slot].b + (column * terms), maps.b, S::is_b_row_major ? left : term,
-                S::is_b_row_major ? term : left, filled(slot));
+        for (int column = 0; column < multiplied; column += 64) {
+          const int left = left_ + column;
+          fetch_box(shared().stage[ring.slot].b + (column * terms), maps.b, S::is_b_row_major ? left : term,
+                    S::is_b_row_major ? term : left, barrier);
+        }
+      }
     }
   }
 
-  __forceinline__ void multiply(const TensorMaps& maps, int steps, int thread) const {
-    Index wanted_top = top_;
-    int wanted_step = 0;
-    const auto refill = [&](int slot) {
-      if (thread == 0 && wanted_top < rows_) fetch(maps, slot, wanted_top, wanted_step * terms);
-      __syncwarp();
-      if (++wanted_step == steps) wanted_step = 0, wanted_top += jump_;
+  __forceinline__ void multiply(int steps, int thread) const {
+    const auto release = [&](int slot, bool has_one) {
+      asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(emptied(slot)),
+                   "r"(int{has_one && thread % warp_size == 0})
+                   : "memory");
     };
-#pragma unroll 1
-    for (int slot = 0; slot < stages; ++slot) refill(slot);
-
     float sums[2][multiplied / 2] = {};
-    int slot = 0;
+    Ring ring;
     int last_slot = 0;
-    unsigned parity = 0;
     for (Index top = top_; top < rows_; top += jump_) {
 #pragma unroll 1
-      for (int step = 0; step < steps; ++step) {
-        await_boxes(filled(slot), parity);
-        const std::uint64_t a = describe_box(shared().stage[slot].a);
-        const std::uint64_t b = describe_box(shared().stage[slot].b);
+      for (int step = 0; step < steps; ++step, ring.advance()) {
+        await(filled(ring.slot), ring.parity);
+        const std::uint64_t a = describe_box(shared().stage[ring.slot].a);
+        const std::uint64_t b = describe_box(shared().stage[ring.slot].b);
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
@@ -201,16 +217,15 @@ class Product {
                                               b + (i / 2 * (S::is_b_row_major ? 128 : 2)), i >= 2 ? 1 : step);
         }
         asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
-        if (step > 0) meet<multipliers, 128>(), refill(last_slot);
-        last_slot = slot;
-        if (++slot == stages) slot = 0, parity ^= 1U;
+        release(last_slot, step > 0);
+        last_slot = ring.slot;
       }
       asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
 #pragma unroll
       for (int i = 0; i < multiplied; ++i) asm volatile("" : "+f"(sums[i % 2][i / 2])::"memory");
-      top == top_ ? meet<multipliers, 128>() : meet<taken, 384>();
+      release(last_slot, true);
+      if (top != top_) meet<taken, 384>();
       hand_over(sums, thread);
-      refill(last_slot);
     }
     meet<taken, 384>();
   }

@@ -1,6 +1,5 @@
 // A block takes one head, and a long cache is split among several. A team of neighbouring threads takes a key, eight
 // elements each.
-#include <bit>
 #include <limits>
 
 #include "device.cuh"
@@ -20,17 +19,17 @@ __device__ __forceinline__ T* head_of(const QueryAttention::Array& array, std::i
 }
 
 /// A block's part is its sums of the values, then the sum of their weights, and the score that those are relative to.
-template <class T>
+template <class T, int Team>
 __global__ void __launch_bounds__(attending_threads)
-    attend_query(const __grid_constant__ QueryAttention args, int team, float* parts, IndexFault* fault) {
-  constexpr int in_flight = 8 / sizeof(T);
+    attend_query(const __grid_constant__ QueryAttention args, float* parts, IndexFault* fault) {
+  constexpr int in_flight = 16 / sizeof(T);
   const int size = static_cast<int>(args.head_size);
   const unsigned batch = blockIdx.x / static_cast<unsigned>(args.heads);
   const unsigned head = blockIdx.x % static_cast<unsigned>(args.heads);
   const unsigned group = static_cast<unsigned>(args.heads) / static_cast<unsigned>(args.key_heads);
-  const int teams = attending_threads / team;
-  const bool has_elements = threadIdx.x % team * 8 < size;
-  const int element = has_elements ? threadIdx.x % team * 8 : 0;
+  constexpr int teams = attending_threads / Team;
+  const bool has_elements = threadIdx.x % Team * 8 < size;
+  const int element = has_elements ? threadIdx.x % Team * 8 : 0;
   const int share = (static_cast<int>(args.keys) + gridDim.y - 1) / gridDim.y;
   const int end = min(static_cast<int>(args.keys), static_cast<int>(blockIdx.y + 1) * share);
   T* const k = head_of<T>(args.k, batch, head / group) + element;
@@ -39,7 +38,7 @@ __global__ void __launch_bounds__(attending_threads)
   const T* const new_v = head_of<T>(args.new_v, batch, head / group) + element;
   const T* const bias = head_of<T>(args.bias, batch, head);
 
-  for (int key = threadIdx.x / team; blockIdx.y == 0 && batch == 0 && element % 64 == 0 && key < end; key += teams) {
+  for (int key = threadIdx.x / Team; blockIdx.y == 0 && batch == 0 && head % group == 0 && element % 64 == 0 && key < end; key += teams) {
     prefetch(k + (key * args.k.key_stride));
     prefetch(v + (key * args.v.key_stride));
   }
@@ -56,12 +55,12 @@ __global__ void __launch_bounds__(attending_threads)
     Loaded<T, 8> values[in_flight] = {};
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {
-      const int key = first + (i * teams) + (threadIdx.x / team);
+      const int key = first + (i * teams) + (threadIdx.x / Team);
       scores[i] = key >= end ? -INFINITY : args.bias.data != nullptr ? convert<float>(bias[key]) : 0;
     }
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {
-      const int key = first + (i * teams) + (threadIdx.x / team);
+      const int key = first + (i * teams) + (threadIdx.x / Team);
       if (scores[i] == -INFINITY || !has_elements) continue;
       keys[i] = load_whole<8>(key == position ? new_k : k + (key * args.k.key_stride));
       values[i] = load_whole<8>(key == position ? new_v : v + (key * args.v.key_stride));
@@ -69,10 +68,11 @@ __global__ void __launch_bounds__(attending_threads)
     const float old_top = top;
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {
+      if (__all_sync(~0U, scores[i] == -INFINITY)) continue;
       float product = 0;
 #pragma unroll
       for (int lane = 0; lane < 8; ++lane) product += q[lane] * convert<float>(keys[i][lane]);
-      for (int distance = team / 2; distance > 0; distance /= 2) product += __shfl_xor_sync(~0U, product, distance);
+      for (int distance = Team / 2; distance > 0; distance /= 2) product += __shfl_xor_sync(~0U, product, distance);
       scores[i] += product * args.scale;
       top = fmaxf(top, scores[i]);
     }
@@ -82,6 +82,7 @@ __global__ void __launch_bounds__(attending_threads)
     for (float& sum : sums.lanes) sum *= shrink;
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {
+      if (scores[i] == -INFINITY) continue;
       const float own = expf(scores[i] - top);
       weight += own;
 #pragma unroll
@@ -89,7 +90,7 @@ __global__ void __launch_bounds__(attending_threads)
     }
   }
 
-  if (args.position != nullptr && blockIdx.y == 0 && head % group == 0 && threadIdx.x < team && has_elements) {
+  if (args.position != nullptr && blockIdx.y == 0 && head % group == 0 && threadIdx.x < Team && has_elements) {
     if (position >= 0 && position < args.keys) {
       store(k + (position * args.k.key_stride), load<T, 8>(new_k));
       store(v + (position * args.v.key_stride), load<T, 8>(new_v));
@@ -102,7 +103,7 @@ __global__ void __launch_bounds__(attending_threads)
   __shared__ float of_warp[attending_warps][QueryAttention::largest_head + 1];
   const int warp = threadIdx.x / warp_size;
   float greatest = top;
-  for (int distance = team; distance < warp_size; distance *= 2)
+  for (int distance = Team; distance < warp_size; distance *= 2)
     greatest = fmaxf(greatest, __shfl_xor_sync(~0U, greatest, distance));
   if (threadIdx.x % warp_size == 0) tops[warp] = greatest;
   __syncthreads();
@@ -112,8 +113,8 @@ __global__ void __launch_bounds__(attending_threads)
 #pragma unroll
   for (int lane = 0; lane <= 8; ++lane) {
     float sum = (lane < 8 ? sums[lane % 8] : weight) * shrink;
-    for (int distance = team; distance < warp_size; distance *= 2) sum += __shfl_xor_sync(~0U, sum, distance);
-    if (threadIdx.x % warp_size < (lane < 8 ? team : 1) && has_elements) of_warp[warp][lane < 8 ? element + lane : size] = sum;
+    for (int distance = Team; distance < warp_size; distance *= 2) sum += __shfl_xor_sync(~0U, sum, distance);
+    if (threadIdx.x % warp_size < (lane < 8 ? Team : 1) && has_elements) of_warp[warp][lane < 8 ? element + lane : size] = sum;
   }
   __syncthreads();
   if (threadIdx.x >= size) return;
@@ -154,11 +155,11 @@ void launch(const QueryAttention& args, const Queue& queue) {
   const std::int64_t heads = args.batch * args.heads;
   const std::int64_t room = Queue::scratch_bytes / (heads * (args.head_size + 2) * sizeof(float));
   const auto splits = static_cast<int>(std::max<std::int64_t>(std::min(ceil_div(args.keys, keys_of_a_block), room), 1));
-  const auto team = static_cast<int>(std::bit_ceil(static_cast<unsigned>(args.head_size / 8)));
   auto* const parts = static_cast<float*>(queue.scratch);
   dispatch_real(args.type, [&]<class T>(T) {
     if constexpr (sizeof(T) <= sizeof(float)) {
-      start<Overlap::launch>("attention", attend_query<T>, dim3(heads, splits), attending_threads, queue, args, team,
+      const auto kernel = args.head_size <= 64 ? attend_query<T, 8> : args.head_size <= 128 ? attend_query<T, 16> : attend_query<T, 32>;
+      start<Overlap::launch>("attention", kernel, dim3(heads, splits), attending_threads, queue, args,
                              parts, queue.fault);
       if (splits > 1)
         start<Overlap::launch>("attention", merge_query_parts<T>, heads, args.head_size, queue, args, parts, splits);

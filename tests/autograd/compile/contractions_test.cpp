@@ -112,7 +112,7 @@ DEVICE_TEST_CASE("a generated product has the right values and gradients", "[con
                                        {{sizes[2], sizes[1]}, {sizes[2]}, {sizes[1]}});
     check_accuracy(outcome, dtype);
     INFO(outcome.trace);
-    CHECK((kernels_with(outcome.trace, "matmul") >= 4) == (device.is_cpu() || has_hopper()));
+    CHECK((kernels_with(outcome.trace, "matmul") >= 3) == (device.is_cpu() || has_hopper()));
   }
 }
 

@@ -15,7 +15,7 @@ double tolerance_of(ag::DType dtype) { return dtype == ag::float32 ? 1e-5 : dtyp
 
 /// Compares the value and the gradients of `function` with those of `formula`.
 void check_against(const Function& function, const Function& formula, const std::vector<Shape>& shapes, ag::DType dtype,
-                   ag::Device device) {
+                   ag::Device device, double least_scale = 0) {
   Tensors inputs;
   Tensors exact;
   for (const Shape& shape : shapes) {
@@ -32,7 +32,7 @@ void check_against(const Function& function, const Function& formula, const std:
   CHECK(error_between(y, expected) < tolerance_of(dtype));
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     INFO("gradient " << i);
-    CHECK(error_between(inputs[i].grad(), exact[i].grad()) < tolerance_of(dtype));
+    CHECK(error_between(inputs[i].grad(), exact[i].grad(), least_scale) < tolerance_of(dtype));
   }
 }
 
@@ -228,9 +228,10 @@ DEVICE_TEST_CASE("a query that may look nowhere gives zeros and finite gradients
 
 DEVICE_TEST_CASE("attention falls back where cuDNN lacks a pass", "[attention]") {
   const auto [keys, size] = GENERATE(std::pair{1, 16}, std::pair{5, 264}, std::pair{5, 12});
+  // With one key the gradients of q and k are differences of equal float32 sums, and so are 0 but for their rounding.
   check_against([](In x) { return scaled_dot_product_attention(x[0], x[1], x[2]); },
                 [](In x) { return unfused(x[0], x[1], x[2], ag::ones({1}, {ag::boolean})); },
-                {{1, 2, 4, size}, {1, 2, keys, size}, {1, 2, keys, size}}, ag::bfloat16, device);
+                {{1, 2, 4, size}, {1, 2, keys, size}, {1, 2, keys, size}}, ag::bfloat16, device, keys == 1 ? 1e-3 : 0);
   const Tensor none = ag::zeros({1, 2, 0, size}, {ag::bfloat16, device});
   CHECK_FALSE(
       scaled_dot_product_attention(ag::ones({1, 2, 4, size}, {ag::bfloat16, device}), none, none).any().item<bool>());

@@ -20,7 +20,7 @@ void share_product(Tiling& tiling) {
   tiling.turns = ceil_div(rows_each, 4);
   tiling.depth = rows_each / tiling.turns;
   tiling.stretches = ceil_div(tiling.rows, tiling.down * tiling.depth * tiling.turns);
-  tiling.multipliers = 128;
+  tiling.multipliers = 256;
   tiling.least_blocks = 1;
   tiling.shared_bytes = 164 << 10;
 }

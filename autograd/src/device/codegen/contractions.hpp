@@ -6,6 +6,8 @@
 //   for (first = supplier.begin(); supplier.has(first); first = supplier.next(first)) {
 //     supplier.fill(values, first, team, column);   // values[d][0] are those of supplier.row(first, team, d)
 //   }
+//
+// Each such row is in range, but counts only if `supplier.is_live(first, team, d)`.
 #pragma once
 
 #include <string>

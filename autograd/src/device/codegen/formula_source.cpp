@@ -28,8 +28,7 @@ if (!has[h]) column[h] = columns - width;
 
 constexpr std::string_view for_each_row = R"(#pragma unroll unrolled
 for (int d = 0; d < depth; ++d) {{
-const Index index = {index};
-const bool is_live = index < rows && (across * down == {threads} || team < down);
+const bool is_live = {is_live} && (across * down == {threads} || team < down);
 const Index row = {row};
 {coordinates}{body}}}
 )";
@@ -95,7 +94,7 @@ class KernelWriter {
                         fmt::arg("fills", is_literal && tiling_.columns % tile_columns == 0));
     // The L2 cache is coherent, so a block may ask for its rows while the kernel before it still runs.
     if (!tiling_.persists && tiling_.folds_along)
-      text += fmt::format("if (blockIdx.x < 2048) {{\n{}}}\n", prefetches("part * down + team"));
+      text += fmt::format("if (blockIdx.x < 2048) {{\n{}}}\n", prefetches("part * down"));
     text += "follow();\n" + start_supplier() + hoisted;
     text += tiling_.folds_down ? sweep_and_merge(turn)
             : tiling_.persists ? fmt::format("{} {{\n{}}}\n}}\n", loop(), turn)
@@ -206,11 +205,14 @@ class KernelWriter {
   }
 
   /// Sums go backwards and maps forwards, so that each begins with what the kernel before it left in the L2 cache.
-  [[nodiscard]] std::string in_each_row(const std::string& body, const std::string& index) const {
-    const bool goes_back = tiling_.folds_down && !tiling_.folds_along && contracted_ == nullptr;
-    const std::string row = "(index < rows ? index : rows - 1)";
-    return fmt::format(for_each_row, fmt::arg("threads", tiling_.threads()), fmt::arg("index", index),
-                       fmt::arg("row", goes_back ? "rows - 1 - " + row : row),
+  [[nodiscard]] std::string in_each_row(const std::string& body, std::string_view first = "first") const {
+    const bool goes_back = tiling_.folds_down && !tiling_.folds_along;
+    const std::string index = fmt::format("{} + d * down + team", first);
+    const std::string row = fmt::format("{1}({0} < rows ? {0} : rows - 1)", index, goes_back ? "rows - 1 - " : "");
+    const auto supplied = [&](std::string_view what) { return fmt::format("supplier.{}({}, team, d)", what, first); };
+    return fmt::format(for_each_row, fmt::arg("threads", tiling_.threads()),
+                       fmt::arg("is_live", contracted_ != nullptr ? supplied("is_live") : index + " < rows"),
+                       fmt::arg("row", contracted_ != nullptr ? supplied("row") : row),
                        fmt::arg("coordinates", main_.coordinates("row", 0, formula_.row_rank)), fmt::arg("body", body));
   }
 
@@ -219,18 +221,22 @@ class KernelWriter {
            (formula_.row_rank == 0 || (traits_[n].dims & formula_.rows()) != 0);
   }
 
-  [[nodiscard]] std::string prefetches(const std::string& index) const {
+  /// Many requests for one line would wait for each other, so only the first team asks for what all rows share.
+  [[nodiscard]] std::string prefetches(std::string_view first) const {
     std::string text;
     for (std::size_t n = 0; n < traits_.size(); ++n) {
-      const bool is_read = formula_.nodes[n].kind == Formula::Node::Kind::read;
-      if (tiling_.persists ? is_streamed(n) : is_read) text += main_.prefetch(n);
+      if (formula_.nodes[n].kind != Formula::Node::Kind::read || (traits_[n].dims & ~formula_.rows()) == 0) continue;
+      if (is_streamed(n)) {
+        text += main_.prefetch(n);
+      } else if (!tiling_.persists) {
+        text += "if (row == 0) " + main_.prefetch(n);
+      }
     }
-    return in_each_row(main_.for_each_pack(text), index);
+    return in_each_row(main_.for_each_pack(text), first);
   }
 
   /// A thread starts all of its loads before it waits for one. Types that it needs are added to `types`.
   std::string one_turn(std::string& types) {
-    const std::string index = contracted_ != nullptr ? "supplier.row(first, team, d)" : "first + d * down + team";
     const bool has_moments = std::ranges::any_of(formula_.nodes, &Formula::Node::needs_moments);
     const std::string is_repeated = has_moments ? "sizeof(Precision) > 4" : "";
     std::string loads;
@@ -244,16 +250,16 @@ class KernelWriter {
     }
     std::string text = main_.take();
     // A convolution needs the registers, so the other operands wait in the L2 cache until it is done.
-    if (tiling_.strip > 0) text += prefetches(index) + std::exchange(supplied, {});
-    text += in_each_row(loads, index);
+    if (tiling_.strip > 0) text += prefetches("first") + std::exchange(supplied, {});
+    text += in_each_row(loads);
     // Too few such teams fit on a GPU to keep its memory busy while they compute, so each asks for its next row early.
-    if (tiling_.persists && tiling_.folds_along) text += prefetches(index + " + Index(parts) * (down * depth)");
-    if (is_product()) text += prefetches(index + " + supplier.lead()");
+    if (tiling_.persists && tiling_.folds_along) text += prefetches("first + Index(parts) * (down * depth)");
+    if (is_product()) text += prefetches("first + supplier.lead()");
     text += supplied;
     std::string work;
     const int phases = std::ranges::max(traits_, {}, &Formula::Traits::phase).phase;
     for (int phase = 0; phase <= phases; ++phase) work += one_phase(phase, types);
-    return text + in_each_row(work + (tiling_.folds_down ? "taken += is_live;\n" : ""), index);
+    return text + in_each_row(work + (tiling_.folds_down ? "taken += is_live;\n" : ""));
   }
 
   std::string one_phase(int phase, std::string& types) {

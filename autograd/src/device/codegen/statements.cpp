@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "base/types.hpp"
 
@@ -162,6 +164,17 @@ std::string Statements::expression(std::size_t n) {
     const bool is_number = reads_numbers && source.kind == NodeKind::constant && source.type == float64;
     operands.push_back(is_number ? fmt::format("__longlong_as_double({})", given_(source.bits)) : value(operand));
   }
+  const auto needs_no_rounding = [&](std::size_t operand) {
+    const Formula::Node& source = formula_.nodes[operand];
+    // A whole number below 256 is one of both half types.
+    const auto number = std::bit_cast<double>(source.bits);
+    const bool is_small = source.kind == NodeKind::constant && source.type == float64 && number == std::rint(number) && std::abs(number) < 256;
+    return source.type == node.type || source.type == boolean || is_small;
+  };
+  constexpr std::array choices{copy, neg, abs, relu, maximum, minimum, clamp, where};
+  if (is_half(node.type) && std::ranges::count(choices, node.function) > 0 && std::ranges::all_of(node.operands, needs_no_rounding)) {
+    return fmt::format("choice<Function::{}, {}>({})", kernels::info(node.function).name, code_name(node.type), fmt::join(operands, ", "));
+  }
   return fmt::format("step<Function::{}, {}, {}>({})", kernels::info(node.function).name, code_name(node.compute),
                      code_name(node.type), fmt::join(operands, ", "));
 }
@@ -174,7 +187,7 @@ std::string Statements::value(std::size_t n) {
     return fmt::format("{}({:#x}ULL)", node.type == int64 ? "std::int64_t" : "__longlong_as_double", bits);
   }
   const bool is_read = node.kind == NodeKind::read;
-  const auto [type, text] = is_read ? load(n) : std::pair{std::string{code_name(node.type)}, expression(n)};
+  const auto [type, text] = is_read ? load(n) : std::pair{is_half(node.type) ? fmt::format("Rounded<{}>", code_name(node.type)) : std::string{code_name(node.type)}, expression(n)};
   if (!varies_across(traits_[n].dims)) {
     before_ += fmt::format("const {} v{} = {};\n", type, n, text);
     return values_[n] = fmt::format("v{}", n);
@@ -194,11 +207,12 @@ void Statements::store(std::size_t output, std::string_view condition) {
     before_ += fmt::format("if ({}{}) {}[{}] = {};\n", condition, width_ > 0 ? " && leads" : "", start, at, result);
     return;
   }
-  in_pack_ += fmt::format("Pack<{}, width> y{};\n", code_name(type), output);
-  in_lane_ += fmt::format("y{}[k] = {};\n", output, result);
+  const bool rounds_pairs = is_half(type) && width_ > 1 && moves_whole(array, type);
+  in_pack_ += fmt::format("Pack<{}, width> y{};\n", code_name(rounds_pairs ? float32 : type), output);
+  in_lane_ += fmt::format("y{}[k] = {}({});\n", output, rounds_pairs ? "unrounded" : "", result);
   after_lanes_ += fmt::format("if ({} && has[h]) ", condition);
   after_lanes_ += array.is_bits              ? fmt::format("{}[({}) >> 3] = to_bits(y{});\n", start, at, output)
-                  : moves_whole(array, type) ? fmt::format("kernels::store({} + ({}), y{});\n", start, at, output)
+                  : moves_whole(array, type) ? fmt::format("kernels::store{}({} + ({}), y{});\n", rounds_pairs ? "_rounded" : "", start, at, output)
                                              : fmt::format("store_apart({} + ({}), {}, y{});\n", start, at,
                                                            given_.index(array.place.strides.back()), output);
 }

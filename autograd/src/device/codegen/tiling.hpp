@@ -24,7 +24,7 @@ struct Tiling {
   /// @name For a contraction
   /// @{
   std::int64_t turns = 1;        ///< In which a block works through one tile of a product.
-  std::int64_t multipliers = 0;  ///< Threads that only multiply.
+  std::int64_t multipliers = 0;  ///< Threads that only fetch and multiply.
   std::int64_t strip = 0;        ///< The pixels that a thread convolves together.
   std::int64_t shared_bytes = 0;
   /// @}

@@ -78,7 +78,7 @@ bool is_generated_depthwise(const Rewriter& trace, const Match<Convolution>& ste
   return sliding.groups == p.x.c && p.y.c == p.x.c && p.x.c % 4 == 0 && p.is_planar() && p.w.h * p.w.w <= 49 &&
          sliding.dilation == Sliding{}.dilation && std::ranges::max(sliding.stride) <= 4 &&
          std::ranges::max(sliding.padding) < 1 << 10 && std::min(p.x.pixels(), p.y.pixels()) > 1 &&
-         trace.pays(p.dtype != float64 && !getenv("X_NODW"));
+         trace.pays(p.dtype != float64);
 }
 
 void take_contractions(Rewriter& trace) {

@@ -4,6 +4,7 @@
 
 #include "autograd/math.hpp"
 #include "compile/passes/passes.hpp"
+#include "ops/elementwise/pointwise.hpp"
 #include "ops/linear/matmul.hpp"
 
 namespace autograd::detail::passes {
@@ -43,7 +44,10 @@ bool lower_together(Rewriter& trace, const std::vector<StepId>& ids) {
     };
     const Step& first = trace.step(ids[0]);
     const Tensor x = draft[first.inputs[0]];
-    Tensor y = (joined_input(1) * x.to(compute_type(x.dtype()))).sum(1);
+    Tensors factors;
+    Pointwise terms = describe(Function::mul, std::array<Operand, 2>{joined_input(1), x}, factors);
+    terms.result.dtype = terms.compute;
+    Tensor y = apply_one(std::move(terms), factors).sum(1);
     y = (first.inputs.size() > 2 ? y + joined_input(2) : y).to(x.dtype());
     for (std::int64_t start = 0; const StepId id : ids) {
       const Value& result = trace.step(id).outputs[0];

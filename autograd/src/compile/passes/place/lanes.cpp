@@ -9,28 +9,34 @@
 
 namespace autograd::detail::passes {
 
+namespace {
+
+/// Whether a step sums over many rows for a gradient that only the optimizer waits for. It has too few tiles to fill a
+/// GPU by itself.
+bool is_narrow_gradient(const Rewriter& trace, StepId id) {
+  if (const auto step = trace.as<Convolution>(id)) return step->op.pass == Convolution::Pass::backward_filter;
+  const auto product = trace.as<Matmul>(id);
+  const auto fused = trace.as<Fused>(id);
+  const auto is_last = [&](const Value& value) {
+    const auto updates = [&](StepId reader) { return trace.as<Update>(reader).has_value(); };
+    return !trace.is_temporary(value) && std::ranges::all_of(trace.readers(value), updates);
+  };
+  const bool is_narrow = product ? product->inputs[0].layout.shape.back() >= 8 * std::ranges::max(product->outputs[0].layout.shape)
+                                 : fused && fused->op.formula().contracted() != nullptr;
+  return is_narrow && std::ranges::all_of(trace.step(id).outputs, is_last);
+}
+
+}  // namespace
+
 void overlap_filter_gradients(Rewriter& trace) {
   const auto is_made_aside = [&](const Value& value) {
     const std::vector<StepId> writers = trace.writers(value);
     return !writers.empty() && trace.step(writers.front()).lane == Lane::side;
   };
   for (const StepId id : trace.steps()) {
-    const auto convolution = trace.as<Convolution>(id);
     const bool is_elementwise = trace.as<Pointwise>(id) || trace.as<Fused>(id);
-    const auto product = trace.as<Matmul>(id);
-    const auto only_updates = [&](const Value& value) {
-      return std::ranges::all_of(trace.readers(value), [&](StepId reader) { return trace.as<Update>(reader).has_value(); });
-    };
-    const bool is_leaf = !trace.is_temporary(trace.step(id).outputs[0]) && std::ranges::all_of(trace.step(id).outputs, only_updates);
-    const auto fused = trace.as<Fused>(id);
-    const int mode = getenv("X_SIDE") ? atoi(getenv("X_SIDE")) : 1;
-    if (mode == 0) return;
-    const bool is_narrow = product && product->outputs[0].layout.numel() * (mode == 2 ? 0 : 4) <= product->inputs[0].layout.numel();
-    if ((convolution && convolution->op.pass == Convolution::Pass::backward_filter) ||
-        (is_leaf && ((product && product->op.widens && is_narrow) || (fused && fused->op.formula().contracted()))) ||
-        (is_elementwise && std::ranges::any_of(trace.step(id).inputs, is_made_aside))) {
+    if (is_narrow_gradient(trace, id) || (is_elementwise && std::ranges::any_of(trace.step(id).inputs, is_made_aside)))
       trace.set_lane(id, Lane::side);
-    }
   }
 }
 

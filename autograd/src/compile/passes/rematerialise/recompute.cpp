@@ -222,7 +222,8 @@ void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& 
     return node.kind == Node::Kind::read && !source_step && !stays_between(trace, node.array.buffer, maker->id, host);
   };
   const std::optional<Formula> alone = formula_of(trace, host);
-  if (!alone || trace.position(host) < trace.position(readers.back()) || std::ranges::any_of(again->nodes, changes))
+  // An epilogue has no time to spare.
+  if (!alone || alone->contracted() != nullptr || trace.position(host) < trace.position(readers.back()) || std::ranges::any_of(again->nodes, changes))
     return;
   std::optional<Formula> both = joined(*alone, *again);
   if (!both || !settle(*both) || !has_registers(*alone, *both) ||
