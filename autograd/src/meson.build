@@ -67,7 +67,9 @@ autograd_groups = {
     'compile/passes/simplify/weight_copies.cpp',
   ),
   'io': files(
+    'data/collate.cpp',
     'data/dataset.cpp',
+    'data/fields.cpp',
     'data/image_folder.cpp',
     'data/loader.cpp',
     'data/prefetcher.cpp',

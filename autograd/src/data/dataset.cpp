@@ -5,28 +5,37 @@
 #include <map>
 
 #include "base/check.hpp"
+#include "data/fields.hpp"
 #include "data/sampler.hpp"
 
 namespace autograd::data {
 
 using detail::require;
 
-TensorDataset::TensorDataset(Tensor inputs, Tensor targets) : inputs_(std::move(inputs)), targets_(std::move(targets)) {
-  require(inputs_.defined() && inputs_.dim() > 0, "TensorDataset", "expected inputs of at least one dimension");
-  if (!targets_.defined()) return;
-  require(targets_.dim() > 0 && targets_.size(0) == size(), "TensorDataset",
-          "expected as many targets as inputs, got shapes {} and {}", targets_.shape(), inputs_.shape());
-  require(targets_.device() == inputs_.device(), "TensorDataset",
-          "expected the inputs and the targets on one device, got {} and {}", inputs_.device(), targets_.device());
+TensorDataset::TensorDataset(Tensor inputs, Tensor targets, StateDict fields)
+    : all_{std::move(inputs), std::move(targets), std::move(fields)} {
+  const Tensor& first = all_.input;
+  require(first.defined() && first.dim() > 0, "TensorDataset", "expected inputs of at least one dimension");
+  for (const auto& [name, value] : detail::fields_of("TensorDataset", all_)) {
+    const std::string what = name == "target" ? "targets" : fmt::format("rows of '{}'", name);
+    require(value.dim() > 0 && value.size(0) == size(), "TensorDataset",
+            "expected as many {} as inputs, got shapes {} and {}", what, value.shape(), first.shape());
+    require(value.device() == first.device(), "TensorDataset",
+            "expected the inputs and the {} on one device, got {} and {}", what, first.device(), value.device());
+  }
 }
 
 Example TensorDataset::get(std::int64_t index, std::uint64_t /*seed*/) const {
   detail::check_example_index("TensorDataset", index, size());
-  return {inputs_.select(0, index), targets_.defined() ? targets_.select(0, index) : Tensor{}};
+  return detail::example_of(detail::fields_of("TensorDataset", all_),
+                            [&](const std::string& /*name*/, const Tensor& all) { return all.select(0, index); });
 }
 
 TensorDataset TensorDataset::to(Device device) const {
-  return TensorDataset{inputs_.to(device), targets_.defined() ? targets_.to(device) : Tensor{}};
+  const Example moved =
+      detail::example_of(detail::fields_of("TensorDataset", all_),
+                         [&](const std::string& /*name*/, const Tensor& all) { return all.to(device); });
+  return TensorDataset{moved.input, moved.target, moved.fields};
 }
 
 Subset::Subset(SharedDataset dataset, std::vector<std::int64_t> indices)

@@ -5,6 +5,7 @@
 
 #include "autograd/creation.hpp"
 #include "core/tracing.hpp"
+#include "data/fields.hpp"
 #include "data/prefetcher.hpp"
 #include "data/sampler.hpp"
 #include "ops/image/transform_images.hpp"
@@ -26,7 +27,7 @@ struct DataLoader::State {
   DataLoaderOptions options;
   detail::Batching batching;
   Device device{};
-  std::optional<Example> resident{};  ///< All the examples, if they are tensors on `device`.
+  StateDict resident{};  ///< The fields of all the examples, if they are tensors on `device`.
 
   Place place{};
   std::int64_t last_batch_size = 0;
@@ -41,7 +42,12 @@ struct DataLoader::State {
 
   Epoch& epoch_at(Place where) {
     if (!epochs.contains(where.epoch)) {
-      epochs[where.epoch].order = detail::make_order(batching.examples, options.shuffle, options.seed, where.epoch);
+      detail::Order order = detail::make_order(batching.examples, options.shuffle, options.seed, where.epoch);
+      if (!options.group_by_length.empty()) {
+        order = detail::grouped(order, options.group_by_length, batching.batch_size, options.shuffle, options.seed,
+                                where.epoch);
+      }
+      epochs[where.epoch].order = std::move(order);
     }
     return epochs.at(where.epoch);
   }
@@ -54,6 +60,7 @@ struct DataLoader::State {
   }
 
   [[nodiscard]] Tensor transformed(const Tensor& images, const Tensor& rows) {
+    require(images.defined(), "DataLoader", "the transform is for the inputs, and the examples have none");
     Epoch& epoch = epoch_at(place);
     return detail::transform_images(*options.transform, images, rows, on_device(epoch.order.seeds, epoch.seeds));
   }
@@ -61,9 +68,18 @@ struct DataLoader::State {
   Example gather() {
     Epoch& epoch = epoch_at(place);
     const Tensor rows = on_device(epoch.order.indices, epoch.indices);
-    const auto& [inputs, targets] = *resident;
-    return {options.transform ? transformed(inputs, rows) : inputs.index_select(0, rows),
-            targets.defined() ? targets.index_select(0, rows) : Tensor{}};
+    return detail::example_of(resident, [&](const std::string& name, const Tensor& all) {
+      return options.transform && name == "input" ? transformed(all, rows) : all.index_select(0, rows);
+    });
+  }
+
+  /// Only an example can show what an empty batch from a collate function is like.
+  [[nodiscard]] bool needs_stand_in(Place where) const {
+    return options.collate_fn && batching.slice(where).count == 0;
+  }
+
+  [[nodiscard]] std::int64_t grouping() const {
+    return detail::grouping_digest(options.group_by_length, batching.batch_size);
   }
 
   Example fetch() {
@@ -71,16 +87,21 @@ struct DataLoader::State {
     std::unique_ptr<detail::Prefetcher> source = std::move(prefetcher);
     if (source == nullptr) {
       source = std::make_unique<detail::Prefetcher>(dataset, epoch_at(place).order.indices[place.position], device,
-                                                    ((batching.whole({}) - 1) / batching.world_size) + 1,
-                                                    options.num_workers);
+                                                    options.collate_fn, options.num_workers);
       ahead = place;
     }
     for (; source->pending() <= (options.num_workers > 0 ? options.prefetch : 0); ahead = batching.after(ahead)) {
       const detail::Order& order = epoch_at(ahead).order;
-      const auto [first, count] = batching.slice(ahead);
+      const auto [first, count] =
+          needs_stand_in(ahead) ? detail::Batching::Slice{ahead.position, 1} : batching.slice(ahead);
       source->submit(std::span{order.indices}.subspan(first, count), std::span{order.seeds}.subspan(first, count));
     }
     Example batch = source->take();
+    if (needs_stand_in(place)) {
+      batch = detail::example_of(
+          detail::fields_of("DataLoader", batch),
+          [](const std::string& /*name*/, const Tensor& one) { return one.dim() > 0 ? one.narrow(0, 0, 0) : one; });
+    }
     if (options.transform) batch.input = transformed(batch.input, {});
     prefetcher = std::move(source);
     return batch;
@@ -100,23 +121,27 @@ DataLoader::DataLoader(SharedDataset dataset, DataLoaderOptions options) {
           "expected num_workers and prefetch of at least 0, got {} and {}", options.num_workers, options.prefetch);
   require(options.rank >= 0 && options.rank < options.world_size, "DataLoader",
           "expected 0 <= rank < world_size, got {} and {}", options.rank, options.world_size);
+  require(options.group_by_length.empty() || std::ssize(options.group_by_length) == dataset->size(), "DataLoader",
+          "expected a length for each of the {} examples, got {}", dataset->size(), options.group_by_length.size());
 
   const auto* const tensors = dynamic_cast<const TensorDataset*>(dataset.get());
   const Device home = tensors != nullptr ? tensors->inputs().device() : Device::cpu();
   const Device device = options.device.value_or(home);
   require(home.is_cpu() || home == device, "DataLoader", "expected a dataset on the CPU or on {}, got one on {}",
           device, home);
+  require(home.is_cpu() || !options.collate_fn, "DataLoader",
+          "a collate function needs a dataset on the CPU, got one on {}", home);
   const detail::Batching batching{dataset->size(), options.batch_size, options.drop_last, options.rank,
                                   options.world_size};
   state_ = std::make_unique<State>(State{std::move(dataset), std::move(options), batching, device});
-  if (tensors == nullptr || home != device) return;
+  if (tensors == nullptr || home != device || state_->options.collate_fn) return;
 
   // index_select would pack all of a sliced tensor again for each batch. The transform takes any strides.
-  const auto dense = [](const Tensor& all) {
-    return all.defined() && !detail::layout_of(all).is_dense() ? all.contiguous() : all;
-  };
-  state_->resident = {state_->options.transform ? tensors->inputs() : dense(tensors->inputs()),
-                      dense(tensors->targets())};
+  for (const auto& [name, all] :
+       detail::fields_of("DataLoader", {tensors->inputs(), tensors->targets(), tensors->fields()})) {
+    const bool stays = detail::layout_of(all).is_dense() || (state_->options.transform && name == "input");
+    state_->resident.insert_or_assign(name, stays ? all : all.contiguous());
+  }
 }
 
 DataLoader::DataLoader(DataLoader&&) noexcept = default;
@@ -128,7 +153,7 @@ Example DataLoader::next() {
   const detail::Eagerly eagerly;
   require(size() > 0, "DataLoader", "{} examples make no batch of {}", state.batching.examples,
           state.batching.batch_size);
-  Example batch = state.resident ? state.gather() : state.fetch();
+  Example batch = state.resident.empty() ? state.fetch() : state.gather();
   state.is_just_loaded = false;
   state.last_batch_size = state.batching.whole(state.place);
   state.place = state.batching.after(state.place);
@@ -157,7 +182,7 @@ DataLoader::Iterator& DataLoader::Iterator::operator++() {
   State& state = *loader_->state_;
   if (std::exchange(state.leading_loop, number_) != number_) state.go_to({epoch_, position_});
   position_ = state.place.position + state.batching.whole(state.place);
-  batch_ = state.place.epoch == epoch_ && loader_->size() > 0 ? loader_->next() : Example{};
+  batch_ = state.place.epoch == epoch_ && loader_->size() > 0 ? std::optional{loader_->next()} : std::nullopt;
   return *this;
 }
 
@@ -178,10 +203,12 @@ void DataLoader::set_epoch(std::int64_t epoch) {
 }
 
 StateDict DataLoader::state_dict() const {
-  return {{"epoch", full({}, epoch())},
-          {"position", full({}, position())},
-          {"seed", full({}, static_cast<std::int64_t>(state_->options.seed))},
-          {"examples", full({}, state_->batching.examples)}};
+  StateDict state{{"epoch", full({}, epoch())},
+                  {"position", full({}, position())},
+                  {"seed", full({}, static_cast<std::int64_t>(state_->options.seed))},
+                  {"examples", full({}, state_->batching.examples)}};
+  if (!state_->options.group_by_length.empty()) state.insert_or_assign("grouping", full({}, state_->grouping()));
+  return state;
 }
 
 void DataLoader::load_state_dict(const StateDict& state) {
@@ -192,6 +219,10 @@ void DataLoader::load_state_dict(const StateDict& state) {
           number("examples"), examples);
   require(place.epoch >= 0 && place.position >= 0 && place.position <= examples, "DataLoader",
           "there is no position {} in epoch {}", place.position, place.epoch);
+  require(place.position == 0 || (state.contains("grouping") ? number("grouping") : 0) == state_->grouping(),
+          "DataLoader",
+          "the state is from the middle of an epoch, so it needs the group_by_length that it was saved with and, if "
+          "there was one, the same batch_size");
   state_->options.seed = static_cast<std::uint64_t>(number("seed"));
   state_->go_to(place);
   state_->is_just_loaded = true;

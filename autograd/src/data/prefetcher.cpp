@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/check.hpp"
 #include "core/tensor_impl.hpp"
@@ -12,26 +13,31 @@
 namespace autograd::detail {
 namespace {
 
-std::optional<Layout> host_layout(const Tensor& value) {
-  if (!value.defined()) return std::nullopt;
-  Layout layout = dense_like(layout_of(value));
-  layout.device = Device::cpu();
-  return layout;
+std::int64_t dense_bytes(const Layout& layout) { return layout.numel() * element_size(layout.dtype); }
+
+/// Writes `value` to `host` in the dense `layout`.
+void write_dense(const Tensor& value, const Layout& layout, char* host) {
+  const Tensor source = layout_of(value).has_strides(layout.strides) ? value : copy_as(value.detach(), layout);
+  std::copy_n(data_of<const char>(source), dense_bytes(layout), host);
 }
 
-std::string describe(const std::optional<Layout>& layout) {
-  return layout ? fmt::format("{} {}", layout->dtype, layout->shape) : "undefined";
+StateDict fields_on_host(const data::Example& example) {
+  StateDict fields = fields_of("DataLoader", example);
+  for (const auto& [name, value] : fields) {
+    require(value.device().is_cpu(), "DataLoader", "expected examples on the CPU, got one on {}", value.device());
+  }
+  return fields;
 }
 
 }  // namespace
 
-Prefetcher::Prefetcher(data::SharedDataset dataset, std::int64_t sample, Device device, std::int64_t most_examples,
+Prefetcher::Prefetcher(data::SharedDataset dataset, std::int64_t sample, Device device, data::Collate collate,
                        int workers)
-    : dataset_(std::move(dataset)), sample_(sample), device_(device), most_examples_(most_examples) {
-  const data::Example example = dataset_->get(sample, 0);
-  require(example.input.defined(), "DataLoader", "the input of example {} is undefined", sample);
-  fields_[0].layout = host_layout(example.input);
-  fields_[1].layout = host_layout(example.target);
+    : dataset_(std::move(dataset)),
+      device_(device),
+      collate_(std::move(collate)),
+      sample_{collate_ ? StateDict{} : fields_on_host(dataset_->get(sample, 0)), sample} {
+  for (const auto& [name, value] : sample_.fields) rows_[name] = dense_like(layout_of(value));
 
   const auto serve = [this] {
     // Otherwise each worker that runs an op would start a team of its own.
@@ -60,28 +66,46 @@ void Prefetcher::stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-Prefetcher::Column Prefetcher::prepare(Field& field, std::int64_t examples) const {
-  if (!field.layout) return {};
-  Layout layout = *field.layout;
-  layout.strides.insert(layout.strides.begin(), std::max<std::int64_t>(layout.numel(), 1));
-  layout.shape.insert(layout.shape.begin(), examples);
+Prefetcher::Column Prefetcher::prepare(const std::string& name, Layout layout) {
+  const std::int64_t bytes = dense_bytes(layout);
   layout.device = device_;
   Column column{allocate(std::move(layout))};
   column.host = data_of<char>(column.batch);
   if constexpr (gpu::is_built) {
-    if (device_.is_cpu() || column.batch.numel() == 0) return column;
-    if (field.idle.empty()) field.idle.push_back(gpu::make_staging(device_, most_examples_ * field.bytes()));
-    column.staging = std::move(field.idle.front());
-    field.idle.pop_front();
-    column.host = static_cast<char*>(column.staging->host());
+    if (device_.is_cpu() || bytes == 0) return column;
+    Buffer& buffer = column.buffer;
+    if (std::deque<Buffer>& idle = idle_[name]; !idle.empty()) {
+      buffer = std::move(idle.front());
+      idle.pop_front();
+    }
+    if (buffer.bytes < bytes) {
+      // Pinning is slow, so a buffer grows only a few times.
+      buffer.bytes = std::max(bytes, buffer.bytes + (buffer.bytes / 2));
+      buffer.staging = gpu::make_staging(device_, buffer.bytes);
+    }
+    column.host = static_cast<char*>(buffer.staging->host());
   }
   return column;
+}
+
+Tensor Prefetcher::deliver(const std::string& name, Column column) {
+  if (column.buffer.staging != nullptr) {
+    column.buffer.staging->upload(data_of(column.batch), dense_bytes(layout_of(column.batch)));
+    idle_[name].push_back(std::move(column.buffer));
+  }
+  return column.batch;
 }
 
 void Prefetcher::submit(std::span<const std::int64_t> indices, std::span<const std::int64_t> seeds) {
   Job job{
       {indices.begin(), indices.end()}, {seeds.begin(), seeds.end()}, std::vector<std::exception_ptr>(indices.size())};
-  for (std::size_t i = 0; i < fields_.size(); ++i) job.columns[i] = prepare(fields_[i], std::ssize(indices));
+  if (collate_) job.examples.resize(indices.size());
+  for (const auto& [name, row] : rows_) {
+    Layout layout = row;
+    layout.strides.insert(layout.strides.begin(), std::max<std::int64_t>(row.numel(), 1));
+    layout.shape.insert(layout.shape.begin(), std::ssize(indices));
+    job.columns[name] = prepare(name, std::move(layout));
+  }
   {
     const std::scoped_lock lock{mutex_};
     jobs_.push_back(std::move(job));
@@ -89,19 +113,26 @@ void Prefetcher::submit(std::span<const std::int64_t> indices, std::span<const s
   submitted_.notify_all();
 }
 
-void Prefetcher::store(const Field& field, const Tensor& value, std::int64_t index, std::size_t slot,
-                       char* host) const {
-  const std::optional<Layout>& wanted = field.layout;
-  const bool fits =
-      value.defined() ? wanted && value.shape() == wanted->shape && value.dtype() == wanted->dtype : !wanted;
-  if (!fits) {
-    fail("DataLoader", "the {} of example {} is {}, but that of example {} is {}", field.name, index,
-         describe(host_layout(value)), sample_, describe(wanted));
+void Prefetcher::fetch(Job& job, std::size_t slot) const try {
+  data::Example example = dataset_->get(job.indices[slot], job.seeds[slot]);
+  if (collate_) {
+    job.examples[slot] = std::move(example);
+    return;
   }
-  if (!wanted) return;
-  require(value.device().is_cpu(), "DataLoader", "expected examples on the CPU, got one on {}", value.device());
-  const Tensor source = layout_of(value).has_strides(wanted->strides) ? value : copy_as(value.detach(), *wanted);
-  std::copy_n(data_of<const char>(source), field.bytes(), host + (slot * field.bytes()));
+  const Numbered given{fields_on_host(example), job.indices[slot]};
+  check_alike("DataLoader", given, sample_);
+  for (const auto& [name, row] : rows_) {
+    write_dense(given.fields.at(name), row, job.columns.at(name).host + (slot * dense_bytes(row)));
+  }
+} catch (...) {
+  job.errors[slot] = std::current_exception();
+}
+
+void Prefetcher::collate(Job& job) const try {
+  if (std::ranges::any_of(job.errors, [](const std::exception_ptr& error) { return error != nullptr; })) return;
+  job.collated = fields_on_host(collate_(std::exchange(job.examples, {})));
+} catch (...) {
+  job.errors.front() = std::current_exception();
 }
 
 bool Prefetcher::work(std::unique_lock<std::mutex>& lock) {
@@ -110,22 +141,22 @@ bool Prefetcher::work(std::unique_lock<std::mutex>& lock) {
   Job& job = *open;
   const std::size_t slot = job.claimed++;
   lock.unlock();
-  try {
-    const std::int64_t index = job.indices[slot];
-    const data::Example example = dataset_->get(index, job.seeds[slot]);
-    store(fields_[0], example.input, index, slot, job.columns[0].host);
-    store(fields_[1], example.target, index, slot, job.columns[1].host);
-  } catch (...) {
-    job.errors[slot] = std::current_exception();
-  }
+  fetch(job, slot);
   lock.lock();
-  if (++job.finished == job.indices.size()) finished_.notify_one();
+  if (++job.fetched < job.indices.size()) return true;
+  if (collate_) {
+    lock.unlock();
+    collate(job);
+    lock.lock();
+  }
+  job.is_finished = true;
+  finished_.notify_one();
   return true;
 }
 
 data::Example Prefetcher::take() {
   std::unique_lock lock{mutex_};
-  while (jobs_.front().finished < jobs_.front().indices.size()) {
+  while (!jobs_.front().is_finished) {
     if (workers_.empty()) {
       work(lock);
     } else {
@@ -139,13 +170,18 @@ data::Example Prefetcher::take() {
   for (const std::exception_ptr& error : job.errors) {
     if (error) std::rethrow_exception(error);
   }
-  for (std::size_t i = 0; i < fields_.size(); ++i) {
-    Column& column = job.columns[i];
-    if (column.staging == nullptr) continue;
-    column.staging->upload(data_of(column.batch), std::ssize(job.indices) * fields_[i].bytes());
-    fields_[i].idle.push_back(std::move(column.staging));
+  if (!collate_) {
+    return example_of(sample_.fields, [&](const std::string& name, const Tensor& /*value*/) {
+      return deliver(name, std::move(job.columns.at(name)));
+    });
   }
-  return {job.columns[0].batch, job.columns[1].batch};
+  // This copies on the CPU too, since a collate function may hand on the dataset's own memory.
+  return example_of(job.collated, [&](const std::string& name, const Tensor& value) {
+    const Layout layout = dense_like(layout_of(value));
+    Column column = prepare(name, layout);
+    write_dense(value, layout, column.host);
+    return deliver(name, std::move(column));
+  });
 }
 
 }  // namespace autograd::detail

@@ -1,29 +1,31 @@
 #pragma once
 
-#include <array>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <exception>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <span>
+#include <string>
 #include <thread>
 #include <vector>
 
 #include "autograd/data/dataset.hpp"
 #include "base/layout.hpp"
+#include "data/fields.hpp"
 #include "device/gpu/staging.hpp"
 
 namespace autograd::detail {
 
-/// Fetches examples on worker threads, straight into their batches. The workers share each batch, so the first is ready
-/// as early as it can be. They never call CUDA: the thread that submits and takes does.
+/// Fetches examples on worker threads: straight into their batches, or for a collate function, which the worker that
+/// ends a batch calls. The workers share each batch, so the first is ready as early as it can be. They never call CUDA:
+/// the thread that submits and takes does.
 class Prefetcher {
  public:
-  /// Batches are for `device`, and have at most `most_examples`. Example `sample` shows what all must be like.
-  Prefetcher(data::SharedDataset dataset, std::int64_t sample, Device device, std::int64_t most_examples, int workers);
+  /// Batches are for `device`. If there is no `collate`, example `sample` shows what all must be like.
+  Prefetcher(data::SharedDataset dataset, std::int64_t sample, Device device, data::Collate collate, int workers);
   Prefetcher(const Prefetcher&) = delete;
   Prefetcher& operator=(const Prefetcher&) = delete;
   /// Waits only for the examples that are being fetched.
@@ -38,42 +40,45 @@ class Prefetcher {
   data::Example take();
 
  private:
-  /// The inputs or the targets of a batch.
+  struct Buffer {
+    std::unique_ptr<gpu::Staging> staging{};
+    std::int64_t bytes = 0;
+  };
+
+  /// One field of a batch.
   struct Column {
     Tensor batch{};
-    std::unique_ptr<gpu::Staging> staging{};
-    char* host = nullptr;  ///< Where the workers write.
+    Buffer buffer{};
+    char* host = nullptr;  ///< Where its values are written.
   };
 
   struct Job {
     std::vector<std::int64_t> indices;
     std::vector<std::int64_t> seeds;
     std::vector<std::exception_ptr> errors;
-    std::array<Column, 2> columns{};
+    std::map<std::string, Column> columns{};
+    std::vector<data::Example> examples{};  ///< For the collate function.
+    StateDict collated{};
     std::size_t claimed = 0;
-    std::size_t finished = 0;
+    std::size_t fetched = 0;
+    bool is_finished = indices.empty();
   };
 
-  /// What examples have as their input, or as their target.
-  struct Field {
-    const char* name;
-    std::optional<Layout> layout{};  ///< Dense, on the CPU; nothing for an undefined tensor.
-    std::deque<std::unique_ptr<gpu::Staging>> idle{};
-
-    [[nodiscard]] std::int64_t bytes() const { return layout->numel() * element_size(layout->dtype); }
-  };
-
-  Column prepare(Field& field, std::int64_t examples) const;
-  void store(const Field& field, const Tensor& value, std::int64_t index, std::size_t slot, char* host) const;
+  Column prepare(const std::string& name, Layout layout);
+  /// Returns the column's batch, once its values are on their way to the device.
+  Tensor deliver(const std::string& name, Column column);
+  void fetch(Job& job, std::size_t slot) const;
+  void collate(Job& job) const;
   /// Fetches the oldest example that nobody has claimed, without the lock, and says whether there was one.
   bool work(std::unique_lock<std::mutex>& lock);
   void stop();
 
   data::SharedDataset dataset_;
-  std::int64_t sample_;
   Device device_;
-  std::int64_t most_examples_;
-  std::array<Field, 2> fields_{{{"input"}, {"target"}}};
+  data::Collate collate_;
+  Numbered sample_;
+  std::map<std::string, Layout> rows_;  ///< How each field of an example lies in its batch.
+  std::map<std::string, std::deque<Buffer>> idle_;
 
   std::mutex mutex_;
   std::condition_variable submitted_;

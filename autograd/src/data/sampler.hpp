@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +16,15 @@ struct Order {
 };
 
 Order make_order(std::int64_t size, bool shuffle, std::uint64_t seed, std::int64_t epoch);
+
+/// Moves examples of like length into the same batch. If `shuffle`, that is done among a few batches at a time, and the
+/// batches then come in a random order. A last batch that is not full keeps its examples, so dropping it favours no
+/// length.
+Order grouped(const Order& order, std::span<const std::int64_t> lengths, std::int64_t batch_size, bool shuffle,
+              std::uint64_t seed, std::int64_t epoch);
+
+/// A number that tells one grouping from another. It is 0 for none.
+std::int64_t grouping_digest(std::span<const std::int64_t> lengths, std::int64_t batch_size);
 
 /// Throws InvalidArgument unless 0 <= index < size.
 void check_example_index(std::string_view op, std::int64_t index, std::int64_t size);

@@ -6,17 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "autograd/tensor.hpp"
+#include "autograd/data/example.hpp"
 
 namespace autograd::data {
 
-/// One example, or a batch of them stacked along a new first dimension. The target may be undefined.
-struct Example {
-  Tensor input;
-  Tensor target{};
-};
-
-/// Examples that can be fetched by number. All must have the same shapes and types.
+/// Examples that can be fetched by number. Unless a loader has a collate function, all must have the same fields,
+/// shapes and types.
 class Dataset {
  public:
   Dataset() = default;
@@ -44,21 +39,21 @@ class SharedDataset : public std::shared_ptr<const Dataset> {
 /// The slices of tensors along their first dimension. A loader makes its batches on their device, with no threads.
 class TensorDataset final : public Dataset {
  public:
-  /// Throws InvalidArgument unless both have one length and one device.
-  explicit TensorDataset(Tensor inputs, Tensor targets = {});
+  /// Throws InvalidArgument unless all have one length and one device.
+  explicit TensorDataset(Tensor inputs, Tensor targets = {}, StateDict fields = {});
 
-  [[nodiscard]] std::int64_t size() const override { return inputs_.size(0); }
+  [[nodiscard]] std::int64_t size() const override { return all_.input.size(0); }
   [[nodiscard]] Example get(std::int64_t index, std::uint64_t seed) const override;
 
-  [[nodiscard]] const Tensor& inputs() const noexcept { return inputs_; }
-  [[nodiscard]] const Tensor& targets() const noexcept { return targets_; }
+  [[nodiscard]] const Tensor& inputs() const noexcept { return all_.input; }
+  [[nodiscard]] const Tensor& targets() const noexcept { return all_.target; }
+  [[nodiscard]] const StateDict& fields() const noexcept { return all_.fields; }
 
   /// The same examples on `device`.
   [[nodiscard]] TensorDataset to(Device device) const;
 
  private:
-  Tensor inputs_;
-  Tensor targets_;
+  Example all_;
 };
 
 /// The examples of another dataset that `indices` name.

@@ -4,7 +4,9 @@
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <vector>
 
+#include "autograd/data/collate.hpp"
 #include "autograd/data/dataset.hpp"
 #include "autograd/data/image_transform.hpp"
 #include "autograd/state_dict.hpp"
@@ -26,10 +28,15 @@ struct DataLoaderOptions {
   /// for some ranks if a last batch has fewer examples than there are ranks.
   int rank = 0;
   int world_size = 1;
+  /// Makes each rank's batch of its examples, as `pad_collate` does. By default they are stacked. An empty slice is the
+  /// batch of one example, with no rows left.
+  Collate collate_fn{};
+  /// The length of each example. If given, those of like length share a batch, which then needs little padding.
+  std::vector<std::int64_t> group_by_length{};
 };
 
-/// Batches of a dataset, epoch after epoch. The number of workers or ranks changes nothing in them. One thread at a
-/// time may use a loader.
+/// Batches of a dataset, epoch after epoch. The number of workers or ranks changes nothing in their examples. One
+/// thread at a time may use a loader.
 class DataLoader {
  public:
   class Iterator;
@@ -60,7 +67,8 @@ class DataLoader {
   /// Goes to the start of `epoch`.
   void set_epoch(std::int64_t epoch);
 
-  /// The place and the seed. Loading throws InvalidArgument if the dataset had another size.
+  /// The place and the seed. Loading throws InvalidArgument if the dataset had another size, or if an epoch that was
+  /// begun was grouped by other lengths or into other batches.
   [[nodiscard]] StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
 
@@ -75,10 +83,10 @@ class DataLoader::Iterator {
   using value_type = Example;
   using difference_type = std::ptrdiff_t;
 
-  [[nodiscard]] const Example& operator*() const noexcept { return batch_; }
+  [[nodiscard]] const Example& operator*() const noexcept { return *batch_; }
   Iterator& operator++();
   void operator++(int) { ++*this; }
-  [[nodiscard]] bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !batch_.input.defined(); }
+  [[nodiscard]] bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !batch_; }
 
  private:
   friend DataLoader;
@@ -88,7 +96,7 @@ class DataLoader::Iterator {
   std::int64_t number_;  ///< Among the loader's loops.
   std::int64_t epoch_;
   std::int64_t position_;  ///< Just past `batch_`.
-  Example batch_;
+  std::optional<Example> batch_;
 };
 
 }  // namespace autograd::data
