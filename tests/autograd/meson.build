@@ -1,6 +1,7 @@
 topics = [
   'compile/compile',
   'compile/compile_host',
+  'compile/compile_lengths',
   'compile/compile_random',
   'compile/compile_static',
   'compile/fusion',
@@ -12,6 +13,7 @@ topics = [
   'compile/transformer_passes',
   'core/large',
   'core/tensor',
+  'data/collate',
   'data/datasets',
   'data/image_transform',
   'data/loader',
