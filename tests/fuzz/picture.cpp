@@ -22,5 +22,6 @@ void check(std::string_view file) {
   if (choose(2) == 1) picture->background = 128;
   const int channels = 1 + (2 * choose(2));
   std::vector<std::uint8_t> pixels(size.height * size.width * channels);
-  detail::render(*picture, {part(upright.height), part(upright.width)}, size, channels, pixels.data());
+  const auto filter = choose(2) == 1 ? detail::PictureFilter::cubic : detail::PictureFilter::linear;
+  detail::render(*picture, {part(upright.height), part(upright.width)}, size, filter, channels, pixels.data());
 }

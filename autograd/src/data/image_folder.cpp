@@ -86,7 +86,8 @@ detail::Box random_box(ImageSize picture, const RandomResizedCrop& crop, std::ui
 }
 
 ReadImageOptions reading_options(const ImageFolderOptions& options) {
-  return {options.mode, options.size, options.crop_fraction, options.background};
+  return {options.mode,       options.size,          options.crop_fraction,
+          options.background, options.interpolation, options.round_crop_down};
 }
 
 }  // namespace

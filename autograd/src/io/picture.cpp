@@ -41,8 +41,8 @@ struct Axis {
   }
 
   /// The filter reaches past the part, and a JPEG's colour is interpolated from beyond that.
-  [[nodiscard]] Interval needed(int shrink) const {
-    const double margin = std::max(scale(), 1.0) + (2 * shrink);
+  [[nodiscard]] Interval needed(PictureFilter filter, int shrink) const {
+    const double margin = (static_cast<int>(filter) * std::max(scale(), 1.0)) + (2 * shrink);
     return {part.start - margin, part.length + (2 * margin)};
   }
 
@@ -50,6 +50,20 @@ struct Axis {
     return {(part.start / shrink) - static_cast<double>(patch_start), part.length / shrink};
   }
 };
+
+/// Scales `box` along one axis, and makes it that of the result.
+Patch scaled_along(const Patch& source, Box& box, bool along_y, std::int64_t count, PictureFilter filter) {
+  const auto whole = [](std::int64_t pixels) { return Interval{0, static_cast<double>(pixels)}; };
+  const auto [height, width] = source.size;
+  const Box part = along_y ? Box{box.y, whole(width)} : Box{whole(height), box.x};
+  Patch result{along_y ? ImageSize{count, width} : ImageSize{height, count}};
+  expect(result.size.height <= most_pixels / result.size.width, "scaling it takes {}x{} pixels, and the limit is {}",
+         result.size.width, result.size.height, most_pixels);
+  result.rgb = std::make_unique_for_overwrite<std::uint8_t[]>(result.size.height * result.size.width * 3);
+  cpu::run(ResizePicture{source, part, result.size, filter, 3, result.rgb.get(), result.size.width * 3, 3});
+  (along_y ? box.y : box.x) = whole(count);
+  return result;
+}
 
 }  // namespace
 
@@ -70,24 +84,24 @@ void check_picture_size(ImageSize size, std::size_t file_bytes, std::int64_t mos
          "it is cut short: {} bytes cannot hold {}x{} pixels", file_bytes, size.width, size.height);
 }
 
-void render(Decoder& picture, Box box, ImageSize size, std::int64_t channels, std::uint8_t* pixels) {
+void render(Decoder& picture, Box box, ImageSize size, PictureFilter filter, std::int64_t channels,
+            std::uint8_t* pixels) {
   Axis y{box.y, size.height, size.width * channels};
   Axis x{box.x, size.width, channels};
   if (picture.orientation.transpose) std::swap(y, x);
   if (picture.orientation.mirror_y) pixels += y.mirror(picture.size.height);
   if (picture.orientation.mirror_x) pixels += x.mirror(picture.size.width);
 
-  // A JPEG decodes quicker at a fraction of its size. Leaving a factor of two to the filter hides the difference.
+  // A JPEG decodes quicker at a fraction of its size. Leaving a factor of two to the linear filter hides the
+  // difference.
+  const bool is_linear = filter == PictureFilter::linear;
   int shrink = 1;
-  while (shrink < 8 && 4 * shrink <= std::min(y.scale(), x.scale())) shrink *= 2;
-  const Patch patch = picture.decode({y.needed(shrink), x.needed(shrink)}, shrink);
-  cpu::run(ResizePicture{patch,
-                         {y.within(patch.top, patch.shrink), x.within(patch.left, patch.shrink)},
-                         {y.count, x.count},
-                         channels,
-                         pixels,
-                         y.step,
-                         x.step});
+  while (is_linear && shrink < 8 && 4 * shrink <= std::min(y.scale(), x.scale())) shrink *= 2;
+  Patch patch = picture.decode({y.needed(filter, shrink), x.needed(filter, shrink)}, shrink);
+  Box part{y.within(patch.top, patch.shrink), x.within(patch.left, patch.shrink)};
+  // The cubic filter overshoots at edges, and Pillow clips that after scaling the upright picture's width.
+  if (!is_linear) patch = scaled_along(patch, part, picture.orientation.transpose, size.width, filter);
+  cpu::run(ResizePicture{patch, part, {y.count, x.count}, filter, channels, pixels, y.step, x.step});
 }
 
 }  // namespace autograd::detail

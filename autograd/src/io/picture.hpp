@@ -66,19 +66,24 @@ std::unique_ptr<Decoder> open_png(std::string_view file);
 /// Refuses a size beyond the limit, or beyond what a file could hold at its format's best compression.
 void check_picture_size(ImageSize size, std::size_t file_bytes, std::int64_t most_pixels_per_byte);
 
+/// Pillow's antialiased filters. The value is how far one reaches, in pixels of the coarser picture.
+enum class PictureFilter : std::uint8_t { linear = 1, cubic = 2 };
+
 /// Scales `box` of the upright picture to packed pixels of `size`, with 1 or 3 `channels`.
-void render(Decoder& picture, Box box, ImageSize size, std::int64_t channels, std::uint8_t* pixels);
+void render(Decoder& picture, Box box, ImageSize size, PictureFilter filter, std::int64_t channels,
+            std::uint8_t* pixels);
 
 /// A file of packed pixels with 1 or 3 `channels`.
 std::string encode_png(const std::uint8_t* pixels, ImageSize size, int channels);
 std::string encode_jpeg(const std::uint8_t* pixels, ImageSize size, int channels, int quality);
 
-/// A CPU call: scales `box` of `source` with Pillow's antialiased bilinear filter. Pixel (y, x) of the result goes to
-/// `target + y * y_step + x * x_step`, as its luma if `channels` is 1.
+/// A CPU call: scales `box` of `source`. Pixel (y, x) of the result goes to `target + y * y_step + x * x_step`,
+/// as its luma if `channels` is 1.
 struct ResizePicture {
   const Patch& source;
   Box box;
   ImageSize size;
+  PictureFilter filter;
   std::int64_t channels;
   std::uint8_t* target;
   std::int64_t y_step;

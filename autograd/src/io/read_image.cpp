@@ -13,14 +13,16 @@ using detail::Box;
 
 constexpr std::int64_t largest_file = std::int64_t{1} << 30;
 
-/// What Resize and then CenterCrop would keep, with torchvision's rounding.
-Box centre_of(ImageSize picture, ImageSize size, double crop_fraction) {
+/// What Resize and then CenterCrop would keep.
+Box centre_of(ImageSize picture, ImageSize size, double crop_fraction, bool round_down) {
   const auto enlarged = [&](std::int64_t side) { return std::llround(static_cast<double>(side) / crop_fraction); };
   ImageSize resized{enlarged(size.height), enlarged(size.width)};
   resized = {std::max(resized.height, resized.width * picture.height / picture.width),
              std::max(resized.width, resized.height * picture.width / picture.height)};
-  const auto middle = [](double whole, double scaled, double kept) {
-    return detail::Interval{std::nearbyint((scaled - kept) / 2) * whole / scaled, kept * whole / scaled};
+  const auto middle = [&](double whole, double scaled, double kept) {
+    const double margin = (scaled - kept) / 2;
+    return detail::Interval{(round_down ? std::floor(margin) : std::nearbyint(margin)) * whole / scaled,
+                            kept * whole / scaled};
   };
   return {middle(picture.height, resized.height, size.height), middle(picture.width, resized.width, size.width)};
 }
@@ -33,6 +35,8 @@ void detail::check_options(std::string_view op, const ReadImageOptions& options)
           "expected a size of 1 to {} pixels, got {}x{}", most_pixels, size.height, size.width);
   require(options.crop_fraction >= 0.01 && options.crop_fraction <= 1, op,
           "expected a crop_fraction from 0.01 to 1, got {}", options.crop_fraction);
+  require(options.interpolation == InterpolateMode::bilinear || options.interpolation == InterpolateMode::bicubic, op,
+          "expected the interpolation bilinear or bicubic");
 }
 
 Tensor detail::read_image_part(const std::filesystem::path& path, const ReadImageOptions& options,
@@ -44,7 +48,10 @@ Tensor detail::read_image_part(const std::filesystem::path& path, const ReadImag
     const ImageSize size = options.size.value_or(picture->upright_size());
     const std::int64_t channels = options.mode == ImageReadMode::gray ? 1 : 3;
     Tensor image = allocate(dense({channels, size.height, size.width}, {1, 2, 0}, uint8, Device::cpu()));
-    render(*picture, choose(picture->upright_size()), size, channels, data_of<std::uint8_t>(image));
+    render(*picture, choose(picture->upright_size()), size,
+           options.size && options.interpolation == InterpolateMode::bicubic ? PictureFilter::cubic
+                                                                             : PictureFilter::linear,
+           channels, data_of<std::uint8_t>(image));
     return image;
   });
 }
@@ -64,7 +71,8 @@ bool is_supported(ImageFormat format) noexcept {
 Tensor read_image(const std::filesystem::path& path, const ReadImageOptions& options) {
   detail::check_options("read_image", options);
   return detail::read_image_part(path, options, [&](ImageSize picture) {
-    return options.size ? centre_of(picture, *options.size, options.crop_fraction) : centre_of(picture, picture, 1);
+    return options.size ? centre_of(picture, *options.size, options.crop_fraction, options.round_crop_down)
+                        : centre_of(picture, picture, 1, false);
   });
 }
 

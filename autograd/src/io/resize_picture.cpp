@@ -15,6 +15,12 @@ constexpr std::int64_t rgb = 3;
 using Lanes [[gnu::vector_size(16)]] = float;
 using WholeLanes [[gnu::vector_size(16)]] = std::int32_t;
 
+/// A filter's weight at a distance `x` within its reach. The cubic is Keys's, with Pillow's slope of -1/2.
+double filter_weight(PictureFilter filter, double x) {
+  if (filter == PictureFilter::linear) return 1 - x;
+  return x < 1 ? (((1.5 * x) - 2.5) * x * x) + 1 : -0.5 * (x - 1) * (x - 2) * (x - 2);
+}
+
 /// For each pixel of a result along one axis, the source pixels that it averages.
 class Filter {
  public:
@@ -24,9 +30,10 @@ class Filter {
     const float* weights;
   };
 
-  Filter(Interval part, std::int64_t source, std::int64_t result) {
+  Filter(PictureFilter filter, Interval part, std::int64_t source, std::int64_t result) {
     const double scale = part.length / static_cast<double>(result);
-    const double reach = std::max(scale, 1.0);
+    const double unit = std::max(scale, 1.0);
+    const double reach = static_cast<int>(filter) * unit;
     const auto most = static_cast<std::int64_t>(2 * reach) + 2;
     weights_.resize(result * most);
     for (std::int64_t i = 0; i < result; ++i) {
@@ -36,7 +43,8 @@ class Filter {
       float* const weights = &weights_[i * most];
       float total = 0;
       for (std::int64_t k = 0; k < count; ++k) {
-        total += weights[k] = static_cast<float>(reach - std::abs(static_cast<double>(first + k) + 0.5 - centre));
+        const double distance = std::abs(static_cast<double>(first + k) + 0.5 - centre);
+        total += weights[k] = static_cast<float>(unit * filter_weight(filter, distance / unit));
       }
       for (std::int64_t k = 0; k < count; ++k) weights[k] /= total;
       taps_.push_back({first, count, weights});
@@ -67,7 +75,10 @@ WholeLanes average_columns(const float* row, Filter::Taps taps) {
     std::memcpy(&pixel, row + ((taps.first + k) * rgb), sizeof(pixel));
     sum += taps.weights[k] * pixel;
   }
-  return __builtin_convertvector(sum, WholeLanes);
+  constexpr Lanes black{};
+  constexpr Lanes white{255, 255, 255, 255};
+  sum = sum > black ? sum : black;
+  return __builtin_convertvector(sum < white ? sum : white, WholeLanes);
 }
 
 /// ITU-R 601 in Pillow's fixed point. It leaves a grey pixel as it is.
@@ -81,8 +92,8 @@ std::uint8_t luma(WholeLanes pixel) {
 template <>
 void run(const ResizePicture& call) {
   const ImageSize source = call.source.size;
-  const Filter rows{call.box.y, source.height, call.size.height};
-  const Filter columns{call.box.x, source.width, call.size.width};
+  const Filter rows{call.filter, call.box.y, source.height, call.size.height};
+  const Filter columns{call.filter, call.box.x, source.width, call.size.width};
   const std::int64_t first = columns.taps().front().first * rgb;
   const std::int64_t end = (columns.taps().back().first + columns.taps().back().count) * rgb;
   const bool is_grey = call.channels == 1;

@@ -21,6 +21,8 @@ struct Resampling {
     nearest_exact,   ///< The one under its centre.
     linear,          ///< Between the two centres around its centre.
     linear_corners,  ///< The same, with the centres of the first pixels aligned.
+    cubic,           ///< Among the four centres around its centre. Past an edge, the edge's pixel repeats.
+    cubic_corners,   ///< The same, with the centres of the first pixels aligned.
   };
 
   Pooling shape{};  ///< No dilation. The rules that interpolate read only `input` and `output` of a window.
@@ -67,13 +69,28 @@ class ResamplingAxis {
     if (how_.rule == Rule::scaled_sum) return static_cast<T>(scale_);
     if (how_.pools()) return 1 / static_cast<T>(divisor(output));
     const int first = first_input(output);
-    if (!blends() || first == window_.input - 1) return 1;
+    if (reach() == 0 || (reach() == 1 && first == window_.input - 1)) return 1;
+    const int input = how_.transposed ? to : from;
     const T share = coordinate(output) - static_cast<T>(first);
-    return (how_.transposed ? to : from) == first ? 1 - share : share;
+    if (reach() == 1) return input == first ? 1 - share : share;
+    T sum = 0;
+    for (int tap = -1; tap <= 2; ++tap) {
+      if (std::min(std::max(first + tap, 0), window_.input - 1) != input) continue;
+      sum += cubic(tap > 0 ? static_cast<T>(tap) - share : share - static_cast<T>(tap));
+    }
+    return sum;
   }
 
  private:
-  [[nodiscard]] KERNELS_PORTABLE bool blends() const { return how_.rule >= Rule::linear; }
+  /// The inputs that are blended on each side of an output's centre.
+  [[nodiscard]] KERNELS_PORTABLE int reach() const {
+    return how_.rule >= Rule::cubic ? 2 : (how_.rule >= Rule::linear ? 1 : 0);
+  }
+
+  /// Keys's kernel at a distance of up to 2, with PyTorch's slope of -3/4.
+  [[nodiscard]] KERNELS_PORTABLE static T cubic(T x) {
+    return x <= 1 ? (((T{1.25} * x) - T{2.25}) * x * x) + 1 : T{-0.75} * (x - 1) * (x - 2) * (x - 2);
+  }
 
   [[nodiscard]] KERNELS_PORTABLE int divisor(int output) const {
     if (how_.rule == Rule::padded_mean)
@@ -85,14 +102,20 @@ class ResamplingAxis {
   [[nodiscard]] KERNELS_PORTABLE T coordinate(int output) const {
     const auto scale = static_cast<T>(scale_);
     const auto at = static_cast<T>(output);
-    return how_.rule == Rule::linear ? std::max(T{0}, (scale * (at + T{0.5})) - T{0.5}) : scale * at;
+    if (how_.rule != Rule::linear && how_.rule != Rule::cubic) return scale * at;
+    const T centre = (scale * (at + T{0.5})) - T{0.5};
+    return how_.rule == Rule::linear ? std::max(T{0}, centre) : centre;
   }
 
-  /// As in PyTorch, the nearest pixel is found in float whatever the data's type.
+  /// The last input at or before the output, which for the cubic rule may be -1. As in PyTorch, the nearest pixel is
+  /// found in float whatever the data's type.
   [[nodiscard]] KERNELS_PORTABLE int first_input(int output) const {
+    if (reach() > 0) {
+      const T centre = coordinate(output);
+      return centre < 0 ? -1 : std::min(static_cast<int>(centre), window_.input - 1);
+    }
     const float at = static_cast<float>(output) + (how_.rule == Rule::nearest_exact ? 0.5F : 0);
-    return std::min(blends() ? static_cast<int>(coordinate(output)) : static_cast<int>(at * static_cast<float>(scale_)),
-                    window_.input - 1);
+    return std::min(static_cast<int>(at * static_cast<float>(scale_)), window_.input - 1);
   }
 
   [[nodiscard]] KERNELS_PORTABLE Interval inputs_of(int output) const {
@@ -101,18 +124,18 @@ class ResamplingAxis {
       return {window_.start(output) + taps.first, window_.start(output) + taps.end};
     }
     const int first = first_input(output);
-    return {first, std::min(first + (blends() ? 2 : 1), window_.input)};
+    return {std::max(first - (reach() / 2), 0), std::min(first + reach() + 1, window_.input)};
   }
 
   [[nodiscard]] KERNELS_PORTABLE Interval outputs_of(int input) const {
     if (how_.pools()) return window_.over(input);
-    return {outputs_before(blends() ? input - 1 : input), outputs_before(input + 1)};
+    return {outputs_before(input - reach()), outputs_before(input + (reach() / 2) + 1)};
   }
 
   /// How many outputs start before `input`. It walks from an estimate, so that it agrees with `first_input` however
   /// that rounds.
   [[nodiscard]] KERNELS_PORTABLE int outputs_before(int input) const {
-    if (input <= 0) return 0;
+    if (input < 0) return 0;
     if (input >= window_.input) return window_.output;
     int count = static_cast<int>(std::int64_t{input} * window_.output / window_.input);
     while (count > 0 && first_input(count - 1) >= input) --count;

@@ -60,6 +60,9 @@ const Cases registered{{
      [](In x) {
        return interpolate(x[0], {.scale_factor = 1.7, .mode = Mode::trilinear, .recompute_scale_factor = true});
      }},
+    {"interpolate bicubic", [](In x) { return interpolate(x[0], {.size = {7, 3}, .mode = Mode::bicubic}); }},
+    {"interpolate bicubic corners",
+     [](In x) { return interpolate(x[0], {.scale_factor = {1.1, 2}, .mode = Mode::bicubic, .align_corners = true}); }},
     {"interpolate area", [](In x) { return interpolate(x[0], {.size = 2, .mode = Mode::area}); }},
     {"global pool", [](In x) { return adaptive_avg_pool2d(x[0], 1); }},
     {"adaptive pool", [](In x) { return adaptive_avg_pool2d(x[0], {3, 2}); }},

@@ -83,6 +83,16 @@ def make_pictures():
         expected[f"centre/{name}"] = functional.pil_to_tensor(cropped)
 
 
+def make_bicubic() -> None:
+    """Resizes and cuts as transformers' image processors do. The one-bit picture makes the filter overshoot."""
+    for name in ("wide.jpg", "turned.jpg", "large.jpg", "one-bit.png", "exif6.png"):
+        picture = upright(name)
+        width, height = (32 * side // min(picture.size) for side in picture.size)
+        left, top = (width - 28) // 2, (height - 28) // 2
+        cut = picture.resize((width, height), Image.Resampling.BICUBIC).crop((left, top, left + 28, top + 28))
+        expected[f"bicubic/{name}"] = functional.pil_to_tensor(cut)
+
+
 def make_arrays():
     values = np.array([[0, -1.5, 2], [-100, 127, 5.25]])
     for kind in ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "f2", "f4", "f8"):
@@ -108,6 +118,7 @@ def make_arrays():
 
 if __name__ == "__main__":
     make_pictures()
+    make_bicubic()
     make_arrays()
     save_file({name: tensor.contiguous() for name, tensor in expected.items()}, HERE / "expected.safetensors")
     (HERE / "expected.safetensors").chmod(0o644)

@@ -79,6 +79,20 @@ TEST_CASE("a size gives torchvision's Resize and CenterCrop", "[files]") {
   CHECK_REFUSED(ag::read_image("a.jpg", {.crop_fraction = 2}), "expected a crop_fraction");
 }
 
+TEST_CASE("bicubic resizing is Pillow's, and the cut can be that of transformers", "[files]") {
+  NEEDS_PICTURES();
+  const ag::StateDict expected = expected_under("bicubic/");
+  CHECK(expected.size() == 5);
+  ag::ReadImageOptions options{
+      .size = 28, .crop_fraction = 0.875, .interpolation = ag::InterpolateMode::bicubic, .round_crop_down = true};
+  for (const auto& [name, pixels] : expected) {
+    CAPTURE(name);
+    CHECK(largest_difference(ag::read_image(sample_file(name), options), pixels) <= 1);
+  }
+  options.interpolation = ag::InterpolateMode::area;
+  CHECK_REFUSED(ag::read_image("a.jpg", options), "expected the interpolation bilinear or bicubic");
+}
+
 DEVICE_TEST_CASE("pictures that we write are read back", "[files]") {
   NEEDS_PICTURES();
   const TemporaryFolder folder;

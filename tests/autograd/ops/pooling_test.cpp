@@ -86,12 +86,17 @@ DEVICE_TEST_CASE("adaptive windows that shrink and grow are PyTorch's", "[poolin
 DEVICE_TEST_CASE("interpolation to a size or by a factor is PyTorch's", "[pooling]") {
   const auto check = [&](const std::string& name, Mode mode, bool corners) {
     Sweep sweep{device};
+    const auto resize = [&](const ag::InterpolateOptions& options) {
+      return [=](const Tensor& x) {
+        return nn::Upsample{options}(mode == Mode::bicubic ? x.unsqueeze(-1) * x.unsqueeze(-2) : x);
+      };
+    };
     for_each_resizing([&](int input, int output) {
-      sweep.add(input, nn::Upsample{{.size = output, .mode = mode, .align_corners = corners}});
+      sweep.add(input, resize({.size = output, .mode = mode, .align_corners = corners}));
     });
     for (const int input : {4, 7}) {
       for (const double scale : {0.3, 0.75, 1.6, 3.0})
-        sweep.add(input, nn::Upsample{{.scale_factor = scale, .mode = mode, .align_corners = corners}});
+        sweep.add(input, resize({.scale_factor = scale, .mode = mode, .align_corners = corners}));
     }
     INFO(name);
     CHECK(sweep.error(name) < 1e-12);
@@ -100,6 +105,8 @@ DEVICE_TEST_CASE("interpolation to a size or by a factor is PyTorch's", "[poolin
   check("nearest exact", Mode::nearest_exact, false);
   check("linear", Mode::linear, false);
   check("linear corners", Mode::linear, true);
+  check("bicubic", Mode::bicubic, false);
+  check("bicubic corners", Mode::bicubic, true);
 }
 
 DEVICE_TEST_CASE("a window too large for a one-byte winner finds its last tap", "[pooling]") {
@@ -208,5 +215,6 @@ TEST_CASE("pooling and interpolation name the argument that does not fit", "[poo
   CHECK_REFUSED(interpolate(x, {.scale_factor = NAN}), "a scale_factor of nan");
   CHECK_REFUSED(interpolate(x, {.size = 2, .mode = Mode::linear}), "expected the mode bilinear for input [2, 4, 5, 5]");
   CHECK_REFUSED(interpolate(x, {.size = 2, .align_corners = true}), "align_corners needs the mode linear");
+  CHECK_REFUSED(interpolate(x[0], {.size = 2, .mode = Mode::bicubic}), "bicubic needs an input (N, C, H, W)");
   CHECK_REFUSED(interpolate(x.flatten(1), {.size = 2}), "1 to 3 spatial dimensions, got [2, 100]");
 }

@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import product
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -20,6 +21,11 @@ def sweep(name, calls) -> None:
     keep(f"sweep/{name}", torch.cat(results))
 
 
+def as_picture(line: torch.Tensor, **options: Any) -> torch.Tensor:
+    """Interpolates the square of all products of a line's values."""
+    return F.interpolate(line.unsqueeze(-1) * line.unsqueeze(-2), **options)
+
+
 def record_sweeps() -> None:
     windows = [
         (length, {"kernel_size": size, "stride": stride, "padding": padding, "ceil_mode": ceil_mode})
@@ -35,8 +41,10 @@ def record_sweeps() -> None:
         ("nearest exact", "nearest-exact", None),
         ("linear", "linear", False),
         ("linear corners", "linear", True),
+        ("bicubic", "bicubic", False),
+        ("bicubic corners", "bicubic", True),
     ]:
-        resize = partial(F.interpolate, mode=mode, align_corners=corners)
+        resize = partial(as_picture if mode == "bicubic" else F.interpolate, mode=mode, align_corners=corners)
         scaled = [(n, partial(resize, scale_factor=scale)) for n, scale in product((4, 7), (0.3, 0.75, 1.6, 3))]
         sweep(name, [(n, partial(resize, size=m)) for n, m in sizes] + scaled)
 

@@ -59,6 +59,8 @@ def record_interpolation() -> None:
     case("interpolate bilinear corners", lambda x: F.interpolate(x, None, 2, "bilinear", True), (1, 2, 3, 2))
     case("interpolate trilinear", lambda x: F.interpolate(x, None, 1.7, "trilinear", False, True), (1, 1, 2, 3, 2))
     case("interpolate area", lambda x: F.interpolate(x, 2, mode="area"), (1, 2, 3, 5))
+    case("interpolate bicubic", lambda x: F.interpolate(x, (7, 3), mode="bicubic"), (1, 2, 3, 5))
+    case("interpolate bicubic corners", lambda x: F.interpolate(x, None, (1.1, 2), "bicubic", True), (2, 1, 2, 5))
 
 
 if __name__ == "__main__":

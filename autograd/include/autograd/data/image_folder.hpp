@@ -31,6 +31,8 @@ struct ImageFolderOptions {
   std::optional<std::uint8_t> background = ReadImageOptions{}.background;  ///< As in `read_image`.
   /// Which files are examples. By default those that have the extension, or else the content, of a JPEG or a PNG.
   std::function<bool(const std::filesystem::path&)> is_valid_file{};
+  InterpolateMode interpolation = ReadImageOptions{}.interpolation;  ///< As in `read_image`.
+  bool round_crop_down = false;                                      ///< As in `read_image`.
 };
 
 /// Whether the name ends in .jpg, .jpeg, .jpe, .jfif or .png, in any letter case.

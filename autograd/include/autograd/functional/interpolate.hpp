@@ -7,16 +7,16 @@
 
 namespace autograd {
 
-/// `linear`, `bilinear` and `trilinear` are for one, two and three spatial dimensions. `area` is adaptive average
-/// pooling.
-enum class InterpolateMode : std::uint8_t { nearest, linear, bilinear, trilinear, area, nearest_exact };
+/// `linear`, `bilinear` and `trilinear` are for one, two and three spatial dimensions, and `bicubic` is for two.
+/// `area` is adaptive average pooling.
+enum class InterpolateMode : std::uint8_t { nearest, linear, bilinear, trilinear, area, nearest_exact, bicubic };
 
 /// The options of `interpolate`.
 struct InterpolateOptions {
   PerDimension<std::int64_t> size{};    ///< Give this or `scale_factor`.
   PerDimension<double> scale_factor{};  ///< The size is the input's times this, rounded down.
   InterpolateMode mode = InterpolateMode::nearest;
-  bool align_corners = false;           ///< For the linear modes: align the corner pixels' centres, not their edges.
+  bool align_corners = false;           ///< If it blends: align the corner pixels' centres, not their edges.
   bool recompute_scale_factor = false;  ///< Sample by the ratio of the sizes, not by `scale_factor`.
 };
 

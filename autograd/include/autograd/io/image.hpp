@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "autograd/functional/interpolate.hpp"
 #include "autograd/io/image_size.hpp"
 #include "autograd/tensor.hpp"
 
@@ -24,12 +25,15 @@ enum class ImageReadMode : std::uint8_t { rgb, gray };
 struct ReadImageOptions {
   ImageReadMode mode = ImageReadMode::rgb;
   /// If given, the picture is scaled to cover `size / crop_fraction`, and `size` is cut from its centre: torchvision's
-  /// Resize, bilinear with antialiasing, and CenterCrop.
+  /// Resize, with antialiasing, and CenterCrop.
   std::optional<ImageSize> size{};
   double crop_fraction = 1;  ///< From 0.01 to 1.
   /// The grey that shows through transparent pixels. On the default, black and white strokes both stay visible. With
   /// none, alpha is dropped, as Pillow does.
   std::optional<std::uint8_t> background = 128;
+  InterpolateMode interpolation = InterpolateMode::bilinear;  ///< Or `bicubic`. The filters are Pillow's.
+  /// A cut that would start at half a pixel starts before it, as in transformers, and not at the even one.
+  bool round_crop_down = false;
 };
 
 /// Reads a JPEG or PNG file, told apart by content, and turns it upright as its EXIF data says. The result

@@ -145,7 +145,10 @@ std::size_t check_interpolation(const Tensor& input, const InterpolateOptions& o
   const bool blends = options.mode == linear || options.mode == bilinear || options.mode == trilinear;
   require(!blends || options.mode == std::array{linear, bilinear, trilinear}[rank - 1], op,
           "expected the mode {} for input {}", std::array{"linear", "bilinear", "trilinear"}[rank - 1], input.shape());
-  require(blends || !options.align_corners, op, "align_corners needs the mode linear, bilinear or trilinear");
+  require(options.mode != bicubic || rank == 2, op, "the mode bicubic needs an input (N, C, H, W), got {}",
+          input.shape());
+  require(blends || options.mode == bicubic || !options.align_corners, op,
+          "align_corners needs the mode linear, bilinear, bicubic or trilinear");
   return rank;
 }
 
@@ -164,9 +167,13 @@ Shape interpolated_sizes(const Tensor& input, const InterpolateOptions& options)
   return sizes;
 }
 
-/// The input pixels to each of the `output` ones along the spatial dimension `d`.
-double interpolation_scale(std::int64_t d, std::int64_t input, std::int64_t output, const InterpolateOptions& options) {
-  if (input == output) return 1;
+/// The input pixels to each output pixel along the spatial dimension `d`.
+double interpolation_scale(std::int64_t d, const Shape& inputs, const Shape& outputs,
+                           const InterpolateOptions& options) {
+  const std::int64_t input = inputs[d];
+  const std::int64_t output = outputs[d];
+  // PyTorch copies a side that keeps its size, whatever the factor; in the mode bicubic, only if both do.
+  if (options.mode == InterpolateMode::bicubic ? inputs == outputs : input == output) return 1;
   if (options.align_corners) return output > 1 ? static_cast<double>(input - 1) / static_cast<double>(output - 1) : 0;
   if (options.scale_factor.count() > 0 && !options.recompute_scale_factor) return 1 / options.scale_factor[d];
   return static_cast<double>(input) / static_cast<double>(output);
@@ -233,11 +240,13 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
   request.adapt(sizes);
   if (is_area) return request.adaptive_average();
 
+  const Shape given(input.shape().begin() + 2, input.shape().end());
   std::array<double, 3> scales{1, 1, 1};
-  for (std::size_t d = 0; d < rank; ++d)
-    scales[3 - rank + d] = detail::interpolation_scale(d, input.size(2 + d), sizes[d], options);
+  for (std::size_t d = 0; d < rank; ++d) scales[3 - rank + d] = detail::interpolation_scale(d, given, sizes, options);
   if (options.mode == InterpolateMode::nearest) return request.resample(Rule::nearest, scales);
   if (options.mode == InterpolateMode::nearest_exact) return request.resample(Rule::nearest_exact, scales);
+  if (options.mode == InterpolateMode::bicubic)
+    return request.resample(options.align_corners ? Rule::cubic_corners : Rule::cubic, scales);
   return request.resample(options.align_corners ? Rule::linear_corners : Rule::linear, scales);
 }
 
