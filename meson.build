@@ -50,6 +50,10 @@ if with_autograd
   # Versions 6 and later are the original libjpeg's, which cannot decode part of a picture.
   jpeg_dep = dependency('libjpeg', version: ['>=2', '<6'], required: get_option('jpeg'), include_type: 'system')
   png_dep = dependency('libpng', version: '>=1.6.32', required: get_option('png'), include_type: 'system')
+  icu_dep = dependency('icu-i18n', required: with_programs ? get_option('icu') : false, include_type: 'system')
+  if icu_dep.found()
+    icu_dep = declare_dependency(dependencies: [icu_dep, dependency('icu-uc', include_type: 'system')])
+  endif
   openblas_dep = dependency('openblas', include_type: 'system')
   openmp_dep = dependency('openmp')
 endif
@@ -97,5 +101,5 @@ endif
 
 summary({'cudnnxx and the GPU engine': with_cuda, 'autograd': with_autograd, 'tests': with_tests}, bool_yn: true)
 if with_autograd
-  summary({'JPEG files': jpeg_dep.found(), 'PNG files': png_dep.found()}, bool_yn: true)
+  summary({'JPEG files': jpeg_dep.found(), 'PNG files': png_dep.found(), 'tokenizers': icu_dep.found()}, bool_yn: true)
 endif

@@ -41,6 +41,9 @@ install_build_packages() {
   say "Meson will try to download the libraries instead."
 }
 
+# Only the tokenizer needs it, so everything else goes on without.
+install_icu() { pkg-config --exists icu-i18n || install_packages libicu-dev || true; }
+
 install_fashion_mnist() {
   [[ -f /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ]] || install_packages dataset-fashion-mnist || true
 }

@@ -58,3 +58,28 @@ predict_program = executable(
   override_options: program_options,
   kwargs: installed_program,
 )
+
+if not icu_dep.found()
+  subdir_done()
+endif
+# Optimised, since a vocabulary is megabytes of JSON.
+text_sources = files('text/byte_pairs.cpp', 'text/model_folder.cpp', 'text/text_steps.cpp', 'text/tokenizer.cpp')
+programs_text_dep = declare_dependency(
+  include_directories: '.',
+  link_with: static_library(
+    'programs-text',
+    with_batches ? configure_file(output: 'batch-text.cpp', command: [batcher, text_sources]) : text_sources,
+    dependencies: [autograd_dep, icu_dep, json_dep],
+    override_options: 'optimization=1',
+  ),
+  dependencies: autograd_dep,
+)
+
+generate_program = executable(
+  'cudnnxx-generate',
+  'generate/decoder.cpp',
+  'generate/main.cpp',
+  dependencies: [programs_common_dep, programs_text_dep, threads_dep],
+  override_options: program_options,
+  kwargs: installed_program,
+)

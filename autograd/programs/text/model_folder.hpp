@@ -26,6 +26,7 @@ struct ModelFolder {
   std::variant<autograd::models::LlamaConfig, autograd::models::GPT2Config> config;
   std::int64_t context = 0;              ///< The most tokens that the model can see.
   std::vector<std::int64_t> end_tokens;  ///< Each of them ends a text.
+  double repetition_penalty = 1;         ///< What the model's makers ask of any decoding, greedy too.
 };
 
 }  // namespace programs

@@ -21,11 +21,23 @@ class Tokenizer {
   [[nodiscard]] std::vector<std::int64_t> encode(std::string_view text) const;
 
   /// The bytes that `id` stands for, which may be part of a character; none if there is no such token.
-  [[nodiscard]] std::string_view bytes(std::int64_t id) const;
+  [[nodiscard]] std::string bytes(std::int64_t id) const;
 
  private:
   struct Steps;
   std::shared_ptr<const Steps> steps_;
+};
+
+/// Makes UTF-8 of bytes that come in parts. What cannot be a character becomes U+FFFD, as in transformers.
+class TextStream {
+ public:
+  /// The characters that `bytes` completes.
+  [[nodiscard]] std::string push(std::string_view bytes);
+  /// U+FFFD if a character was left unfinished.
+  [[nodiscard]] std::string finish();
+
+ private:
+  std::string pending_;
 };
 
 }  // namespace programs
