@@ -25,6 +25,7 @@ topics = [
   'io/checkpoint_file',
   'io/image',
   'io/safetensors',
+  'models/language',
   'models/resnet',
   'nn/image_layers',
   'nn/members',
@@ -119,6 +120,9 @@ foreach name, more : {
     kwargs: program_test,
   )
 endforeach
+if icu_dep.found()
+  test('generate', python, args: [files('generate_test.py'), generate_program], suite: 'autograd', kwargs: program_test)
+endif
 test(
   'char_lm',
   python,

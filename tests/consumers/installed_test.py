@@ -33,7 +33,8 @@ def in_front(name, folder):
 
 def test_the_project_installs_and_its_programs_start():
     output("meson", "install", "--no-rebuild", "-C", BUILD, "--destdir", STAGE.name)
-    expected = ["bench", "info"] * WITH_CUDA + ["predict", "train"] * WITH_AUTOGRAD
+    with_icu = (BUILD / "autograd/programs/cudnnxx-generate").exists()
+    expected = sorted(["bench", "info"] * WITH_CUDA + ["predict", "train"] * WITH_AUTOGRAD + ["generate"] * with_icu)
     assert sorted(path.name for path in (PREFIX / "bin").iterdir()) == [f"cudnnxx-{name}" for name in expected]
     for program in (PREFIX / "bin").iterdir():
         assert output(program, "--help")

@@ -7,3 +7,6 @@ run_target(
     executable('published-logits', 'logits.cpp', dependencies: autograd_dep, override_options: 'optimization=0'),
   ],
 )
+if icu_dep.found()
+  run_target('check-published-generate', command: [python, files('generate_check.py'), generate_program])
+endif
