@@ -124,6 +124,7 @@ foreach name, more : {
 endforeach
 if icu_dep.found()
   test('generate', python, args: [files('generate_test.py'), generate_program], suite: 'autograd', kwargs: program_test)
+  test('lora', python, args: [files('lora_test.py'), autograd_examples['lora']], suite: 'autograd', kwargs: program_test)
 endif
 test(
   'char_lm',
