@@ -172,7 +172,8 @@ double interpolation_scale(std::int64_t d, const Shape& inputs, const Shape& out
                            const InterpolateOptions& options) {
   const std::int64_t input = inputs[d];
   const std::int64_t output = outputs[d];
-  // PyTorch copies a side that keeps its size, whatever the factor; in the mode bicubic, only if both do.
+  // A side that keeps its size is copied, whatever the factor; in the mode bicubic, as in PyTorch's gradient, only if
+  // both do.
   if (options.mode == InterpolateMode::bicubic ? inputs == outputs : input == output) return 1;
   if (options.align_corners) return output > 1 ? static_cast<double>(input - 1) / static_cast<double>(output - 1) : 0;
   if (options.scale_factor.count() > 0 && !options.recompute_scale_factor) return 1 / options.scale_factor[d];
