@@ -1,6 +1,7 @@
 topics = [
   'compile/compile',
   'compile/compile_host',
+  'compile/compile_lengths',
   'compile/compile_random',
   'compile/compile_static',
   'compile/contractions',
@@ -13,6 +14,7 @@ topics = [
   'compile/transformer_passes',
   'core/large',
   'core/tensor',
+  'data/collate',
   'data/datasets',
   'data/image_transform',
   'data/loader',
@@ -26,6 +28,7 @@ topics = [
   'io/checkpoint_file',
   'io/image',
   'io/safetensors',
+  'models/language',
   'models/resnet',
   'nn/image_layers',
   'nn/members',
@@ -121,6 +124,10 @@ foreach name, more : {
     kwargs: program_test,
   )
 endforeach
+if icu_dep.found()
+  test('generate', python, args: [files('generate_test.py'), generate_program], suite: 'autograd', kwargs: program_test)
+  test('lora', python, args: [files('lora_test.py'), autograd_examples['lora']], suite: 'autograd', kwargs: program_test)
+endif
 test(
   'char_lm',
   python,
