@@ -34,7 +34,9 @@ def check(program: str, folder: str) -> bool:
     wrong = 0
     for text in TEXTS:
         prompt = tokenizer(text, return_tensors="pt")
-        tokens = model.generate(prompt.input_ids, attention_mask=prompt.attention_mask, max_new_tokens=32, do_sample=False)
+        tokens = model.generate(
+            prompt.input_ids, attention_mask=prompt.attention_mask, max_new_tokens=32, do_sample=False
+        )
         expected = [part.tolist() for part in tokens[0].tensor_split([prompt.input_ids.size(1)])]
         command = [program, "--model", folder, "--prompt", text, "--tokens", "32", "--dtype", "float32", "--ids"]
         found = [list(map(int, line.split())) for line in subprocess.check_output(command).splitlines()]

@@ -47,13 +47,15 @@ void decode_with(const Model& model, const std::vector<std::int64_t>& prompt, st
   const std::int64_t in_chunks = device.is_cuda() && last < short_prompt ? 0 : last;
   for (std::int64_t start = 0; start < in_chunks; start += chunk) {
     const std::int64_t end = std::min(start + chunk, in_chunks);
-    static_cast<void>(model.next_logits(ids.slice(0, start, end).unsqueeze(0), cache, ag::arange(start, end, {.device = device})));
+    static_cast<void>(
+        model.next_logits(ids.slice(0, start, end).unsqueeze(0), cache, ag::arange(start, end, {.device = device})));
   }
 
   const Tensor token = ag::zeros({1}, {ag::int64, device});
   const Tensor position = ag::full({1}, in_chunks, {ag::int64, device});
   const double penalty = sampling.repetition_penalty;
-  const Tensor seen = penalty == 1 ? Tensor{} : ag::zeros({model.config().vocab_size}, {.device = device}).scatter(0, ids, 1);
+  const Tensor seen =
+      penalty == 1 ? Tensor{} : ag::zeros({model.config().vocab_size}, {.device = device}).scatter(0, ids, 1);
   auto step = ag::compile(
       [&] {
         Tensor logits = model.next_logits(token.unsqueeze(0), cache, position)[0];

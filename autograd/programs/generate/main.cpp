@@ -51,7 +51,9 @@ void add_flags(CLI::App& app, Settings& settings) {
   add_path(app, "--model", settings.model, "DIR", "A Llama, Qwen2 or GPT-2, as Hugging Face publishes it")->required();
   app.add_option("--prompt", settings.prompt, "The text to continue, which may hold special tokens")->required();
   add_number(app, "--tokens", settings.tokens, 0, INT32_MAX, "The most tokens to add [128]");
-  app.add_option("--dtype", settings.dtype, "[auto: that of the weights]")->type_name("NAME")->check(CLI::IsMember(dtypes()));
+  app.add_option("--dtype", settings.dtype, "[auto: that of the weights]")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(dtypes()));
   add_real(app, "--temperature", settings.temperature, 0, 1000, "0 is greedy [0, or 1 with --top-k or --top-p]");
   add_number(app, "--top-k", settings.top_k, 0, INT32_MAX, "Draw from so many of the likeliest tokens [0: all]");
   add_real(app, "--top-p", settings.top_p, 0, 1, "Draw from the likeliest tokens that have this share [1]");
@@ -65,7 +67,8 @@ void add_flags(CLI::App& app, Settings& settings) {
 void check_prompt(const std::vector<std::int64_t>& prompt, const ModelFolder& folder) {
   if (prompt.empty()) throw ag::InvalidArgument("the prompt has no tokens");
   if (std::ssize(prompt) > folder.context) {
-    throw ag::InvalidArgument(fmt::format("the prompt has {} tokens, and the model's context is {}", prompt.size(), folder.context));
+    throw ag::InvalidArgument(
+        fmt::format("the prompt has {} tokens, and the model's context is {}", prompt.size(), folder.context));
   }
   const std::int64_t known = std::visit([](const auto& config) { return config.vocab_size; }, folder.config);
   if (const std::int64_t id = std::ranges::max(prompt); id >= known)
@@ -111,9 +114,11 @@ int generate(const Settings& settings, Clock::time_point start) {
 
   if (!has_ended && count < settings.tokens)
     fmt::print(stderr, "stopped at the end of the model's context of {} tokens\n", folder.context);
-  fmt::print(stderr, "{} + {} tokens on {}: the first after {:.2f} s", prompt.size(), seconds.size(), device, seconds.front());
+  fmt::print(stderr, "{} + {} tokens on {}: the first after {:.2f} s", prompt.size(), seconds.size(), device,
+             seconds.front());
   if (seconds.size() > 1)
-    fmt::print(stderr, ", then {:.1f} tokens/s", static_cast<double>(seconds.size() - 1) / (seconds.back() - seconds.front()));
+    fmt::print(stderr, ", then {:.1f} tokens/s",
+               static_cast<double>(seconds.size() - 1) / (seconds.back() - seconds.front()));
   fmt::print(stderr, "\n");
   return 0;
 }

@@ -15,8 +15,9 @@ class AddedTokens {
   void add(const Text& content, const Json& token) {
     if (content.length() == 0) return;
     std::vector<Token>& alike = by_first_[content[0]];
-    alike.insert(std::ranges::find_if(alike, [&](const Token& other) { return other.content.length() < content.length(); }),
-                 {content, token.at("id"), field_or(token, "lstrip", false), field_or(token, "rstrip", false)});
+    alike.insert(
+        std::ranges::find_if(alike, [&](const Token& other) { return other.content.length() < content.length(); }),
+        {content, token.at("id"), field_or(token, "lstrip", false), field_or(token, "rstrip", false)});
   }
 
   /// Appends the id of each one in `text`, and calls `between` for the text around them.
@@ -49,8 +50,9 @@ class AddedTokens {
   [[nodiscard]] const Token* longest_at(const Text& text, std::int32_t at) const {
     const auto alike = by_first_.find(text[at]);
     if (alike == by_first_.end()) return nullptr;
-    const auto found = std::ranges::find_if(
-        alike->second, [&](const Token& token) { return text.compare(at, token.content.length(), token.content) == 0; });
+    const auto found = std::ranges::find_if(alike->second, [&](const Token& token) {
+      return text.compare(at, token.content.length(), token.content) == 0;
+    });
     return found == alike->second.end() ? nullptr : &*found;
   }
 

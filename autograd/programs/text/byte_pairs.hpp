@@ -22,14 +22,9 @@ class BytePairs {
   [[nodiscard]] std::string token(std::int64_t id) const;
 
  private:
-  struct Merge {
-    std::size_t rank;
-    std::uint32_t id;
-  };
-
-  std::unordered_map<std::string, std::uint32_t> ids_;
-  std::unordered_map<std::int64_t, std::string> tokens_;
-  std::unordered_map<std::uint64_t, Merge> merges_;
+  std::unordered_map<std::string, std::int64_t> ids_;
+  std::vector<std::string> tokens_;
+  std::unordered_map<std::string, std::size_t> ranks_;  ///< Of each pair, written with a space between.
   bool takes_whole_words_;
 };
 

@@ -27,7 +27,8 @@ void read_rope(const Json& json, ag::models::LlamaConfig& config, std::int64_t c
     read_positive(*place, "rope_theta", config.rope_theta);
     allow_only(*place, "partial_rotary_factor", {1});
   }
-  if (!rope.is_null() && (!rope.is_object() || std::ranges::any_of(rope, &Json::is_object))) refuse("the rope scaling", rope);
+  if (!rope.is_null() && (!rope.is_object() || std::ranges::any_of(rope, &Json::is_object)))
+    refuse("the rope scaling", rope);
   const auto type = field_or(rope, "rope_type", field_or<std::string>(rope, "type", "default"));
   if (type == "default") return;
   if (type != "llama3") refuse("rope_scaling with the rope_type", type);
@@ -93,8 +94,9 @@ void read_architecture(const Json& json, ModelFolder& folder) {
       {"gpt2", "GPT2LMHeadModel"}, {"llama", "LlamaForCausalLM"}, {"qwen2", "Qwen2ForCausalLM"}};
   const Json& type = field(json, "model_type");
   if (!architectures.contains(type)) {
-    throw std::runtime_error(fmt::format("model_type {} with the architectures {} is not supported; only llama, qwen2 and gpt2 are",
-                                         type.dump(), field(json, "architectures").dump()));
+    throw std::runtime_error(
+        fmt::format("model_type {} with the architectures {} is not supported; only llama, qwen2 and gpt2 are",
+                    type.dump(), field(json, "architectures").dump()));
   }
   allow_only(json, "architectures", std::vector(1, Json::array({architectures.at(type)})));
   allow_only(json, "auto_map");
@@ -119,8 +121,9 @@ void read_generation(const Json& json, ModelFolder& folder) {
   for (const char* const key : {"num_beams", "guidance_scale"}) allow_only(json, key, {1});
   for (const char* const key : {"min_length", "min_new_tokens", "no_repeat_ngram_size", "penalty_alpha"})
     allow_only(json, key, {0});
-  for (const char* const key : {"bad_words_ids", "begin_suppress_tokens", "exponential_decay_length_penalty", "forced_bos_token_id",
-                                "forced_eos_token_id", "sequence_bias", "stop_strings", "suppress_tokens"})
+  for (const char* const key :
+       {"bad_words_ids", "begin_suppress_tokens", "exponential_decay_length_penalty", "forced_bos_token_id",
+        "forced_eos_token_id", "sequence_bias", "stop_strings", "suppress_tokens"})
     allow_only(json, key, std::vector(1, Json::array()));
 }
 
@@ -129,7 +132,8 @@ std::set<fs::path> shards_of(const fs::path& folder) {
   const fs::path index = folder / "model.safetensors.index.json";
   if (fs::exists(whole)) return {whole};
   if (!fs::exists(index)) {
-    throw ag::FileError(fmt::format("'{}' has neither {} nor {}", folder.string(), whole.filename().string(), index.filename().string()));
+    throw ag::FileError(fmt::format("'{}' has neither {} nor {}", folder.string(), whole.filename().string(),
+                                    index.filename().string()));
   }
   std::set<fs::path> shards;
   read_json(index, [&](const Json& json) {
@@ -147,7 +151,8 @@ ag::StateDict read_weights(const fs::path& folder, ag::Device device, std::optio
     if (!dtype && matrix != shard.end() && is_floating_point(matrix->second.dtype())) dtype = matrix->second.dtype();
     for (const auto& [name, tensor] : shard) {
       if (name.ends_with("rotary_emb.inv_freq")) continue;
-      weights.insert_or_assign(name, dtype && is_floating_point(tensor.dtype()) ? tensor.to(device, *dtype) : tensor.to(device));
+      weights.insert_or_assign(
+          name, dtype && is_floating_point(tensor.dtype()) ? tensor.to(device, *dtype) : tensor.to(device));
     }
   }
   return weights;

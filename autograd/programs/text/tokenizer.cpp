@@ -132,6 +132,8 @@ std::string TextStream::push(std::string_view bytes) {
   return text;
 }
 
-std::string TextStream::finish() { return std::string{std::exchange(pending_, {}).empty() ? "" : replacement_character}; }
+std::string TextStream::finish() {
+  return std::string{std::exchange(pending_, {}).empty() ? "" : replacement_character};
+}
 
 }  // namespace programs

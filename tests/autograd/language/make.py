@@ -83,7 +83,9 @@ def model_of(name: str) -> transformers.PreTrainedModel:
     rope = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
     rope["original_max_position_embeddings"] = 32
     configs = {
-        "llama": transformers.LlamaConfig(**sizes, head_dim=16, rope_parameters=rope, attention_bias=True, mlp_bias=True),
+        "llama": transformers.LlamaConfig(
+            **sizes, head_dim=16, rope_parameters=rope, attention_bias=True, mlp_bias=True
+        ),
         "qwen2": transformers.Qwen2Config(**sizes, tie_word_embeddings=True, rope_theta=100.0, rms_norm_eps=0.01),
         "gpt2": transformers.GPT2Config(**ids, n_embd=16, n_layer=2, n_head=2, n_positions=48),
     }

@@ -72,7 +72,8 @@ DEVICE_TEST_CASE("assign takes the state's memory, type and device, and the modu
   const Tensor weight = ag::arange(6, {ag::float64, device}).view({2, 3});
   const Tensor bias = ag::ones({2}, {ag::float64, device});
   CHECK_REFUSED(layer.load_state_dict({{"weight", weight}}, {.assign = true}), "missing key 'bias'");
-  CHECK_REFUSED(layer.load_state_dict({{"weight", weight}, {"bias", bias.to(ag::int64)}}, {.assign = true}), "has type");
+  CHECK_REFUSED(layer.load_state_dict({{"weight", weight}, {"bias", bias.to(ag::int64)}}, {.assign = true}),
+                "has type");
 
   layer.load_state_dict({{"weight", weight}, {"bias", bias}}, {.assign = true});
   CHECK(earlier_handle.data_ptr() == weight.data_ptr());
@@ -101,7 +102,8 @@ DEVICE_TEST_CASE("Llama gives transformers' logits, at once and from its cache",
   CHECK(error_between(whole.narrow(2, 0, 32), recorded.at("first logits")) < 1e-4);
   check_decoding(model, ids, whole, 1e-4);
   check_decoding(model, ids.narrow(0, 1, 1), whole.narrow(0, 1, 1), 1e-4);
-  check_decoding(published<Llama>("llama", tiny_llama(), device, ag::bfloat16), ids.narrow(0, 0, 1), whole.narrow(0, 0, 1), 0.15);
+  check_decoding(published<Llama>("llama", tiny_llama(), device, ag::bfloat16), ids.narrow(0, 0, 1),
+                 whole.narrow(0, 0, 1), 0.15);
   CHECK_REFUSED(model.next_logits(ids, model.make_cache(2, 32), ids[0].narrow(0, 0, 3)), "positions (length)");
 }
 
