@@ -16,7 +16,7 @@ constexpr std::string_view replacement_character = "\xef\xbf\xbd";
 bool skip_character(std::string_view bytes, std::size_t& at) {
   const auto* const data = reinterpret_cast<const std::uint8_t*>(bytes.data());
   UChar32 character = 0;
-  U8_NEXT(data, at, bytes.size(), character);
+  U8_NEXT(data, at, bytes.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
   return character >= 0;
 }
 

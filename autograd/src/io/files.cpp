@@ -78,7 +78,7 @@ std::string read_file(const std::filesystem::path& path, std::int64_t most_bytes
 
 Tensor tensor_from(std::string_view bytes, Layout layout) {
   Tensor tensor = allocate(std::move(layout));
-  std::ranges::copy(bytes, data_of<char>(tensor));
+  bytes.copy(data_of<char>(tensor), bytes.size());
   return tensor;
 }
 
