@@ -30,6 +30,9 @@ class Arena {
   /// At least `bytes` on `device`. It moves when it grows.
   std::byte* reserve(std::int64_t bytes, Device device);
 
+  /// Gives that back, for steps that run eagerly.
+  void release() { block_of_device_.clear(), last_user = 0; }
+
   /// For a program's `nth` result of that size: what another program has for its own, if that is free.
   std::shared_ptr<Loan> lend(std::int64_t bytes, std::size_t nth, Device device);
 

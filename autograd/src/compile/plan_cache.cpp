@@ -8,8 +8,9 @@ namespace {
 
 constexpr std::size_t most_plans = 64;
 constexpr std::size_t most_candidates = 64;
-/// After each so many plans, a form must be seen twice as often to get one.
-constexpr std::int64_t plans_per_doubling = 8;
+constexpr std::int64_t plans_at_once = 8;
+/// After those, and again after each so many more, a form must be seen twice as often to get one.
+constexpr std::int64_t plans_per_doubling = 32;
 
 }  // namespace
 
@@ -17,14 +18,15 @@ bool PlanCache::has_earned_a_plan(const Record& record) {
   const auto found = std::ranges::find_if(candidates_, [&](auto& known) { return known.record.has_form_of(record); });
   const std::int64_t sightings = found != candidates_.end() ? found->sightings + 1 : 1;
   if (found != candidates_.end()) candidates_.erase(found);
-  if (sightings >> std::min<std::int64_t>(plans_made_ / plans_per_doubling, 32) > 0) return true;
+  const std::int64_t doublings = (plans_made_ + plans_per_doubling - plans_at_once) / plans_per_doubling;
+  if (sightings >> std::min<std::int64_t>(doublings, 32) > 0) return true;
 
   if (candidates_.size() == most_candidates) {
     candidates_.pop_back();
     planned_.remove_if([](const Planned& entry) { return !entry.has_served_again; });
   }
   candidates_.push_front({record, sightings});
-  if (candidates_.size() == plans_per_doubling && !std::exchange(has_given_notice_, true)) {
+  if (candidates_.size() == plans_at_once && !std::exchange(has_given_notice_, true)) {
     fmt::print(stderr,
                "compile: the function keeps doing something new, as with a shape that grows, so such calls run "
                "eagerly until they come again\n");
@@ -56,6 +58,7 @@ std::shared_ptr<Plan> PlanCache::plan_for(const Record& record, const Binding& b
 std::shared_ptr<Plan> PlanCache::run(const Record& record, const Binding& binding) {
   // The passes take different buffers to be different memory.
   std::shared_ptr<Plan> plan = has_overlap(record, binding) ? nullptr : plan_for(record, binding);
+  if (plan == nullptr) arena_->release();
   plan != nullptr ? plan->run(binding) : run_eagerly(record, binding);
   return plan;
 }

@@ -10,7 +10,7 @@ struct LengthsRun {
   Tensor losses;
   Tensor weights;
   std::int64_t weight_bytes = 0;
-  std::int64_t peak_bytes = 0;  ///< In the last round, with the model.
+  std::int64_t peak_bytes = 0;  ///< With the model.
   Integers traces;              ///< After each round.
 };
 
@@ -34,8 +34,8 @@ LengthsRun train_over(const Integers& lengths, int rounds, ag::Device device, bo
 
   LengthsRun run;
   Reals losses;
+  memory.reset_peak();
   for (int round = 0; round < rounds; ++round) {
-    memory.reset_peak();
     for (const std::int64_t length : lengths) {
       const Tensor tokens = ag::remainder(ag::arange(length, {.device = device}) * 5, 64);
       losses.push_back((compiles ? compiled(tokens) : eager(tokens)).item<double>());
