@@ -55,9 +55,11 @@ struct Tiny : nn::Module {
     int earlier_blocks = 0;
     for (std::int64_t width = 96; width <= 768; width *= 2) {
       nn::Sequential stage;
-      for (int i = 0; i < (width == 384 ? 9 : 3); ++i) stage.append(Block{width, stochastic_depth_prob * earlier_blocks++ / 17});
+      for (int i = 0; i < (width == 384 ? 9 : 3); ++i)
+        stage.append(Block{width, stochastic_depth_prob * earlier_blocks++ / 17});
       features.append(std::move(stage));
-      if (width < 768) features.append(nn::Sequential{LayerNorm2d{width}, nn::Conv2d{width, 2 * width, 2, {.stride = 2}}});
+      if (width < 768)
+        features.append(nn::Sequential{LayerNorm2d{width}, nn::Conv2d{width, 2 * width, 2, {.stride = 2}}});
     }
   }
 

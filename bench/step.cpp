@@ -105,7 +105,9 @@ Json follow_curve(const Arguments& a, const Workload& workload, Step& compiled) 
 }
 
 Json measure(const Arguments& a) {
-  Workload workload = make_workload(a.workload, {.dtype = a.dtype == "float16" ? ag::float16 : ag::bfloat16, .fp8 = a.fp8}, ag::Device::cuda(), !a.curve);
+  Workload workload =
+      make_workload(a.workload, {.dtype = a.dtype == "float16" ? ag::float16 : ag::bfloat16, .fp8 = a.fp8},
+                    ag::Device::cuda(), !a.curve);
   if (a.curve && !workload.trains) throw std::runtime_error{"--curve needs a workload that trains"};
   std::optional<ag::distributed::ProcessGroup> group;
   std::optional<ag::distributed::DataParallel> parallel;
@@ -159,7 +161,8 @@ void add_step_command(CLI::App& app) {
       ->transform(CLI::Transformer(std::map<std::string, std::string>{{"fp16", "float16"}, {"bf16", "bfloat16"}})
                       .description(""))
       ->check(CLI::IsMember({"float16", "bfloat16"}));
-  step.add_option("--steps", a->steps, "The steps in each timed run; by default 200, and 50 for resnet50, gpt2 and llama")
+  step.add_option("--steps", a->steps,
+                  "The steps in each timed run; by default 200, and 50 for resnet50, gpt2 and llama")
       ->check(CLI::PositiveNumber);
   step.add_flag("--assume-static", a->assume_static, "Compile with assume_static, so that a step records nothing");
   step.add_flag("--fp8", a->fp8, "Train our linear layers in FP8; the peer keeps to the half type");

@@ -100,7 +100,8 @@ Tensor images(const ag::Shape& shape, ag::TensorOptions options) {
 }
 
 template <class Model>
-Workload classifier(Model network, const ag::Shape& shape, std::int64_t classes, ag::AutocastOptions autocast, ag::Device device) {
+Workload classifier(Model network, const ag::Shape& shape, std::int64_t classes, ag::AutocastOptions autocast,
+                    ag::Device device) {
   return training<Model, ag::optim::SGD>(
       std::move(network), images(shape, {.device = device}), ag::randint(classes, {shape[0]}, {.device = device}),
       autocast, [](const auto& parameters) { return ag::optim::SGD{parameters, {.lr = 0.01, .momentum = 0.9}}; });
@@ -109,7 +110,8 @@ Workload classifier(Model network, const ag::Shape& shape, std::int64_t classes,
 ag::optim::AdamW adam(const std::vector<Tensor>& parameters) { return ag::optim::AdamW{parameters, {.lr = 1e-4}}; }
 
 template <class Model>
-Workload language_model(Model network, std::int64_t vocabulary, const ag::Shape& shape, ag::AutocastOptions autocast, ag::Device device) {
+Workload language_model(Model network, std::int64_t vocabulary, const ag::Shape& shape, ag::AutocastOptions autocast,
+                        ag::Device device) {
   const Tensor ids = ag::randint(vocabulary, shape, {.device = device});
   return training<Model, ag::optim::AdamW>(std::move(network), ids, ids.roll(1, 1).flatten(), autocast, adam);
 }
@@ -122,7 +124,8 @@ ag::models::Llama llama(const ag::models::LlamaConfig& config, ag::TensorOptions
   }();
   ag::StateDict state;
   for (const auto& [name, weight] : model.named_parameters()) {
-    state.insert_or_assign(name, weight.dim() == 1 ? ag::ones(weight.shape(), options) : ag::randn(weight.shape(), options).mul_(0.02));
+    state.insert_or_assign(
+        name, weight.dim() == 1 ? ag::ones(weight.shape(), options) : ag::randn(weight.shape(), options).mul_(0.02));
   }
   model.load_state_dict(state, {.assign = true});
   return model;
@@ -159,22 +162,27 @@ Workload inference(ag::DType dtype, ag::Device device) {
 }  // namespace
 
 const std::vector<std::string>& workload_names() {
-  static const std::vector<std::string> names{"small", "resnet50", "resnet50-b32", "mobilenet-v2", "convnext-t", "gpt2", "llama", "infer", "decode", "decode-1b"};
+  static const std::vector<std::string> names{"small", "resnet50", "resnet50-b32", "mobilenet-v2", "convnext-t",
+                                              "gpt2",  "llama",    "infer",        "decode",       "decode-1b"};
   return names;
 }
 
 Workload make_workload(const std::string& name, ag::AutocastOptions autocast, ag::Device device, bool drops) {
   if (name == "small") return classifier(small_cnn(), {128, 1, 28, 28}, 10, autocast, device);
-  if (name == "mobilenet-v2") return classifier(mobilenet::MobileNetV2{1000, drops ? 0.2 : 0}, {128, 3, 224, 224}, 1000, autocast, device);
+  if (name == "mobilenet-v2")
+    return classifier(mobilenet::MobileNetV2{1000, drops ? 0.2 : 0}, {128, 3, 224, 224}, 1000, autocast, device);
   if (name == "convnext-t") {
-    return training<convnext::Tiny, ag::optim::AdamW>(convnext::Tiny{drops ? 0.1 : 0}, images({64, 3, 224, 224}, {.device = device}),
+    return training<convnext::Tiny, ag::optim::AdamW>(convnext::Tiny{drops ? 0.1 : 0},
+                                                      images({64, 3, 224, 224}, {.device = device}),
                                                       ag::randint(1000, {64}, {.device = device}), autocast, adam);
   }
   if (name == "gpt2") return language_model(Gpt2{}, 50257, {16, context}, autocast, device);
-  if (name == "llama") return language_model(llama({32000, 2048, 8192, 4, 32, 8}, {.device = device}), 32000, {4, 2048}, autocast, device);
+  if (name == "llama")
+    return language_model(llama({32000, 2048, 8192, 4, 32, 8}, {.device = device}), 32000, {4, 2048}, autocast, device);
   if (name.starts_with("decode")) {
     // The shapes of SmolLM2-135M and of Llama 3.2 1B.
-    auto config = name == "decode" ? ag::models::LlamaConfig{49152, 576, 1536, 30, 9, 3} : ag::models::LlamaConfig{128256, 2048, 8192, 16, 32, 8};
+    auto config = name == "decode" ? ag::models::LlamaConfig{49152, 576, 1536, 30, 9, 3}
+                                   : ag::models::LlamaConfig{128256, 2048, 8192, 16, 32, 8};
     config.tie_word_embeddings = true;
     return decoding(config, *autocast.dtype, device);
   }

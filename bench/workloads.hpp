@@ -18,13 +18,15 @@ struct Workload {
   autograd::Tensor labels;
   Step step;  ///< Returns the loss, or for inference the logits or the next token.
   bool trains = true;
-  /// Whether it is a token of decoding. That always assumes static, and the host reads each before it asks for the next.
+  /// Whether it is a token of decoding. That always assumes static, and the host reads each before it asks for the
+  /// next.
   bool decodes = false;
 };
 
 const std::vector<std::string>& workload_names();
 
 /// For inference, autocast's type is the model's. Unless it `drops`, the model has no dropout of any kind.
-Workload make_workload(const std::string& name, autograd::AutocastOptions autocast, autograd::Device device, bool drops);
+Workload make_workload(const std::string& name, autograd::AutocastOptions autocast, autograd::Device device,
+                       bool drops);
 
 }  // namespace bench

@@ -10,8 +10,8 @@ namespace mobilenet {
 namespace ag = autograd;
 namespace nn = autograd::nn;
 
-inline nn::Sequential conv_norm_relu6(std::int64_t in, std::int64_t out, std::int64_t kernel_size, std::int64_t stride = 1,
-                               std::int64_t groups = 1) {
+inline nn::Sequential conv_norm_relu6(std::int64_t in, std::int64_t out, std::int64_t kernel_size,
+                                      std::int64_t stride = 1, std::int64_t groups = 1) {
   return {
       nn::Conv2d{in, out, kernel_size, {.stride = stride, .padding = kernel_size / 2, .groups = groups, .bias = false}},
       nn::BatchNorm2d{out}, nn::ReLU6{}};
@@ -46,7 +46,8 @@ struct MobileNetV2 : nn::Module {
   nn::Sequential features;
   nn::Sequential classifier;
 
-  explicit MobileNetV2(std::int64_t num_classes = 1000, double dropout = 0.2) : classifier{nn::Dropout{dropout}, nn::Linear{1280, num_classes}} {
+  explicit MobileNetV2(std::int64_t num_classes = 1000, double dropout = 0.2)
+      : classifier{nn::Dropout{dropout}, nn::Linear{1280, num_classes}} {
     std::int64_t in = 32;
     features.append(conv_norm_relu6(3, in, 3, 2));
     for (const Stage& stage : stages) {

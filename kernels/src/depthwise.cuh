@@ -172,7 +172,8 @@ class Depthwise : public Strips<S, Index, S::width> {
 
   template <class Sums, class Line>
   static __forceinline__ void add_line(Sums& sums, const Line& line, int tap) {
-    const Wide<T>* const own = weights() + (tap * S::filter_pixels * tile_channels) + (threadIdx.x % S::across * S::width);
+    const Wide<T>* const own =
+        weights() + (tap * S::filter_pixels * tile_channels) + (threadIdx.x % S::across * S::width);
 #pragma unroll
     for (int k = 0; k < S::filter_pixels; ++k) {
       const auto weight = load<Wide<T>, S::width>(own + (k * tile_channels));

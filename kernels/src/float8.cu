@@ -27,13 +27,15 @@ __global__ void __launch_bounds__(block_size) quantize(const __grid_constant__ Q
   const float factor = 1 / scale;
 
   const std::int64_t across = ceil_div(args.columns, 64);
-  for (std::int64_t tile = first_item() / warp_size; tile < across * ceil_div(args.rows, 64); tile += item_step() / warp_size) {
+  for (std::int64_t tile = first_item() / warp_size; tile < across * ceil_div(args.rows, 64);
+       tile += item_step() / warp_size) {
     const std::int64_t row = (tile / across * 64) + (threadIdx.x % warp_size / 8 * 16);
     const std::int64_t column = (tile % across * 64) + (threadIdx.x % 8 * 8);
     if (row >= args.rows || column >= args.columns) continue;
     Loaded<T, 8> x[16];
 #pragma unroll
-    for (int i = 0; i < 16; ++i) x[i] = load_whole<8>(static_cast<const T*>(args.x) + ((row + i) * args.columns) + column);
+    for (int i = 0; i < 16; ++i)
+      x[i] = load_whole<8>(static_cast<const T*>(args.x) + ((row + i) * args.columns) + column);
     const auto four = [&](int i, int j, int down) {
       const auto at = [&](int k) { return convert<float>(x[i + (k * down)][j + (k * (1 - down))]) * factor; };
       return four_bytes<Format>(at(0), at(1), at(2), at(3));

@@ -117,10 +117,11 @@ __forceinline__ Bits load_bits(const std::uint8_t* source, Index at) {
 }
 
 __forceinline__ std::uint8_t to_bits(const Pack<bool, 8>& values) {
-  unsigned byte = 0;
+  // The bits gather at the end of a float's mantissa, by instructions that have the full rate.
+  float sum = 0x1p23F;
 #pragma unroll
-  for (int lane = 0; lane < 8; ++lane) byte |= values[lane] ? 1U << lane : 0;
-  return byte;
+  for (int lane = 0; lane < 8; ++lane) sum = fmaf(values[lane] ? 1.0F : 0.0F, static_cast<float>(1 << lane), sum);
+  return __float_as_uint(sum);
 }
 
 /// The second kernel of folds down the rows. It merges (parts, count) states, and calls `use(column, state)`.

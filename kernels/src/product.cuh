@@ -1,7 +1,8 @@
 // A matrix product inside a generated kernel, on Hopper. NVRTC alone reads it.
 //
-// A block has four groups of 128 threads. One thread of the last has the copy engine fetch the operands. The third group
-// multiplies one tile after another, and hands each over in shared memory. The first two run the formula on it meanwhile.
+// A block has four groups of 128 threads. One thread of the last has the copy engine fetch the operands. The third
+// group multiplies one tile after another, and hands each over in shared memory. The first two run the formula on it
+// meanwhile.
 #pragma once
 
 #include "generated.cuh"
@@ -34,9 +35,10 @@ __forceinline__ void fetch_box(void* target, const void* map, int column, int ro
 }
 
 __forceinline__ void await(unsigned barrier, unsigned parity) {
-  asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(barrier),
-               "r"(parity)
-               : "memory");
+  asm volatile(
+      "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
 }
 
 /// How `wgmma` finds a part of a box: groups of eight rows are 1 KiB apart, and boxes 8 KiB.
@@ -109,9 +111,11 @@ class Product {
     if (group == 3) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
       if (thread < stages) {
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.init.shared::cta.b64 [%1], 4;"
-                     "fence.proxy.async.shared::cta;" ::"r"(filled(thread)), "r"(emptied(thread))
-                     : "memory");
+        asm volatile(
+            "mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.init.shared::cta.b64 [%1], 4;"
+            "fence.proxy.async.shared::cta;" ::"r"(filled(thread)),
+            "r"(emptied(thread))
+            : "memory");
       }
       meet<ready, 256>();
       if (thread == 0) fetch(maps, steps);
@@ -196,9 +200,10 @@ class Product {
 
   __forceinline__ void multiply(int steps, int thread) const {
     const auto release = [&](int slot, bool has_one) {
-      asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(emptied(slot)),
-                   "r"(int{has_one && thread % warp_size == 0})
-                   : "memory");
+      asm volatile(
+          "{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(emptied(slot)),
+          "r"(int{has_one && thread % warp_size == 0})
+          : "memory");
     };
     float sums[2][multiplied / 2] = {};
     Ring ring;

@@ -38,7 +38,8 @@ __global__ void __launch_bounds__(attending_threads)
   const T* const new_v = head_of<T>(args.new_v, batch, head / group) + element;
   const T* const bias = head_of<T>(args.bias, batch, head);
 
-  for (int key = threadIdx.x / Team; blockIdx.y == 0 && batch == 0 && head % group == 0 && element % 64 == 0 && key < end; key += teams) {
+  for (int key = threadIdx.x / Team;
+       blockIdx.y == 0 && batch == 0 && head % group == 0 && element % 64 == 0 && key < end; key += teams) {
     prefetch(k + (key * args.k.key_stride));
     prefetch(v + (key * args.v.key_stride));
   }
@@ -114,7 +115,8 @@ __global__ void __launch_bounds__(attending_threads)
   for (int lane = 0; lane <= 8; ++lane) {
     float sum = (lane < 8 ? sums[lane % 8] : weight) * shrink;
     for (int distance = Team; distance < warp_size; distance *= 2) sum += __shfl_xor_sync(~0U, sum, distance);
-    if (threadIdx.x % warp_size < (lane < 8 ? Team : 1) && has_elements) of_warp[warp][lane < 8 ? element + lane : size] = sum;
+    if (threadIdx.x % warp_size < (lane < 8 ? Team : 1) && has_elements)
+      of_warp[warp][lane < 8 ? element + lane : size] = sum;
   }
   __syncthreads();
   if (threadIdx.x >= size) return;
@@ -158,9 +160,11 @@ void launch(const QueryAttention& args, const Queue& queue) {
   auto* const parts = static_cast<float*>(queue.scratch);
   dispatch_real(args.type, [&]<class T>(T) {
     if constexpr (sizeof(T) <= sizeof(float)) {
-      const auto kernel = args.head_size <= 64 ? attend_query<T, 8> : args.head_size <= 128 ? attend_query<T, 16> : attend_query<T, 32>;
-      start<Overlap::launch>("attention", kernel, dim3(heads, splits), attending_threads, queue, args,
-                             parts, queue.fault);
+      const auto kernel = args.head_size <= 64    ? attend_query<T, 8>
+                          : args.head_size <= 128 ? attend_query<T, 16>
+                                                  : attend_query<T, 32>;
+      start<Overlap::launch>("attention", kernel, dim3(heads, splits), attending_threads, queue, args, parts,
+                             queue.fault);
       if (splits > 1)
         start<Overlap::launch>("attention", merge_query_parts<T>, heads, args.head_size, queue, args, parts, splits);
     }

@@ -72,8 +72,8 @@ class [[nodiscard]] DetectAnomalyGuard {
 struct AutocastOptions {
   std::optional<DType> dtype{};  ///< float16 or bfloat16; by default float16 for GPUs and bfloat16 for the CPU.
   bool enabled = true;
-  /// Whether linear layers multiply in FP8, in both passes, if their rows and both sizes are multiples of 16. A GPU older
-  /// than Ada makes the guard throw Error.
+  /// Whether linear layers multiply in FP8, in both passes, if their rows and both sizes are multiples of 16. A GPU
+  /// older than Ada makes the guard throw Error.
   bool fp8 = false;
 };
 

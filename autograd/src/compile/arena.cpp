@@ -14,9 +14,10 @@ constexpr std::int64_t alignment = 256;
 
 std::int64_t padded(const Lifetime& lifetime) { return kernels::ceil_div(lifetime.bytes, alignment) * alignment; }
 
-/// Takes the lifetimes by falling `rank`, and gives each the lowest gap that it fits. The hosts count as lying before the
-/// block, each behind a wall.
-ArenaPlan place_by(std::vector<Lifetime> lifetimes, const std::vector<Lifetime>& hosts, std::int64_t (*rank)(const Lifetime&)) {
+/// Takes the lifetimes by falling `rank`, and gives each the lowest gap that it fits. The hosts count as lying before
+/// the block, each behind a wall.
+ArenaPlan place_by(std::vector<Lifetime> lifetimes, const std::vector<Lifetime>& hosts,
+                   std::int64_t (*rank)(const Lifetime&)) {
   const std::size_t count = lifetimes.size();
   std::vector<std::size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
@@ -102,7 +103,8 @@ ArenaPlan place_in_turn(const std::vector<Lifetime>& lifetimes) {
       events.insert(events.end(), {{lifetimes[i].first, false, i}, {lifetimes[i].last, true, i}});
   }
   std::ranges::sort(events);
-  ArenaPlan plan{std::vector<std::int64_t>(lifetimes.size()), std::vector<std::optional<std::size_t>>(lifetimes.size())};
+  ArenaPlan plan{std::vector<std::int64_t>(lifetimes.size()),
+                 std::vector<std::optional<std::size_t>>(lifetimes.size())};
   Gaps gaps;
   for (const auto& [step, ends, i] : events) {
     if (ends) {
@@ -127,7 +129,8 @@ std::byte* Arena::reserve(std::int64_t bytes, Device device) {
 std::shared_ptr<Loan> Arena::lend(std::int64_t bytes, std::size_t nth, Device device) {
   std::weak_ptr<Loan>& shared = loans_[{device.index(), bytes, nth}];
   std::shared_ptr<Loan> loan = shared.lock();
-  if (loan == nullptr || loan->memory.use_count() > 1) shared = loan = std::make_shared<Loan>(Loan{allocate(bytes, device)});
+  if (loan == nullptr || loan->memory.use_count() > 1)
+    shared = loan = std::make_shared<Loan>(Loan{allocate(bytes, device)});
   return loan;
 }
 
@@ -137,8 +140,9 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes, const std::vector<L
   constexpr std::size_t most_to_rank = 4096;
   if (lifetimes.size() > most_to_rank) return place_in_turn(lifetimes);
   ArenaPlan by_size = place_by(lifetimes, hosts, padded);
-  ArenaPlan by_length = place_by(
-      lifetimes, hosts, [](const Lifetime& lifetime) { return static_cast<std::int64_t>(lifetime.last - lifetime.first); });
+  ArenaPlan by_length = place_by(lifetimes, hosts, [](const Lifetime& lifetime) {
+    return static_cast<std::int64_t>(lifetime.last - lifetime.first);
+  });
   return by_size.bytes <= by_length.bytes ? std::move(by_size) : std::move(by_length);
 }
 

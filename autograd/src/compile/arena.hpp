@@ -49,8 +49,8 @@ struct ArenaPlan {
   std::int64_t bytes = 0;
 };
 
-/// Places the lifetimes so that no two that are needed at once overlap: in one block, or in the memory of `hosts` before
-/// those begin.
+/// Places the lifetimes so that no two that are needed at once overlap: in one block, or in the memory of `hosts`
+/// before those begin.
 ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes, const std::vector<Lifetime>& hosts = {});
 
 }  // namespace autograd::detail

@@ -52,7 +52,9 @@ std::vector<std::int64_t> traffic_of(const std::vector<Trace::Step>& steps, std:
 }  // namespace
 
 Ports::Ports(const Record& record, const Binding& first, const Trace& trace, Arena& arena)
-    : device_(trace.device), arena_(arena), capture_cost_(cost_of_a_graph + (std::ssize(trace.steps) * cost_of_capturing_a_step)) {
+    : device_(trace.device),
+      arena_(arena),
+      capture_cost_(cost_of_a_graph + (std::ssize(trace.steps) * cost_of_capturing_a_step)) {
   const std::vector<std::int64_t> in_graph = traffic_of(trace.steps, trace.buffers.size());
   const std::vector<std::int64_t> in_prologue = traffic_of(trace.prologue, trace.buffers.size());
   std::map<std::int64_t, std::size_t> results_of_size;

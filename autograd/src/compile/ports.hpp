@@ -52,9 +52,9 @@ class Ports {
     bool in_prologue = false;
     bool is_sparse = false;  ///< Whether the steps use so little of it that it is never copied.
     bool copies = false;
-    std::size_t nth = 0;  ///< Among the results of its size.
-    std::shared_ptr<Loan> own{};  ///< For a result, and for an input that is copied.
-    const void* address = nullptr;   ///< That the graph has.
+    std::size_t nth = 0;            ///< Among the results of its size.
+    std::shared_ptr<Loan> own{};    ///< For a result, and for an input that is copied.
+    const void* address = nullptr;  ///< That the graph has.
     Content left{};
 
     [[nodiscard]] bool must_move_for(const Place& place) const;

@@ -18,7 +18,8 @@ class Program {
  public:
   explicit Program(Trace trace);
 
-  /// Puts the temporaries and the prologue's results in `arena`, and drops the graph if that has moved. It comes before each run that has any.
+  /// Puts the temporaries and the prologue's results in `arena`, and drops the graph if that has moved. It comes before
+  /// each run that has any.
   void place_in(Arena& arena);
 
   /// Runs the steps. On a GPU it launches its CUDA graph. With none it launches them one by one, which plans them, and

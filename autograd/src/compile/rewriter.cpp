@@ -24,7 +24,8 @@ bool conflict(const Step& a, const Step& b) {
 
 }  // namespace
 
-Rewriter::Rewriter(Trace trace, Rewrites which) : trace_(std::move(trace)), which_(which), users_(trace_.buffers.size()) {
+Rewriter::Rewriter(Trace trace, Rewrites which)
+    : trace_(std::move(trace)), which_(which), users_(trace_.buffers.size()) {
   for (Step& step : std::exchange(trace_.steps, {})) add_step(std::move(step), StepOrder::end);
 }
 

@@ -44,7 +44,8 @@ AutocastGuard::AutocastGuard(Device device, AutocastOptions options)
                   dtype);
   const bool is_fp8 = options.enabled && options.fp8;
   if (is_fp8 && device.is_cuda() && detail::gpu::capability(device) < 89)
-    detail::fail<Error>("autocast", "FP8 needs a GPU of Ada, Hopper or later, but {} is {}", device, cuda::get_device_name(device));
+    detail::fail<Error>("autocast", "FP8 needs a GPU of Ada, Hopper or later, but {} is {}", device,
+                        cuda::get_device_name(device));
   detail::modes().float8(device) = is_fp8;
   detail::modes().autocast(device) = options.enabled ? std::optional{dtype} : std::nullopt;
 }

@@ -195,9 +195,10 @@ void repeat_in_replays(std::function<void()> effect) {
 void require_memory(std::string_view op, const Tensor& tensor) {
   if (!storage_of(tensor).is_pending()) return;
   const Eagerly eagerly;
-  require<Error>(!storage_of(tensor).is_pending(), op,
-                 "the tensor has no values: it was made under a MetaGuard and not loaded with `assign`, or the compiled step "
-                 "that makes it has failed or is still being recorded on another thread");
+  require<Error>(
+      !storage_of(tensor).is_pending(), op,
+      "the tensor has no values: it was made under a MetaGuard and not loaded with `assign`, or the compiled step "
+      "that makes it has failed or is still being recorded on another thread");
 }
 
 }  // namespace autograd::detail

@@ -64,7 +64,8 @@ std::optional<DimSet> rows_for(const Formula& formula) {
   std::optional<DimSet> rows;
   if (const Formula::Node* const node = formula.contracted()) {
     rows = 0;
-    for (std::size_t d = 0; d < rank; ++d) *rows |= node->array.place.strides[d] >= node->contraction->columns ? 1U << d : 0;
+    for (std::size_t d = 0; d < rank; ++d)
+      *rows |= node->array.place.strides[d] >= node->contraction->columns ? 1U << d : 0;
   }
   for (const Formula::Node& node : formula.nodes) {
     if (node.kind != Kind::fold) continue;
@@ -102,7 +103,8 @@ bool is_one_kernel(const Formula& formula) {
   }
   // Each fold down the rows holds registers for the whole kernel. A thread may have to gather its moments twice.
   if (down > (along > 0 ? 4 : 6) || (has_moments && along > 0)) return false;
-  if (const Formula::Node* const node = formula.contracted(); node != nullptr && (along > 0 || !suits_contraction(formula, *node)))
+  if (const Formula::Node* const node = formula.contracted();
+      node != nullptr && (along > 0 || !suits_contraction(formula, *node)))
     return false;
   return std::ranges::all_of(formula.outputs, [&](const Formula::Output& output) {
     const DimSet dims = output.array.place.dims();

@@ -41,7 +41,8 @@ Tensor attend_and_append(const Tensor& q, Tensor keys, Tensor values, KVCache::L
   // `is_causal` lines the first query up with the first key, which is wrong once there are earlier tokens.
   const std::int64_t earlier = keys.size(2) - q.size(2);
   AttentionOptions options{.dropout_p = dropout_p, .is_causal = earlier == 0};
-  if (earlier > 0 && q.size(2) > 1) options.attn_mask = ones({q.size(2), keys.size(2)}, {boolean, q.device()}).tril(earlier);
+  if (earlier > 0 && q.size(2) > 1)
+    options.attn_mask = ones({q.size(2), keys.size(2)}, {boolean, q.device()}).tril(earlier);
   return scaled_dot_product_attention(q, keys, values, options);
 }
 
@@ -117,14 +118,16 @@ Tensor GPT2::logits(const Tensor& input_ids, KVCache* cache) const {
   x = dropout(x, {config_.embd_pdrop, is_training()});
   for (std::size_t i = 0; i < h_.size(); ++i) {
     x = h_[i](x, [&](const Tensor& q, const Tensor& k, const Tensor& v) {
-      return attend_and_append(q, k, v, cache != nullptr ? &cache->layers[i] : nullptr, h_[i].is_training() ? config_.attn_pdrop : 0);
+      return attend_and_append(q, k, v, cache != nullptr ? &cache->layers[i] : nullptr,
+                               h_[i].is_training() ? config_.attn_pdrop : 0);
     });
   }
   return linear(ln_f_(x), wte_.weight);
 }
 
 StaticCache GPT2::make_cache(std::int64_t batch, std::int64_t room) const {
-  return detail::empty_cache_like(wte_.weight, h_.size(), {batch, config_.n_head, room, config_.n_embd / config_.n_head});
+  return detail::empty_cache_like(wte_.weight, h_.size(),
+                                  {batch, config_.n_head, room, config_.n_embd / config_.n_head});
 }
 
 Tensor GPT2::next_logits(const Tensor& input_ids, const StaticCache& cache, const Tensor& positions) const {

@@ -12,7 +12,8 @@ namespace {
 const LlamaConfig& checked(const LlamaConfig& c) {
   detail::require(c.num_hidden_layers > 0 && c.num_key_value_heads > 0 && c.num_attention_heads > 0 &&
                       c.num_attention_heads % c.num_key_value_heads == 0 && c.head_dim > 0 && c.head_dim % 2 == 0,
-                  "Llama", "expected layers, key heads that divide the heads, and an even head_dim, got {}, {} of {}, and {}",
+                  "Llama",
+                  "expected layers, key heads that divide the heads, and an even head_dim, got {}, {} of {}, and {}",
                   c.num_hidden_layers, c.num_key_value_heads, c.num_attention_heads, c.head_dim);
   return c;
 }
@@ -101,7 +102,8 @@ Tensor Llama::hidden(const Tensor& input_ids, const Tensor& positions, const Sta
   const Tensor half = positions.view({-1, 1, 1}) * rotary_frequencies(config_, x.device());
   const Tensor angles = cat({half, half}, -1);
   const Places places{positions, angles.cos().to(x.dtype()), angles.sin().to(x.dtype()), visible};
-  for (std::size_t i = 0; i < layers_.size(); ++i) x = layers_[i](x, places, cache != nullptr ? &cache->layers[i] : nullptr);
+  for (std::size_t i = 0; i < layers_.size(); ++i)
+    x = layers_[i](x, places, cache != nullptr ? &cache->layers[i] : nullptr);
   return x;
 }
 
@@ -111,7 +113,8 @@ Tensor Llama::operator()(const Tensor& input_ids) const {
 }
 
 StaticCache Llama::make_cache(std::int64_t batch, std::int64_t room) const {
-  return detail::empty_cache_like(embed_tokens_.weight, layers_.size(), {batch, config_.num_key_value_heads, room, config_.head_dim});
+  return detail::empty_cache_like(embed_tokens_.weight, layers_.size(),
+                                  {batch, config_.num_key_value_heads, room, config_.head_dim});
 }
 
 Tensor Llama::next_logits(const Tensor& input_ids, const StaticCache& cache, const Tensor& positions) const {

@@ -30,7 +30,8 @@ nn::IncompatibleKeys restore(std::string_view owner, const StateDict& own, const
     const Tensor& target = own.at(name);
     given.insert(target.impl().get());
     if (options.assign && is_floating_point(tensor.dtype()) != is_floating_point(target.dtype()))
-      problems.push_back(fmt::format("key '{}' has type {}, expected one like {}", name, tensor.dtype(), target.dtype()));
+      problems.push_back(
+          fmt::format("key '{}' has type {}, expected one like {}", name, tensor.dtype(), target.dtype()));
     if (tensor.shape() == target.shape()) continue;
     keys.mismatched_keys.push_back(name);
     if (!options.ignore_mismatched_sizes) {

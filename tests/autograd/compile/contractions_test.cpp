@@ -52,7 +52,10 @@ Outcome outcome_of(const Layers& layers, const Tensor& input, const std::vector<
 
 /// A ReLU makes an error of the root of the rounding, so the eager error is the measure.
 void check_accuracy(const Outcome& outcome, ag::DType dtype) {
-  const double rounding = dtype == ag::float64 ? 1e-10 : dtype == ag::float32 ? 1e-5 : dtype == ag::float16 ? 1e-3 : 8e-3;
+  const double rounding = dtype == ag::float64   ? 1e-10
+                          : dtype == ag::float32 ? 1e-5
+                          : dtype == ag::float16 ? 1e-3
+                                                 : 8e-3;
   INFO(outcome.trace);
   for (std::size_t k = 0; k < outcome.errors.size(); ++k) {
     CAPTURE(k);
@@ -81,11 +84,13 @@ DEVICE_TEST_CASE("a generated depthwise convolution has the right values and gra
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const auto& [images, filter, stride, padding] = cases[i];
     const std::int64_t channels = images[1];
-    const ag::Conv2dOptions options{.stride = {stride[0], stride[1]}, .padding = {padding[0], padding[1]}, .groups = channels};
+    const ag::Conv2dOptions options{
+        .stride = {stride[0], stride[1]}, .padding = {padding[0], padding[1]}, .groups = channels};
     const ag::DType dtype = device.is_cpu() ? ag::float32 : types.at(i % types.size());
     const Layers layers = [&](const Tensor& x, const Tensors& p) {
       const Tensor y = conv2d(x.tanh(), p[0], options);
-      return i % 2 == 0 ? relu6(trained_norm(y, p[1], p[2]) * 3) : relu(y + p[1].view({-1, 1, 1})) * p[2].view({-1, 1, 1});
+      return i % 2 == 0 ? relu6(trained_norm(y, p[1], p[2]) * 3)
+                        : relu(y + p[1].view({-1, 1, 1})) * p[2].view({-1, 1, 1});
     };
     CAPTURE(images, filter, ag::to_string(dtype));
     const Outcome outcome = outcome_of(layers, random_images(images, dtype, device),
@@ -98,7 +103,8 @@ DEVICE_TEST_CASE("a generated depthwise convolution has the right values and gra
 
 DEVICE_TEST_CASE("a generated product has the right values and gradients", "[contractions]") {
   // Rows, terms and columns: tiles and stages that are part filled, and more tiles than a GPU takes at once.
-  const std::vector<Shape> cases{{300, 24, 16}, {129, 200, 136}, {1000, 520, 72}, {device.is_cpu() ? 70 : 40'001, 64, 384}};
+  const std::vector<Shape> cases{
+      {300, 24, 16}, {129, 200, 136}, {1000, 520, 72}, {device.is_cpu() ? 70 : 40'001, 64, 384}};
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Shape& sizes = cases[i];
     const ag::DType dtype = device.is_cpu() ? ag::float32 : i % 2 == 0 ? ag::bfloat16 : ag::float16;
@@ -118,8 +124,11 @@ DEVICE_TEST_CASE("a generated product has the right values and gradients", "[con
 
 DEVICE_TEST_CASE("batch norm by the Gram matrix is as accurate as the usual way, wherever the input's mean is",
                  "[contractions]") {
-  const Layers layers = [](const Tensor& x, const Tensors& p) { return silu(trained_norm(conv2d(x, p[0]), p[1], p[2])); };
-  for (const ag::DType dtype : device.is_cpu() ? std::vector{ag::float64, ag::float32} : std::vector{ag::bfloat16, ag::float16}) {
+  const Layers layers = [](const Tensor& x, const Tensors& p) {
+    return silu(trained_norm(conv2d(x, p[0]), p[1], p[2]));
+  };
+  for (const ag::DType dtype :
+       device.is_cpu() ? std::vector{ag::float64, ag::float32} : std::vector{ag::bfloat16, ag::float16}) {
     for (const double mean : {0, 3, 100}) {
       CAPTURE(mean, ag::to_string(dtype));
       const Tensor x = (random_images({6, 16, 31, 29}, dtype, device) + mean).relu();
@@ -130,7 +139,8 @@ DEVICE_TEST_CASE("batch norm by the Gram matrix is as accurate as the usual way,
   }
 }
 
-DEVICE_TEST_CASE("batch norm by the Gram matrix keeps its running statistics, and needs no gradient", "[contractions]") {
+DEVICE_TEST_CASE("batch norm by the Gram matrix keeps its running statistics, and needs no gradient",
+                 "[contractions]") {
   const Tensor w = ag::randn({24, 8, 1, 1}, {.device = device});
   const Tensor x = (random_images({3, 8, 5, 7}, ag::float32, device) * 3) + 2;
   const auto statistics = [&](const Tensor& images) {
@@ -161,8 +171,10 @@ DEVICE_TEST_CASE("a step of decoding is few kernels, and gives the logits of the
     CHECK(count_in(step.trace(), "= matmul") + count_in(step.trace(), "index_copy") == 0);
   };
   check_model(ag::models::Llama{{96, 64, 80, 3, 4, 2, 16, 0.3, 1e-6, false, 100, {}, true}}, (3 * 7) + 7);
-  check_model(ag::models::GPT2{{.vocab_size = 96, .n_positions = 9, .n_embd = 32, .n_layer = 3, .n_head = 2, .initializer_range = 0.3}},
-              (3 * 7) + 7);
+  check_model(
+      ag::models::GPT2{
+          {.vocab_size = 96, .n_positions = 9, .n_embd = 32, .n_layer = 3, .n_head = 2, .initializer_range = 0.3}},
+      (3 * 7) + 7);
 }
 
 TEST_CASE("attention of one query is right for any heads, mask and length", "[contractions][gpu]") {
@@ -174,11 +186,15 @@ TEST_CASE("attention of one query is right for any heads, mask and length", "[co
       const Tensor k = ag::randn({3, sizes[0], 2, sizes[1]}, {dtype, gpu}).transpose(1, 2);
       const Tensor v = ag::randn({3, 2, sizes[0], sizes[1]}, {dtype, gpu});
       // The first sequence may look nowhere.
-      const Tensor mask = ag::rand({3, 1, 1, sizes[0]}, {.device = gpu}) < ag::tensor({0.0, 0.3, 1.0}, {.device = gpu}).view({3, 1, 1, 1});
-      for (const ag::AttentionOptions& options : std::vector<ag::AttentionOptions>{
-               {.enable_gqa = true}, {.attn_mask = mask, .scale = 0.2, .enable_gqa = true}, {.is_causal = true, .enable_gqa = true}}) {
+      const Tensor mask = ag::rand({3, 1, 1, sizes[0]}, {.device = gpu}) <
+                          ag::tensor({0.0, 0.3, 1.0}, {.device = gpu}).view({3, 1, 1, 1});
+      for (const ag::AttentionOptions& options :
+           std::vector<ag::AttentionOptions>{{.enable_gqa = true},
+                                             {.attn_mask = mask, .scale = 0.2, .enable_gqa = true},
+                                             {.is_causal = true, .enable_gqa = true}}) {
         CAPTURE(sizes, ag::to_string(dtype), options.is_causal, options.attn_mask.defined());
-        const Tensor exact = scaled_dot_product_attention(q.to(ag::float64), k.to(ag::float64), v.to(ag::float64), options);
+        const Tensor exact =
+            scaled_dot_product_attention(q.to(ag::float64), k.to(ag::float64), v.to(ag::float64), options);
         CHECK(error_between(scaled_dot_product_attention(q, k, v, options), exact) < tolerance);
       }
     }

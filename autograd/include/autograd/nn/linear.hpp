@@ -22,7 +22,9 @@ class Linear : public Module {
   Tensor operator()(const Tensor& input) const;
 
   /// From then on the layer gives what `hook` makes of its input and its output, as an adapter would.
-  void register_forward_hook(std::function<Tensor(const Tensor&, const Tensor&)> hook) { hooks_.push_back(std::move(hook)); }
+  void register_forward_hook(std::function<Tensor(const Tensor&, const Tensor&)> hook) {
+    hooks_.push_back(std::move(hook));
+  }
 
   Tensor weight;
   Tensor bias;

@@ -69,8 +69,12 @@ merge_parts<{across}, {down}>(partials, parts, {results}, [&](Index result, cons
 class KernelWriter {
  public:
   KernelWriter(const Formula& formula, const Tiling& tiling)
-      : formula_(formula), tiling_(tiling), traits_(formula.traits()), contracted_(formula.contracted()),
-        numbers_{tiling.folds_along || tiling.strip > 0}, main_(formula, tiling.width, numbers_) {
+      : formula_(formula),
+        tiling_(tiling),
+        traits_(formula.traits()),
+        contracted_(formula.contracted()),
+        numbers_{tiling.folds_along || tiling.strip > 0},
+        main_(formula, tiling.width, numbers_) {
     for (std::size_t n = 0; n < traits_.size(); ++n) {
       if (formula.nodes[n].kind == Formula::Node::Kind::fold) (traits_[n].is_late ? down_ : along_).push_back(n);
     }
@@ -84,14 +88,15 @@ class KernelWriter {
     const bool is_flat = formula_.row_rank == 0 && !tiling_.folds_along;
     const bool is_literal = numbers_.are_sizes_literal && !is_flat;
     const std::int64_t tile_columns = tiling_.across * tiling_.held * tiling_.width;
-    text += fmt::format(kernel_start, fmt::arg("threads", tiling_.block()), fmt::arg("least_blocks", tiling_.least_blocks),
-                        fmt::arg("maps", is_product() ? ", const __grid_constant__ TensorMaps maps" : ""),
-                        fmt::arg("rows", formula_.row_rank == 0 ? "1" : "all_rows"),
-                        fmt::arg("columns", is_literal ? std::to_string(tiling_.columns) : "all_columns"),
-                        fmt::arg("tiles", "Count(columns + across * held * width - 1) / (across * held * width)"),
-                        fmt::arg("tile", is_flat ? "blockIdx.x" : "blockIdx.x % tiles"),
-                        fmt::arg("part", is_flat ? "0" : "blockIdx.x / tiles"),
-                        fmt::arg("fills", is_literal && tiling_.columns % tile_columns == 0));
+    text +=
+        fmt::format(kernel_start, fmt::arg("threads", tiling_.block()), fmt::arg("least_blocks", tiling_.least_blocks),
+                    fmt::arg("maps", is_product() ? ", const __grid_constant__ TensorMaps maps" : ""),
+                    fmt::arg("rows", formula_.row_rank == 0 ? "1" : "all_rows"),
+                    fmt::arg("columns", is_literal ? std::to_string(tiling_.columns) : "all_columns"),
+                    fmt::arg("tiles", "Count(columns + across * held * width - 1) / (across * held * width)"),
+                    fmt::arg("tile", is_flat ? "blockIdx.x" : "blockIdx.x % tiles"),
+                    fmt::arg("part", is_flat ? "0" : "blockIdx.x / tiles"),
+                    fmt::arg("fills", is_literal && tiling_.columns % tile_columns == 0));
     // The L2 cache is coherent, so a block may ask for its rows while the kernel before it still runs.
     if (!tiling_.persists && tiling_.folds_along)
       text += fmt::format("if (blockIdx.x < 2048) {{\n{}}}\n", prefetches("part * down"));
@@ -108,7 +113,8 @@ class KernelWriter {
  private:
   [[nodiscard]] bool is_product() const { return tiling_.multipliers > 0; }
   [[nodiscard]] std::size_t array_count() const {
-    return std::ranges::count(formula_.nodes, Formula::Node::Kind::read, &Formula::Node::kind) + formula_.outputs.size();
+    return std::ranges::count(formula_.nodes, Formula::Node::Kind::read, &Formula::Node::kind) +
+           formula_.outputs.size();
   }
 
   [[nodiscard]] std::string loop() const {
@@ -120,7 +126,9 @@ class KernelWriter {
   std::string start_supplier() {
     if (contracted_ == nullptr) return "";
     const std::string more =
-        is_product() ? fmt::format(", maps, {}, columns", numbers_.index(contracted_->contraction->operands[0].layout.shape[1])) : "";
+        is_product()
+            ? fmt::format(", maps, {}, columns", numbers_.index(contracted_->contraction->operands[0].layout.shape[1]))
+            : "";
     return fmt::format("Supplier supplier(tile, part, parts, rows);\nif (!supplier.start(arrays.at + {}{})) return;\n",
                        array_count(), more);
   }
@@ -130,7 +138,8 @@ class KernelWriter {
     // A filter's gradient numbers its rows and its columns, but not its points.
     std::int64_t reach = contracted_ == nullptr ? formula_.volume(formula_.all()) : 0;
     if (contracted_ != nullptr) {
-      for (const auto& operand : contracted_->contraction->operands) reach = std::max(reach, operand.layout.numel()), ++arrays;
+      for (const auto& operand : contracted_->contraction->operands)
+        reach = std::max(reach, operand.layout.numel()), ++arrays;
     }
     formula_.for_each_array([&](const Formula::Array& array, DType /*type*/) {
       std::int64_t extent = array.is_bits ? array.place.offset : 0;
@@ -139,8 +148,10 @@ class KernelWriter {
       reach = std::max(reach, extent);
     });
     return fmt::format(
-        "using Index = {0};\nusing Count = unsigned {0};\nstruct Arrays {{ void* at[{1}]; std::int64_t numbers[{8}]; }};\n"
-        "constexpr int width = {2}, held = {3}, depth = {4}, across = {5}, down = {6}, per_result = {7}, unrolled = depth;\n{9}",
+        "using Index = {0};\nusing Count = unsigned {0};\nstruct Arrays {{ void* at[{1}]; std::int64_t numbers[{8}]; "
+        "}};\n"
+        "constexpr int width = {2}, held = {3}, depth = {4}, across = {5}, down = {6}, per_result = {7}, unrolled = "
+        "depth;\n{9}",
         reach < 1 << 30 ? "int" : "long long", arrays, tiling_.width, tiling_.held, tiling_.depth, tiling_.across,
         tiling_.down, tiling_.per_result, numbers_.values.size() + 1,
         contracted_ != nullptr ? declare_supplier(tiling_, *contracted_->contraction) : "");
@@ -192,7 +203,8 @@ class KernelWriter {
   /// What the rows need and is the same in all of them.
   std::string hoist() {
     std::vector<bool> is_needed(traits_.size());
-    for (const Formula::Output& output : formula_.outputs) is_needed[output.node] = is_needed[output.node] || !is_late(output);
+    for (const Formula::Output& output : formula_.outputs)
+      is_needed[output.node] = is_needed[output.node] || !is_late(output);
     for (std::size_t n = traits_.size(); n-- > 0;) {
       const Formula::Node& node = formula_.nodes[n];
       if (!is_needed[n] && node.kind != Formula::Node::Kind::fold) continue;
@@ -301,7 +313,8 @@ class KernelWriter {
       has_moments |= is_moments;
     }
     std::string text =
-        fmt::format(kernel_end, fmt::arg("states", states), fmt::arg("loop", loop()), fmt::arg("turn", turn), fmt::arg("gathered", gathered),
+        fmt::format(kernel_end, fmt::arg("states", states), fmt::arg("loop", loop()), fmt::arg("turn", turn),
+                    fmt::arg("gathered", gathered),
                     fmt::arg("sweeps", has_moments ? "if (!sweep(0.0F)) sweep(0.0)" : "sweep(0.0F)"),
                     fmt::arg("use", tiling_.leaves_parts ? "partials[part * (columns / per_result) + result] = all"
                                                          : "finish(arrays, result, all)"));

@@ -16,13 +16,16 @@ namespace {
 
 /// What a source can include, by name.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 3> headers{{
-    {"#include <prelude>",
+    {
+        "#include <prelude>",
 #include "prelude.inc"
     },
-    {"#include <product>",
+    {
+        "#include <product>",
 #include "product.inc"
     },
-    {"#include <depthwise>",
+    {
+        "#include <depthwise>",
 #include "depthwise.inc"
     },
 }};
@@ -55,7 +58,8 @@ std::optional<std::string> read_cached(const std::filesystem::path& file, const 
 
 std::string compile_kernel(const std::filesystem::path& folder, int capability, std::string source) {
   for (const auto& [directive, text] : headers) {
-    if (const std::size_t at = source.find(directive); at != std::string::npos) source.replace(at, directive.size(), text);
+    if (const std::size_t at = source.find(directive); at != std::string::npos)
+      source.replace(at, directive.size(), text);
   }
   if (folder.empty()) return run_nvrtc(source, capability);
   const std::string key = fmt::format("NVRTC {} for sm_{}\n{}", cudnnxx::detail::nvrtc_version(), capability, source);

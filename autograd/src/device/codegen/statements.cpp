@@ -21,7 +21,8 @@ std::string Numbers::operator()(std::int64_t number) {
 }
 
 std::string Numbers::index(std::int64_t number) {
-  return fmt::format("Index({})", are_sizes_literal || std::abs(number) <= 1 ? std::to_string(number) : (*this)(number));
+  return fmt::format("Index({})",
+                     are_sizes_literal || std::abs(number) <= 1 ? std::to_string(number) : (*this)(number));
 }
 
 std::string Statements::linear(std::int64_t offset, const Shape& strides) const {
@@ -49,7 +50,12 @@ std::string_view code_name(DType dtype) {
 }
 
 Statements::Statements(const Formula& formula, std::int64_t width, Numbers& numbers)
-    : formula_(formula), width_(width), given_(numbers), traits_(formula.traits()), numbers_{0}, values_(formula.nodes.size()) {
+    : formula_(formula),
+      width_(width),
+      given_(numbers),
+      traits_(formula.traits()),
+      numbers_{0},
+      values_(formula.nodes.size()) {
   for (const Formula::Node& node : formula.nodes)
     numbers_.push_back(numbers_.back() + (node.kind == NodeKind::read ? 1 : 0));
 }
@@ -157,8 +163,8 @@ std::string Statements::expression(std::size_t n) {
   operands.reserve(node.operands.size());
   // What is worked out once for many points can afford to read its numbers, which often differ from layer to layer.
   using enum kernels::Function;
-  const bool reads_numbers = traits_[n].dims != formula_.all() &&
-(node.function == mul || node.function == div || node.function == lt);
+  const bool reads_numbers =
+      traits_[n].dims != formula_.all() && (node.function == mul || node.function == div || node.function == lt);
   for (const std::size_t operand : node.operands) {
     const Formula::Node& source = formula_.nodes[operand];
     const bool is_number = reads_numbers && source.kind == NodeKind::constant && source.type == float64;
@@ -168,12 +174,15 @@ std::string Statements::expression(std::size_t n) {
     const Formula::Node& source = formula_.nodes[operand];
     // A whole number below 256 is one of both half types.
     const auto number = std::bit_cast<double>(source.bits);
-    const bool is_small = source.kind == NodeKind::constant && source.type == float64 && number == std::rint(number) && std::abs(number) < 256;
+    const bool is_small = source.kind == NodeKind::constant && source.type == float64 && number == std::rint(number) &&
+                          std::abs(number) < 256;
     return source.type == node.type || source.type == boolean || is_small;
   };
   constexpr std::array choices{copy, neg, abs, relu, maximum, minimum, clamp, where};
-  if (is_half(node.type) && std::ranges::count(choices, node.function) > 0 && std::ranges::all_of(node.operands, needs_no_rounding)) {
-    return fmt::format("choice<Function::{}, {}>({})", kernels::info(node.function).name, code_name(node.type), fmt::join(operands, ", "));
+  if (is_half(node.type) && std::ranges::count(choices, node.function) > 0 &&
+      std::ranges::all_of(node.operands, needs_no_rounding)) {
+    return fmt::format("choice<Function::{}, {}>({})", kernels::info(node.function).name, code_name(node.type),
+                       fmt::join(operands, ", "));
   }
   return fmt::format("step<Function::{}, {}, {}>({})", kernels::info(node.function).name, code_name(node.compute),
                      code_name(node.type), fmt::join(operands, ", "));
@@ -187,7 +196,10 @@ std::string Statements::value(std::size_t n) {
     return fmt::format("{}({:#x}ULL)", node.type == int64 ? "std::int64_t" : "__longlong_as_double", bits);
   }
   const bool is_read = node.kind == NodeKind::read;
-  const auto [type, text] = is_read ? load(n) : std::pair{is_half(node.type) ? fmt::format("Rounded<{}>", code_name(node.type)) : std::string{code_name(node.type)}, expression(n)};
+  const auto [type, text] = is_read ? load(n)
+                                    : std::pair{is_half(node.type) ? fmt::format("Rounded<{}>", code_name(node.type))
+                                                                   : std::string{code_name(node.type)},
+                                                expression(n)};
   if (!varies_across(traits_[n].dims)) {
     before_ += fmt::format("const {} v{} = {};\n", type, n, text);
     return values_[n] = fmt::format("v{}", n);
@@ -212,7 +224,8 @@ void Statements::store(std::size_t output, std::string_view condition) {
   in_lane_ += fmt::format("y{}[k] = {}({});\n", output, rounds_pairs ? "unrounded" : "", result);
   after_lanes_ += fmt::format("if ({} && has[h]) ", condition);
   after_lanes_ += array.is_bits              ? fmt::format("{}[({}) >> 3] = to_bits(y{});\n", start, at, output)
-                  : moves_whole(array, type) ? fmt::format("kernels::store{}({} + ({}), y{});\n", rounds_pairs ? "_rounded" : "", start, at, output)
+                  : moves_whole(array, type) ? fmt::format("kernels::store{}({} + ({}), y{});\n",
+                                                           rounds_pairs ? "_rounded" : "", start, at, output)
                                              : fmt::format("store_apart({} + ({}), {}, y{});\n", start, at,
                                                            given_.index(array.place.strides.back()), output);
 }

@@ -20,7 +20,9 @@ std::int64_t power_above(std::int64_t count) {
 void share_rows(Tiling& tiling, std::int64_t bytes) {
   // A few rows are done soonest by many threads. In a small grid, what each thread does once for its row counts most.
   const bool is_small = tiling.rows * tiling.columns <= 1 << 21;
-  const std::int64_t elements = tiling.folds_down || bytes > 8 || tiling.rows < 128 ? 8 : bytes > 2 && !is_small ? 16 : 32;
+  const std::int64_t elements = tiling.folds_down || bytes > 8 || tiling.rows < 128 ? 8
+                                : bytes > 2 && !is_small                            ? 16
+                                                                                    : 32;
   const std::int64_t packs = tiling.columns / tiling.width;
   const std::int64_t threads =
       std::min<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)), 512);
@@ -61,7 +63,9 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
   folds_along = std::ranges::any_of(traits, &Formula::Traits::phase);
   folds_down = std::ranges::any_of(traits, &Formula::Traits::is_late);
   // A tiny kernel takes as long as one of its threads.
-  if (formula.volume(formula.all()) <= 1 << 14 && !folds_along && !folds_down && !formula.writes_bits() && formula.contracted() == nullptr) width = 1;
+  if (formula.volume(formula.all()) <= 1 << 14 && !folds_along && !folds_down && !formula.writes_bits() &&
+      formula.contracted() == nullptr)
+    width = 1;
   std::int64_t bytes = 0;
   std::int64_t run = formula.sizes.empty() ? 1 : formula.sizes.back() / width;
   for (std::size_t n = 0; n < traits.size(); ++n) {

@@ -17,8 +17,8 @@ struct Tiling {
   std::int64_t depth = 1;  ///< The rows that a thread has in flight.
   std::int64_t across = 1;
   std::int64_t down = 1;
-  std::int64_t per_result = 1;  ///< The columns that a fold down the rows takes together.
-  std::int64_t stretches = 0;   ///< The sets of rows that a block takes at a time.
+  std::int64_t per_result = 1;    ///< The columns that a fold down the rows takes together.
+  std::int64_t stretches = 0;     ///< The sets of rows that a block takes at a time.
   std::int64_t least_blocks = 1;  ///< That a multiprocessor must have registers for.
 
   /// @name For a contraction

@@ -38,7 +38,8 @@ struct ByteFormat {
 
 std::vector<float> decoded(const void* bytes, std::int64_t count, Float8 format) {
   std::vector<float> values(count);
-  for (std::int64_t i = 0; i < count; ++i) values[i] = ByteFormat{format}.decode(static_cast<const std::uint8_t*>(bytes)[i]);
+  for (std::int64_t i = 0; i < count; ++i)
+    values[i] = ByteFormat{format}.decode(static_cast<const std::uint8_t*>(bytes)[i]);
   return values;
 }
 

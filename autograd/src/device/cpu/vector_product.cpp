@@ -15,7 +15,8 @@ namespace {
 template <class T>
 std::array<const T*, 8> lines_from(const MatmulCall& call, std::int64_t first, std::int64_t end) {
   std::array<const T*, 8> lines{};
-  for (const T*& line : lines) line = static_cast<const T*>(call.b) + (std::min(first++, end - 1) * call.problem.b.leading);
+  for (const T*& line : lines)
+    line = static_cast<const T*>(call.b) + (std::min(first++, end - 1) * call.problem.b.leading);
   return lines;
 }
 
@@ -50,15 +51,17 @@ void add_columns(const MatmulCall& call, const float* x, float* sums, std::int64
   }
 }
 
-[[gnu::flatten]] void add_part(const MatmulCall& call, const float* x, float* sums, std::int64_t first, std::int64_t end) {
+[[gnu::flatten]] void add_part(const MatmulCall& call, const float* x, float* sums, std::int64_t first,
+                               std::int64_t end) {
   kernels::dispatch_real(kernel_type(call.problem.dtype), [&]<class T>(T) {
     if constexpr (sizeof(T) <= sizeof(float)) add_columns<T>(call, x, sums, first, end);
   });
 }
 
 #ifdef __x86_64__
-[[gnu::flatten, gnu::target("avx2,fma,f16c")]] void add_part_by_avx2(const MatmulCall& call, const float* x, float* sums,
-                                                                     std::int64_t first, std::int64_t end) {
+[[gnu::flatten, gnu::target("avx2,fma,f16c")]] void add_part_by_avx2(const MatmulCall& call, const float* x,
+                                                                     float* sums, std::int64_t first,
+                                                                     std::int64_t end) {
   add_part(call, x, sums, first, end);
 }
 #endif

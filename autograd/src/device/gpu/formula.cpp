@@ -89,11 +89,11 @@ CUtensorMap map_of(void* data, const MatmulCall::Matrix& matrix, std::int64_t ro
   const std::array<cuuint32_t, 2> box{64, static_cast<cuuint32_t>(box_lines)};
   const std::array<cuuint32_t, 2> steps{1, 1};
   CUtensorMap map{};
-  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, data, sizes.data(), &pitch, box.data(), steps.data(),
-                                 CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, data, sizes.data(), &pitch, box.data(),
+                                 steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  require<Error>(status == CUDA_SUCCESS, "matmul", "the driver cannot describe a ({}, {}) matrix: error {}", rows, columns,
-                 static_cast<int>(status));
+  require<Error>(status == CUDA_SUCCESS, "matmul", "the driver cannot describe a ({}, {}) matrix: error {}", rows,
+                 columns, static_cast<int>(status));
   return map;
 }
 
@@ -122,7 +122,8 @@ void launch_formula(Device device, const FormulaCall& call, cudaLibrary_t librar
   }
   int each = 0;
   if (tiling.persists) {
-    cx::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, static_cast<int>(tiling.block()), tiling.shared_bytes),
+    cx::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, static_cast<int>(tiling.block()),
+                                                            tiling.shared_bytes),
               "asking how many blocks fit");
   }
   auto parts =
@@ -132,9 +133,10 @@ void launch_formula(Device device, const FormulaCall& call, cudaLibrary_t librar
   // Each starts with `follow`, so it can be launched while the one before it ends.
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
-  const auto start = [&](cudaKernel_t which, std::int64_t blocks, std::int64_t threads, std::size_t shared_bytes, std::vector<void*> arguments) {
+  const auto start = [&](cudaKernel_t which, std::int64_t blocks, std::int64_t threads, std::size_t shared_bytes,
+                         std::vector<void*> arguments) {
     const cudaLaunchConfig_t config{
-        static_cast<unsigned>(blocks),        static_cast<unsigned>(threads), shared_bytes, context.stream(), &early,
+        static_cast<unsigned>(blocks),     static_cast<unsigned>(threads), shared_bytes, context.stream(), &early,
         capability(device) >= 90 ? 1U : 0U};
     cx::check(cudaLaunchKernelExC(&config, which, arguments.data()), "launching a generated kernel");
   };

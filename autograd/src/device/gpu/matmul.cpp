@@ -50,7 +50,8 @@ Operation describe_operation(const MatmulCall::Problem& problem) {
   set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_for(problem));
   if (problem.has_gelu) set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, problem.n);
   // Only the forward pass lets the tensor cores keep their own short sums to the end.
-  if (problem.format == kernels::Float8::e4m3) set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
+  if (problem.format == kernels::Float8::e4m3)
+    set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
   return operation;
 }
 
@@ -58,8 +59,7 @@ MatrixLayout describe_matrix(const MatmulCall::Problem& problem, cudaDataType ty
                              std::int64_t rows, std::int64_t columns) {
   if (!matrix.column_major) std::swap(rows, columns);
   cublasLtMatrixLayout_t created = nullptr;
-  check_cublas(cublasLtMatrixLayoutCreate(&created, type, rows, columns, matrix.leading),
-               "describing a matrix");
+  check_cublas(cublasLtMatrixLayoutCreate(&created, type, rows, columns, matrix.leading), "describing a matrix");
   MatrixLayout layout{created};
   set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
       static_cast<std::int32_t>(problem.batch));
@@ -90,9 +90,14 @@ class Product {
       : context_(context),
         problem_(p),
         operation_(describe_operation(p)),
-        a_(describe_matrix(p, !p.format ? cuda_type(p.dtype) : p.format == kernels::Float8::e4m3 ? CUDA_R_8F_E4M3 : CUDA_R_8F_E5M2, p.a, p.m, p.k)),
+        a_(describe_matrix(p,
+                           !p.format                           ? cuda_type(p.dtype)
+                           : p.format == kernels::Float8::e4m3 ? CUDA_R_8F_E4M3
+                                                               : CUDA_R_8F_E5M2,
+                           p.a, p.m, p.k)),
         b_(describe_matrix(p, p.format ? CUDA_R_8F_E4M3 : cuda_type(p.dtype), p.b, p.k, p.n)),
-        c_(describe_matrix(p, cuda_type(p.widens ? float32 : p.dtype), {.leading = p.n, .batch_stride = p.m * p.n}, p.m, p.n)) {}
+        c_(describe_matrix(p, cuda_type(p.widens ? float32 : p.dtype), {.leading = p.n, .batch_stride = p.m * p.n}, p.m,
+                           p.n)) {}
 
   /// At most `count`, the most promising first.
   [[nodiscard]] std::vector<cublasLtMatmulHeuristicResult_t> algorithms(int count) const {

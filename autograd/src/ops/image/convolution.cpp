@@ -23,14 +23,15 @@ std::string_view Convolution::name() const {
 std::vector<Result> Convolution::infer(TensorSpan inputs) const { return {{image_layout(shape, inputs[0])}}; }
 
 ConvolutionCall::Problem Convolution::problem(const Layout& first, const Layout& second) const {
-  const auto [x, w, y] = ConvolutionCall::roles(pass, images_of(first.shape), images_of(second.shape), images_of(shape));
+  const auto [x, w, y] =
+      ConvolutionCall::roles(pass, images_of(first.shape), images_of(second.shape), images_of(shape));
   return {pass, first.dtype, x, w, y, sliding};
 }
 
 void Convolution::run(TensorSpan inputs, TensorSpan outputs) const {
   if (inputs[0].numel() == 0) return launch_zero(outputs[0]);
-  launch(outputs[0].device(), ConvolutionCall::of(problem(layout_of(inputs[0]), layout_of(inputs[1])), data_of(inputs[0]),
-                                                  data_of(inputs[1]), data_of(outputs[0])));
+  launch(outputs[0].device(), ConvolutionCall::of(problem(layout_of(inputs[0]), layout_of(inputs[1])),
+                                                  data_of(inputs[0]), data_of(inputs[1]), data_of(outputs[0])));
 }
 
 Tensors Convolution::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& needs) const {

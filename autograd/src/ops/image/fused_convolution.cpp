@@ -13,7 +13,8 @@ bool try_fused_engine(const FusedConvolution& op, TensorSpan inputs, const Tenso
   const Tensor& x = inputs[0];
   const Tensor& w = inputs[1];
   const bool residual = inputs.size() > 3;
-  const auto product = Convolution{Convolution::Pass::forward, op.sliding, op.shape}.problem(layout_of(x), layout_of(w));
+  const auto product =
+      Convolution{Convolution::Pass::forward, op.sliding, op.shape}.problem(layout_of(x), layout_of(w));
   return try_library(x.device(), FusedConvolutionCall{.problem = {product, residual, op.relu},
                                                       .x = data_of(x),
                                                       .w = data_of(w),

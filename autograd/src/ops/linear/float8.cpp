@@ -30,9 +30,10 @@ struct Quantize final : Op {
   }
 
   void run(TensorSpan in, TensorSpan out) const override {
-    launch(in[0].device(), kernels::Quantize{kernel_type(in[0].dtype()), format, in[0].size(0), in[0].size(1), data_of(in[0]),
-                                             data_of<float>(in[1]), data_of<float>(out[0]), data_of<std::uint8_t>(out[1]),
-                                             transposes ? data_of<std::uint8_t>(out[2]) : nullptr});
+    launch(in[0].device(),
+           kernels::Quantize{kernel_type(in[0].dtype()), format, in[0].size(0), in[0].size(1), data_of(in[0]),
+                             data_of<float>(in[1]), data_of<float>(out[0]), data_of<std::uint8_t>(out[1]),
+                             transposes ? data_of<std::uint8_t>(out[2]) : nullptr});
   }
 };
 
@@ -53,7 +54,8 @@ struct Quantized {
 /// (a, b, a's scale, b's scale, [bias]) -> a b' + bias. The layer's own product also takes (a', b', x, w), the last two
 /// being what the gradients are of.
 struct Float8Product final : Op {
-  Float8Product(Float8 of_a, DType half, DType result, bool biased) : format(of_a), dtype(half), result_type(result), has_bias(biased) {}
+  Float8Product(Float8 of_a, DType half, DType result, bool biased)
+      : format(of_a), dtype(half), result_type(result), has_bias(biased) {}
   Float8 format;
   DType dtype;
   DType result_type;
@@ -68,11 +70,16 @@ struct Float8Product final : Op {
 
   void run(TensorSpan in, TensorSpan out) const override {
     const std::int64_t k = in[0].size(1);
-    const MatmulCall::Problem problem{dtype, 1, in[0].size(0), in[1].size(0), k, {false, k}, {true, k}, 16, result_type != dtype,
-                                      has_bias, false, false, format};
-    launch(in[0].device(), MatmulCall{.problem = problem, .a = data_of(in[0]), .b = data_of(in[1]), .c = data_of(out[0]),
+    const MatmulCall::Problem problem{dtype,     1,  in[0].size(0),        in[1].size(0), k,     {false, k},
+                                      {true, k}, 16, result_type != dtype, has_bias,      false, false,
+                                      format};
+    launch(in[0].device(), MatmulCall{.problem = problem,
+                                      .a = data_of(in[0]),
+                                      .b = data_of(in[1]),
+                                      .c = data_of(out[0]),
                                       .bias = has_bias ? data_of(in[4]) : nullptr,
-                                      .a_scale = data_of<float>(in[2]), .b_scale = data_of<float>(in[3])});
+                                      .a_scale = data_of<float>(in[2]),
+                                      .b_scale = data_of<float>(in[3])});
   }
 
   [[nodiscard]] Tensors save(TensorSpan in, TensorSpan /*outputs*/, const std::vector<bool>& needs) const override {
@@ -92,7 +99,8 @@ struct Float8Product final : Op {
       grads[w] = apply_one(op, {dy.transposed, saved[0], dy.scale, saved[2]});
     }
     if (context.needs[w - 1])
-      grads[w - 1] = apply_one(Float8Product{Float8::e5m2, dtype, dtype, false}, {dy.plain, saved[1], dy.scale, saved[3]});
+      grads[w - 1] =
+          apply_one(Float8Product{Float8::e5m2, dtype, dtype, false}, {dy.plain, saved[1], dy.scale, saved[3]});
     return grads;
   }
 };
@@ -103,7 +111,8 @@ Tensor float8_linear(const Tensor& x, const Tensor& w, const Tensor& bias) {
   const Quantized a{x, Float8::e4m3, is_grad_enabled() && w.requires_grad()};
   const Quantized b{w, Float8::e4m3, is_grad_enabled() && x.requires_grad()};
   return apply_one(Float8Product{Float8::e4m3, x.dtype(), x.dtype(), bias.defined()},
-                   present({a.plain, b.plain, a.scale, b.scale, bias.defined() ? packed(bias) : bias, a.transposed, b.transposed, x, w}));
+                   present({a.plain, b.plain, a.scale, b.scale, bias.defined() ? packed(bias) : bias, a.transposed,
+                            b.transposed, x, w}));
 }
 
 }  // namespace autograd::detail

@@ -178,8 +178,9 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
           input.shape());
   const Tensor x = detail::autocast(input);
   const auto is_tiled = [](std::int64_t size) { return size > 0 && size % 16 == 0; };
-  const bool is_float8 = detail::modes().float8(x.device()) && detail::is_half(x.dtype()) && is_floating_point(weight.dtype()) &&
-                         weight.dtype() != float64 && std::ranges::all_of(weight.shape(), is_tiled) && is_tiled(x.numel() / weight.size(1));
+  const bool is_float8 = detail::modes().float8(x.device()) && detail::is_half(x.dtype()) &&
+                         is_floating_point(weight.dtype()) && weight.dtype() != float64 &&
+                         std::ranges::all_of(weight.shape(), is_tiled) && is_tiled(x.numel() / weight.size(1));
   const Tensor w = is_float8 ? weight : detail::autocast(weight);
   const Tensor shift = detail::autocast(bias);
   if (!is_float8) detail::require_alike(op, x, w);

@@ -111,8 +111,17 @@ kernels::QueryAttention query_call(const Attention& op, TensorSpan inputs, const
     return kernels::QueryAttention::Array{data_of(x), stride(0), stride(1), stride(2)};
   };
   const Tensor& k = inputs[1];
-  kernels::QueryAttention call{kernel_type(y.dtype()), y.size(0), y.size(1), k.size(1), op.settings.causal ? 1 : k.size(2), y.size(3),
-                               static_cast<float>(op.settings.scale), array(inputs[0]), array(k), array(inputs[2]), array(y)};
+  kernels::QueryAttention call{kernel_type(y.dtype()),
+                               y.size(0),
+                               y.size(1),
+                               k.size(1),
+                               op.settings.causal ? 1 : k.size(2),
+                               y.size(3),
+                               static_cast<float>(op.settings.scale),
+                               array(inputs[0]),
+                               array(k),
+                               array(inputs[2]),
+                               array(y)};
   if (op.settings.has_bias) call.bias = array(inputs[3]);
   if (op.updates) {
     call.position = data_of<std::int64_t>(inputs.last(3)[0]);
@@ -141,8 +150,8 @@ void Attention::run(TensorSpan inputs, TensorSpan outputs) const {
   }
   for (std::size_t k = 1; updates && k <= 2; ++k) {
     const Tensor& position = inputs.last(3)[0];
-    Scatter{{2, false, kernels::IndexFault::index_copy}, false, true}.run(Tensors{inputs[k], position, position, inputs.last(3)[k]},
-                                                                          inputs.subspan(k, 1));
+    Scatter{{2, false, kernels::IndexFault::index_copy}, false, true}.run(
+        Tensors{inputs[k], position, position, inputs.last(3)[k]}, inputs.subspan(k, 1));
   }
   AttentionCall call = call_of(training ? AttentionPass::training : AttentionPass::inference, settings, inputs);
   call.y = data_of(outputs[0]);

@@ -80,7 +80,9 @@ Tensor select_indexed(const Indexing& indexing, const Tensor& table, const Tenso
 
 Tensor scatter_indexed(const Scatter& op, const Tensor& table, const Tensor& index, const Tensor& slices) {
   const Tensor indices = index.to(int64).contiguous();
-  const Tensor order = indices.numel() == 1 ? indices : (op.indexing.per_element ? indices.movedim(op.indexing.dim, -1) : indices).argsort();
+  const Tensor order = indices.numel() == 1
+                           ? indices
+                           : (op.indexing.per_element ? indices.movedim(op.indexing.dim, -1) : indices).argsort();
   return apply_one(op, {table, indices, order, slices.contiguous()});
 }
 

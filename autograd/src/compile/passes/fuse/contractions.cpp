@@ -62,8 +62,14 @@ void take_depthwise(Rewriter& trace, const Match<Convolution>& step) {
                         is_sum ? compute_type(p.dtype) : p.dtype);
   if (is_sum) {
     own.outputs[0] = {1, {step.outputs[0].buffer, {0, {0, 1}}}};
-    own.nodes.push_back({Node::Kind::fold, p.dtype, compute_type(p.dtype), {0}, {}, Formula::Fold::sum,
-                         {.place = {0, {0, 1}}}, bits_of(1.0, float64)});
+    own.nodes.push_back({Node::Kind::fold,
+                         p.dtype,
+                         compute_type(p.dtype),
+                         {0},
+                         {},
+                         Formula::Fold::sum,
+                         {.place = {0, {0, 1}}},
+                         bits_of(1.0, float64)});
   }
   if (settle(own) && !take_epilogue(trace, step.id, own, [](const Formula&) { return true; }))
     replace_by(trace, {step.id}, own);

@@ -66,7 +66,8 @@ Affine completed(Affine place, const Shape& sizes, std::int64_t base) {
 bool writes_for(const Formula& writer, const Formula& other) {
   const Node* const node = other.contracted();
   return node != nullptr && std::ranges::any_of(writer.outputs, [&](const Formula::Output& output) {
-           return std::ranges::count(node->contraction->operands, output.array.buffer, &Formula::Contraction::Operand::buffer) > 0;
+           return std::ranges::count(node->contraction->operands, output.array.buffer,
+                                     &Formula::Contraction::Operand::buffer) > 0;
          });
 }
 
@@ -157,7 +158,8 @@ std::optional<Formula> aligned(Formula guest, const Affine& from, Formula& host,
 std::optional<Formula> joined(const Formula& first, const Formula& second, bool repeats_folds) {
   Formula both = first;
   Formula later = second;
-  if (writes_for(first, second) || writes_for(second, first) || !share_a_grid(both, later, repeats_folds)) return std::nullopt;
+  if (writes_for(first, second) || writes_for(second, first) || !share_a_grid(both, later, repeats_folds))
+    return std::nullopt;
 
   Importer import{both, later};
   for (std::size_t n = 0; n < later.nodes.size(); ++n) {

@@ -107,7 +107,8 @@ class Widener {
   };
 
   [[nodiscard]] bool has_few_channels(const Sliding& sliding, const Layout& x) const {
-    return x.shape.size() == 4 && x.shape[1] < pack && sliding.groups == 1 && x.numel() > 0 && trace_.pays(is_half(x.dtype));
+    return x.shape.size() == 4 && x.shape[1] < pack && sliding.groups == 1 && x.numel() > 0 &&
+           trace_.pays(is_half(x.dtype));
   }
 
   /// `convolve(widened, inputs)` is given the step's inputs with the first two widened.

@@ -48,7 +48,9 @@ void track_statistics(const BatchNormTraining& op, const Tensors& inputs, const 
   using In = BatchNormInputs;
   if (inputs.size() <= In::tracked_mean) return;
   const double count = static_cast<double>(inputs[In::image].numel()) / static_cast<double>(mean.numel());
-  const auto blend = [&](const Tensor& tracked, const Tensor& share) { tracked.copy_((tracked * (1 - op.momentum)) + share); };
+  const auto blend = [&](const Tensor& tracked, const Tensor& share) {
+    tracked.copy_((tracked * (1 - op.momentum)) + share);
+  };
   blend(inputs[In::tracked_mean], mean * op.momentum);
   blend(inputs[In::tracked_variance], deviation.square() * (op.momentum * count / (count - 1)));
 }

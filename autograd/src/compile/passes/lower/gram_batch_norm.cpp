@@ -1,6 +1,6 @@
-// A batch norm of a 1x1 convolution's result, y = x w', needs y for nothing but to scale it. With x centred, y's mean is
-// 0 and its variances are the diagonal of w cov(x) w', and the gradients follow from dy' x in the same way. Where the
-// convolution widens, that spares five passes over the wide images for as many over the narrow ones.
+// A batch norm of a 1x1 convolution's result, y = x w', needs y for nothing but to scale it. With x centred, y's mean
+// is 0 and its variances are the diagonal of w cov(x) w', and the gradients follow from dy' x in the same way. Where
+// the convolution widens, that spares five passes over the wide images for as many over the narrow ones.
 #include "autograd/math.hpp"
 #include "compile/passes/lower/batch_norm.hpp"
 #include "compile/passes/passes.hpp"
@@ -17,7 +17,8 @@ namespace {
 bool gains_by_gram(const ConvolutionCall::Problem& p) {
   const std::int64_t small_kernels = std::int64_t{getenv("X_G") ? atoi(getenv("X_G")) : 100} << 20;
   const std::int64_t squares = p.x.c * p.x.c * ((p.x.pixels() / 32) + (p.y.c / 4));
-  return is_half(p.dtype) && p.x.c % 8 == 0 && p.y.c % 8 == 0 && 10 * (p.y.count() - p.x.count()) > small_kernels + squares;
+  return is_half(p.dtype) && p.x.c % 8 == 0 && p.y.c % 8 == 0 &&
+         10 * (p.y.count() - p.x.count()) > small_kernels + squares;
 }
 
 class Gram {
@@ -73,8 +74,9 @@ class Gram {
     const Tensor inverse_std = inverse_spread(deviation, norm_.op.eps);
     track_statistics(norm_.op, in, mean, deviation);
 
-    const Tensor y = pointwise(Function::multiply_add, {matmul(centred, w.t()), in[BatchNormInputs::scale] * inverse_std,
-                                                        in[BatchNormInputs::shift]});
+    const Tensor y =
+        pointwise(Function::multiply_add,
+                  {matmul(centred, w.t()), in[BatchNormInputs::scale] * inverse_std, in[BatchNormInputs::shift]});
     draft.define(norm_.outputs[0], as_images(y.to(x.dtype()), product_.op.shape));
     draft.define(norm_.outputs[1], mean);
     draft.define(norm_.outputs[2], inverse_std);

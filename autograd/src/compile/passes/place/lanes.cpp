@@ -21,8 +21,9 @@ bool is_narrow_gradient(const Rewriter& trace, StepId id) {
     const auto updates = [&](StepId reader) { return trace.as<Update>(reader).has_value(); };
     return !trace.is_temporary(value) && std::ranges::all_of(trace.readers(value), updates);
   };
-  const bool is_narrow = product ? product->inputs[0].layout.shape.back() >= 8 * std::ranges::max(product->outputs[0].layout.shape)
-                                 : fused && fused->op.formula().contracted() != nullptr;
+  const bool is_narrow =
+      product ? product->inputs[0].layout.shape.back() >= 8 * std::ranges::max(product->outputs[0].layout.shape)
+              : fused && fused->op.formula().contracted() != nullptr;
   return is_narrow && std::ranges::all_of(trace.step(id).outputs, is_last);
 }
 

@@ -193,7 +193,8 @@ class Recomputation {
 bool is_filter_gradient(const Rewriter& trace, StepId id, std::size_t images) {
   const auto step = trace.as<Convolution>(id);
   const auto product = trace.as<Matmul>(id);
-  return ((step && step->op.pass == Convolution::Pass::backward_filter) || (product && product->op.widens && !getenv("X_NOREP"))) &&
+  return ((step && step->op.pass == Convolution::Pass::backward_filter) ||
+          (product && product->op.widens && !getenv("X_NOREP"))) &&
          trace.step(id).inputs[0].buffer != images;
 }
 
@@ -223,7 +224,8 @@ void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& 
   };
   const std::optional<Formula> alone = formula_of(trace, host);
   // An epilogue has no time to spare.
-  if (!alone || alone->contracted() != nullptr || trace.position(host) < trace.position(readers.back()) || std::ranges::any_of(again->nodes, changes))
+  if (!alone || alone->contracted() != nullptr || trace.position(host) < trace.position(readers.back()) ||
+      std::ranges::any_of(again->nodes, changes))
     return;
   std::optional<Formula> both = joined(*alone, *again);
   if (!both || !settle(*both) || !has_registers(*alone, *both) ||
@@ -256,7 +258,8 @@ void recompute_values(Rewriter& trace) {
 
 void repeat_for_filter_gradients(Rewriter& trace) {
   trace.for_each<Op>([&](const Match<Op>& step) {
-    if (step.inputs.size() < 2 || !trace.is_temporary(step.inputs[1]) || !is_filter_gradient(trace, step.id, step.inputs[1].buffer))
+    if (step.inputs.size() < 2 || !trace.is_temporary(step.inputs[1]) ||
+        !is_filter_gradient(trace, step.id, step.inputs[1].buffer))
       return;
     const Value images = step.inputs[1];
     const auto is_late = [&](StepId id) { return is_filter_gradient(trace, id, images.buffer); };

@@ -21,13 +21,15 @@ void remove_repeats(Rewriter& trace) {
     }
     std::vector<std::int64_t> key{static_cast<std::int64_t>(step.op.function), result.bytes()};
     step.op.add_numbers(key);
-    for (const Value& input : step.inputs) key.insert(key.end(), {static_cast<std::int64_t>(input.buffer), input.layout.offset});
+    for (const Value& input : step.inputs)
+      key.insert(key.end(), {static_cast<std::int64_t>(input.buffer), input.layout.offset});
     auto& [id, when] = last_of_kind.try_emplace(std::move(key), step.id, ++count).first->second;
 
     const Match<Pointwise> earlier = *trace.as<Pointwise>(id);
     const std::vector<StepId>& readers = trace.users(earlier.outputs[0].buffer).readers;
     const auto stays = [&](const Value& input) { return stays_between(trace, input.buffer, earlier.id, step.id); };
-    const bool is_at_hand = result.bytes() <= small || count - when <= near || trace.first_from(readers, step.id) != readers.end();
+    const bool is_at_hand =
+        result.bytes() <= small || count - when <= near || trace.first_from(readers, step.id) != readers.end();
     if (id != step.id && is_at_hand && earlier.op == step.op && same_layout(earlier.outputs[0].layout, result.layout) &&
         std::ranges::equal(earlier.inputs, step.inputs, same_value) && std::ranges::all_of(step.inputs, stays)) {
       trace.redirect(result.buffer, earlier.outputs[0].buffer, step.id);
