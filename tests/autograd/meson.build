@@ -1,8 +1,10 @@
 topics = [
   'compile/compile',
   'compile/compile_host',
+  'compile/compile_lengths',
   'compile/compile_random',
   'compile/compile_static',
+  'compile/contractions',
   'compile/fusion',
   'compile/program',
   'compile/rewrite_batch_norm',
@@ -12,6 +14,7 @@ topics = [
   'compile/transformer_passes',
   'core/large',
   'core/tensor',
+  'data/collate',
   'data/datasets',
   'data/image_transform',
   'data/loader',
@@ -25,6 +28,7 @@ topics = [
   'io/checkpoint_file',
   'io/image',
   'io/safetensors',
+  'models/language',
   'models/resnet',
   'nn/image_layers',
   'nn/members',
@@ -34,6 +38,7 @@ topics = [
   'ops/creation',
   'ops/custom_op',
   'ops/edges',
+  'ops/float8',
   'ops/functional',
   'ops/indexing',
   'ops/loss',
@@ -119,6 +124,10 @@ foreach name, more : {
     kwargs: program_test,
   )
 endforeach
+if icu_dep.found()
+  test('generate', python, args: [files('generate_test.py'), generate_program], suite: 'autograd', kwargs: program_test)
+  test('lora', python, args: [files('lora_test.py'), autograd_examples['lora']], suite: 'autograd', kwargs: program_test)
+endif
 test(
   'char_lm',
   python,

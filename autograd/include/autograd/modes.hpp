@@ -2,6 +2,7 @@
 /// Modes belong to a thread, and last as long as the guard that sets them.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "autograd/device.hpp"
@@ -36,6 +37,21 @@ class [[nodiscard]] EnableGradGuard {
   bool previous_;
 };
 
+/// As PyTorch's "meta" device: what is made meanwhile has a shape and a type, but no memory and no values, and draws no
+/// random numbers. A module that is built so is then filled by `load_state_dict` with `assign`. Until then, using it
+/// throws Error.
+class [[nodiscard]] MetaGuard {
+ public:
+  MetaGuard();
+  ~MetaGuard();
+  MetaGuard(const MetaGuard&) = delete;
+  MetaGuard& operator=(const MetaGuard&) = delete;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
 /// Whether a DetectAnomalyGuard is on.
 [[nodiscard]] bool is_anomaly_enabled() noexcept;
 
@@ -56,6 +72,9 @@ class [[nodiscard]] DetectAnomalyGuard {
 struct AutocastOptions {
   std::optional<DType> dtype{};  ///< float16 or bfloat16; by default float16 for GPUs and bfloat16 for the CPU.
   bool enabled = true;
+  /// Whether linear layers multiply in FP8, in both passes, if their rows and both sizes are multiples of 16. A GPU
+  /// older than Ada makes the guard throw Error.
+  bool fp8 = false;
 };
 
 /// Mixed precision for devices of the same kind as `device`, as torch.autocast does: convolutions and matrix products
@@ -71,6 +90,7 @@ class [[nodiscard]] AutocastGuard {
  private:
   Device device_;
   std::optional<DType> previous_;
+  bool was_fp8_;
 };
 
 }  // namespace autograd

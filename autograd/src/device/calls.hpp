@@ -4,10 +4,12 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "autograd/dtype.hpp"
+#include "kernels/float8.hpp"
 
 namespace autograd::detail {
 
@@ -57,6 +59,17 @@ struct ConvolutionCall {
   void* x = nullptr;
   void* w = nullptr;
   void* y = nullptr;
+
+  /// Deals the pass's two inputs and its result to (x, w, y). They are the tensors, or their addresses.
+  template <class T>
+  static std::array<T, 3> roles(Pass pass, T first, T second, T result) {
+    if (pass == Pass::forward) return {first, second, result};
+    return pass == Pass::backward_data ? std::array{result, second, first} : std::array{second, result, first};
+  }
+  static ConvolutionCall of(const Problem& problem, void* first, void* second, void* result) {
+    const auto [x, w, y] = roles(problem.pass, first, second, result);
+    return {problem, x, w, y};
+  }
 };
 
 /// A forward convolution with a bias, a residual and a ReLU, for `try_library`.
@@ -74,16 +87,6 @@ struct FusedConvolutionCall {
   const void* bias = nullptr;
   const void* z = nullptr;
   void* y = nullptr;
-  bool* served = nullptr;
-};
-
-/// A forward convolution of 2-D float16 images that sums its result, for `try_library`.
-struct ConvolutionSumsCall {
-  ConvolutionCall::Problem problem{};
-  const void* x = nullptr;
-  const void* w = nullptr;
-  void* y = nullptr;
-  float* sums = nullptr;  ///< (2, channels): of y, and of its square.
   bool* served = nullptr;
 };
 
@@ -155,6 +158,8 @@ struct MatmulCall {
     bool has_bias = false;
     bool has_gelu = false;  ///< Of the tanh form, after the bias. Such a call is for `try_library`.
     bool keeps_preactivation = false;
+    /// If set, that of a's bytes, and b's are e4m3. Each is packed along k and has a scale, and the batch is 1.
+    std::optional<kernels::Float8> format{};
 
     friend auto operator<=>(const Problem&, const Problem&) = default;
   };
@@ -165,6 +170,8 @@ struct MatmulCall {
   void* c = nullptr;
   const void* bias = nullptr;  ///< (n), added to each row.
   void* preactivation = nullptr;
+  const float* a_scale = nullptr;
+  const float* b_scale = nullptr;
   bool* served = nullptr;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "device/codegen/contractions.hpp"
+
 namespace autograd::detail::gpu {
 namespace {
 
@@ -16,7 +18,11 @@ std::int64_t power_above(std::int64_t count) {
 
 /// A team holds a whole row. `bytes` are those that it reads for one point.
 void share_rows(Tiling& tiling, std::int64_t bytes) {
-  const std::int64_t elements = tiling.folds_down || bytes > 8 ? 8 : bytes > 2 ? 16 : 32;
+  // A few rows are done soonest by many threads. In a small grid, what each thread does once for its row counts most.
+  const bool is_small = tiling.rows * tiling.columns <= 1 << 21;
+  const std::int64_t elements = tiling.folds_down || bytes > 8 || tiling.rows < 128 ? 8
+                                : bytes > 2 && !is_small                            ? 16
+                                                                                    : 32;
   const std::int64_t packs = tiling.columns / tiling.width;
   const std::int64_t threads =
       std::min<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)), 512);
@@ -28,7 +34,8 @@ void share_rows(Tiling& tiling, std::int64_t bytes) {
 /// `run` packs of a row are neighbours in memory.
 void share_columns(Tiling& tiling, std::int64_t bytes, std::int64_t run) {
   constexpr std::int64_t bytes_in_flight = 200;
-  while (tiling.persists && tiling.depth < std::min<std::int64_t>(4, tiling.rows) &&
+  const bool is_large = tiling.folds_down || tiling.rows * tiling.columns > 1 << 18;
+  while (tiling.persists && is_large && tiling.depth < std::min<std::int64_t>(4, tiling.rows) &&
          2 * tiling.depth * tiling.width * bytes <= bytes_in_flight) {
     tiling.depth *= 2;
   }
@@ -55,6 +62,10 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
   const std::vector<Formula::Traits> traits = formula.traits();
   folds_along = std::ranges::any_of(traits, &Formula::Traits::phase);
   folds_down = std::ranges::any_of(traits, &Formula::Traits::is_late);
+  // A tiny kernel takes as long as one of its threads.
+  if (formula.volume(formula.all()) <= 1 << 14 && !folds_along && !folds_down && !formula.writes_bits() &&
+      formula.contracted() == nullptr)
+    width = 1;
   std::int64_t bytes = 0;
   std::int64_t run = formula.sizes.empty() ? 1 : formula.sizes.back() / width;
   for (std::size_t n = 0; n < traits.size(); ++n) {
@@ -81,12 +92,18 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
   }
   rows = formula.volume(formula.rows());
   columns = formula.volume(~formula.rows());
-  folds_along ? share_rows(*this, bytes) : share_columns(*this, bytes, run);
-  leaves_parts = folds_down && tiles() < 512 && rows > 2 * down * depth;
+  if (const Formula::Node* const node = formula.contracted()) {
+    persists = true;
+    share_contraction(*this, *node->contraction, formula.writes_bits());
+  } else {
+    folds_along ? share_rows(*this, bytes) : share_columns(*this, bytes, run);
+    stretches = ceil_div(rows, down * depth);
+    least_blocks = persists && threads() <= usual_block ? 2 : 1;
+  }
+  leaves_parts = folds_down && tiles() < 512 && stretches > 2;
 }
 
 std::int64_t Tiling::parts(std::int64_t resident) const {
-  const std::int64_t stretches = ceil_div(rows, down * depth);
   if (!persists) return stretches;
   // Every block makes the same number of turns.
   const std::int64_t fit = folds_down && !leaves_parts ? 1 : std::max<std::int64_t>(resident / tiles(), 1);

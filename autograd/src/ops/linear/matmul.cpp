@@ -9,6 +9,7 @@
 #include "core/optional_operands.hpp"
 #include "device/launch.hpp"
 #include "ops/elementwise/copy.hpp"
+#include "ops/linear/float8.hpp"
 
 namespace autograd {
 namespace detail {
@@ -42,16 +43,9 @@ std::uint32_t alignment_of(const Tensor& x) {
 }
 
 MatmulCall product_call(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& c) {
-  const MatmulCall::Problem problem{.dtype = a.dtype(),
-                                    .batch = a.dim() == 3 ? a.size(0) : 1,
-                                    .m = a.size(-2),
-                                    .n = b.size(-1),
-                                    .k = a.size(-1),
-                                    .a = *as_matrix(layout_of(a)),
-                                    .b = *as_matrix(layout_of(b)),
-                                    .alignment = std::min(alignment_of(a), alignment_of(b)),
-                                    .widens = c.dtype() != a.dtype(),
-                                    .has_bias = bias.defined()};
+  MatmulCall::Problem problem = Matmul::problem(layout_of(a), layout_of(b), bias.defined());
+  problem.alignment = std::min(alignment_of(a), alignment_of(b));
+  problem.widens = c.dtype() != a.dtype();
   return {problem, data_of(a), data_of(b), data_of(c), data_or_null(bias)};
 }
 
@@ -97,6 +91,23 @@ Tensor checked_multiply(std::string_view op, const Tensor& left, const Tensor& r
 }
 
 }  // namespace
+
+MatmulCall::Problem Matmul::problem(const Layout& a, const Layout& b, bool has_bias) {
+  return {.dtype = a.dtype,
+          .batch = a.shape.size() == 3 ? a.shape[0] : 1,
+          .m = a.shape.end()[-2],
+          .n = b.shape.back(),
+          .k = a.shape.back(),
+          .a = *as_matrix(a),
+          .b = *as_matrix(b),
+          .has_bias = has_bias};
+}
+
+Tensor wide_product(const Tensor& a, const Tensor& b) {
+  Matmul op;
+  op.widens = is_half(a.dtype());
+  return apply_one(op, {a, b});
+}
 
 std::vector<Result> Matmul::infer(TensorSpan inputs) const {
   return {{product_layout(inputs, widens ? float32 : inputs[0].dtype())}};
@@ -166,15 +177,22 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
           "expected an input whose last size is {}, as the weight is {}, got {}", weight.size(1), weight.shape(),
           input.shape());
   const Tensor x = detail::autocast(input);
-  const Tensor w = detail::autocast(weight);
+  const auto is_tiled = [](std::int64_t size) { return size > 0 && size % 16 == 0; };
+  const bool is_float8 = detail::modes().float8(x.device()) && detail::is_half(x.dtype()) &&
+                         is_floating_point(weight.dtype()) && weight.dtype() != float64 &&
+                         std::ranges::all_of(weight.shape(), is_tiled) && is_tiled(x.numel() / weight.size(1));
+  const Tensor w = is_float8 ? weight : detail::autocast(weight);
   const Tensor shift = detail::autocast(bias);
-  detail::require_alike(op, x, w);
+  if (!is_float8) detail::require_alike(op, x, w);
   if (shift.defined()) {
-    require(shift.shape() == Shape{w.size(0)} && shift.dtype() == w.dtype(), op,
-            "expected a {} bias of shape [{}], got {} {}", w.dtype(), w.size(0), shift.dtype(), shift.shape());
+    require(shift.shape() == Shape{w.size(0)} && shift.dtype() == x.dtype(), op,
+            "expected a {} bias of shape [{}], got {} {}", x.dtype(), w.size(0), shift.dtype(), shift.shape());
     detail::require_alike(op, x, shift);
   }
-  return detail::broadcast_multiply(op, x, w.t(), shift);
+  if (!is_float8) return detail::broadcast_multiply(op, x, w.t(), shift);
+  Shape shape = x.shape();
+  shape.back() = w.size(0);
+  return detail::float8_linear(x.flatten(0, -2), w, shift).view(std::move(shape));
 }
 
 }  // namespace autograd

@@ -4,8 +4,30 @@
 #include "ops/elementwise/fused.hpp"
 #include "ops/elementwise/pointwise.hpp"
 #include "ops/image/convolution.hpp"
+#include "ops/linear/matmul.hpp"
+#include "ops/training/optimizer.hpp"
 
 namespace autograd::detail::passes {
+
+namespace {
+
+/// Whether a step sums over many rows for a gradient that only the optimizer waits for. It has too few tiles to fill a
+/// GPU by itself.
+bool is_narrow_gradient(const Rewriter& trace, StepId id) {
+  if (const auto step = trace.as<Convolution>(id)) return step->op.pass == Convolution::Pass::backward_filter;
+  const auto product = trace.as<Matmul>(id);
+  const auto fused = trace.as<Fused>(id);
+  const auto is_last = [&](const Value& value) {
+    const auto updates = [&](StepId reader) { return trace.as<Update>(reader).has_value(); };
+    return !trace.is_temporary(value) && std::ranges::all_of(trace.readers(value), updates);
+  };
+  const bool is_narrow =
+      product ? product->inputs[0].layout.shape.back() >= 8 * std::ranges::max(product->outputs[0].layout.shape)
+              : fused && fused->op.formula().contracted() != nullptr;
+  return is_narrow && std::ranges::all_of(trace.step(id).outputs, is_last);
+}
+
+}  // namespace
 
 void overlap_filter_gradients(Rewriter& trace) {
   const auto is_made_aside = [&](const Value& value) {
@@ -13,12 +35,9 @@ void overlap_filter_gradients(Rewriter& trace) {
     return !writers.empty() && trace.step(writers.front()).lane == Lane::side;
   };
   for (const StepId id : trace.steps()) {
-    const auto convolution = trace.as<Convolution>(id);
     const bool is_elementwise = trace.as<Pointwise>(id) || trace.as<Fused>(id);
-    if ((convolution && convolution->op.pass == Convolution::Pass::backward_filter) ||
-        (is_elementwise && std::ranges::any_of(trace.step(id).inputs, is_made_aside))) {
+    if (is_narrow_gradient(trace, id) || (is_elementwise && std::ranges::any_of(trace.step(id).inputs, is_made_aside)))
       trace.set_lane(id, Lane::side);
-    }
   }
 }
 
