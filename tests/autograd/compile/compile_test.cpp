@@ -171,10 +171,10 @@ TEST_CASE("a replay marks what it changed, and only so many traces are kept", "[
   CHECK_REFUSED(stale.backward(), "changed in place");
 
   const auto settle_on = [&](int size) {
-    for (int call = 0; call < 4; ++call) step(ag::ones({size}));
+    for (int call = 0; call < 8; ++call) step(ag::ones({size}));
     return step.trace_count();
   };
-  for (int size = 2; size <= 17; ++size) CHECK(settle_on(size) == size);
-  CHECK(settle_on(2) == 17);
-  CHECK(settle_on(1) == 18);
+  for (int size = 2; size <= 65; ++size) CHECK(settle_on(size) == size);
+  CHECK(settle_on(2) == 65);
+  CHECK(settle_on(1) == 66);
 }

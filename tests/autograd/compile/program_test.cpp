@@ -118,8 +118,8 @@ DEVICE_TEST_CASE("the traces of a function share one arena, and a steady call ne
     CHECK(reals(kept) == Reals(length, 1));
   }
   kept = {};
-  // Two temporaries, and a result of each size.
-  CHECK(cache.bytes_in_use() - before == (2 * bytes) + bytes + (bytes / 2));
+  // A result of each size, and one temporary. The other lies in the result.
+  CHECK(cache.bytes_in_use() - before == bytes + (bytes / 2) + bytes);
 }
 
 TEST_CASE("no two lifetimes that meet share memory, and the arena is near the least possible", "[compile]") {
