@@ -40,6 +40,7 @@ cudnnxx_folders = {
     'operation.cpp',
   ],
   'backend': [
+    'building.cpp',
     'convolution.cpp',
     'descriptor.cpp',
     'engines.cpp',
@@ -71,6 +72,7 @@ cudnnxx_folders = {
     'lowering.cpp',
     'nodes.cpp',
     'plan.cpp',
+    'steps.cpp',
     'support.cpp',
   ],
   'families/batch_norm': [
@@ -143,7 +145,7 @@ if with_programs
     dependencies: cudnnxx_dep,
     kwargs: installed_program,
   )
-  foreach name : ['attention', 'convolution', 'fused_block', 'host_program']
+  foreach name : ['attention', 'convolution', 'fused_block', 'host_program', 'paged_decode']
     executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)
   endforeach
 endif

@@ -1,4 +1,5 @@
 #include <cudnnxx/cudnnxx.hpp>
+#include <cudnnxx/fp8.hpp>
 
 namespace cx = cudnnxx;
 
@@ -21,6 +22,72 @@ extern cx::DeviceBuffer<half> x, y;
 extern cx::DeviceBuffer<float> saved;
 extern cx::DeviceBuffer<std::int32_t> lengths;
 extern cx::DeviceBuffer<std::int64_t> state;
+
+using Paged = cx::AttentionDescriptor<half, cx::AttentionFeatures{.paged = true}>;
+using Ragged = cx::AttentionDescriptor<half, cx::AttentionFeatures{.ragged = true}>;
+extern Paged paged;
+extern Ragged ragged;
+extern cx::AttentionDescriptor<half, cx::AttentionFeatures{.sinks = true}> sinking;
+extern cx::AttentionDescriptor<cx::float8_e4m3> in_float8;
+
+void paged_without_sequences() {
+#ifdef MISUSE_PAGED_WITHOUT_SEQUENCES  // error: needs its AttentionSequences
+  Paged attention{heads, heads, heads};
+#else
+  Paged attention{heads, heads, heads, cx::AttentionSequences<>{.count = 1, .max_queries = 1, .max_keys = 8}};
+#endif
+}
+
+void sequences_without_a_limit() {
+#ifdef MISUSE_SEQUENCES_WITHOUT_A_LIMIT  // error: a dimension was left out
+  Ragged attention{heads, heads, heads, cx::AttentionSequences<>{.count = 1, .max_queries = 8}};
+#else
+  Ragged attention{heads, heads, heads, cx::AttentionSequences<>{1, 8, 8}, {.causal = cx::Causal::top_left}};
+#endif
+}
+
+void no_page_table() {
+  const auto plan = cx::plan_inference(handle, paged);
+#ifdef MISUSE_NO_PAGE_TABLE  // error: a required operand was left out
+  plan(handle, {.q = x, .k = x, .v = x, .q_lengths = lengths, .kv_lengths = lengths, .y = y}, {});
+#else
+  plan(handle, {.q = x, .k = x, .v = x, .q_lengths = lengths, .kv_lengths = lengths, .y = y, .page_table = lengths},
+       {});
+#endif
+}
+
+void wide_offsets() {
+  const auto plan = cx::plan_inference(handle, ragged);
+#ifdef MISUSE_WIDE_OFFSETS  // error: an operand has the wrong element type
+  plan(handle, {.q = x, .k = x, .v = x, .y = y, .q_offsets = state, .kv_offsets = lengths}, {});
+#else
+  plan(handle, {.q = x, .k = x, .v = x, .y = y, .q_offsets = lengths, .kv_offsets = lengths}, {});
+#endif
+}
+
+void no_sinks() {
+#ifdef MISUSE_NO_SINKS  // error: a required operand was left out
+  cx::plan_inference(handle, sinking)(handle, {.q = x, .k = x, .v = x, .y = y}, {});
+#else
+  cx::plan_inference(handle, sinking)(handle, {.q = x, .k = x, .v = x, .y = y, .sinks = saved}, {});
+#endif
+}
+
+void paged_backward() {
+#ifdef MISUSE_PAGED_BACKWARD  // error: a paged attention has no backward pass
+  const auto plan = cx::plan_backward(handle, paged);
+#else
+  const auto plan = cx::plan_backward(handle, ragged);
+#endif
+}
+
+void training_in_float8() {
+#ifdef MISUSE_TRAINING_IN_FLOAT8  // error: attention in FP8 is for inference only
+  const auto plan = cx::plan_training(handle, in_float8);
+#else
+  const auto plan = cx::plan_inference(handle, in_float8);
+#endif
+}
 
 void float_data() {
 #ifdef MISUSE_FLOAT_DATA  // error: attention takes half or bfloat16 data

@@ -23,9 +23,10 @@ template <class TensorFormat, class FilterFormat>
 concept ConvolutionFormats =
     std::same_as<TensorFormat, FilterFormat> || std::same_as<TensorFormat, Strided<FilterFormat::rank>>;
 
-/// Attention: a half type, computed in float, with any strides over batch, heads, length and head size.
+/// Attention: a half type or, for inference, FP8. It is computed in float, with any strides over batch, heads, length
+/// and head size.
 template <class Data>
-concept AttentionType = HalfPrecision<Data>;
+concept AttentionType = HalfPrecision<Data> || Float8<Data>;
 /// The format of each of an attention's tensors.
 template <class F>
 concept AttentionFormat = std::same_as<F, Strided<4>>;

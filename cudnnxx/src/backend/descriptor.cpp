@@ -6,12 +6,15 @@
 
 #include <cudnnxx/detail/owner.hpp>
 
+#include "base/hash.hpp"
+
 namespace cudnnxx::detail::backend {
 
 struct Descriptor::State {
   std::string_view what;
   std::vector<Descriptor> referred;  // declared first, so destroyed last
   Owner<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> native;
+  std::uint64_t fingerprint = stable_hash("");
 };
 
 namespace {
@@ -20,6 +23,25 @@ std::vector<cudnnBackendDescriptor_t> natives_of(std::span<const Descriptor> des
   std::vector<cudnnBackendDescriptor_t> natives(descriptors.size());
   std::ranges::transform(descriptors, natives.begin(), &Descriptor::native);
   return natives;
+}
+
+void mix(std::uint64_t& hash, const void* bytes, std::size_t count) {
+  hash = stable_hash({static_cast<const char*>(bytes), count}, hash);
+}
+
+/// The bytes of one value that say what is computed, which an address does not.
+std::size_t telling_bytes(cudnnBackendAttributeType_t type) {
+  switch (type) {
+    case CUDNN_TYPE_HANDLE:
+    case CUDNN_TYPE_VOID_PTR:
+    case CUDNN_TYPE_BACKEND_DESCRIPTOR:
+    case CUDNN_TYPE_CHAR: return 0;
+    case CUDNN_TYPE_BOOLEAN: return sizeof(bool);
+    case CUDNN_TYPE_INT64:
+    case CUDNN_TYPE_DOUBLE: return sizeof(double);
+    case CUDNN_TYPE_FRACTION: return sizeof(cudnnFraction_t);
+    default: return sizeof(int);  // the enumerations, int32 and float
+  }
 }
 
 }  // namespace
@@ -31,12 +53,16 @@ Descriptor::Descriptor(cudnnBackendDescriptorType_t type, std::string_view what)
   }
   state_->what = what;
   state_->native.reset(native);
+  mix(state_->fingerprint, &type, sizeof(type));
 }
+
+std::uint64_t Descriptor::fingerprint() const noexcept { return state_->fingerprint; }
 
 cudnnBackendDescriptor_t Descriptor::native() const noexcept { return state_->native.get(); }
 
 Descriptor& Descriptor::set(Attribute name, std::span<const Descriptor> values) {
   state_->referred.insert(state_->referred.end(), values.begin(), values.end());
+  for (const Descriptor& value : values) mix(state_->fingerprint, &value.state_->fingerprint, sizeof(std::uint64_t));
   return set_raw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, values.size(), natives_of(values).data());
 }
 
@@ -45,6 +71,8 @@ Descriptor& Descriptor::set_raw(Attribute name, cudnnBackendAttributeType_t type
   if (const cudnnStatus_t status = cudnnBackendSetAttribute(native(), name, type, count, values)) {
     raise(status, fmt::format("setting attribute {} of {}", static_cast<int>(name), state_->what));
   }
+  mix(state_->fingerprint, &name, sizeof(name));
+  mix(state_->fingerprint, values, count * telling_bytes(type));
   return *this;
 }
 

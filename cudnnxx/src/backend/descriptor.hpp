@@ -77,6 +77,8 @@ class Descriptor {
   [[nodiscard]] std::vector<Descriptor> get_descriptors(Attribute name, cudnnBackendDescriptorType_t type,
                                                         std::size_t most) const;
 
+  /// A hash of all that has been set, other than handles, which is the same in every process.
+  [[nodiscard]] std::uint64_t fingerprint() const noexcept;
   [[nodiscard]] cudnnBackendDescriptor_t native() const noexcept;
 
  private:

@@ -43,26 +43,12 @@ std::string name_of(const Descriptor& engine, const Descriptor& configuration) {
   return name;
 }
 
-Numerics numerics_of(const Descriptor& engine, bool float_data) {
-  Numerics numerics;
+std::uint64_t notes_of(const Descriptor& engine) {
+  std::uint64_t notes = 0;
   for (const auto note : engine.get_all<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE)) {
-    switch (note) {
-      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: numerics.tensor_cores = true; break;
-      case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS: numerics.narrows_inputs = true; break;
-      case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: numerics.reduced_precision_reduction = true; break;
-      case CUDNN_NUMERICAL_NOTE_FFT: numerics.fft = true; break;
-      case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: numerics.nondeterministic = true; break;
-      // The notes do not tell the classic API's WINOGRAD_NONFUSED from the fused kernel, which Hopper lacks. So every
-      // Winograd engine counts as the less precise one.
-      case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
-      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
-      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13: numerics.winograd = numerics.winograd_nonfused = true; break;
-      default: break;
-    }
+    notes |= std::uint64_t{1} << note;
   }
-  numerics.tf32 = float_data && numerics.tensor_cores;
-  return numerics;
+  return notes;
 }
 
 bool compiles(const Descriptor& engine) {
@@ -106,7 +92,7 @@ std::vector<Descriptor> transform_engines(const Descriptor& graph, const Target&
       engine.set_raw(CUDNN_ATTR_ENGINE_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
     }
     if (cudnnBackendFinalize(engine.native()) != CUDNN_STATUS_SUCCESS) continue;
-    if (const Numerics numerics = numerics_of(engine, false); numerics.fft || numerics.winograd) {
+    if (const Numerics numerics = numerics_of(notes_of(engine), false); numerics.fft || numerics.winograd) {
       std::ranges::move(configurations_of(engine), std::back_inserter(configurations));
     }
   }
@@ -115,20 +101,31 @@ std::vector<Descriptor> transform_engines(const Descriptor& graph, const Target&
 
 }  // namespace
 
-std::vector<Candidate> engines_for(const Descriptor& graph, const std::vector<Graph::Binding>& bindings,
-                                   const Target& target, Search search, bool float_data) {
-  std::vector<Candidate> candidates;
+Numerics numerics_of(std::uint64_t notes, bool float_data) {
+  const auto has = [&](auto... any) { return (((notes >> any & 1) != 0) || ...); };
+  // The notes do not tell the classic API's WINOGRAD_NONFUSED from the fused kernel, which Hopper lacks. So every
+  // Winograd engine counts as the less precise one.
+  const bool winograd = has(CUDNN_NUMERICAL_NOTE_WINOGRAD, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
+                            CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13);
+  return {.tensor_cores = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE),
+          .tf32 = float_data && has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE),
+          .fft = has(CUDNN_NUMERICAL_NOTE_FFT),
+          .winograd = winograd,
+          .winograd_nonfused = winograd,
+          .reduced_precision_reduction = has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION),
+          .nondeterministic = has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC),
+          .narrows_inputs = has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)};
+}
+
+std::vector<Offer> offers_for(const Descriptor& graph, const Target& target, Search search) {
+  std::vector<Offer> offers;
   const auto add = [&](const std::vector<Descriptor>& configurations, bool last_resort) {
     for (const Descriptor& configuration : configurations) {
       const Descriptor engine =
           configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-      Candidate candidate{.name = name_of(engine, configuration),
-                          .numerics = numerics_of(engine, float_data),
-                          .build = [=] { return build_engine(configuration, bindings, target); },
-                          .compiles = compiles(engine),
-                          .last_resort = last_resort};
-      const bool is_new = std::ranges::count(candidates, candidate.name, &Candidate::name) == 0;
-      if (is_new) candidates.push_back(std::move(candidate));
+      Offer offer{name_of(engine, configuration), notes_of(engine), last_resort, compiles(engine)};
+      offer.configuration = configuration;
+      if (std::ranges::count(offers, offer.name, &Offer::name) == 0) offers.push_back(std::move(offer));
     }
   };
 
@@ -144,11 +141,11 @@ std::vector<Candidate> engines_for(const Descriptor& graph, const std::vector<Gr
 
   // cuDNN checks each engine that it lists, and loads NVRTC anew for some. The first few usually hold one that fits.
   add_suggested(CUDNN_HEUR_MODE_A, search == Search::timed ? max_configurations : short_list);
-  if (search == Search::heuristics && !candidates.empty()) return candidates;
+  if (search == Search::heuristics && !offers.empty()) return offers;
   if (search == Search::timed) add(transform_engines(graph, target), false);
   add_suggested(CUDNN_HEUR_MODE_FALLBACK, max_configurations);
-  if (candidates.empty() && refusal) std::rethrow_exception(refusal);
-  return candidates;
+  if (offers.empty() && refusal) std::rethrow_exception(refusal);
+  return offers;
 }
 
 }  // namespace cudnnxx::detail::backend

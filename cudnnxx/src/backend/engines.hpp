@@ -4,12 +4,29 @@
 
 namespace cudnnxx::detail::backend {
 
-/// The candidates for a finalised operation graph; see `Graph::candidates`.
-[[nodiscard]] std::vector<Candidate> engines_for(const Descriptor& graph, const std::vector<Graph::Binding>& bindings,
-                                                 const Target& target, Search search, bool float_data);
+/// One configuration of an engine that cuDNN lists for a graph.
+struct Offer {
+  std::string name;
+  /// A bit for each of cuDNN's numerical notes.
+  std::uint64_t notes = 0;
+  bool last_resort = false;
+  bool compiles = false;
+  /// Nothing if the list was read from the cache.
+  std::optional<Descriptor> configuration;
+};
 
-/// Builds the execution plan for one engine configuration.
-[[nodiscard]] SharedExecutable build_engine(const Descriptor& configuration, std::vector<Graph::Binding> bindings,
-                                            const Target& target);
+/// For a finalised operation graph, best first.
+[[nodiscard]] std::vector<Offer> offers_for(const Descriptor& graph, const Target& target, Search search);
+
+/// See `Graph::candidates`.
+[[nodiscard]] Numerics numerics_of(std::uint64_t notes, bool float_data);
+
+/// The candidates for a graph of these operations; see `Graph::candidates`. They compile nothing that the cache has.
+[[nodiscard]] std::vector<Candidate> candidates_for(const std::vector<Descriptor>& operations,
+                                                    const std::vector<Graph::Binding>& bindings, const Target& target,
+                                                    Search search, bool float_data);
+
+/// Runs a finalised execution plan.
+[[nodiscard]] SharedExecutable executable_of(Descriptor plan, std::vector<Graph::Binding> bindings);
 
 }  // namespace cudnnxx::detail::backend

@@ -76,16 +76,8 @@ class ExecutionPlan final : public Executable {
 
 }  // namespace
 
-SharedExecutable build_engine(const Descriptor& configuration, std::vector<Graph::Binding> bindings,
-                              const Target& target) {
-  Descriptor plan{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "the engine"};
-  plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-  if (target.profile != nullptr) {
-    plan.set_raw(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
-  } else {
-    plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, target.handle);
-  }
-  return std::make_shared<ExecutionPlan>(plan.finalize(), std::move(bindings));
+SharedExecutable executable_of(Descriptor plan, std::vector<Graph::Binding> bindings) {
+  return std::make_shared<ExecutionPlan>(std::move(plan), std::move(bindings));
 }
 
 }  // namespace cudnnxx::detail::backend

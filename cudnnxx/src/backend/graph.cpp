@@ -9,9 +9,11 @@
 
 namespace cudnnxx::detail::backend {
 
-Descriptor Graph::tensor(const Layout& layout, bool is_virtual, bool by_value) {
-  return Descriptor{CUDNN_BACKEND_TENSOR_DESCRIPTOR, "a tensor"}
-      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, ++last_id_)
+Descriptor Graph::tensor(const Layout& layout, bool is_virtual, bool by_value,
+                         const std::optional<Descriptor>& starts) {
+  Descriptor tensor{CUDNN_BACKEND_TENSOR_DESCRIPTOR, "a tensor"};
+  if (starts) tensor.set(CUDNN_ATTR_TENSOR_RAGGED_OFFSET_DESC, *starts);
+  return tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, ++last_id_)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, layout.type())
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, layout.dims())
       .set(CUDNN_ATTR_TENSOR_STRIDES, layout.strides())
@@ -21,9 +23,9 @@ Descriptor Graph::tensor(const Layout& layout, bool is_virtual, bool by_value) {
       .finalize();
 }
 
-Descriptor Graph::operand(std::size_t slot, const Layout& layout) {
+Descriptor Graph::operand(std::size_t slot, const Layout& layout, const std::optional<Descriptor>& starts) {
   bindings_.push_back({.id = last_id_ + 1, .slot = slot});
-  return tensor(layout, false, false);
+  return tensor(layout, false, false, starts);
 }
 
 Descriptor Graph::host_operand(std::size_t slot, const Layout& layout) {
@@ -36,6 +38,7 @@ Descriptor Graph::constant(double value, cudnnDataType_t type, int rank) {
   const auto store = [&](auto typed) { std::memcpy(binding.value.data(), &typed, sizeof(typed)); };
   switch (type) {
     case CUDNN_DATA_DOUBLE: store(value); break;
+    case CUDNN_DATA_INT32: store(static_cast<std::int32_t>(value)); break;
     case CUDNN_DATA_INT64: store(static_cast<std::int64_t>(value)); break;
     default: store(static_cast<float>(value));
   }
@@ -43,13 +46,12 @@ Descriptor Graph::constant(double value, cudnnDataType_t type, int rank) {
                 false, true);
 }
 
-Descriptor Graph::intermediate(const Layout& layout) { return tensor(layout, true, false); }
+Descriptor Graph::intermediate(const Layout& layout, const std::optional<Descriptor>& starts) {
+  return tensor(layout, true, false, starts);
+}
 
 std::vector<Candidate> Graph::candidates(const Target& target, Search search, bool float_data) const try {
-  Descriptor graph{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, "the operation graph"};
-  if (target.handle != nullptr) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, target.handle);
-  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, std::span{operations_}).finalize();
-  return engines_for(graph, bindings_, target, search, float_data);
+  return candidates_for(operations_, bindings_, target, search, float_data);
 } catch (const NotSupported& error) {
   return {refusal(std::string{error.message()})};
 }

@@ -11,14 +11,15 @@ namespace cudnnxx::detail::backend {
 /// A graph of cuDNN operations in the making, with where each of its tensors comes from at run time.
 class Graph {
  public:
-  /// A tensor that a run passes in, as the operand of this slot.
-  [[nodiscard]] Descriptor operand(std::size_t slot, const Layout& layout);
+  /// A tensor that a run passes in, as the operand of this slot. A ragged one has the `starts` of its sequences.
+  [[nodiscard]] Descriptor operand(std::size_t slot, const Layout& layout,
+                                   const std::optional<Descriptor>& starts = {});
   /// The same for one value in host memory.
   [[nodiscard]] Descriptor host_operand(std::size_t slot, const Layout& layout);
-  /// A float, a double or an int64 that is fixed when planning, as a tensor of this rank.
+  /// A float, a double or a wide integer that is fixed when planning, as a tensor of this rank.
   [[nodiscard]] Descriptor constant(double value, cudnnDataType_t type, int rank);
   /// A value between two operations, which is never in memory.
-  [[nodiscard]] Descriptor intermediate(const Layout& layout);
+  [[nodiscard]] Descriptor intermediate(const Layout& layout, const std::optional<Descriptor>& starts = {});
 
   void add(Descriptor operation) { operations_.push_back(std::move(operation)); }
 
@@ -36,7 +37,7 @@ class Graph {
   };
 
  private:
-  Descriptor tensor(const Layout& layout, bool is_virtual, bool by_value);
+  Descriptor tensor(const Layout& layout, bool is_virtual, bool by_value, const std::optional<Descriptor>& starts = {});
 
   std::int64_t last_id_ = 0;
   std::vector<Binding> bindings_;

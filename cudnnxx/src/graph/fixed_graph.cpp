@@ -14,7 +14,9 @@ Edge FixedGraph::add(const Tensor& tensor) {
 
 Edge FixedGraph::input(std::size_t slot, const Layout& layout, Storage storage) { return add({layout, storage, slot}); }
 
-Edge FixedGraph::constant(double value) { return add({Edge{value}.layout(), Storage::constant, 0, value}); }
+Edge FixedGraph::constant(double value, cudnnDataType_t type) {
+  return add({packed(type, Order::channels_first, {1}, Alignment{size_of(type)}), Storage::constant, 0, value});
+}
 
 Edge FixedGraph::output(std::size_t slot, const Layout& layout, const Edge& result) {
   program_->tensors[result.id] = {layout, Storage::operand, slot};
@@ -24,6 +26,11 @@ Edge FixedGraph::output(std::size_t slot, const Layout& layout, const Edge& resu
 Edge FixedGraph::as(const Layout& layout, const Edge& result) {
   program_->tensors[result.id].layout = layout;
   return result;
+}
+
+Edge FixedGraph::ragged(const Edge& x, const Edge& starts) {
+  program_->tensors[x.id].starts = starts.id;
+  return x;
 }
 
 void FixedGraph::drop(const Edge& result) { program_->tensors[result.id].storage = Storage::dropped; }

@@ -15,11 +15,13 @@ class FixedGraph {
 
   [[nodiscard]] Edge input(std::size_t slot, const Layout& layout, Storage storage = Storage::operand);
   /// One tensor, however many nodes read it.
-  [[nodiscard]] Edge constant(double value);
+  [[nodiscard]] Edge constant(double value, cudnnDataType_t type = CUDNN_DATA_FLOAT);
   /// Has the node that computes `result` write it to the slot.
   Edge output(std::size_t slot, const Layout& layout, const Edge& result);
   /// Has the node that computes `result` give it in this type and with these strides.
   Edge as(const Layout& layout, const Edge& result);
+  /// Has each place in x's batch start at the element that `starts` gives, whatever x's first stride says.
+  Edge ragged(const Edge& x, const Edge& starts);
   /// Keeps a result that nothing reads out of memory.
   void drop(const Edge& result);
   /// Passes the constants and numbers so far as doubles.

@@ -74,9 +74,10 @@ class Lowering final : Site {
                                                      std::vector<std::int64_t>(rank, 1), tensor.layout.alignment()));
     }
     const Layout layout = arrangement_.of(tensor.layout);
+    const auto starts = tensor.starts ? std::optional{descriptor(*tensor.starts)} : std::nullopt;
     if (tensor.storage == Storage::dropped) return graph_.intermediate(layout);
-    if (tensor.storage != Storage::none) return graph_.operand(tensor.slot, layout);
-    if (program_.uses(id) > 0) return graph_.intermediate(layout);
+    if (tensor.storage != Storage::none) return graph_.operand(tensor.slot, layout, starts);
+    if (program_.uses(id) > 0) return graph_.intermediate(layout, starts);
     require(operands_.size() < max_slots, "the graph has more than {} operands", max_slots);
     operands_.push_back(temporaries_.temporary(layout.size_bytes()));
     return graph_.operand(operands_.size() - 1, layout);

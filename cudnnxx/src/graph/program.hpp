@@ -37,6 +37,8 @@ struct Tensor {
   double constant = 0;
   /// An operation took it, but has no need of it.
   bool is_needless = false;
+  /// If it is ragged, the tensor that says where each place in its batch starts.
+  std::optional<std::size_t> starts;
 
   /// Whether it has one value and no rank of its own.
   [[nodiscard]] bool is_number() const noexcept { return storage == Storage::number || storage == Storage::constant; }

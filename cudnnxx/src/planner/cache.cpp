@@ -96,6 +96,26 @@ void CacheState::store_verdict(const std::string& key, const std::string& fault)
   store(std::string{verdict_mark} + key, {{fault}}, statistics_.checks);
 }
 
+std::optional<std::string> CacheState::find_built(const Target& target, std::string_view name) {
+  std::optional<std::string> found;
+  with_folder([&] { found = read_built(folder(), key(target, name, {})); });
+  return found;
+}
+
+void CacheState::store_built(const Target& target, std::string_view name, std::string_view bytes) {
+  with_folder([&] {
+    write_built(folder(), key(target, name, {}), bytes);
+    if (writes_to_pruning_-- > 0) return;
+    writes_to_pruning_ = options_.capacity / 64;
+    prune_built(folder(), options_.capacity);
+  });
+}
+
+void CacheState::count_load() {
+  const std::scoped_lock lock{mutex_};
+  ++statistics_.loads;
+}
+
 Lru<std::string, Measurements>& CacheState::shelf_for(const std::string& key) {
   return key.starts_with(verdict_mark) ? verdicts_ : measurements_;
 }
@@ -127,6 +147,22 @@ void CacheState::with_file(const std::function<void()>& action) {
     file_usable_ = false;
     warning = fmt::format("the plan cache {} is ignored and left as it is: {}", options_.file, error.what());
   }
+  warn(warning);
+}
+
+void CacheState::with_folder(const std::function<void()>& action) {
+  with_file([&] {
+    try {
+      action();
+    } catch (const DamagedCacheFile& error) {
+      warn(fmt::format("a file in {} is damaged and will be replaced: {}", folder(), error.what()));
+    } catch (const UnusableCacheFile& error) {
+      warn(fmt::format("kernels cannot be kept in {}: {}", folder(), error.what()));
+    }
+  });
+}
+
+void CacheState::warn(const std::string& warning) {
   if (warning == std::exchange(last_warning_, warning)) return;
   if (options_.on_warning) return options_.on_warning(warning);
   fmt::print(stderr, "cudnnxx: warning: {}\n", warning);

@@ -41,13 +41,24 @@ class CacheState {
   [[nodiscard]] std::optional<std::string> find_verdict(const std::string& key);
   void store_verdict(const std::string& key, const std::string& fault);
 
+  /// Whether there is a folder for what has been built.
+  [[nodiscard]] bool has_folder() const noexcept { return !options_.file.empty(); }
+  /// What this or another process stored under the name for the target's platform, whatever its policy.
+  [[nodiscard]] std::optional<std::string> find_built(const Target& target, std::string_view name);
+  void store_built(const Target& target, std::string_view name, std::string_view bytes);
+  void count_load();
+
   [[nodiscard]] PlanCache::Statistics statistics() const;
 
  private:
   [[nodiscard]] Lru<std::string, Measurements>& shelf_for(const std::string& key);
+  [[nodiscard]] std::string folder() const { return options_.file + ".kernels"; }
   void store(const std::string& key, Measurements measurements, std::size_t& counter);
   /// Does `action` if there is a file to use, and turns its failure into a warning.
   void with_file(const std::function<void()>& action);
+  /// The same for the folder, whose failures leave the file in use.
+  void with_folder(const std::function<void()>& action);
+  void warn(const std::string& warning);
 
   const PlanCacheOptions options_;
   mutable std::mutex mutex_;
@@ -61,6 +72,8 @@ class CacheState {
   std::recursive_mutex file_mutex_;
   bool file_usable_;
   std::string last_warning_;
+  /// How many more files may be written before the folder is looked through for old ones.
+  std::size_t writes_to_pruning_ = 0;
 };
 
 }  // namespace cudnnxx::detail

@@ -4,12 +4,18 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
 #include <cmath>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "base/hash.hpp"
 
 namespace cudnnxx::detail {
 
@@ -26,11 +32,13 @@ using File = Owner<std::FILE*, std::fclose>;
   throw UnusableCacheFile{fmt::format("{}: {}", action, std::generic_category().message(errno))};
 }
 
-/// 64-bit FNV-1a.
-std::string trailer_for(std::string_view text) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
-  return fmt::format("end {:016x}\n", hash);
+std::string trailer_for(std::string_view text) { return fmt::format("end {:016x}\n", stable_hash(text)); }
+
+/// The text before its trailer, which must be right.
+std::string_view checked(std::string_view text) {
+  const std::string_view body = text.substr(0, text.size() - std::min(text.size(), trailer_for("").size()));
+  if (!text.ends_with(trailer_for(body))) throw DamagedCacheFile{"its checksum is missing or wrong"};
+  return body;
 }
 
 /// Removes the text up to the next `separator`, and the separator, and returns the text.
@@ -57,11 +65,7 @@ CacheEntries parse(std::string_view text) {
   if (version != format_version) {
     throw UnusableCacheFile{fmt::format("it has format {}, and this release reads {}", version, format_version)};
   }
-  const std::size_t trailer_size = trailer_for("").size();
-  if (rest.size() < trailer_size || !text.ends_with(trailer_for(text.substr(0, text.size() - trailer_size)))) {
-    throw DamagedCacheFile{"its checksum is missing or wrong"};
-  }
-  rest.remove_suffix(trailer_size);
+  rest.remove_suffix(std::min(rest.size(), text.size() - checked(text).size()));
 
   CacheEntries entries;
   while (!rest.empty()) {
@@ -88,18 +92,26 @@ std::string serialise(const CacheEntries& entries) {
   return text + trailer_for(text);
 }
 
-void replace(const fs::path& path, std::string_view text) {
-  const std::string temporary = path.string() + ".partial";
+/// Without `is_durable`, a power cut may leave the file damaged.
+void replace(const fs::path& path, const std::string& temporary, std::string_view text, bool is_durable) {
   const File file{std::fopen(temporary.c_str(), "wbe")};
-  if (!file) fail("cannot create " + temporary);
+  if (!file) fail("cannot create a file in " + path.parent_path().string());
   if (std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() || std::fflush(file.get()) != 0 ||
-      fsync(fileno(file.get())) != 0 || std::rename(temporary.c_str(), path.c_str()) != 0) {
+      (is_durable && fsync(fileno(file.get())) != 0) || std::rename(temporary.c_str(), path.c_str()) != 0) {
     const int cause = errno;
     std::remove(temporary.c_str());
     errno = cause;
     fail("cannot write it");
   }
 }
+
+constexpr std::string_view built_extension = ".built";
+
+fs::path path_of_built(const std::string& folder, const std::string& key) {
+  return fs::path{folder} / fmt::format("{:016x}{}", stable_hash(key), built_extension);
+}
+
+std::string header_of_built(const std::string& key) { return fmt::format("cudnnxx built 1\n{}\n", key); }
 
 }  // namespace
 
@@ -145,7 +157,45 @@ void add_to_cache_file(const std::string& path, const std::string& key, const Me
   std::erase_if(entries, [&](const auto& entry) { return entry.first == key; });
   entries.emplace_back(key, measurements);
   if (entries.size() > capacity) entries.erase(entries.begin(), entries.end() - static_cast<std::ptrdiff_t>(capacity));
-  replace(target, serialise(entries));
+  replace(target, target.string() + ".partial", serialise(entries), true);
+}
+
+std::optional<std::string> read_built(const std::string& folder, const std::string& key) {
+  const fs::path path = path_of_built(folder, key);
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return std::nullopt;
+  const std::ifstream file{path, std::ios::binary};
+  if (!file) return std::nullopt;
+  const std::string text = (std::ostringstream{} << file.rdbuf()).str();
+  const std::string_view body = checked(text);
+  const std::string header = header_of_built(key);
+  if (!body.starts_with(header)) return std::nullopt;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+  return std::string{body.substr(header.size())};
+}
+
+void write_built(const std::string& folder, const std::string& key, std::string_view bytes) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw UnusableCacheFile{"cannot make the folder: " + error.message()};
+  const std::string text = header_of_built(key).append(bytes);
+  // A name of its own for each writer.
+  replace(path_of_built(folder, key), path_of_built(folder, fmt::format("{} {}", key, std::random_device{}())),
+          text + trailer_for(text), false);
+}
+
+void prune_built(const std::string& folder, std::size_t capacity) {
+  std::error_code error;
+  std::vector<fs::path> paths;
+  for (fs::directory_iterator entry{folder, error}; entry != fs::directory_iterator{}; entry.increment(error)) {
+    if (entry->path().extension() == built_extension) paths.push_back(entry->path());
+  }
+  if (paths.size() <= capacity) return;
+  std::vector<std::pair<fs::file_time_type, fs::path>> by_age;
+  by_age.reserve(paths.size());
+  for (const fs::path& path : paths) by_age.emplace_back(fs::last_write_time(path, error), path);
+  std::ranges::sort(by_age);
+  for (std::size_t i = 0; i < by_age.size() - capacity; ++i) fs::remove(by_age[i].second, error);
 }
 
 }  // namespace cudnnxx::detail

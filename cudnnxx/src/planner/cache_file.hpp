@@ -1,7 +1,8 @@
 #pragma once
 
-// The plan cache's file. docs/planning.md gives its format.
+// The plan cache's file, and its folder of what has been built. docs/planning.md gives their formats.
 
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -42,5 +43,15 @@ struct DamagedCacheFile : std::runtime_error {
 /// in one step. Writers take turns through a lock file; readers need no lock. Throws `UnusableCacheFile`.
 void add_to_cache_file(const std::string& path, const std::string& key, const Measurements& measurements,
                        std::size_t capacity);
+
+/// The bytes that were written under this key, if any. Throws `DamagedCacheFile`.
+[[nodiscard]] std::optional<std::string> read_built(const std::string& folder, const std::string& key);
+
+/// Each key has a file of its own, as a kernel is a thousand times larger than a timing, and a process needs few.
+/// Nobody needs a lock. Throws `UnusableCacheFile`.
+void write_built(const std::string& folder, const std::string& key, std::string_view bytes);
+
+/// Removes the least recently used files past `capacity`.
+void prune_built(const std::string& folder, std::size_t capacity);
 
 }  // namespace cudnnxx::detail

@@ -37,9 +37,9 @@ bool overlap(const Slot& written, const Memory& a, const Slot& other, const Memo
 
 void check_operand(std::string_view description, const Slot& slot, const Memory& memory) {
   const Layout& layout = slot.layout;
-  if (memory.size < layout.size()) {
-    refuse(description, fmt::format("{} has {} elements, but {} needs {}", slot.name, memory.size, layout.to_string(),
-                                    layout.size()));
+  if (slot.is_exact ? memory.size != layout.size() : memory.size < layout.size()) {
+    refuse(description, fmt::format("{} has {} elements, but {} needs {}{}", slot.name, memory.size, layout.to_string(),
+                                    slot.is_exact ? "exactly " : "", layout.size()));
   }
   if (memory.data == nullptr) refuse(description, slot.name + " is a null pointer");
   if ((address_of(memory.data) & (layout.alignment().bytes - 1)) != 0) {

@@ -215,7 +215,9 @@ SharedPlan cached_plan(const Target& target, std::string_view description, const
   return plan;
 }
 
-SharedPlan make_plan(const Target& target, const Problem& problem, const Policy& policy) {
+SharedPlan make_plan(const Target& gpu, const Problem& problem, const Policy& policy) {
+  Target target = gpu;
+  if (policy.cache != nullptr) target.cache = &CacheState::of(*policy.cache);
   return cached_plan(target, problem.description, policy, [&] {
     if (policy.search == Search::timed && !policy.deterministic) {
       return make_plan(target, problem, fastest(time_candidates(target, problem, policy)));

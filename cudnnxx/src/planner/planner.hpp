@@ -20,7 +20,7 @@ struct Contender {
 // The target's device must be current. Each of these throws NotSupported, with every candidate's reason, if none fits.
 
 /// The plan that the policy picks. `Policy::micro_batch` is the caller's business.
-[[nodiscard]] SharedPlan make_plan(const Target& target, const Problem& problem, const Policy& policy);
+[[nodiscard]] SharedPlan make_plan(const Target& gpu, const Problem& problem, const Policy& policy);
 
 /// The same on the handle's device, which it makes current.
 [[nodiscard]] SharedPlan make_plan(HandleView handle, const Problem& problem, const Policy& policy);

@@ -39,6 +39,10 @@ struct Slot {
   std::vector<std::size_t> may_replace;
   /// Whether a check must keep infinities out of it.
   bool is_finite = false;
+  /// Whether memory with more elements than the layout is a mistake too.
+  bool is_exact = false;
+  /// In the place of `sample`, what a timed search fills each element with.
+  std::function<std::int64_t(std::int64_t)> sample_at;
 };
 
 /// Work that is ready to be enqueued. It trusts its operands.
@@ -76,6 +80,8 @@ struct Candidate {
 /// A candidate that only carries the reason why it cannot run.
 [[nodiscard]] Candidate refusal(std::string reason, std::string name = "graph");
 
+class CacheState;
+
 /// The GPU to plan for: the one behind a handle or, where there is none, a recorded one.
 struct Target {
   cudnnHandle_t handle = nullptr;
@@ -87,6 +93,9 @@ struct Target {
   Version cudnn = loaded_cudnn_version();
 
   [[nodiscard]] static Target of(HandleView handle);
+
+  /// The policy's, for what takes long to build. May be null.
+  CacheState* cache = nullptr;
 };
 
 /// Runs an engine with these numerics on scratch data, and says what is wrong with its results, if anything.

@@ -15,6 +15,7 @@ void check_gradients(const AttentionResults& actual, const AttentionResults& exp
   CHECK(relative_error(actual.dk, expected.dk) <= tolerance(type));
   CHECK(relative_error(actual.dv, expected.dv) <= tolerance(type));
   if (actual.dbias) CHECK(relative_error(*actual.dbias, *expected.dbias) <= tolerance(type));
+  if (actual.dsinks) CHECK(relative_error(*actual.dsinks, *expected.dsinks) <= tolerance(type));
 }
 
 }  // namespace testing

@@ -36,16 +36,21 @@ class OnGpu {
       : attention_{attention}, inputs_{inputs} {}
 
   void run(const cx::AttentionInferencePlan<T, F>& plan) {
-    launch(plan, {q_, k_, v_, given<F.bias>(bias_), given<F.padding>(q_lengths_), given<F.padding>(kv_lengths_), y_});
+    launch(plan, {q_, k_, v_, given<F.bias>(bias_), given<has_q_lengths>(q_lengths_),
+                  given<has_kv_lengths>(kv_lengths_), y_, given<F.sinks>(sinks_), given<F.paged>(page_table_),
+                  given<F.ragged>(q_offsets_), given<has_kv_offsets>(kv_offsets_)});
   }
   void run(const cx::AttentionTrainingPlan<T, F>& plan) {
-    launch(plan, {q_, k_, v_, given<F.bias>(bias_), given<F.padding>(q_lengths_), given<F.padding>(kv_lengths_),
-                  given<F.dropout>(seed_), given<F.dropout>(offset_), y_, log_sum_exp_});
+    launch(plan,
+           {q_, k_, v_, given<F.bias>(bias_), given<has_q_lengths>(q_lengths_), given<has_kv_lengths>(kv_lengths_),
+            given<F.dropout>(seed_), given<F.dropout>(offset_), y_, log_sum_exp_, given<F.sinks>(sinks_),
+            given<F.paged>(page_table_), given<F.ragged>(q_offsets_), given<has_kv_offsets>(kv_offsets_)});
   }
   void run(const cx::AttentionBackwardPlan<T, F>& plan) {
     launch(plan, {q_, k_, v_, given<F.bias>(bias_), given<F.padding>(q_lengths_), given<F.padding>(kv_lengths_),
                   given<F.dropout>(seed_), given<F.dropout>(offset_), y_, log_sum_exp_, dy_, dq_, dk_, dv_,
-                  given<F.bias_gradient>(dbias_)});
+                  given<F.bias_gradient>(dbias_), given<F.sinks>(sinks_), given<F.ragged>(q_offsets_),
+                  given<F.ragged>(kv_offsets_), given<F.sinks>(dsinks_)});
   }
 
   [[nodiscard]] AttentionResults results() const {
@@ -53,11 +58,15 @@ class OnGpu {
                              gpu().download(attention_.log_sum_exp(), log_sum_exp_), gpu().download(q_layout_, dq_),
                              gpu().download(k_layout_, dk_), gpu().download(v_layout_, dv_)};
     if (F.bias_gradient) results.dbias = gpu().download(bias_layout_, dbias_);
+    if (F.sinks) results.dsinks = gpu().download(sinks_layout_, dsinks_);
     return results;
   }
 
  private:
   using Tensor = cx::AttentionTensor<T>;
+  static constexpr bool has_q_lengths = F.padding || (F.paged && !F.ragged);
+  static constexpr bool has_kv_lengths = F.padding || F.paged;
+  static constexpr bool has_kv_offsets = F.ragged && !F.paged;
 
   /// With a workspace full of NaN, which shows if an engine reads a part that it did not write.
   template <class Plan>
@@ -82,6 +91,7 @@ class OnGpu {
   Tensor k_layout_ = typed(erased_.k);
   Tensor v_layout_ = typed(erased_.v);
   Tensor bias_layout_ = typed(erased_.bias.value_or(erased_.q));
+  cx::AttentionTensor<float> sinks_layout_ = cx::heads_first<float>({1, erased_.q.dim(1), 1, 1});
 
   cx::DeviceBuffer<T> q_ = gpu().upload(q_layout_, inputs_.q);
   cx::DeviceBuffer<T> k_ = gpu().upload(k_layout_, inputs_.k);
@@ -90,6 +100,11 @@ class OnGpu {
   cx::DeviceBuffer<T> dy_ = gpu().upload(attention_.output(), inputs_.dy);
   cx::DeviceBuffer<std::int32_t> q_lengths_ = integers(inputs_.q_lengths);
   cx::DeviceBuffer<std::int32_t> kv_lengths_ = integers(inputs_.kv_lengths);
+  cx::DeviceBuffer<float> sinks_ =
+      gpu().upload(sinks_layout_, inputs_.sinks.value_or(HostTensor{shape_of(sinks_layout_)}));
+  cx::DeviceBuffer<std::int32_t> page_table_ = integers(inputs_.page_table);
+  cx::DeviceBuffer<std::int32_t> q_offsets_ = integers(inputs_.q_offsets);
+  cx::DeviceBuffer<std::int32_t> kv_offsets_ = integers(inputs_.kv_offsets);
   cx::DeviceBuffer<std::int64_t> seed_ = integers(std::vector{inputs_.seed});
   cx::DeviceBuffer<std::int64_t> offset_ = integers(std::vector{inputs_.offset});
 
@@ -99,6 +114,7 @@ class OnGpu {
   cx::DeviceBuffer<T> dk_ = gpu().poisoned(k_layout_);
   cx::DeviceBuffer<T> dv_ = gpu().poisoned(v_layout_);
   cx::DeviceBuffer<T> dbias_ = gpu().poisoned(bias_layout_);
+  cx::DeviceBuffer<float> dsinks_ = gpu().poisoned(sinks_layout_);
 };
 
 /// What these plans write when they run in turn.
@@ -133,8 +149,8 @@ void check_training(const cx::AttentionDescriptor<T, F>& attention, const Attent
     check_gradients(run(attention, inputs, *forward, plan), expected, cx::data_type_of<T>);
   };
   for_each_engine({}, backward, check);
-  // With a bias's gradient there are only the repeatable engines, which have just run.
-  if (!F.bias_gradient) for_each_engine({.deterministic = true}, backward, check);
+  // With a bias's gradient there are only the repeatable engines, which have just run. With sinks there are none.
+  if (!F.bias_gradient && !F.sinks) for_each_engine({.deterministic = true}, backward, check);
 }
 
 template <class T, cx::AttentionFeatures F>

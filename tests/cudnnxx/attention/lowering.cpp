@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include <cudnnxx/fp8.hpp>
+
 #include "families/attention/passes.hpp"
 #include "harness.hpp"
 #include "planner/planner.hpp"
@@ -100,4 +102,110 @@ TEST_CASE("what only attention's forward passes support is refused for backward"
   check_forward_only(AttentionDescriptor{x, huge, huge}, "fewer than 2^31 elements");
   check_forward_only(Learned{x, x, x, cx::attention_bias<half>({2, 1, 1, 64})}, "a bias that all queries share");
   check_forward_only(Learned{x, x, x, cx::tokens_first<half>({2, 4, 64, 64})}, "only a packed bias");
+}
+
+TEST_CASE("what cuDNN lacks for pages, ragged batches and sinks is refused with the reason", "[attention]") {
+  const auto q = cx::tokens_first<half>({1, 4, 1, 64});
+  const auto odd_pages = cx::tokens_first<half>({9, 4, 24, 64});
+  const auto by_head = heads_first<half>({1, 4, 90, 64});
+  const cx::AttentionSequences<> one{1, 1, 90};
+  check_refused(Pass::inference,
+                AttentionDescriptor<half, cx::AttentionFeatures{.paged = true}>{q, odd_pages, odd_pages, one},
+                "power of two");
+  check_refused(Pass::inference,
+                AttentionDescriptor<half, cx::AttentionFeatures{.ragged = true}>{q, by_head, by_head, one},
+                "a ragged k must be tokens first");
+  check_refused(Pass::backward, AttentionDescriptor<half, cx::AttentionFeatures{.sinks = true}>{q, by_head, by_head},
+                "at least two queries");
+}
+
+TEST_CASE("the combinations that cuDNN's attention gets wrong are refused", "[attention]") {
+  using Learned = AttentionDescriptor<half, cx::AttentionFeatures{.bias = true, .bias_gradient = true}>;
+  const auto x = heads_first<half>({2, 4, 64, 64});
+  check_refused(Pass::backward, Learned{x, x, x, x, {.soft_cap = 2}}, "a bias's gradient");
+  check_refused(Pass::backward, Learned{x, x, x, x, {.causal = Causal::top_left, .window = 9}}, "a bias's gradient");
+  const auto narrow = heads_first<cx::float8_e4m3>({2, 4, 64, 64});
+  check_refused(Pass::inference, AttentionDescriptor{narrow, narrow, narrow, {.soft_cap = 2}}, "with a soft cap");
+}
+
+TEST_CASE("each of attention's operands reaches the slot of its name", "[attention]") {
+  // Their sizes tell the operands apart.
+  const auto check = [](const cx::detail::Problem& lowered, const auto& operands, const std::string& expected) {
+    const auto memory = cx::detail::Access::memory(operands);
+    REQUIRE(memory.size() == lowered.slots.size());
+    std::string found;
+    for (std::size_t i = 0; i < memory.size(); ++i) {
+      if (!memory[i].present) continue;
+      const cx::detail::Slot& slot = lowered.slots[i];
+      found += fmt::format("{}{}{} ", slot.name, slot.use == cx::detail::Use::write ? '>' : '<', memory[i].size);
+    }
+    CHECK(found == expected);
+  };
+  const auto of = []<class T>(T, std::size_t size) { return cx::DeviceSpan<T>{nullptr, size}; };
+  const half h{};
+  const auto x = cx::tokens_first<half>({1, 2, 16, 64});
+  const cx::AttentionSequences<> one{1, 16, 16};
+
+  constexpr cx::AttentionFeatures paged{.sinks = true, .paged = true, .ragged = true};
+  const AttentionDescriptor<half, paged> serving{x, x, x, one};
+  check(problem(Pass::inference, serving),
+        cx::AttentionInferenceOperands<half, paged>{
+            of(h, 1), of(h, 2), of(h, 3), {}, {}, of(0, 4), of(h, 5), of(0.F, 6), of(0, 7), of(0, 8)},
+        "q<1 k<2 v<3 kv_lengths<4 y>5 sinks<6 page_table<7 q_offsets<8 ");
+  check(
+      problem(Pass::training, serving),
+      cx::AttentionTrainingOperands<half, paged>{
+          of(h, 1), of(h, 2), of(h, 3), {}, {}, of(0, 4), {}, {}, of(h, 5), of(0.F, 6), of(0.F, 7), of(0, 8), of(0, 9)},
+      "q<1 k<2 v<3 kv_lengths<4 y>5 log_sum_exp>6 sinks<7 page_table<8 q_offsets<9 ");
+
+  constexpr cx::AttentionFeatures ragged{.sinks = true, .ragged = true};
+  check(problem(Pass::backward, AttentionDescriptor<half, ragged>{x, x, x, one}),
+        cx::AttentionBackwardOperands<half, ragged>{of(h, 1),
+                                                    of(h, 2),
+                                                    of(h, 3),
+                                                    {},
+                                                    {},
+                                                    {},
+                                                    {},
+                                                    {},
+                                                    of(h, 4),
+                                                    of(0.F, 5),
+                                                    of(h, 6),
+                                                    of(h, 7),
+                                                    of(h, 8),
+                                                    of(h, 9),
+                                                    {},
+                                                    of(0.F, 10),
+                                                    of(0, 11),
+                                                    of(0, 12),
+                                                    of(0.F, 13)},
+        "q<1 k<2 v<3 y<4 log_sum_exp<5 dy<6 dq>7 dk>8 dv>9 sinks<10 q_offsets<11 kv_offsets<12 dsinks>13 ");
+
+  const cx::float8_e4m3 e{};
+  const auto narrow = heads_first<cx::float8_e4m3>({2, 4, 64, 64});
+  check(problem(Pass::inference, AttentionDescriptor{narrow, narrow, narrow}),
+        cx::AttentionInferenceOperands<cx::float8_e4m3>{.q = of(e, 1),
+                                                        .k = of(e, 2),
+                                                        .v = of(e, 3),
+                                                        .y = of(e, 4),
+                                                        .q_descale = of(0.F, 5),
+                                                        .k_descale = of(0.F, 6),
+                                                        .v_descale = of(0.F, 7),
+                                                        .y_scale = of(0.F, 8),
+                                                        .y_amax = of(0.F, 9)},
+        "q<1 k<2 v<3 y>4 q_descale<5 k_descale<6 v_descale<7 y_scale<8 y_amax>9 ");
+}
+
+TEST_CASE("verifying a window, a soft cap or sinks is refused by name", "[attention]") {
+  const auto verify = [](const auto& attention) {
+    return cx::detail::make_plan(testing::recorded_h100(), problem(Pass::training, attention),
+                                 cx::Policy{.verify = true});
+  };
+  const auto x = heads_first<half>({2, 4, 64, 64});
+  CHECK_THROWS_WITH(verify(AttentionDescriptor{x, x, x, {.causal = Causal::top_left, .window = 9}}),
+                    ContainsSubstring("window 9, but only cuDNN"));
+  CHECK_THROWS_WITH(verify(AttentionDescriptor{x, x, x, {.soft_cap = 2}}),
+                    ContainsSubstring("soft cap 2, but only cuDNN"));
+  CHECK_THROWS_WITH(verify(AttentionDescriptor<half, cx::AttentionFeatures{.sinks = true}>{x, x, x}),
+                    ContainsSubstring("with sinks, but only cuDNN"));
 }

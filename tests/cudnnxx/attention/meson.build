@@ -1,4 +1,18 @@
-topics = ['bias', 'descriptor', 'dropout', 'large', 'limits', 'lowering', 'options', 'plans', 'shapes']
+topics = [
+  'bias',
+  'descriptor',
+  'dropout',
+  'float8',
+  'large',
+  'limits',
+  'lowering',
+  'options',
+  'plans',
+  'reuse',
+  'scores',
+  'sequences',
+  'shapes',
+]
 sources = []
 foreach topic : topics
   sources += topic + '.cpp'

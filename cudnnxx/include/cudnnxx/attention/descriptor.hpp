@@ -21,6 +21,9 @@ struct AttentionFeatures {
   bool bias_gradient = false;  ///< the backward pass writes `dbias`
   bool padding = false;        ///< `q_lengths` and `kv_lengths` say how much of each sequence counts
   bool dropout = false;        ///< `seed` and `offset` decide which weights are dropped
+  bool sinks = false;          ///< each head's softmax has one more score, from `sinks`, whose weight goes to no value
+  bool paged = false;          ///< k and v are pools of pages, and `page_table` lists those of each sequence
+  bool ragged = false;         ///< sequences lie end to end, and start where `q_offsets` and `kv_offsets` say
 };
 
 /// The parts of an attention that need no operand.
@@ -30,6 +33,20 @@ struct AttentionOptions {
   std::optional<double> scale;
   /// The chance that training drops a weight, from 0 to below 1. Needs `AttentionFeatures::dropout` unless it is 0.
   double dropout = 0;
+  /// A sliding window: of the keys that the causal mask leaves a query, it sees only this many, the last ones.
+  std::optional<std::int64_t> window;
+  /// Bounds each scaled score s, before the bias, to soft_cap * tanh(s / soft_cap).
+  std::optional<double> soft_cap;
+};
+
+/// The sequences of a paged or ragged attention, whose tensors' shapes do not give them. One plan serves all lengths up
+/// to the limits, 0 among them. Name it as `AttentionSequences<>`: it is a template only so that leaving out a field
+/// does not compile.
+template <int Rank = 4>
+struct AttentionSequences {
+  std::int64_t count = detail::required_dimension<Rank>();
+  std::int64_t max_queries = detail::required_dimension<Rank>();
+  std::int64_t max_keys = detail::required_dimension<Rank>();
 };
 
 namespace detail {
@@ -43,11 +60,13 @@ struct Attention {
   std::optional<Layout> strided_output;
   AttentionFeatures features;
   AttentionOptions options;
+  std::optional<AttentionSequences<>> sequences;
 
   /// Throws `InvalidArgument` unless the shapes agree and the options are in range.
   void validate() const;
   [[nodiscard]] Layout output() const;
   [[nodiscard]] Layout log_sum_exp() const;
+  [[nodiscard]] Layout page_table() const;
   [[nodiscard]] double scale() const noexcept;
   [[nodiscard]] std::string to_string() const;
 };
@@ -69,13 +88,24 @@ const Layout& attention_layout(const Descriptor& tensor) noexcept {
 /// k and v have one length. Each may have fewer heads than q, by a whole factor: neighbouring query heads then share
 /// one. v may have another head size than q and k. Constructors throw `InvalidArgument` if the shapes disagree or an
 /// option is out of range.
+///
+/// Ragged tensors have a batch of 1, and their length is the room for the tokens of all sequences. With paging, the
+/// batch of k and v is the pages of the pool, and their length is the tokens of a page. With both, only q and y are
+/// ragged.
 template <class T, AttentionFeatures Features = AttentionFeatures{}>
 class AttentionDescriptor {
-  static_assert(rules::AttentionType<T>, "cudnnxx: attention takes half or bfloat16 data");
+  static_assert(rules::AttentionType<T>, "cudnnxx: attention takes half or bfloat16 data, or FP8");
   static_assert(Features.bias || !Features.bias_gradient, "cudnnxx: the bias_gradient feature needs the bias feature");
+  static constexpr bool has_sequences = Features.paged || Features.ragged;
+  static_assert(!has_sequences || !(Features.bias || Features.dropout),
+                "cudnnxx: a paged or ragged attention takes no bias and no dropout");
+  static_assert(!has_sequences || !Features.padding,
+                "cudnnxx: a paged or ragged attention has its lengths without the padding feature");
+  static_assert(!Float8<T> || !(has_sequences || Features.bias || Features.dropout || Features.sinks),
+                "cudnnxx: attention in FP8 takes no feature but padding");
 
  public:
-  /// Without the bias feature.
+  /// Without the bias, paged and ragged features.
   template <class Q, class QF, class K, class KF, class V, class VF>
   AttentionDescriptor(const TensorDescriptor<Q, QF>& q, const TensorDescriptor<K, KF>& k,
                       const TensorDescriptor<V, VF>& v, const AttentionOptions& options = {},
@@ -86,8 +116,27 @@ class AttentionDescriptor {
                 std::nullopt,
                 std::nullopt,
                 Features,
-                options} {
+                options,
+                std::nullopt} {
     static_assert(!Features.bias, "cudnnxx: an attention with the bias feature needs the bias's descriptor");
+    static_assert(!has_sequences, "cudnnxx: a paged or ragged attention needs its AttentionSequences");
+    detail::at(where, [&] { erased_.validate(); });
+  }
+
+  /// With the paged feature, the ragged one, or both.
+  template <class Q, class QF, class K, class KF, class V, class VF, int Rank>
+  AttentionDescriptor(const TensorDescriptor<Q, QF>& q, const TensorDescriptor<K, KF>& k,
+                      const TensorDescriptor<V, VF>& v, const AttentionSequences<Rank>& sequences,
+                      const AttentionOptions& options = {}, Location where = Location::current())
+      : erased_{detail::attention_layout<T>(q),
+                detail::attention_layout<T>(k),
+                detail::attention_layout<T>(v),
+                std::nullopt,
+                std::nullopt,
+                Features,
+                options,
+                sequences} {
+    static_assert(has_sequences, "cudnnxx: only a paged or ragged attention takes AttentionSequences");
     detail::at(where, [&] { erased_.validate(); });
   }
 
@@ -102,7 +151,8 @@ class AttentionDescriptor {
                 detail::attention_layout<T>(bias),
                 std::nullopt,
                 Features,
-                options} {
+                options,
+                std::nullopt} {
     static_assert(Features.bias, "cudnnxx: only an attention with the bias feature takes a bias");
     detail::at(where, [&] { erased_.validate(); });
   }
@@ -122,9 +172,15 @@ class AttentionDescriptor {
   [[nodiscard]] AttentionTensor<T> output(Location where = Location::current()) const {
     return detail::at(where, [&] { return detail::Access::make<AttentionTensor<T>>(erased_.output()); });
   }
-  /// What training saves for the backward pass: one float for each query of each head, packed heads first.
+  /// What training saves for the backward pass: one float for each query of each head, packed heads first. If
+  /// q is ragged, each sequence has room for `max_queries`.
   [[nodiscard]] AttentionTensor<float> log_sum_exp(Location where = Location::current()) const {
     return detail::at(where, [&] { return detail::Access::make<AttentionTensor<float>>(erased_.log_sum_exp()); });
+  }
+  /// One packed row for each sequence, with the pages that `max_keys` need.
+  [[nodiscard]] AttentionTensor<std::int32_t> page_table(Location where = Location::current()) const {
+    static_assert(Features.paged, "cudnnxx: only a paged attention has a page table");
+    return detail::at(where, [&] { return detail::Access::make<AttentionTensor<std::int32_t>>(erased_.page_table()); });
   }
   /// `offset` is a position in the random stream of `seed`, and a run uses this many positions from there on. For an
   /// independent mask, add this much to the offset or change the seed.

@@ -27,7 +27,8 @@ using AttentionTrainingPlan = PlanFor<AttentionTrainingOperands<T, Features>>;
 template <class T, AttentionFeatures Features = AttentionFeatures{}>
 using AttentionBackwardPlan = PlanFor<AttentionBackwardOperands<T, Features>>;
 
-/// Compiles a kernel, which takes about a second. Throws `NotSupported`, with the reason, if no engine fits.
+/// Compiles a kernel, which takes about a second, unless the policy's cache has it. Throws `NotSupported`, with the
+/// reason, if no engine fits.
 template <class T, AttentionFeatures Features>
 [[nodiscard]] AttentionInferencePlan<T, Features> plan_inference(HandleView handle,
                                                                  const AttentionDescriptor<T, Features>& attention,
@@ -44,6 +45,7 @@ template <class T, AttentionFeatures Features>
                                                                const AttentionDescriptor<T, Features>& attention,
                                                                const Policy& policy = {},
                                                                Location where = Location::current()) {
+  static_assert(!Float8<T>, "cudnnxx: attention in FP8 is for inference only");
   return detail::at(where, [&] {
     return detail::plan_attention(handle, detail::AttentionPass::training, detail::Access::erased(attention), policy);
   });
@@ -55,6 +57,8 @@ template <class T, AttentionFeatures Features>
                                                                const AttentionDescriptor<T, Features>& attention,
                                                                const Policy& policy = {},
                                                                Location where = Location::current()) {
+  static_assert(!Float8<T>, "cudnnxx: attention in FP8 is for inference only");
+  static_assert(!Features.paged, "cudnnxx: a paged attention has no backward pass");
   return detail::at(where, [&] {
     return detail::plan_attention(handle, detail::AttentionPass::backward, detail::Access::erased(attention), policy);
   });

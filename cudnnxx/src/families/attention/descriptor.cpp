@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
+#include <limits>
 
 #include "base/errors.hpp"
 #include "families/attention/passes.hpp"
@@ -39,6 +40,30 @@ void validate_options(const AttentionOptions& options, AttentionFeatures feature
   require(options.dropout == 0 || features.dropout,
           "a dropout of {} needs a seed, so the attention's type needs AttentionFeatures{{.dropout = true}}",
           options.dropout);
+  require(options.window.value_or(1) >= 1, "attention's window must be at least 1, but it is {}",
+          options.window.value_or(1));
+  require(!options.window || options.causal != Causal::none, "attention's window needs a causal mask, where it ends");
+  const double cap = options.soft_cap.value_or(1);
+  require(cap > 0 && std::isnormal(static_cast<float>(cap)),
+          "attention's soft cap must be a finite float above 0, but it is {}", cap);
+}
+
+void validate_sequences(const Attention& a) {
+  const auto [count, queries, keys] = *a.sequences;
+  constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
+  require(std::min({count, queries, keys}) >= 1 && std::max({count, queries, keys}) <= most,
+          "the count and the limits of attention's sequences must be from 1 to {}, but they are {}, {} and {}", most,
+          count, queries, keys);
+  if (a.features.ragged) {
+    require(a.q.dim(axis::batch) == 1,
+            "a ragged q must have a batch of 1, with the tokens of all sequences as its length, but it is {}",
+            a.q.dims());
+  } else {
+    require(a.q.dim(axis::batch) == count && a.q.dim(axis::length) == queries,
+            "unless it is ragged, q must have the sequences' count {} as its batch and their max_queries {} as its "
+            "length, but it is {}",
+            count, queries, a.q.dims());
+  }
 }
 
 }  // namespace
@@ -69,8 +94,15 @@ void Attention::validate() const {
     require(condition, "in attention, {}; but as batch, heads, length and head size, q is {}, k is {} and v is {}",
             rule, q.dims(), k.dims(), v.dims());
   };
-  agree(k.dim(axis::batch) == q.dim(axis::batch) && v.dim(axis::batch) == q.dim(axis::batch),
-        "q, k and v must have the same batch");
+  require(sequences.has_value() == (features.paged || features.ragged),
+          "an attention has sequences if it is paged or ragged, and only then");
+  if (sequences) validate_sequences(*this);
+  if (features.paged) {
+    agree(v.dim(axis::batch) == k.dim(axis::batch), "k and v must have the same number of pages");
+  } else {
+    agree(k.dim(axis::batch) == q.dim(axis::batch) && v.dim(axis::batch) == q.dim(axis::batch),
+          "q, k and v must have the same batch");
+  }
   agree(k.dim(axis::head_size) == q.dim(axis::head_size), "q and k must have the same head size");
   agree(v.dim(axis::length) == k.dim(axis::length), "k and v must have the same length");
   agree(q.dim(axis::heads) % k.dim(axis::heads) == 0 && q.dim(axis::heads) % v.dim(axis::heads) == 0,
@@ -91,7 +123,16 @@ Layout Attention::output() const {
                                                               : heads_first(q.type(), dims);
 }
 
-Layout Attention::log_sum_exp() const { return heads_first(CUDNN_DATA_FLOAT, with(q.dims(), axis::head_size, 1)); }
+Layout Attention::log_sum_exp() const {
+  if (!sequences) return heads_first(CUDNN_DATA_FLOAT, with(q.dims(), axis::head_size, 1));
+  return heads_first(CUDNN_DATA_FLOAT, Dims<4>{sequences->count, q.dim(axis::heads), sequences->max_queries, 1});
+}
+
+Layout Attention::page_table() const {
+  const std::int64_t pages = (sequences->max_keys - 1) / k.dim(axis::length) + 1;
+  return {CUDNN_DATA_INT32, Dims<4>{sequences->count, 1, pages, 1}, Dims<4>{pages, pages, 1, 1},
+          Alignment{sizeof(std::int32_t)}};
+}
 
 double Attention::scale() const noexcept {
   return options.scale.value_or(1 / std::sqrt(static_cast<double>(q.dim(axis::head_size))));
@@ -105,6 +146,15 @@ std::string Attention::to_string() const {
   if (bias) text += fmt::format(", bias {}{}", bias->to_string(), features.bias_gradient ? " with its gradient" : "");
   if (features.padding) text += ", padded";
   if (features.dropout) text += fmt::format(", dropout {}", options.dropout);
+  if (options.window) text += fmt::format(", window {}", *options.window);
+  if (options.soft_cap) text += fmt::format(", soft cap {}", *options.soft_cap);
+  if (features.sinks) text += ", with sinks";
+  if (features.paged) text += ", paged";
+  if (features.ragged) text += ", ragged";
+  if (sequences) {
+    text += fmt::format(", {} sequences of up to {} queries and {} keys", sequences->count, sequences->max_queries,
+                        sequences->max_keys);
+  }
   return text;
 }
 

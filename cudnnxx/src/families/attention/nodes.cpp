@@ -70,6 +70,13 @@ Edge exactly(cudnnPointwiseMode_t mode, cudnnDataType_t type, const Edge& x, con
   return node("exactly", lower, {x, b}, row_major(type, x.layout().dims()));
 }
 
+Edge hyperbolic_tangent(const Edge& x) {
+  const auto lower = [](Site& site) {
+    return backend::pointwise(backend::function(CUDNN_POINTWISE_TANH_FWD), {site.input(0)}, site.result(0));
+  };
+  return node("tanh", lower, {x}, x.layout());
+}
+
 Edge position(const Edge& x, int axis) {
   const auto lower = [axis](Site& site) {
     Descriptor function = backend::function(CUDNN_POINTWISE_GEN_INDEX, CUDNN_DATA_INT32);
@@ -97,6 +104,26 @@ Edge add_to_each_row(const Edge& x, const Edge& row) {
     return backend::pointwise(backend::function(CUDNN_POINTWISE_ADD), {site.input(0), repeated}, site.result(0));
   };
   return node("add_to_each_row", lower, {x, row}, x.layout());
+}
+
+Edge from_pages(const Edge& pool, const Edge& page_table, const Edge& lengths, const Layout& result) {
+  const auto lower = [](Site& site) {
+    return Descriptor{CUDNN_BACKEND_OPERATION_PAGED_CACHE_LOAD_DESCRIPTOR, "the reading of pages"}
+        .set(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_CONTAINER_DESC, site.input(0))
+        .set(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_PAGE_TABLE_DESC, site.input(1))
+        .set(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_SEQUENCE_DESC, site.input(2))
+        .set(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_YDESC, site.result(0))
+        .finalize();
+  };
+  return node("from_pages", lower, {pool, page_table, lengths}, result);
+}
+
+Edge tanh_backward(const Edge& dy, const Edge& x) {
+  const auto lower = [](Site& site) {
+    return backend::pointwise_backward(backend::function(CUDNN_POINTWISE_TANH_BWD), site.input(0), site.input(1),
+                                       site.result(0));
+  };
+  return node("tanh_backward", lower, {dy, x}, dy.layout());
 }
 
 Edge bernoulli(Ints dims, double probability, const Edge& seed, const Edge& offset) {

@@ -1,0 +1,136 @@
+// Builds cuDNN's execution plans, and compiles only what the cache's folder lacks.
+
+#include <algorithm>
+#include <sstream>
+
+#include "backend/engines.hpp"
+#include "planner/cache.hpp"
+
+namespace cudnnxx::detail::backend {
+
+namespace {
+
+/// A line for each offer.
+std::string to_text(const std::vector<Offer>& offers) {
+  std::string text;
+  for (const Offer& offer : offers) text += fmt::format("{} {} {:d}\n", offer.name, offer.notes, offer.last_resort);
+  return text;
+}
+
+std::vector<Offer> offers_in(const std::string& text) {
+  std::vector<Offer> offers;
+  std::istringstream lines{text};
+  for (Offer offer{.compiles = true}; lines >> offer.name >> offer.notes >> offer.last_resort;) offers.push_back(offer);
+  return offers;
+}
+
+/// One graph's engines. cuDNN is not even asked for their list if the cache has it, since the first list of a process
+/// takes far longer than reading a plan.
+///
+/// cuDNN's kernel cache is not used: a plan of attention that comes from there runs with the shapes of the one that was
+/// compiled, and gives wrong values.
+class EngineBuilder {
+ public:
+  EngineBuilder(std::vector<Descriptor> operations, const Target& target, Search search)
+      : operations_{std::move(operations)}, target_{target}, search_{search} {
+    if (target_.cache != nullptr && !target_.cache->has_folder()) target_.cache = nullptr;
+  }
+
+  [[nodiscard]] std::vector<Offer> offers() const {
+    if (target_.cache == nullptr) return listed();
+    const std::string name = name_of(search_ == Search::timed ? "all engines" : "first engines");
+    if (const auto text = target_.cache->find_built(target_, name)) return offers_in(*text);
+    std::vector<Offer> live = listed();
+    if (!live.empty() && std::ranges::all_of(live, &Offer::compiles)) {
+      target_.cache->store_built(target_, name, to_text(live));
+    }
+    return live;
+  }
+
+  /// From the cache's folder if that has it, and else from cuDNN and into the folder.
+  [[nodiscard]] Descriptor plan_for(const Offer& offer) const {
+    if (!offer.compiles || target_.cache == nullptr) return compile(offer);
+    const std::string name = name_of(offer.name);
+    if (std::optional plan = load(name)) return *plan;
+    Descriptor plan = compile(offer);
+    store(name, plan);
+    return plan;
+  }
+
+ private:
+  /// Not finalised.
+  [[nodiscard]] Descriptor graph() const {
+    Descriptor graph{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, "the operation graph"};
+    if (target_.handle != nullptr) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, target_.handle);
+    return graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, std::span{operations_});
+  }
+
+  [[nodiscard]] std::string name_of(std::string_view part) const {
+    return fmt::format("{} of graph {:016x}", part, graph().fingerprint());
+  }
+
+  [[nodiscard]] std::vector<Offer> listed() const { return offers_for(graph().finalize(), target_, search_); }
+
+  [[nodiscard]] Descriptor new_plan() const {
+    Descriptor plan{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "the engine"};
+    if (target_.profile == nullptr) return plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, target_.handle);
+    return plan.set_raw(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target_.profile);
+  }
+
+  [[nodiscard]] Descriptor compile(const Offer& offer) const {
+    if (offer.configuration)
+      return new_plan().set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, *offer.configuration).finalize();
+    for (const Offer& live : listed()) {
+      if (live.name == offer.name) return compile(live);
+    }
+    throw NotSupported{"the plan cache lists it, but cuDNN does not"};
+  }
+
+  /// Nothing if the cache lacks it, or cuDNN will not have it back.
+  [[nodiscard]] std::optional<Descriptor> load(const std::string& name) const {
+    const std::optional json = target_.cache->find_built(target_, name);
+    if (!json) return std::nullopt;
+    try {
+      Descriptor plan = new_plan().set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, std::span<const char>{*json});
+      plan.finalize();
+      target_.cache->count_load();
+      return plan;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  /// Not every engine can give its plan as JSON.
+  void store(const std::string& name, const Descriptor& plan) const {
+    std::vector<char> json;
+    try {
+      json = plan.get_all<char>(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION);
+    } catch (const Error&) {
+      return;
+    }
+    target_.cache->store_built(target_, name, {json.data(), json.size()});
+  }
+
+  std::vector<Descriptor> operations_;
+  Target target_;
+  Search search_;
+};
+
+}  // namespace
+
+std::vector<Candidate> candidates_for(const std::vector<Descriptor>& operations,
+                                      const std::vector<Graph::Binding>& bindings, const Target& target, Search search,
+                                      bool float_data) {
+  const auto builder = std::make_shared<EngineBuilder>(operations, target, search);
+  std::vector<Candidate> candidates;
+  for (const Offer& offer : builder->offers()) {
+    candidates.push_back({.name = offer.name,
+                          .numerics = numerics_of(offer.notes, float_data),
+                          .build = [=] { return executable_of(builder->plan_for(offer), bindings); },
+                          .compiles = offer.compiles,
+                          .last_resort = offer.last_resort});
+  }
+  return candidates;
+}
+
+}  // namespace cudnnxx::detail::backend
