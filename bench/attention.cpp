@@ -116,6 +116,10 @@ void attention(const Context& context) {
     context.report.note("PyTorch has loaded another cuDNN; put that one first in LD_LIBRARY_PATH to compare alike.");
   }
 
+  const bool has_frontend = versions && peer.ask("has-frontend") == "1";
+  attention_inference(context, has_frontend ? &peer : nullptr);
+  if (!context.attentions.empty()) return;
+
   context.report.begin(
       "attention",
       "causal bf16, against " + versions.value_or("cuDNN's next engine, as python3 has no PyTorch for this GPU"));

@@ -49,6 +49,7 @@ struct Arguments {
   std::string slices = "powers-of-two";
   std::optional<std::size_t> workspace_mib;
   std::optional<int> workers;
+  std::vector<std::string> attentions;
 };
 
 void declare(CLI::App& app, Arguments& a) {
@@ -71,7 +72,11 @@ void declare(CLI::App& app, Arguments& a) {
   app.add_option("--slices", a.slices, "The slice sizes for micro-batching")
       ->check(CLI::IsMember({"powers-of-two", "all"}))
       ->capture_default_str();
-  app.add_option("--cache", a.cache, "A plan cache to keep the searches' timings in")->type_name("FILE");
+  app.add_option("--attention", a.attentions, "Your attention for inference, causal from the last key; may be repeated")
+      ->type_name("BATCH,HEADS,KV_HEADS,QUERIES,KEYS,HEAD_SIZE[,PAGE]")
+      ->allow_extra_args(false);
+  app.add_option("--cache", a.cache, "A plan cache to keep the searches' timings and the kernels in")
+      ->type_name("FILE");
   app.add_option("--pictures", a.pictures, "The loader's folder of class folders [made-up JPEG files]")
       ->type_name("DIR");
   app.add_option("--workers", a.workers, "The loader's workers [one for each core]")->check(CLI::Range(1, 1024));
@@ -104,6 +109,9 @@ void run(const Arguments& a) {
   const std::vector<Layer> layers = chosen_layers(a);
   if (a.list) return fmt::print("{}", to_csv(layers));
 
+  std::vector<AttentionShape> attentions(a.attentions.size());
+  std::ranges::transform(a.attentions, attentions.begin(), AttentionShape::parse);
+
   Report report{a.json};
   const std::optional<Gpu> gpu = open_gpu(report, a.eager);
   cx::PlanCache cache{{.file = a.cache}};
@@ -113,7 +121,8 @@ void run(const Arguments& a) {
                   .layers = layers,
                   .slices = a.slices == "all" ? cx::MicroBatch::all : cx::MicroBatch::powers_of_two,
                   .pictures = a.pictures,
-                  .workers = a.workers};
+                  .workers = a.workers,
+                  .attentions = attentions};
   if (!a.dtype.empty()) context.precision = precisions.at(a.dtype);
   if (!a.format.empty()) context.channels_last = a.format == "nhwc";
   if (a.workspace_mib) context.workspace_limit = *a.workspace_mib << 20;

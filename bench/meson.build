@@ -42,6 +42,7 @@ cudnnxx_bench = executable(
   'cudnnxx-bench',
   peer_scripts,
   'attention.cpp',
+  'attention_inference.cpp',
   'batchnorm.cpp',
   'convolution.cpp',
   'gpu.cpp',
