@@ -111,7 +111,8 @@ template <class T> struct Sum {
   // The errors of many terms do not all point one way.
   Ball<T> ball(float slack) const {
     const float size = fabsf(total), rounding = size < infinity() ? slack * (size + 4 * sqrtf(squares)) : 0;
-    return {total, fminf(radii, 8 * sqrtf(square_radii)) + (slack > 0 ? rounding : 0)};
+    const bool has_underflowed = square_radii < 0x1p-110F;
+    return {total, (has_underflowed ? radii : fminf(radii, 8 * sqrtf(square_radii))) + (slack > 0 ? rounding : 0)};
   }
 };
 template <class T, int Sign> struct Extreme {

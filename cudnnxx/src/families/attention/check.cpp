@@ -84,11 +84,7 @@ Check check_of(const Kernel& kernel, const std::vector<Slot>& slots, const Targe
     write(slot::dq, over_keys(gradient * a.scale(), operand(slot::k)));
     write(slot::dk, over_queries(gradient * a.scale(), operand(slot::q), operand(slot::dk)));
     write(slot::dv, over_queries(weights, dy, operand(slot::dv)));
-    // An engine may round the weights, the gradient times the scale, that over the scale, and the sum so far.
-    const Term rounded = generator::arithmetic("a", {gradient},
-                                               dy->type == CUDNN_DATA_BFLOAT16 ? generator::Tolerance{0x1p-6, 0x1p-120}
-                                                                               : generator::Tolerance{0x1p-9, 0x1p-20});
-    if (a.features.bias_gradient) write(slot::dbias, reduce(Fold::sum, rounded, a.bias->dims()));
+    if (a.features.bias_gradient) write(slot::dbias, reduce(Fold::sum, convert(dy->type, gradient), a.bias->dims()));
   }
   // The backward kernels take infinities for masks, which the other operands of a check would belie.
   std::vector checked = slots;
