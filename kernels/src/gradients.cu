@@ -107,13 +107,13 @@ __global__ void __launch_bounds__(block_size) copy_many(const __grid_constant__ 
   const CopyMany::Array array = batch.slots[piece.index];
   const std::int64_t split = packed_end<width>(piece, array.target, array.source);
   const auto copy_byte = [&](std::int64_t at) {
-    array.target[at] = at < array.copied ? array.source[at] : std::byte{};
+    *array.place(at) = at < array.copied ? array.source[at] : std::byte{};
   };
   for (std::int64_t at = piece.begin + (threadIdx.x * width); at < split; at += block_size * width) {
     if (at < array.copied && at + width > array.copied) {
       for (int i = 0; i < width; ++i) copy_byte(at + i);
     } else {
-      *reinterpret_cast<uint4*>(array.target + at) =
+      *reinterpret_cast<uint4*>(array.place(at)) =
           at < array.copied ? *reinterpret_cast<const uint4*>(array.source + at) : uint4{};
     }
   }
@@ -125,7 +125,7 @@ __global__ void __launch_bounds__(block_size) copy_many(const __grid_constant__ 
 void launch(const CopyMany& args, const Queue& queue) {
   for (std::size_t first = 0; first < args.arrays.size(); first += batch_capacity) {
     const Batch<CopyMany::Array> batch{args.arrays, first, 4 * least_per_block};
-    start("gradient copy", copy_many, batch.blocks(), block_size, queue, batch);
+    start("copy", copy_many, batch.blocks(), block_size, queue, batch);
   }
 }
 

@@ -90,6 +90,13 @@ struct CopyMany {
     std::int64_t count = 0;
     const std::byte* source = nullptr;  ///< Null if nothing is copied.
     std::int64_t copied = 0;            ///< At most `count`.
+    /// The target leaves out `gap` bytes after each `run` of them. Both are multiples of 16.
+    std::int64_t run = 0;
+    std::int64_t gap = 0;
+
+    [[nodiscard]] KERNELS_PORTABLE std::byte* place(std::int64_t at) const {
+      return target + at + (gap > 0 ? at / run * gap : 0);
+    }
   };
 
   std::span<const Array> arrays{};  ///< In host memory.

@@ -88,3 +88,23 @@ DEVICE_TEST_CASE("indexing names itself and what it cannot take", "[indexing]") 
   CHECK_REFUSED(x.index_add(0, index, x.to(ag::float64)), "index_add: expected a source of type float32, got float64");
   CHECK(x.sum().item<int>() == 0);
 }
+
+DEVICE_TEST_CASE("a cat of many parts puts each in its place, however they lie", "[indexing]") {
+  for (const ag::MemoryFormat format : {ag::MemoryFormat::contiguous, ag::MemoryFormat::channels_last}) {
+    for (std::int64_t dim = 0; dim < 4; ++dim) {
+      std::vector<Tensor> parts;
+      for (const std::int64_t length : {8, 16, 0, 8, 24, 3, 5, 8, 8, 40, 8}) {
+        Shape shape{3, 8, 5, 4};
+        shape[dim] = length;
+        const Tensor part = ag::randn(shape, {parts.size() == 7 ? ag::float16 : ag::float32, device});
+        parts.push_back(parts.size() == 3 ? part.transpose(0, 2).contiguous().transpose(0, 2)
+                                          : part.contiguous(format));
+      }
+      const Tensor whole = ag::cat(parts, dim);
+      for (std::int64_t start = 0; const Tensor& part : parts) {
+        CHECK(equal(whole.narrow(dim, start, part.size(dim)), part.to(ag::float32)));
+        start += part.size(dim);
+      }
+    }
+  }
+}

@@ -41,7 +41,7 @@ Trace rewrite(Trace trace, Rewrites which) {
            fuse_neighbours,
            repeat_small_kernels,
            fuse_counters,
-           repeat_for_filter_gradients,
+           repeat_for_weight_gradients,
            pack_masks,
 
            reuse_logits,

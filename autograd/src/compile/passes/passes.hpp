@@ -77,9 +77,9 @@ void write_cats_in_parts(Rewriter& trace);
 
 /// Has kernels work out values again, wherever fewer bytes move that way.
 void recompute_values(Rewriter& trace);
-/// Frees images that only filter gradients keep alive, where a kernel of the backward pass can make them again for the
+/// Frees inputs that only weight gradients keep alive, where a kernel of the backward pass can make them again for the
 /// price of writing them.
-void repeat_for_filter_gradients(Rewriter& trace);
+void repeat_for_weight_gradients(Rewriter& trace);
 /// Where a kernel only tests a value that another made, has that one store the answer as a bit.
 void pack_masks(Rewriter& trace);
 
@@ -87,7 +87,7 @@ void pack_masks(Rewriter& trace);
 
 /// Moves to the prologue a conversion that is an argument's only reader, which spares the argument's copy.
 void convert_arguments_directly(Rewriter& trace);
-/// Puts filter gradients, which only the optimizer waits for, on the side lane.
+/// Puts the gradients of filters and of small weights, which only the optimizer waits for, on the side lane.
 void overlap_filter_gradients(Rewriter& trace);
 /// Starts each collective as soon as its operand is ready, on the communication lane.
 void overlap_collectives(Rewriter& trace);

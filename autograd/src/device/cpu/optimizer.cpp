@@ -103,7 +103,11 @@ void run(const kernels::Rescale& call) {
 template <>
 void run(const kernels::CopyMany& call) {
   for (const kernels::CopyMany::Array& array : call.arrays) {
-    std::fill(std::copy_n(array.source, array.copied, array.target), array.target + array.count, std::byte{});
+    const std::int64_t run = array.gap > 0 ? array.run : array.count;
+    for (std::int64_t at = 0; at < array.count; at += run) {
+      const std::int64_t copied = std::clamp<std::int64_t>(array.copied - at, 0, run);
+      std::fill(std::copy_n(array.source + at, copied, array.place(at)), array.place(at) + run, std::byte{});
+    }
   }
 }
 

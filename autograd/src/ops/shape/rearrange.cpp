@@ -2,6 +2,8 @@
 
 #include "autograd/creation.hpp"
 #include "autograd/math.hpp"
+#include "device/launch.hpp"
+#include "kernels/gradients.hpp"
 #include "ops/elementwise/copy.hpp"
 
 namespace autograd {
@@ -37,12 +39,26 @@ std::vector<Result> Cat::infer(TensorSpan inputs) const {
 }
 
 void Cat::run(TensorSpan inputs, TensorSpan outputs) const {
-  Layout slice = layout_of(outputs[0]);
+  const Layout& whole = layout_of(outputs[0]);
+  const std::int64_t size = element_size(whole.dtype);
+  const std::int64_t unit = whole.strides[dim] * size;
+  // Parts that lie as the whole does, in whole vectors, share one launch.
+  std::vector<kernels::CopyMany::Array> together;
+  Layout slice = whole;
   for (const Tensor& input : inputs) {
     slice.shape = input.shape();
-    launch_copy(alias(outputs[0], slice), input);
+    const Tensor target = alias(outputs[0], slice);
+    const std::int64_t run = slice.shape[dim] * unit;
+    const std::int64_t gap = (whole.shape[dim] * unit) - run;
+    const bool is_plain = inputs.size() > 2 && whole.device.is_cuda() && input.dtype() == whole.dtype && run > 0 &&
+                          gap > 0 && (run | gap | (slice.offset * size) | (layout_of(input).offset * size)) % 16 == 0 &&
+                          layout_of(input).has_strides(dense(slice.shape, whole.order(), whole.dtype, {}).strides);
+    const std::int64_t bytes = input.numel() * size;
+    is_plain ? together.push_back({data_of<std::byte>(target), bytes, data_of<std::byte>(input), bytes, run, gap})
+             : launch_copy(target, input);
     slice.offset += slice.shape[dim] * slice.strides[dim];
   }
+  if (!together.empty()) launch(whole.device, kernels::CopyMany{together});
 }
 
 Tensors Cat::backward(const Backward& context) const {

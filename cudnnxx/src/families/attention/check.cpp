@@ -84,7 +84,12 @@ Check check_of(const Kernel& kernel, const std::vector<Slot>& slots, const Targe
     write(slot::dq, over_keys(gradient * a.scale(), operand(slot::k)));
     write(slot::dk, over_queries(gradient * a.scale(), operand(slot::q), operand(slot::dk)));
     write(slot::dv, over_queries(weights, dy, operand(slot::dv)));
-    if (a.features.bias_gradient) write(slot::dbias, reduce(Fold::sum, convert(dy->type, gradient), a.bias->dims()));
+    // No long sum hides a term's roundings here: of its weight, of it times the scale and over it again, and of the
+    // sum so far.
+    const auto roundings = dy->type == CUDNN_DATA_HALF ? generator::Tolerance{4 * 0x1p-11, 0x1p-20}
+                                                       : generator::Tolerance{4 * 0x1p-8, 0x1p-120};
+    if (a.features.bias_gradient)
+      write(slot::dbias, reduce(Fold::sum, generator::arithmetic("a", {gradient}, roundings), a.bias->dims()));
   }
   // The backward kernels take infinities for masks, which the other operands of a check would belie.
   std::vector checked = slots;

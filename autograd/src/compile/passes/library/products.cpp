@@ -51,7 +51,6 @@ void widen(Rewriter& trace, const Match<Kind>& step, const Kind& wide) {
 }  // namespace
 
 void fuse_gelus(Rewriter& trace) {
-  if (getenv("X_NOGELU")) return;
   trace.for_each<Matmul>([&](const Match<Matmul>& product) { take_gelu(trace, product); });
 }
 

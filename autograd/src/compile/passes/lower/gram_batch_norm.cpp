@@ -15,7 +15,7 @@ namespace {
 
 /// Whether the bytes that are spared outweigh the small kernels, and the products of `x.c` squared.
 bool gains_by_gram(const ConvolutionCall::Problem& p) {
-  const std::int64_t small_kernels = std::int64_t{getenv("X_G") ? atoi(getenv("X_G")) : 100} << 20;
+  constexpr std::int64_t small_kernels = 100 << 20;
   const std::int64_t squares = p.x.c * p.x.c * ((p.x.pixels() / 32) + (p.y.c / 4));
   return is_half(p.dtype) && p.x.c % 8 == 0 && p.y.c % 8 == 0 &&
          10 * (p.y.count() - p.x.count()) > small_kernels + squares;

@@ -190,11 +190,11 @@ class Recomputation {
   std::size_t own_outputs_;  ///< Those of the maker's that it had at first.
 };
 
-bool is_filter_gradient(const Rewriter& trace, StepId id, std::size_t images) {
+/// Whether step `id` makes a weight's gradient, and does not take `images` as the incoming gradient.
+bool is_weight_gradient(const Rewriter& trace, StepId id, std::size_t images) {
   const auto step = trace.as<Convolution>(id);
   const auto product = trace.as<Matmul>(id);
-  return ((step && step->op.pass == Convolution::Pass::backward_filter) ||
-          (product && product->op.widens && !getenv("X_NOREP"))) &&
+  return ((step && step->op.pass == Convolution::Pass::backward_filter) || (product && product->op.widens)) &&
          trace.step(id).inputs[0].buffer != images;
 }
 
@@ -256,13 +256,13 @@ void recompute_values(Rewriter& trace) {
   }
 }
 
-void repeat_for_filter_gradients(Rewriter& trace) {
+void repeat_for_weight_gradients(Rewriter& trace) {
   trace.for_each<Op>([&](const Match<Op>& step) {
     if (step.inputs.size() < 2 || !trace.is_temporary(step.inputs[1]) ||
-        !is_filter_gradient(trace, step.id, step.inputs[1].buffer))
+        !is_weight_gradient(trace, step.id, step.inputs[1].buffer))
       return;
     const Value images = step.inputs[1];
-    const auto is_late = [&](StepId id) { return is_filter_gradient(trace, id, images.buffer); };
+    const auto is_late = [&](StepId id) { return is_weight_gradient(trace, id, images.buffer); };
     std::vector<StepId> readers = trace.readers(images);
     const auto first = std::ranges::find_if(readers, is_late);
     const bool has_other_use = first != readers.begin();
