@@ -11,7 +11,13 @@ cpp = meson.get_compiler('cpp')
 fs = import('fs')
 
 # Option structs are made for designated initialisers that leave most fields out.
-add_project_arguments('-Wno-missing-field-initializers', '-Wshadow=local', '-Wnon-virtual-dtor', language: 'cpp')
+add_project_arguments('-Wno-missing-field-initializers', '-Wnon-virtual-dtor', language: 'cpp')
+add_project_arguments(cpp.get_supported_arguments('-Wshadow=local'), language: 'cpp')
+
+if cpp.get_id() == 'clang' and cpp.get_define('_GLIBCXX_RELEASE', prefix: '#include <version>') == '12'
+  # Its std::stable_sort calls a function that it has deprecated itself.
+  add_project_arguments('-Wno-deprecated-declarations', language: 'cpp')
+endif
 
 with_autograd = get_option('autograd').allowed()
 with_programs = get_option('programs') and not meson.is_subproject()

@@ -18,6 +18,8 @@ located = run_command(
   '--cuda-root', get_option('toolkit_root'),
   '--cudnn-root', get_option('cudnn_root'),
   '--nvcc', nvcc_program.found() ? nvcc_program.full_path() : '',
+  # cudnnxx alone takes CUDA 12 too.
+  with_autograd ? ['--oldest-cuda', '13'] : [],
   check: false,
 )
 missing = located.returncode() == 0 ? '' : (located.stdout() + located.stderr()).strip()
@@ -46,8 +48,8 @@ cuda_rpath = cuda['library_folders'] == '' ? [] : cuda['library_folders'].split(
 summary({'CUDA runtime': cuda['cuda_libraries'], 'cuDNN': cuda['cudnn_libraries']})
 
 # By their full names, since NVIDIA's wheels have no others. LD_LIBRARY_PATH still wins over the recorded folders.
-cudart_library = cuda['cuda_libraries'] / 'libcudart.so.13'
-cudnn_library = cuda['cudnn_libraries'] / 'libcudnn.so.9'
+cudart_library = cuda['cudart']
+cudnn_library = cuda['cudnn']
 cuda_link_args = ['-Wl,--enable-new-dtags']
 foreach folder : cuda_rpath
   cuda_link_args += '-Wl,-rpath,' + folder

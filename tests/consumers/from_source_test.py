@@ -63,6 +63,14 @@ def test_cudnnxx_alone_needs_no_nvcc_and_no_library_but_fmt():
     check_convolution("build/convolution")
 
 
+def test_cmake_takes_the_sources_in_both_ways():
+    """scripts/toolchains also builds the library, which would take minutes here."""
+    start_project("cmake_source")
+    for fetches in "ON", "OFF":
+        output("cmake", "-B", fetches, "-G", "Ninja", f"-DCUDNNXX={ROOT}", f"-DBY_FETCH_CONTENT={fetches}")
+    output("ninja", "-C", "OFF", "CMakeFiles/convolution.dir/convolution.cpp.o")
+
+
 def test_the_archive_builds_installs_and_trains_with_its_sources_gone():
     output("meson", "dist", "-C", BUILD, "--no-tests", "--allow-dirty", "--formats=gztar")
     with tarfile.open(max((BUILD / "meson-dist").glob("*.tar.gz"), key=os.path.getmtime)) as archive:

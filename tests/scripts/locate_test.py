@@ -21,21 +21,21 @@ def put(include, header, text, libraries, library):
         Path(folder, name).write_text(content)
 
 
-def put_cuda(root, include="include", libraries="lib64"):
+def put_cuda(root, include="include", libraries="lib64", version=13000):
     put(
         f"{root}/{include}",
         "cuda_runtime_api.h",
-        "#define CUDART_VERSION  13000",
+        f"#define CUDART_VERSION  {version}",
         f"{root}/{libraries}",
-        "libcudart.so.13",
+        f"libcudart.so.{version // 1000}",
     )
 
 
-def put_cudnn(root, include="include", libraries="lib", major=9):
+def put_cudnn(root, include="include", libraries="lib", major=9, minor=19):
     put(
         f"{root}/{include}",
         "cudnn_version.h",
-        f"#define CUDNN_MAJOR {major}",
+        f"#define CUDNN_MAJOR {major}\n#define CUDNN_MINOR {minor}",
         f"{root}/{libraries}",
         f"libcudnn.so.{major}",
     )
@@ -84,6 +84,18 @@ def test_a_missing_cudnn_gets_each_place_with_its_reason_and_how_to_install_it()
     message = search()
     for part in "usr/local/cuda: no cudnn_version.h", "usr: version 8", "conda: no libcudnn.so.9", "pip install":
         assert part in message, message
+
+
+def test_what_is_too_old_is_refused_and_cuda_12_is_found_in_its_wheels():
+    put_cuda("usr/local/cuda", version=12030)
+    assert "version 12.3, and the oldest that will do is 12.4" in search()
+    put_cuda("site/nvidia/cuda_runtime", libraries="lib", version=12040)
+    put_cudnn("usr", minor=9)
+    assert "version 9.9, and the oldest that will do is 9.10" in search()
+    put_cudnn("usr", minor=10)
+    Path("site/nvidia/cuda_nvrtc/lib").mkdir(parents=True)
+    assert search()["cudart"] == "site/nvidia/cuda_runtime/lib/libcudart.so.12"
+    assert search()["library_folders"] == "site/nvidia/cuda_runtime/lib:site/nvidia/cuda_nvrtc/lib"
 
 
 def test_a_wrong_cudnn_root_is_not_hidden_by_another_copy():

@@ -10,7 +10,7 @@
 
 #include <cudnnxx/detail/printable.hpp>
 
-static_assert(CUDNN_MAJOR == 9, "cudnnxx needs cuDNN 9");
+static_assert(CUDNN_MAJOR == 9 && CUDNN_MINOR >= 10, "cudnnxx needs cuDNN 9.10 or a later 9");
 
 namespace cudnnxx {
 

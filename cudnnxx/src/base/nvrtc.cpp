@@ -32,8 +32,8 @@ Result call_nvrtc(const std::string& name, Args... args) {
   if (nvrtc() == nullptr) {
     throw NotSupported{
         fmt::format("compiling a kernel needs {}, which does not load. It comes with the CUDA Toolkit, "
-                    "and with pip's nvidia-cuda-nvrtc",
-                    nvrtc_file())};
+                    "and with pip's nvidia-cuda-nvrtc{}",
+                    nvrtc_file(), CUDART_VERSION < 13000 ? "-cu12" : "")};
   }
   return reinterpret_cast<Result (*)(Args...)>(dlsym(nvrtc(), ("nvrtc" + name).c_str()))(args...);
 }

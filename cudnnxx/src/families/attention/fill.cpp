@@ -12,10 +12,14 @@ using Memset = CUresult (*)(CUdeviceptr, unsigned, std::size_t, CUstream);
 
 /// Looked up, because linking the driver would keep the library from loading on a machine that has none.
 Memset find_memset() {
-  constexpr unsigned cuda_version = 12000;
   void* function = nullptr;
+#if CUDART_VERSION < 12050
+  check(cudaGetDriverEntryPoint("cuMemsetD32Async", &function, cudaEnableLegacyStream), "finding cuMemsetD32Async");
+#else
+  constexpr unsigned cuda_version = 12000;
   check(cudaGetDriverEntryPointByVersion("cuMemsetD32Async", &function, cuda_version, cudaEnableLegacyStream),
         "finding cuMemsetD32Async");
+#endif
   if (function == nullptr) raise(cudaErrorSymbolNotFound, "finding cuMemsetD32Async");
   return reinterpret_cast<Memset>(function);
 }
