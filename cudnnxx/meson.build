@@ -3,6 +3,7 @@ cudnnxx_folders = {
   'base': [
     'buffer.cpp',
     'convolution.cpp',
+    'driver.cpp',
     'error.cpp',
     'handle.cpp',
     'installation.cpp',
@@ -62,6 +63,7 @@ cudnnxx_folders = {
     'proven.cpp',
     'reduction.cpp',
     'resample.cpp',
+    'shape.cpp',
     'steps.cpp',
   ],
   'families/attention': [
@@ -101,6 +103,11 @@ cudnnxx_folders = {
     'rnn.cpp',
     'rnn_shapes.cpp',
     'spatial_transformer.cpp',
+  ],
+  'untyped': [
+    'families.cpp',
+    'graph.cpp',
+    'plan.cpp',
   ],
 }
 cudnnxx_sources = []
@@ -143,7 +150,7 @@ if with_programs
     dependencies: cudnnxx_dep,
     kwargs: installed_program,
   )
-  foreach name : ['attention', 'convolution', 'fused_block', 'host_program']
+  foreach name : ['attention', 'convolution', 'fp8_matmul', 'fused_block', 'host_program', 'untyped']
     executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)
   endforeach
 endif

@@ -9,7 +9,7 @@ import tap
 
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = {
-    "cudnnxx": ["base", "planner", "generator", "classic", "backend", "graph", "families"],
+    "cudnnxx": ["base", "planner", "generator", "classic", "backend", "graph", "families", "untyped"],
     "autograd": [
         *("base", "device", "core", "ops", "grad", "compile", "nn", "optim", "models", "io", "data", "distributed")
     ],

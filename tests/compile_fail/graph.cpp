@@ -1,4 +1,5 @@
 #include <cudnnxx/cudnnxx.hpp>
+#include <cudnnxx/fp8.hpp>
 
 namespace cx = cudnnxx;
 namespace cg = cudnnxx::graph;
@@ -40,6 +41,46 @@ extern cg::Value<float, cx::NHWC> p;
 extern cg::Value<bool, cx::NHWC> mask;
 extern cx::DeviceBuffer<half> halves;
 extern cx::DeviceBuffer<float> floats;
+
+void concat_of_two_types() {
+#ifdef MISUSE_CONCAT_OF_TWO_TYPES  // error: concat takes two values of one element type
+  static_cast<void>(concat(x, p, 1));
+#else
+  static_cast<void>(concat(x, cg::cast<half>(p), 1));
+#endif
+}
+
+void permutation_too_short() {
+#ifdef MISUSE_PERMUTATION_TOO_SHORT  // error: this list needs one value for each dimension
+  static_cast<void>(permute(x, {1, 0}));
+#else
+  static_cast<void>(permute(x, {1, 0, 2, 3}));
+#endif
+}
+
+void floating_seed(const cg::Value<std::int64_t, cx::NHWC>& integer) {
+#ifdef MISUSE_FLOATING_SEED  // error: an argument has the wrong element type
+  static_cast<void>(random(cg::Distribution::normal, image, {.seed = p, .offset = integer}));
+#else
+  static_cast<void>(random(cg::Distribution::normal, image, {.seed = integer, .offset = integer}));
+#endif
+}
+
+void fp8_times_half() {
+#ifdef MISUSE_FP8_TIMES_HALF  // error: both factors must have the same element type
+  static_cast<void>(matmul(cg::cast<cx::float8_e4m3>(matrices), matrices));
+#else
+  static_cast<void>(matmul(cg::cast<cx::float8_e4m3>(matrices), cg::cast<cx::float8_e5m2>(matrices)));
+#endif
+}
+
+void grouped_floats(const cg::Value<std::int32_t, cx::Strided<3>>& starts) {
+#ifdef MISUSE_GROUPED_FLOATS  // error: grouped_matmul takes two half or two bfloat16 values
+  static_cast<void>(grouped_matmul(matrices, cg::cast<float>(matrices), starts));
+#else
+  static_cast<void>(grouped_matmul(matrices, matrices, starts));
+#endif
+}
 
 void missing_binding() {
 #ifdef MISUSE_MISSING_BINDING  // error: a required operand was left out

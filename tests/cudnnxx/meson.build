@@ -32,6 +32,7 @@ topics = [
   'runtime',
   'search',
   'solvers',
+  'untyped',
   'verify',
 ]
 sources = []

@@ -1,8 +1,10 @@
 #pragma once
 
 /// \file
-/// All of cudnnxx. Whatever is in a `detail` namespace or folder is not part of the API, and can change in any release.
+/// All of cudnnxx but fp8.hpp and untyped.hpp. Whatever is in a `detail` namespace or folder is not part of the API,
+/// and can change in any release.
 
+#include <cudnnxx/allocator.hpp>
 #include <cudnnxx/attention/plan.hpp>
 #include <cudnnxx/batch_norm/plan.hpp>
 #include <cudnnxx/buffer.hpp>
@@ -25,5 +27,6 @@
 #include <cudnnxx/operations/spatial_transformer.hpp>
 #include <cudnnxx/operations/transform.hpp>
 #include <cudnnxx/plan_cache.hpp>
+#include <cudnnxx/result.hpp>
 #include <cudnnxx/solvers.hpp>
 #include <cudnnxx/version.hpp>

@@ -30,11 +30,16 @@ template <> struct DataTypeOf<std::int8_t>  { static constexpr cudnnDataType_t v
 template <> struct DataTypeOf<std::uint8_t> { static constexpr cudnnDataType_t value = CUDNN_DATA_UINT8; };
 template <> struct DataTypeOf<std::int32_t> { static constexpr cudnnDataType_t value = CUDNN_DATA_INT32; };
 template <> struct DataTypeOf<std::int64_t> { static constexpr cudnnDataType_t value = CUDNN_DATA_INT64; };
+template <> struct DataTypeOf<bool>         { static constexpr cudnnDataType_t value = CUDNN_DATA_BOOLEAN; };
 // clang-format on
+
+[[nodiscard]] constexpr bool is_float8(cudnnDataType_t type) noexcept {
+  return type == CUDNN_DATA_FP8_E4M3 || type == CUDNN_DATA_FP8_E5M2;
+}
 
 }  // namespace detail
 
-/// A type that a tensor can hold.
+/// A type that a tensor can hold. A bool takes a byte.
 template <class T>
 concept Element = requires { detail::DataTypeOf<T>::value; };
 
@@ -45,6 +50,10 @@ inline constexpr cudnnDataType_t data_type_of = detail::DataTypeOf<T>::value;
 /// Either 16-bit floating type.
 template <class T>
 concept HalfPrecision = std::same_as<T, half> || std::same_as<T, bfloat16>;
+
+/// Either 8-bit floating type of fp8.hpp.
+template <class T>
+concept Float8 = Element<T> && detail::is_float8(data_type_of<T>);
 
 /// half, bfloat16, float or double.
 template <class T>

@@ -8,5 +8,7 @@
 #include <cudnnxx/graph/norm.hpp>
 #include <cudnnxx/graph/pointwise.hpp>
 #include <cudnnxx/graph/products.hpp>
+#include <cudnnxx/graph/random.hpp>
 #include <cudnnxx/graph/reduction.hpp>
 #include <cudnnxx/graph/resample.hpp>
+#include <cudnnxx/graph/shape.hpp>

@@ -9,6 +9,7 @@
 
 namespace cudnnxx {
 
+class Allocator;
 class PlanCache;
 
 /// How an engine is picked among those that the policy allows.
@@ -62,6 +63,9 @@ struct Policy {
   /// seen. Without it, only a graph's engines are checked, unless the tests prove their pattern. Planning throws
   /// `NotSupported` for an operation that we have no kernels for.
   bool verify = false;
+
+  /// Where searches and checks get their memory, in place of `cudaMallocAsync`. Borrowed for the call that plans.
+  Allocator* allocator = nullptr;
 
   using PrintedByCudnnxx = void;
   [[nodiscard]] std::string to_string() const;

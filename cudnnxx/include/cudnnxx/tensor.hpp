@@ -48,8 +48,8 @@ class TensorDescriptor {
   [[nodiscard]] std::size_t size() const noexcept { return layout_.size(); }
   [[nodiscard]] std::size_t size_bytes() const noexcept { return layout_.size_bytes(); }
 
-  /// For cuDNN's classic calls; a 1-D image has height 1 there. Throws `NotSupported` for int64 data and from
-  /// 2^31 elements on.
+  /// For cuDNN's classic calls; a 1-D image has height 1 there. Throws `NotSupported` for int64, bool and
+  /// FP8 data, and from 2^31 elements on.
   [[nodiscard]] cudnnTensorDescriptor_t native(Location where = Location::current()) const {
     return detail::at(where, [&] { return detail::native_of(native_, layout_); });
   }

@@ -1,5 +1,7 @@
 #include <array>
 
+#include <cudnnxx/result.hpp>
+
 #include "base/errors.hpp"
 #include "base/installation.hpp"
 
@@ -80,6 +82,21 @@ void rethrow_at(Location where) {
   } catch (const Error& error) {
     throw moved_to(error, where);
   }
+}
+
+Failure Failure::current() noexcept {
+  Failure failure{std::current_exception(), "an exception that is no std::exception", CUDNN_STATUS_INTERNAL_ERROR};
+  try {
+    throw;
+  } catch (const Error& error) {
+    failure.reason = error.what();
+    failure.status = error.status();
+  } catch (const std::exception& error) {
+    failure.reason = error.what();
+  } catch (...) {
+    return failure;
+  }
+  return failure;
 }
 
 std::string bytes_to_string(std::size_t bytes) {

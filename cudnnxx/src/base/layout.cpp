@@ -20,6 +20,8 @@ TypeFacts facts_of(cudnnDataType_t type) noexcept {
   switch (type) {
     case CUDNN_DATA_HALF: return {"half", 2};
     case CUDNN_DATA_BFLOAT16: return {"bfloat16", 2};
+    case CUDNN_DATA_FP8_E4M3: return {"float8_e4m3", 1};
+    case CUDNN_DATA_FP8_E5M2: return {"float8_e5m2", 1};
     case CUDNN_DATA_FLOAT: return {"float", 4};
     case CUDNN_DATA_DOUBLE: return {"double", 8};
     case CUDNN_DATA_INT8: return {"int8", 1};

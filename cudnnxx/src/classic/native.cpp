@@ -23,7 +23,9 @@ std::array<int, CUDNN_DIM_MAX> narrow(Ints values) {
 }
 
 bool is_beyond_classic(const Layout& layout) {
-  return layout.type() == CUDNN_DATA_INT64 || std::max(layout.size(), layout.count()) > max_int;
+  const cudnnDataType_t type = layout.type();
+  return type == CUDNN_DATA_INT64 || type == CUDNN_DATA_BOOLEAN || is_float8(type) ||
+         std::max(layout.size(), layout.count()) > max_int;
 }
 
 /// The descriptor, or null if cuDNN's setter found it beyond the classic API. The graph API may still take it.
@@ -86,7 +88,7 @@ NativeConvolution make_native_convolution(const Convolution& convolution, cudnnM
 void throw_no_native(std::string_view what) {
   throw NotSupported{
       fmt::format("there is no classic descriptor for {}: it was moved from, or it has what cuDNN's "
-                  "classic API lacks, such as asymmetric padding, wide integers or 2^31 elements",
+                  "classic API lacks, such as asymmetric padding, FP8, bool, wide integers or 2^31 elements",
                   what)};
 }
 

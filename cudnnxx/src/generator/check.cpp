@@ -81,7 +81,7 @@ class Checker {
     }
     arena.reserve(longest);
 
-    Workspace memory{arena.size(), aside.stream()};
+    const Scratch memory{arena.size(), aside.stream(), target_.allocator};
     cudaStream_t stream = aside.stream().native();
     const auto copy = [&](void* to, const void* from, std::size_t bytes) {
       check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copying scratch memory");
@@ -145,6 +145,7 @@ class Checker {
   /// They repeat where the operand is longer.
   [[nodiscard]] std::vector<double> values(Data data, std::size_t slot) const {
     const Slot& described = slots_[slot];
+    if (described.rises_to) return rising_values(described, static_cast<std::size_t>(data));
     std::vector values = random_values(described.layout.size(), 5 * slot + static_cast<std::size_t>(data));
     for (double& value : values) value = described.sample.value_or(sample(data, described, value));
     if (data == Data::special && !is_integer(described.layout.type()) && values.size() > 1) {

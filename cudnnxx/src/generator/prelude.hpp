@@ -53,6 +53,10 @@ using int32 = int;
 using int64 = long long;
 struct half { unsigned short bits; };
 struct bfloat16 { unsigned short bits; };
+// The bits of its mantissa, its exponent's bias, and the code of its largest finite value.
+template <int Digits, int Bias, int Most> struct float8 { unsigned char bits; };
+using float8_e4m3 = float8<3, 7, 0x7e>;
+using float8_e5m2 = float8<2, 15, 0x7b>;
 
 struct Findings { alignas(16) int wrong; float got, expected; int wrote_outside; bool is_judged[cell_count]; };
 struct Arguments {
@@ -76,6 +80,20 @@ inline void put(bfloat16& to, float x) {
   const unsigned bits = __float_as_uint(x);
   to.bits = x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
+template <int Digits, int Bias, int Most> float get(float8<Digits, Bias, Most> x) {
+  const unsigned code = x.bits & 0x7f;
+  if (Bias < 15 && code > Most) return __uint_as_float(0x7fffffffU);
+  return from_half((x.bits & 0x80) << 8 | code << (10 - Digits)) * (1 << (15 - Bias));
+}
+template <int Digits, int Bias, int Most> void put(float8<Digits, Bias, Most>& to, float x) {
+  constexpr int dropped = 23 - Digits;
+  constexpr float least_normal = 1.0F / (1 << (Bias - 1));
+  const unsigned bits = __float_as_uint(x), size = bits & 0x7fffffff;
+  const unsigned code = fabsf(x) < least_normal
+      ? unsigned(rintf(fabsf(x) / least_normal * (1 << Digits)))
+      : ((size + (1 << (dropped - 1)) - 1 + (size >> dropped & 1)) >> dropped) - ((127 - Bias) << Digits);
+  to.bits = x != x ? 0x7f : (bits >> 24 & 0x80) | (code < Most ? code : Most);
+}
 
 template <class T> float round_to(float x) { T narrow; put(narrow, x); return get(narrow); }
 template <class T, class X> T saturate(X x) {
@@ -92,6 +110,16 @@ inline Index overlap(Index start, Index size, Index length) {
 }
 // The window that starts at this position, or one that is out of range.
 inline Index window_at(Index position, Index stride) { return position % stride == 0 ? position / stride : -1; }
+// Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". 24 bits of one word, from 0 up to 1.
+inline float philox(int64 seed, int64 offset, int64 position, int word) {
+  unsigned x[]{unsigned(position), unsigned(position >> 32), unsigned(offset), unsigned(offset >> 32)};
+  unsigned low = seed, high = seed >> 32;
+  for (int turn = 0; turn < 10; ++turn, low += 0x9E3779B9, high += 0xBB67AE85) {
+    const unsigned long long p = 0xD2511F53ULL * x[0], q = 0xCD9E8D57ULL * x[2];
+    x[0] = q >> 32 ^ x[1] ^ low, x[1] = q, x[2] = p >> 32 ^ x[3] ^ high, x[3] = p;
+  }
+  return (x[word] >> 8) * 0x1p-24F;
+}
 
 // In a check, a value and how far from it a right engine's can be.
 template <class T> struct Ball { T centre; float radius; };

@@ -77,4 +77,11 @@ Term matmul(const Term& a, const Term& b, const Layout& result) {
   return sum_of_products(result, {a->dims[columns]}, {factor(a, result), left}, {factor(b, result, columns), right});
 }
 
+Term grouped_matmul(const Term& x, const Term& matrices, const Term& starts, const Layout& result) {
+  const Term reached = gather(packed(CUDNN_DATA_INT32, Order::channels_first, {1, result.dim(1), 1}), Fold::sum,
+                              {starts->dims[0]}, "a <= i1", {{starts, {"r0"}}});
+  return gather(result, Fold::sum, {x->dims[2]}, "b * c",
+                {{reached}, {factor(matrices, result), {"a - 1", "r0"}}, {factor(x, result), {"", "", "r0"}}});
+}
+
 }  // namespace cudnnxx::detail::generator

@@ -13,5 +13,7 @@ namespace cudnnxx::detail::generator {
                                const Layout& result);
 
 [[nodiscard]] Term matmul(const Term& a, const Term& b, const Layout& result);
+/// Each row of x takes the last of the matrices whose start it has reached.
+[[nodiscard]] Term grouped_matmul(const Term& x, const Term& matrices, const Term& starts, const Layout& result);
 
 }  // namespace cudnnxx::detail::generator

@@ -190,8 +190,11 @@ class Scheduler {
     if (!roles_[term].is_ball) return code + turn + "}\nreturn fold.total;\n";
     // Rounding errors grow with the length of a sum, until an engine splits it.
     const double length = std::min(static_cast<double>(volume(term->loops)) / 2048, 64.0);
-    return fmt::format("{}{}}}\nreturn fold.ball({});\n", code, turn,
-                       is_integer(term->type) ? "0" : "m.slack + " + literal(0x1p-15 * length));
+    // Hopper's tensor cores keep about 13 bits while they add products of FP8.
+    const bool is_coarse = term->reads.size() == 2 && is_float8(term->reads[0].term->type);
+    return fmt::format(
+        "{}{}}}\nreturn fold.ball({});\n", code, turn,
+        is_integer(term->type) ? "0" : "m.slack + " + literal(0x1p-15 * length + (is_coarse ? 0x1p-9 : 0)));
   }
 
   /// The element in memory, in this cell if it is an operand's.

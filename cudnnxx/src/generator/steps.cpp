@@ -15,7 +15,7 @@ SharedExecutable kernels_for(const std::vector<Output>& outputs, const std::vect
 void launch(cudaKernel_t kernel, std::int64_t threads, std::span<void*> parameters, cudaStream_t stream) {
   constexpr int block = 256;
   const auto blocks = static_cast<unsigned>((threads + block - 1) / block);
-  check(cudaLaunchKernel(kernel, blocks, block, parameters.data(), 0, stream), "launching a generated kernel");
+  launch_kernel(kernel, blocks, block, parameters.data(), stream);
 }
 
 std::string Steps::compile(const Schedule& schedule, const Target& target) {
@@ -32,24 +32,11 @@ Steps::Steps(Schedule schedule, const std::string& code, const Target& target, c
   for (std::size_t slot = 0; slot < slots.size(); ++slot) {
     if (slots[slot].use == Use::host_scalar) numbers_.push_back(slot);
   }
-  if (target.handle != nullptr && !code.empty()) {
-    cudaLibrary_t loaded = nullptr;
-    check(cudaLibraryLoadData(&loaded, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-          "loading generated kernels");
-    library_.reset(loaded);
-  }
+  if (target.handle != nullptr && !code.empty()) library_.emplace(code);
   for (const Schedule::Step& step : steps_) {
     kernels_.push_back(library_ && !step.library ? kernel(step.kernel) : nullptr);
     if (step.library) workspace_size_ = std::max(workspace_size_, temporary_bytes_ + step.library->workspace_size());
   }
-}
-
-cudaKernel_t Steps::kernel(const std::string& name) const {
-  cudaKernel_t found = nullptr;
-  cudaFuncAttributes attributes{};
-  check(cudaLibraryGetKernel(&found, library_.get(), name.c_str()), "finding a generated kernel");
-  check(cudaFuncGetAttributes(&attributes, found), "loading a generated kernel");
-  return found;
 }
 
 void Steps::run(cudnnHandle_t handle, Pointers operands, void* workspace) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/driver.hpp"
 #include "generator/prelude.hpp"
 #include "generator/schedule.hpp"
 
@@ -24,7 +25,7 @@ class Steps final : public Executable {
   [[nodiscard]] std::size_t steps() const override { return steps_.size(); }
 
   /// A kernel of the source, loaded, so that a launch allocates nothing.
-  [[nodiscard]] cudaKernel_t kernel(const std::string& name) const;
+  [[nodiscard]] cudaKernel_t kernel(const std::string& name) const { return library_.value().kernel(name); }
 
  private:
   std::vector<Schedule::Step> steps_;
@@ -32,7 +33,7 @@ class Steps final : public Executable {
   std::size_t workspace_size_;
   Numerics numerics_;
   std::vector<std::size_t> numbers_;
-  Owner<cudaLibrary_t, cudaLibraryUnload> library_;
+  std::optional<KernelLibrary> library_;
   /// One for each step.
   std::vector<cudaKernel_t> kernels_;
 };

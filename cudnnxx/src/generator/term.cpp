@@ -19,12 +19,15 @@ Definition shaped(const Layout& layout) {
           .alignment = layout.alignment().bytes};
 }
 
-bool is_half(cudnnDataType_t type) { return type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16; }
+/// Whether it is a float in registers, and smaller in memory.
+bool is_narrow(cudnnDataType_t type) {
+  return type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16 || is_float8(type);
+}
 
 /// Folds the axes that are 1 in `dims`, which may leave out the last of x's.
 Definition folded(Fold fold, const Term& x, const Extents& dims) {
   Definition result{.type = x->type, .dims = dims, .formula = "a", .reads = {{x}}, .fold = fold};
-  if (is_half(x->type)) result.type = CUDNN_DATA_FLOAT;
+  if (is_narrow(x->type)) result.type = CUDNN_DATA_FLOAT;
   std::vector order = axes_by_stride(x->strides);
   result.reads[0].at.resize(order.size());
   for (const std::size_t axis : order) {
@@ -69,7 +72,7 @@ std::int64_t volume(const Extents& dims) {
   return std::reduce(dims.begin(), dims.end(), std::int64_t{1}, std::multiplies{});
 }
 
-bool is_integer(cudnnDataType_t type) { return !is_half(type) && type != compute_type(type); }
+bool is_integer(cudnnDataType_t type) { return !is_narrow(type) && type != compute_type(type); }
 
 std::vector<int> axes_by_stride(Ints strides) {
   std::vector<int> axes(strides.size());
@@ -125,13 +128,15 @@ Term arithmetic(std::string formula, std::vector<Term> inputs, Tolerance toleran
   const auto is_double = [](const Term& x) { return x->type == CUDNN_DATA_DOUBLE && !x->dims.empty(); };
   const cudnnDataType_t type = std::ranges::any_of(inputs, is_double) ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
   for (Term& input : inputs) {
-    if (!is_half(input->type)) input = convert(type, input);
+    if (!is_narrow(input->type)) input = convert(type, input);
   }
   return map(type, std::move(formula), inputs, tolerance);
 }
 
 Term convert(cudnnDataType_t type, const Term& x) {
   if (x->type == type) return x;
+  if (type == CUDNN_DATA_BOOLEAN) return map(type, "a != 0", {x}, exact);
+  if (is_float8(type)) return map(type, fmt::format("round_to<{}>(a)", name_of(type)), {x}, exact);
   if (is_integer(type)) return map(type, fmt::format("saturate<{}>(a)", name_of(type)), {x}, exact);
   // An engine that goes on from the value before it was rounded is right too.
   if (type == CUDNN_DATA_HALF) return map(type, "round_to<half>(a)", {x}, {0x1p-11, 0x1p-25});

@@ -36,7 +36,8 @@ using Term = std::shared_ptr<const Definition>;
 
 struct Read {
   Term term;
-  /// Its coordinates, as C++ in the reader's own (i0, i1, ...) and its loops' counters (r0, r1, ...). One that is
+  /// Its coordinates, as C++ in the reader's own (i0, i1, ...) and its loops' counters (r0, r1, ...), and in
+  /// integers read before it. One that is
   /// empty is the reader's, or 0 in a dimension of 1. One with a space in it may be out of range, and a fold then
   /// skips the turn.
   std::vector<std::string> at;
@@ -48,7 +49,7 @@ struct Definition {
   Extents dims;
   /// Those that it has if it is in memory.
   Extents strides;
-  /// C++ in what is read (a, b, c), the coordinates and the counters. Half types are floats in it.
+  /// C++ in what is read (a, b, c), the coordinates and the counters. Half and FP8 types are floats in it.
   std::string formula;
   Tolerance tolerance;
   std::vector<Read> reads;
@@ -86,7 +87,7 @@ struct Definition {
 [[nodiscard]] Term map(cudnnDataType_t type, std::string formula, const std::vector<Term>& inputs, Tolerance tolerance);
 /// The same in float, or in double if an input other than a number is.
 [[nodiscard]] Term arithmetic(std::string formula, std::vector<Term> inputs, Tolerance tolerance = rounded);
-/// Rounds to the nearest. An integer type saturates, and takes NaN as 0.
+/// Rounds to the nearest. An integer type saturates, and takes NaN as 0. FP8 saturates too.
 [[nodiscard]] Term convert(cudnnDataType_t type, const Term& x);
 
 /// A formula of the coordinates alone, in the type and shape of `result`.

@@ -1,5 +1,7 @@
 #include "generator/windows.hpp"
 
+#include <algorithm>
+
 namespace cudnnxx::detail::generator {
 
 namespace {
@@ -24,11 +26,14 @@ std::string tap_number(const Pooling& pooling) {
 
 /// x over the number of values in each window.
 Term shared(const Pooling& pooling, const Term& x, bool counts_padding) {
-  if (counts_padding) return x / static_cast<double>(volume(pooling.size));
+  if (counts_padding && std::ranges::none_of(pooling.overhang, std::identity{}))
+    return x / static_cast<double>(volume(pooling.size));
   std::string count = "1";
   for (std::size_t axis = 0; axis < pooling.size.size(); ++axis) {
-    count += fmt::format(" * overlap(i{} * {} - {}, {}, {})", axis + 2, pooling.stride[axis], pooling.padding[axis],
-                         pooling.size[axis], pooling.input.dims()[axis + 2]);
+    const std::int64_t reach = (pooling.output.dims()[axis + 2] - 1) * pooling.stride[axis] + pooling.size[axis];
+    count += fmt::format(" * overlap(i{} * {} - {}, {}, {})", axis + 2, pooling.stride[axis],
+                         counts_padding ? 0 : pooling.padding[axis], pooling.size[axis],
+                         counts_padding ? reach - pooling.overhang[axis] : pooling.input.dims()[axis + 2]);
   }
   return arithmetic("a / b", {x, tabulate(pooling.output, count)});
 }
@@ -54,6 +59,12 @@ Term Pooling::average(const Term& x, bool counts_padding) const {
 
 Term Pooling::average_backward(const Term& dy, bool counts_padding) const {
   return gather(input, Fold::sum, size, "a", {at_taps(*this, shared(*this, dy, counts_padding), true)});
+}
+
+std::int64_t overhang_of(std::int64_t length, std::int64_t size, std::int64_t stride, std::int64_t padding,
+                         std::int64_t padding_end) {
+  const std::int64_t left_over = (length + padding + padding_end - size) % stride;
+  return left_over > 0 && padding_end + stride - left_over < size ? stride - left_over : 0;
 }
 
 Term doubled(const Term& x, const Layout& output) {

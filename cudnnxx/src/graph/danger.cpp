@@ -24,9 +24,24 @@ constexpr std::pair<std::string_view, std::string_view> partners[]{
     {"convolve_backward_data", "batch_norm_weight_gradients"},
 };
 
+bool is_plainly_grouped(const Program& program) {
+  const Node& node = program.nodes[0];
+  const auto is_plain = [&](std::size_t id) {
+    const Layout& given = program.tensors[id].layout;
+    const std::vector order = id == node.inputs[1] ? std::vector{0, 2, 1} : std::vector{0, 1, 2};
+    const Layout plain{given.type(), given.dims(), generator::packed_strides(dims_of(given), order), Alignment{}};
+    return given.alignment() == Alignment{} && generator::same_memory(given, plain);
+  };
+  return program.nodes.size() == 1 && std::ranges::all_of(node.inputs, is_plain) && is_plain(node.results[0]);
+}
+
 Reason in_operations(const Program& program) {
   std::string earlier;
   for (const Node& node : program.nodes) {
+    if (!node.lower) return node.kind() + " runs only in steps";
+    if (node.is_grouped && !is_plainly_grouped(program)) {
+      return "cuDNN is given a grouped product only alone, packed and aligned, with its weights by columns";
+    }
     if (node.axes <= Axes::reduced) continue;
     const std::string kind = node.kind();
     if (!earlier.empty() &&
@@ -86,6 +101,9 @@ Reason in_tensors(const Program& program) {
     const Layout& layout = tensor.layout;
     if (std::max(layout.size(), layout.count()) > std::numeric_limits<std::int32_t>::max()) {
       return layout.to_string() + " spans 2^31 elements or more";
+    }
+    if (layout.type() == CUDNN_DATA_BOOLEAN && tensor.storage != Storage::none) {
+      return "cuDNN keeps a bool in a bit, and an operand has a byte for each";
     }
     if (tensor.is_number() || is_lone_product) continue;
     if (normalizes && layout.alignment() != Alignment{}) {

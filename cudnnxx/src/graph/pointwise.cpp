@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include <cudnnxx/graph/pointwise.hpp>
@@ -276,6 +277,7 @@ Edge index(const Edge& x, int axis) {
 }
 
 Edge copy(cudnnDataType_t type, const Edge& x) {
+  if (type == CUDNN_DATA_BOOLEAN && x.layout().type() != type) return compare(graph::Comparison::not_equal, x, Edge{0});
   Node node = forward_node(
       "cast", 1, [](const Site&) { return backend::function(CUDNN_POINTWISE_IDENTITY); },
       [type](const Terms& inputs) { return convert(type, inputs[0]); });

@@ -35,6 +35,18 @@ Node convolution_node(std::string_view name, const ConvolutionProblem& problem, 
           .define = define};
 }
 
+/// By number, since older headers lack the names.
+Descriptor describe_grouped(Site& site) {
+  if (loaded_cudnn_version() < Version{9, 18}) throw NotSupported{"a grouped product needs cuDNN 9.18 or later"};
+  const auto attribute = [](int place) { return static_cast<backend::Attribute>(2900 + place); };
+  constexpr int in_order = 0;
+  Descriptor operation{static_cast<cudnnBackendDescriptorType_t>(42), "a grouped product"};
+  operation.set_raw(attribute(0), static_cast<cudnnBackendAttributeType_t>(30), 1, &in_order)
+      .set(attribute(1), CUDNN_DATA_FLOAT);
+  for (const int input : {0, 1, 2}) operation.set(attribute(2 + input), site.input(input));
+  return operation.set(attribute(5), site.result(0)).finalize();
+}
+
 }  // namespace
 
 Edge convolve(const Convolution& convolution, const Edge& x, const Edge& w) {
@@ -88,6 +100,27 @@ Edge matmul(cudnnDataType_t compute, const Edge& a, const Edge& b) {
   Node node{.name = "matmul", .lower = lower, .axes = Axes::fixed, .multiplies = true, .define = define};
   if (!std::ranges::equal(left.dims().first(rows), right.dims().first(rows))) node.subject = SharedFactor{};
   return add_node(std::move(node), {a, b}, {sums})[0];
+}
+
+Edge grouped_matmul(const Edge& x, const Edge& weights, const Edge& starts) {
+  constexpr std::string_view name = "grouped_matmul";
+  const std::int64_t rows = x.layout().dim(1), columns = weights.layout().dim(2);
+  require_dims(name, "x", x, std::vector<std::int64_t>{1, rows, weights.layout().dim(1)});
+  require_dims(name, "starts", starts, std::vector<std::int64_t>{weights.layout().dim(0), 1, 1});
+  const Tensor given = starts.program->tensors[starts.id];
+  require(given.storage == Storage::operand && starts.program->slots[given.slot].use == Use::read,
+          "{}: starts must be an input of the graph", name);
+  const Layout sums{CUDNN_DATA_FLOAT, std::vector<std::int64_t>{1, rows, columns},
+                    std::vector<std::int64_t>{rows * columns, columns, 1}, Alignment{}};
+  const auto define = [sums](const Terms& inputs) {
+    return Terms{generator::grouped_matmul(inputs[0], inputs[1], inputs[2], sums)};
+  };
+  const Node node{
+      .name = std::string{name}, .lower = describe_grouped, .axes = Axes::fixed, .is_grouped = true, .define = define};
+  const Edge result = add_node(node, {x, weights, starts}, {sums})[0];
+  std::optional<std::int64_t>& limit = starts.program->slots[given.slot].rises_to;
+  limit = std::min(limit.value_or(rows), rows);
+  return result;
 }
 
 }  // namespace cudnnxx::detail::builder

@@ -70,10 +70,13 @@ enum class Axes {
 struct Node {
   /// With every parameter, since it is part of the cache key.
   std::string name;
+  /// Empty for one that cuDNN is never given.
   std::function<Descriptor(Site&)> lower;
   Axes axes = Axes::any;
   /// It may run on tensor cores, which round float inputs.
   bool multiplies = false;
+  /// A product whose third input divides the rows of the first among the matrices of the second.
+  bool is_grouped = false;
   /// It only converts or copies its input.
   bool is_cast = false;
   /// What the table of known faults takes it for.

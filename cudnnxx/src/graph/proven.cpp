@@ -72,8 +72,8 @@ std::string pattern_of(const Program& program) {
         std::string& text = texts.emplace_back(tensor.is_number() ? "#" : is_inner ? "%" : "");
         if (tensor.is_number() || (is_inner && are_inputs)) continue;
         const bool is_usual = is_inner && layout.type() == CUDNN_DATA_FLOAT;
-        if (!is_usual)
-          text += layout.type() == type && !generator::is_integer(type) ? "T" : detail::name_of(layout.type());
+        const bool is_t = layout.type() == type && !generator::is_integer(type) && !is_float8(type);
+        if (!is_usual) text += is_t ? "T" : detail::name_of(layout.type());
         if (node.axes == Axes::any) text += shape_code(layout, program.tensors[node.results[0]].layout, has_images);
         const bool is_turned = are_inputs && node.multiplies && !has_images && is_packed_matrices(layout);
         is_first &= layout.alignment() == Alignment{} && (is_turned || layout.is_packed_as(Order::channels_first));

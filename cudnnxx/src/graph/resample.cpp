@@ -36,6 +36,8 @@ struct Resampling {
   Mode mode;
   Fractions size, stride, padding, padding_end;
   std::vector<std::int64_t> output;
+  /// The part of `padding_end` that ceil mode added.
+  generator::Extents overhang;
 
   [[nodiscard]] Descriptor describe() const {
     return Descriptor{CUDNN_BACKEND_RESAMPLE_DESCRIPTOR, "a resampling window"}
@@ -58,10 +60,24 @@ struct Resampling {
         values.push_back(value.numerator);
       return values;
     };
-    return {own_axes(size), own_axes(stride), own_axes(padding), like(model, CUDNN_DATA_FLOAT, input),
-            like(model, CUDNN_DATA_FLOAT, output)};
+    return {own_axes(size),
+            own_axes(stride),
+            own_axes(padding),
+            like(model, CUDNN_DATA_FLOAT, input),
+            like(model, CUDNN_DATA_FLOAT, output),
+            overhang};
   }
   [[nodiscard]] bool counts_padding() const { return mode.resample == CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING; }
+
+  /// cuDNN would count the overhang as padding.
+  [[nodiscard]] Node node(std::string called, decltype(Node::lower) lower, decltype(Node::define) define) const {
+    if (counts_padding() && std::ranges::max(overhang) > 0) lower = nullptr;
+    return {.name = std::move(called),
+            .lower = std::move(lower),
+            .axes = Axes::images,
+            .resamples = true,
+            .define = std::move(define)};
+  }
 
   static constexpr auto propagate = CUDNN_PROPAGATE_NAN;
 };
@@ -74,10 +90,13 @@ Fractions whole(Ints values, std::int64_t neutral) {
 }
 
 Resampling pooling(const Mode& mode, const Window& window, const Layout& input) {
-  const std::string name = fmt::format("{}<size {}, stride {}, padding {} and {}>", mode.name, window.size,
-                                       window.stride, window.padding, window.padding_end);
+  const std::string name =
+      fmt::format("{}<size {}, stride {}, padding {} and {}{}>", mode.name, window.size, window.stride, window.padding,
+                  window.padding_end, window.ceil_mode ? ", ceil mode" : "");
   constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
   std::vector output = dims_of(input);
+  generator::Extents overhang(window.size.size());
+  generator::Extents after(window.padding_end.begin(), window.padding_end.end());
   for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
     const auto [least_step, most_step] = std::minmax(window.size[axis], window.stride[axis]);
     const auto [least_padding, most_padding] = std::minmax(window.padding[axis], window.padding_end[axis]);
@@ -86,15 +105,14 @@ Resampling pooling(const Mode& mode, const Window& window, const Layout& input) 
             "{}: the padding must be at least 0 and less than the size", name);
     const std::int64_t padded = output[axis + 2] + window.padding[axis] + window.padding_end[axis];
     require(padded >= window.size[axis], "{}: the window is larger than the padded input {}", name, input.dims());
-    output[axis + 2] = (padded - window.size[axis]) / window.stride[axis] + 1;
+    if (window.ceil_mode) {
+      after[axis] += overhang[axis] = generator::overhang_of(output[axis + 2], window.size[axis], window.stride[axis],
+                                                             window.padding[axis], window.padding_end[axis]);
+    }
+    output[axis + 2] = (padded + overhang[axis] - window.size[axis]) / window.stride[axis] + 1;
   }
-  return {name,
-          mode,
-          whole(window.size, 1),
-          whole(window.stride, 1),
-          whole(window.padding, 0),
-          whole(window.padding_end, 0),
-          output};
+  return {name,   mode,    whole(window.size, 1), whole(window.stride, 1), whole(window.padding, 0), whole(after, 0),
+          output, overhang};
 }
 
 bool has_room_for_indices(const generator::Pooling& window) { return generator::volume(window.size) <= 256; }
@@ -119,7 +137,7 @@ std::vector<Edge> forward(const Resampling& resampling, const Edge& x) {
   };
   std::vector results{window.output};
   if (has_indices) results.push_back(like(x.layout(), CUDNN_DATA_INT8, resampling.output));
-  Node node{.name = resampling.name, .lower = lower, .axes = Axes::images, .resamples = true, .define = define};
+  Node node = resampling.node(resampling.name, lower, define);
   if (has_indices && !has_room_for_indices(window))
     node.unusable = {1, "indices cannot tell more than 256 places apart"};
   return add_node(node, {x}, results);
@@ -145,8 +163,7 @@ Edge backward(const Resampling& resampling, const std::vector<Edge>& inputs, con
     return Terms{given.size() > 1 ? window.maximum_backward(given[0], given[1])
                                   : window.average_backward(given[0], counts_padding)};
   };
-  return add_node({.name = name, .lower = lower, .axes = Axes::images, .resamples = true, .define = define}, inputs,
-                  {window.input})[0];
+  return add_node(resampling.node(name, lower, define), inputs, {window.input})[0];
 }
 
 }  // namespace

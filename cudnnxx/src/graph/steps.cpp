@@ -19,6 +19,8 @@ using generator::Extents;
 /// Two factors, then their product.
 using Triple = std::array<Layout, 3>;
 
+bool is_product(const Node& node) { return node.multiplies || node.is_grouped; }
+
 /// Whether all of an integer tensor's digits matter: it is an output, or is cast or compared.
 bool is_read_whole(const Program& program, std::size_t id) {
   return program.tensors[id].storage != Storage::none || std::ranges::any_of(program.nodes, [&](const Node& node) {
@@ -37,6 +39,7 @@ class Products {
   /// Null if cuDNN has no engine for it.
   Term operator()(const Program& program, const Node& node, const Terms& factors) {
     const Tensor& result = program.tensors[node.results[0]];
+    if (node.is_grouped) return grouped(factors, result.layout);
     const cudnnDataType_t type = factors[0]->type;
     const cudnnDataType_t sums = type == CUDNN_DATA_INT8 ? CUDNN_DATA_INT32 : CUDNN_DATA_FLOAT;
     const ConvolutionProblem* convolution = node.subject ? std::get_if<ConvolutionProblem>(&*node.subject) : nullptr;
@@ -68,6 +71,13 @@ class Products {
       return call(ordered, inputs, layouts[2], is_output ? std::optional{result.slot} : std::nullopt);
     };
 
+    if (is_float8(type)) {
+      // bfloat16 holds either kind exactly, for the products and the GPUs that have no engine in FP8.
+      Term product = factors[1]->type == type ? attempt(type, sums, false) : nullptr;
+      if (!product) product = attempt(CUDNN_DATA_BFLOAT16, sums, false);
+      return product ? product : attempt(sums, sums, true);
+    }
+
     // Float holds the sum of 1024 products of int8, and arithmetic would round any longer one to float anyway.
     const bool is_long = type == CUDNN_DATA_INT8 && depth(convolution, factors) > 1024;
     const bool needs_integers = is_long && is_read_whole(program, node.results[0]);
@@ -84,6 +94,25 @@ class Products {
   Numerics numerics;
 
  private:
+  Term grouped(const Terms& given, const Layout& result) {
+    Builder alone;
+    Terms inputs;
+    std::vector<Edge> edges;
+    for (const char* name : {"x", "weights", "starts"}) {
+      const Term& x = given[inputs.size()];
+      const std::vector order = inputs.size() == 1 ? std::vector{0, 2, 1} : std::vector{0, 1, 2};
+      const Layout layout{x->type, x->dims, generator::packed_strides(x->dims, order), Alignment{}};
+      inputs.push_back(staged(x, layout));
+      edges.push_back(alone.input({name}, layout));
+    }
+    const cudnnDataType_t type = result.type() == given[0]->type ? result.type() : CUDNN_DATA_FLOAT;
+    const Layout y = alone.output({"y"}, grouped_matmul(edges[0], edges[1], edges[2]), type, nullptr).layout();
+    const auto plan = unless_unsupported([&] { return make_plan(target_, problem_of(alone.program()), policy_); });
+    if (!plan) return nullptr;
+    numerics = combined(numerics, (*plan)->numerics);
+    return call((*plan)->executable, inputs, y, std::nullopt);
+  }
+
   static std::ptrdiff_t written_slot(const ConvolutionProblem* convolution) {
     if (convolution == nullptr || convolution->direction == Direction::forward) return output_slot;
     return convolution->direction == Direction::backward_data ? input_slot : filter_slot;
@@ -105,7 +134,7 @@ class Products {
   }
 
   /// With the whole batch, and by rows. A matrix product also takes one matrix for all, and a factor by columns, as
-  /// the second must be in int8.
+  /// the second must be in int8 and FP8.
   static Triple matrices(const Terms& factors, const Layout& result, cudnnDataType_t from, cudnnDataType_t to,
                          bool is_plain) {
     const int rank = result.rank();
@@ -116,7 +145,7 @@ class Products {
         std::copy_n(result.dims().begin(), rank - 2, dims.begin());
       }
       std::vector order = axes_by_stride(packed(from, Order::channels_first, Extents(rank, 2)));
-      const bool by_columns = from == CUDNN_DATA_INT8 ? which == 1 : x.strides[rank - 2] < x.strides[rank - 1];
+      const bool by_columns = size_of(from) == 1 ? which == 1 : x.strides[rank - 2] < x.strides[rank - 1];
       if (by_columns && !is_plain) std::swap(order[rank - 2], order[rank - 1]);
       return Layout{from, dims, generator::packed_strides(dims, order), Alignment{}};
     };
@@ -180,7 +209,7 @@ std::vector<generator::Output> outputs_of(const Program& program, Products* prod
       if (tensor.storage == Storage::constant) terms[id] = generator::constant(tensor.constant);
       inputs.push_back(terms[id] ? terms[id] : terms[id] = operand(tensor));
     }
-    const Term product = products != nullptr && node.multiplies ? (*products)(program, node, inputs) : nullptr;
+    const Term product = products != nullptr && is_product(node) ? (*products)(program, node, inputs) : nullptr;
     const Terms values = product ? Terms{product} : node.define(inputs);
     for (std::size_t i = 0; i < written.size(); ++i) {
       const Tensor& tensor = program.tensors[written[i]];
@@ -206,7 +235,7 @@ std::vector<Candidate> stepwise_candidates(const std::shared_ptr<const Program>&
     return std::make_shared<generator::Steps>(std::move(steps), code, target, program->slots, products.numerics);
   };
   std::vector<Candidate> candidates{{.name = "steps", .build = std::bind_front(build, true)}};
-  if (std::ranges::any_of(program->nodes, &Node::multiplies)) {
+  if (std::ranges::any_of(program->nodes, is_product)) {
     candidates.push_back({.name = "steps:own", .build = std::bind_front(build, false), .last_resort = true});
   }
   return candidates;

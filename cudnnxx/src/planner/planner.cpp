@@ -22,7 +22,8 @@ constexpr int max_compiled = 8;
 /// Whether the GPU could hold this workspace now. A deterministic choice must not depend on what else is running.
 bool fits_memory(const Target& target, const Policy& policy, std::size_t bytes) {
   constexpr std::size_t negligible = 1 << 20;
-  return bytes <= negligible || target.handle == nullptr || policy.deterministic || bytes <= free_memory();
+  return bytes <= negligible || target.handle == nullptr || policy.deterministic ||
+         bytes <= free_memory(policy.allocator);
 }
 
 /// The candidate built, or null with the reason recorded.
@@ -100,7 +101,7 @@ std::optional<Timing> challenge(Timer& timer, const Executable& executable, cons
 std::vector<Contender> search(const Target& target, const Problem& problem, const Policy& policy,
                               const std::vector<Candidate>& candidates) {
   Referee referee{target, problem, policy};
-  Timer timer{target, problem};
+  Timer timer{target, problem, policy.allocator};
   Rejections rejections;
   std::vector<Contender> contenders;
   int compiled = 0;

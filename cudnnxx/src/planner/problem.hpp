@@ -39,6 +39,8 @@ struct Slot {
   std::vector<std::size_t> may_replace;
   /// Whether a check must keep infinities out of it.
   bool is_finite = false;
+  /// For the places where groups start: scratch values must rise from 0, to this at most.
+  std::optional<std::int64_t> rises_to;
 };
 
 /// Work that is ready to be enqueued. It trusts its operands.
@@ -85,6 +87,8 @@ struct Target {
   /// The compute capability, as 86 for 8.6.
   int architecture = 0;
   Version cudnn = loaded_cudnn_version();
+  /// The policy's, in the target that a check is made for.
+  Allocator* allocator = nullptr;
 
   [[nodiscard]] static Target of(HandleView handle);
 };

@@ -13,6 +13,7 @@ std::string without_knobs(const Candidate& candidate) { return candidate.name.su
 
 Referee::Referee(const Target& target, const Problem& problem, const Policy& policy)
     : target_{target}, problem_{problem}, policy_{policy} {
+  target_.allocator = policy.allocator;
   if (policy.verify && !problem.make_check) {
     throw NotSupported{fmt::format("the policy asks to verify {}, but only cuDNN can compute it", problem.description)};
   }

@@ -27,7 +27,7 @@ class Referee {
   [[nodiscard]] std::string key(const Candidate& candidate) const;
   std::optional<std::string> noted(const Candidate& candidate, std::string fault);
 
-  const Target& target_;
+  Target target_;
   const Problem& problem_;
   const Policy& policy_;
   Check check_;

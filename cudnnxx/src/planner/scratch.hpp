@@ -2,28 +2,47 @@
 
 #include <vector>
 
+#include <cudnnxx/allocator.hpp>
 #include <cudnnxx/buffer.hpp>
 
 #include "planner/problem.hpp"
 
 namespace cudnnxx::detail {
 
+/// Device memory for a search or a check, from the policy's allocator if it has one.
+class Scratch {
+ public:
+  /// Throws `OutOfMemory`.
+  Scratch(std::size_t bytes, StreamView stream, Allocator* allocator);
+
+  [[nodiscard]] std::byte* data() const noexcept { return static_cast<std::byte*>(memory_.get()); }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] DeviceSpan<std::byte> span() const noexcept { return DeviceSpan{data(), size_}; }
+
+ private:
+  std::shared_ptr<void> memory_;
+  std::size_t size_;
+};
+
 /// Stand-ins for an operation's operands, so that a search never touches the user's. They hold random values:
 /// zeros draw less power and so run faster than real data.
 class ScratchOperands {
  public:
-  ScratchOperands(std::span<const Slot> slots, StreamView stream);
+  ScratchOperands(std::span<const Slot> slots, StreamView stream, Allocator* allocator);
 
   [[nodiscard]] Pointers pointers() const noexcept { return pointers_; }
 
  private:
-  std::vector<Workspace> device_;
+  std::vector<Scratch> device_;
   std::vector<std::vector<std::byte>> host_;
   std::vector<void*> pointers_;
 };
 
 /// From -1 to 1, and the same for one seed. Fewer than `count` if that is large.
 [[nodiscard]] std::vector<double> random_values(std::size_t count, std::size_t seed);
+
+/// For a slot with `rises_to`: groups of about one size, and of uneven sizes for a seed other than 0.
+[[nodiscard]] std::vector<double> rising_values(const Slot& slot, std::size_t seed);
 
 /// Writes the values to an operand's memory, again and again until it is full.
 void fill(const Slot& slot, void* memory, std::span<const double> values, StreamView stream);
@@ -57,8 +76,8 @@ class Aside {
   Stream stream_;
 };
 
-/// How many bytes the current device has free.
-[[nodiscard]] std::size_t free_memory();
+/// How many bytes the current device has free, with those that the allocator, or else CUDA's pool, holds idle.
+[[nodiscard]] std::size_t free_memory(const Allocator* allocator);
 
 /// Throws `InvalidArgument` if the stream is being captured, where nothing can be timed.
 void require_not_capturing(StreamView stream);

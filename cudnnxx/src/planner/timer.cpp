@@ -46,18 +46,18 @@ cudaEvent_t make_event() {
 
 }  // namespace
 
-Timer::Timer(const Target& target, const Problem& problem)
-    : handle_{target.handle}, stream_{HandleView{target.handle, target.device}.stream()} {
+Timer::Timer(const Target& target, const Problem& problem, Allocator* allocator)
+    : handle_{target.handle}, stream_{HandleView{target.handle, target.device}.stream()}, allocator_{allocator} {
   require_not_capturing(stream_);
   start_.reset(make_event());
   stop_.reset(make_event());
-  for (int set = 0; set < problem.operand_sets; ++set) operands_.emplace_back(problem.slots, stream_);
+  for (int set = 0; set < problem.operand_sets; ++set) operands_.emplace_back(problem.slots, stream_, allocator);
 }
 
 Timing Timer::time(const Executable& executable, double to_beat) {
   if (!workspace_ || workspace_->size() < executable.workspace_size()) {
     workspace_.reset();
-    workspace_.emplace(executable.workspace_size(), stream_);
+    workspace_.emplace(executable.workspace_size(), stream_, allocator_);
   }
   // The first run loads the kernel, which can take this long and says nothing of its speed.
   constexpr double loading_ms = 100;

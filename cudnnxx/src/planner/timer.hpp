@@ -19,7 +19,7 @@ struct Timing {
 /// Times a problem's candidates on scratch memory, on the handle's stream.
 class Timer {
  public:
-  Timer(const Target& target, const Problem& problem);
+  Timer(const Target& target, const Problem& problem, Allocator* allocator);
 
   /// Stops early, with a rough figure, once the candidate is clearly slower than `to_beat` milliseconds. Throws
   /// `OutOfMemory` if the workspace cannot be had.
@@ -32,9 +32,10 @@ class Timer {
 
   cudnnHandle_t handle_;
   StreamView stream_;
+  Allocator* allocator_;
   std::vector<ScratchOperands> operands_;
   std::size_t next_ = 0;
-  std::optional<Workspace> workspace_;
+  std::optional<Scratch> workspace_;
   Event start_;
   Event stop_;
 };

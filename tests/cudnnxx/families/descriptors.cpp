@@ -28,6 +28,10 @@ std::string refusal(const std::function<void()>& action) {
 
 TEST_CASE("each family infers its output") {
   CHECK(cx::PoolingDescriptor{image(), {.window = {2, 3}}}.output() == Image{{2, 6, 4, 2}});
+  CHECK(cx::PoolingDescriptor{image(), {.window = {2, 3}, .ceil_mode = true}}.output() == Image{{2, 6, 5, 3}});
+  // No window starts past the input.
+  CHECK(cx::PoolingDescriptor{image(), {.window = {2, 1}, .stride = {2, 4}, .padding = {1, 0}, .ceil_mode = true}}
+            .output() == Image{{2, 6, 5, 2}});
   CHECK(cx::PoolingDescriptor{image(), {.window = {3, 3}, .stride = {2, 1}, .padding = {1, 0}}}.output() ==
         Image{{2, 6, 5, 6}});
   CHECK(cx::ReductionDescriptor{image(), {.axes = {3, 0}}}.output() == Image{{1, 6, 9, 1}});

@@ -83,6 +83,8 @@ TEMPLATE_TEST_CASE("pooling matches its definition", "[gpu][pooling]", FLOATING_
     for_each_layout<TestType>([&](const auto& input) {
       check_pooling(input, {.mode = mode, .window = {3, 2}, .stride = {2, 1}, .padding = {1, 0}});
       check_pooling(input, {.mode = mode, .window = {2, 3}, .padding = {0, 2}});
+      check_pooling(input, {.mode = mode, .window = {3, 3}, .stride = {3, 4}, .ceil_mode = true});
+      if (mode != average) check_pooling(input, {mode, {3, 3}, {3, 2}, {1, 1}, true});
     });
     check_pooling(cx::TensorDescriptor<TestType, cx::NHWC>{{2, 8, 4, 5}}, {.mode = mode, .window = {2, 2}});
     check_pooling(cx::TensorDescriptor<TestType, cx::NHWC>{{2, 1, 4, 5}}, {.mode = mode, .window = {4, 5}});

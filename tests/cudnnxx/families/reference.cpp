@@ -147,15 +147,18 @@ Function lrn(const Shape& dims, const cx::LrnOptions& options) {
 Function pooling(const Shape& input, const Shape& output, const cx::detail::Pooling& options) {
   const std::size_t taps = count_of(options.window);
   std::vector<std::vector<std::size_t>> windows(count_of(output));
+  std::vector<std::size_t> with_padding(windows.size());
   for (std::size_t i = 0; i < windows.size(); ++i) {
     for (std::size_t tap = 0; tap < taps; ++tap) {
       Shape at = unravel(i, output);
-      bool inside = true;
+      bool inside = true, is_padded = true;
       for (std::size_t axis = 0; axis < options.window.size(); ++axis) {
         std::int64_t& position = at[axis + 2];
         position = position * options.stride[axis] - options.padding[axis] + unravel(tap, options.window)[axis];
         inside &= position >= 0 && position < input[axis + 2];
+        is_padded &= position < input[axis + 2] + options.padding[axis];
       }
+      with_padding[i] += is_padded ? 1 : 0;
       if (inside) windows[i].push_back(ravel(at, input));
     }
   }
@@ -164,7 +167,7 @@ Function pooling(const Shape& input, const Shape& output, const cx::detail::Pool
     if (mode == cx::PoolingMode::max) return x[std::ranges::max(windows[i], {}, [&](auto j) { return x[j].real(); })];
     Number sum = 0;
     for (const std::size_t j : windows[i]) sum += x[j];
-    return sum / static_cast<double>(mode == cx::PoolingMode::average ? taps : windows[i].size());
+    return sum / static_cast<double>(mode == cx::PoolingMode::average ? with_padding[i] : windows[i].size());
   });
 }
 

@@ -3,6 +3,7 @@ support = [
   'image.cpp',
   'model.cpp',
   'model_pointwise.cpp',
+  'model_shapes.cpp',
   'model_windows.cpp',
   'on_host.cpp',
   'random_graph.cpp',

@@ -114,6 +114,7 @@ Modelled Model::matmul(const Modelled& a, const Modelled& b) const {
 }
 
 double Model::product_error(cudnnDataType_t type) const {
+  if (cx::detail::is_float8(type)) return 0x1p-9;
   return type == CUDNN_DATA_INT8 ? 0 : type == CUDNN_DATA_FLOAT && allow_tf32 ? 0x1p-9 : 8e-6;
 }
 
@@ -177,6 +178,21 @@ std::vector<Modelled> Model::finalize(const Modelled& sum, const Modelled& squar
 }
 
 namespace model {
+
+Modelled grouped_matmul(const Modelled& x, const Modelled& weights, const Modelled& starts) {
+  const std::int64_t columns = weights.dims()[2];
+  const auto product = [&](const HostTensor& rows, const HostTensor& matrices) {
+    const HostTensor by_each = testing::matmul(rows, matrices);
+    HostTensor result{{1, rows.dims[1], columns}};
+    for (std::size_t group = 0; group < starts.value.size(); ++group) {
+      for (auto i = static_cast<std::size_t>(starts.value[group]) * columns; i < result.size(); ++i) {
+        result[i] = by_each[group * result.size() + i];
+      }
+    }
+    return result;
+  };
+  return {bilinear(product, x, weights, 8e-6), builder::grouped_matmul(x.edge, weights.edge, starts.edge)};
+}
 
 std::vector<Modelled> statistics(const Modelled& x) {
   const Shape dims = channels_of(x.dims());

@@ -26,6 +26,7 @@ struct Modelled : Bounded {
 
 struct Window {
   Shape size, stride, padding, padding_end;
+  bool ceil_mode = false;
 };
 
 class Model {
@@ -97,6 +98,13 @@ Modelled max_pool_backward(const Window& window, const Modelled& dy, const Model
 Modelled average_pool(cg::Average average, const Window& window, const Modelled& x);
 Modelled average_pool_backward(cg::Average average, const Window& window, const Modelled& dy, const Layout& input);
 Modelled upsample(const Modelled& x);
+
+Modelled grouped_matmul(const Modelled& x, const Modelled& weights, const Modelled& starts);
+Modelled concat(const Modelled& a, const Modelled& b, int axis);
+Modelled slice(const Modelled& x, const cg::Range& range);
+Modelled reshape(const Modelled& x, const Shape& dims);
+Modelled permute(const Modelled& x, const Shape& axes);
+Modelled random(cg::Distribution distribution, const Layout& shape, const Modelled& seed, const Modelled& offset);
 
 /// x, dy, scale, mean, inv_std. RMS norm has no mean.
 struct NormBackward {

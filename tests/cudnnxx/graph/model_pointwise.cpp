@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numbers>
 
+#include <cudnnxx/fp8.hpp>
+
 #include "model.hpp"
 
 namespace testing {
@@ -77,6 +79,9 @@ double round_to(cudnnDataType_t type, double x) {
   switch (type) {
     case CUDNN_DATA_HALF: return static_cast<float>(cx::half{static_cast<float>(x)});
     case CUDNN_DATA_BFLOAT16: return static_cast<float>(cx::bfloat16{static_cast<float>(x)});
+    case CUDNN_DATA_FP8_E4M3: return static_cast<float>(cx::float8_e4m3{static_cast<float>(x)});
+    case CUDNN_DATA_FP8_E5M2: return static_cast<float>(cx::float8_e5m2{static_cast<float>(x)});
+    case CUDNN_DATA_BOOLEAN: return x != 0 ? 1 : 0;
     case CUDNN_DATA_FLOAT: return static_cast<float>(x);
     case CUDNN_DATA_INT8: return saturated(std::int8_t{});
     case CUDNN_DATA_UINT8: return saturated(std::uint8_t{});

@@ -38,7 +38,7 @@ std::vector<std::vector<Tap>> windows(const Window& window, const Shape& input, 
 }
 
 builder::Window erased(const Window& window) {
-  return {window.size, window.stride, window.padding, window.padding_end};
+  return {window.size, window.stride, window.padding, window.padding_end, window.ceil_mode};
 }
 
 Shape shape(const builder::Edge& edge) {
@@ -50,11 +50,16 @@ Shape shape(const builder::Edge& edge) {
 Modelled averaged(cg::Average average, const Window& window, const Modelled& x, const builder::Edge& edge, bool back) {
   const Shape dims = shape(edge);
   const auto all = back ? windows(window, dims, x.dims()) : windows(window, x.dims(), dims);
+  Shape padded = back ? dims : x.dims();
+  for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
+    padded[axis + 2] += window.padding[axis] + window.padding_end[axis];
+  }
+  const auto with_padding =
+      windows({window.size, window.stride, Shape(window.size.size())}, padded, back ? x.dims() : dims);
   const auto function = [&](const HostTensor& from) {
     HostTensor to{dims};
     for (std::size_t i = 0; i < all.size(); ++i) {
-      const std::size_t count =
-          average == cg::Average::include_padding ? HostTensor{window.size}.size() : all[i].size();
+      const std::size_t count = average == cg::Average::include_padding ? with_padding[i].size() : all[i].size();
       for (const Tap& tap : all[i]) to[back ? tap.input : i] += from[back ? i : tap.input] / static_cast<double>(count);
     }
     return to;

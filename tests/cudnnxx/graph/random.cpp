@@ -1,5 +1,7 @@
 // Random graphs against their models.
 
+#include <bit>
+
 #include "generator/steps.hpp"
 #include "graph/steps.hpp"
 #include "image.hpp"
@@ -40,6 +42,43 @@ TEST_CASE("random graphs give their models' values on the GPU", "[gpu][on_gpu]")
   CHECK(known > 0.5 * count);
 }
 
+TEST_CASE("FP8 and grouped products give their models' values on the GPU", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  enum Kind { matrices, images, groups };
+  const unsigned seed = GENERATE(0U, 1U);
+  const Kind kind = GENERATE(matrices, images, groups);
+  RandomGraph graph{seed, 0};
+  graph.order = kind == images ? cx::Order::channels_last : cx::Order::channels_first;
+  graph.type = kind == groups ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FP8_E4M3;
+  const Modelled x = graph.input(kind == images ? Shape{2, 32, 9, 7} : Shape{1, 70, 128}, graph.type);
+  const Shape one(x.dims().size(), 1);
+  const auto scaled = [&](const Modelled& value) {
+    return model::pointwise(cg::Binary::multiply, value, graph.input(one, CUDNN_DATA_FLOAT, 0.5));
+  };
+  if (kind == groups) {
+    const Modelled product = graph.grouped_matmul(x);
+    graph.output(seed == 0 ? product : scaled(product), graph.type);
+  } else {
+    const Modelled product = scaled(kind == images ? graph.convolution(x, cx::Direction::forward) : graph.matmul(x));
+    graph.output(scaled(product), seed == 0 ? CUDNN_DATA_BFLOAT16 : graph.type);
+    if (seed == 1)
+      graph.output(model::reduce(cg::Reduction::abs_max, product, builder::axes_by_stride(x.edge.layout())),
+                   CUDNN_DATA_FLOAT);
+  }
+  INFO(graph.model.graph.to_string());
+  const detail::SharedPlan plan = plan_graph(gpu().handle, graph.model.graph, {});
+  Image image{graph.model, plan->slots, plan->workspace_size, false};
+  image.run_on_gpu(plan);
+  INFO(plan->engine);
+  CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
+  CHECK(known_share(graph.model) > 0.5);
+  const bool has_engine = kind != groups || cx::loaded_cudnn_version() >= cx::Version{9, 18};
+  // The engine that calls cuBLAS has no notes, so those of a matrix product tell nothing.
+  if (kind != matrices && detail::Target::of(gpu().handle).architecture == 90) {
+    CHECK(plan->numerics.tensor_cores == has_engine);
+  }
+}
+
 TEST_CASE("random graphs are planned for a recorded GPU", "[planning]") {
   for (const unsigned seed : seeds(100, 24)) {
     const RandomGraph graph = random_graph(seed);
@@ -78,6 +117,28 @@ TEST_CASE_METHOD(OnHost, "random graphs' own kernels give their models' values o
     known += known_share(graphs[i].model);
   }
   CHECK(known > 0.7 * static_cast<double>(graphs.size()));
+}
+
+TEST_CASE("the model's random numbers are Philox's") {
+  Model model;
+  const Layout one{CUDNN_DATA_INT64, cx::Order::channels_first, Shape{1}, cx::Alignment{}};
+  const Modelled zero = model.input(one, HostTensor{{1}});
+  // The first word of Random123's known answer for a key and a counter of zeros.
+  CHECK(model::random(cg::Distribution::uniform, one, zero, zero).value[0] == 0x6627e8p-24);
+}
+
+TEST_CASE_METHOD(OnHost, "our kernels convert FP8 as CUDA does", "[on_host]") {
+  // Every value of either type, every tie between two, and what overflows.
+  HostTensor values{{1 << 16}};
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = static_cast<float>(cx::half{std::bit_cast<__half_raw>(static_cast<std::uint16_t>(i))});
+  RandomGraph graph{1, 0};
+  const Modelled x = graph.model.input(graph.some_layout(values.dims, CUDNN_DATA_HALF), values);
+  for (const cudnnDataType_t type : {CUDNN_DATA_FP8_E4M3, CUDNN_DATA_FP8_E5M2}) {
+    graph.output(graph.output(x, type), CUDNN_DATA_FLOAT);
+  }
+  add(std::move(graph));
+  CHECK_THAT(run(HostKernels{schedules}, 0, false).fault(), Catch::Matchers::Equals(""));
 }
 
 TEST_CASE("the kernels that check random graphs compile", "[planning]") {

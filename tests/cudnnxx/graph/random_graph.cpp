@@ -42,6 +42,7 @@ std::int64_t RandomGraph::between(std::int64_t least, std::int64_t most) {
 bool RandomGraph::chance(double probability) { return static_cast<double>(between(0, 999)) < 1000 * probability; }
 
 cudnnDataType_t RandomGraph::some_type(bool only_floating) {
+  if (!only_floating && rare(0.15)) return some_float8();
   if (!odd()) return chance(0.75) ? type : CUDNN_DATA_FLOAT;
   if (only_floating || chance(0.5)) return one_of({CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16, CUDNN_DATA_FLOAT});
   return one_of({CUDNN_DATA_INT8, CUDNN_DATA_UINT8, CUDNN_DATA_INT32, CUDNN_DATA_INT64});
@@ -114,12 +115,15 @@ Modelled RandomGraph::floating(const Modelled& x) {
 }
 
 Modelled RandomGraph::factor(const Modelled& x) {
+  if (cx::detail::is_float8(x.type())) return x;
+  if (rare(0.4)) return model::cast(some_float8(), x);
   if (x.type() == CUDNN_DATA_INT8 || x.type() == type) return x;
   return model::cast(odd() && chance(0.3) ? CUDNN_DATA_INT8 : type, x);
 }
 
 /// What x can meet: a number, a new input that is repeated along some axes, or an earlier value.
 Modelled RandomGraph::partner(const Modelled& x) {
+  if (rare(0.15)) return noise(x);
   if (chance(0.2)) {
     const double value = one_of({-1.5, 0.0, 0.5, 2.0, 3.0});
     return model.number(value, x.dims().size(), chance(0.6));
@@ -142,9 +146,44 @@ Modelled RandomGraph::partner(const Modelled& x) {
   return input(dims, element);
 }
 
+Modelled RandomGraph::noise(const Modelled& x) {
+  const Modelled seed =
+      model.input(some_layout(Shape(x.dims().size(), 1), CUDNN_DATA_INT64),
+                  HostTensor{Shape(x.dims().size(), 1), static_cast<double>(between(-(1LL << 50), 1LL << 50))});
+  const Modelled offset = input(seed.dims(), CUDNN_DATA_INT64);
+  return model::random(static_cast<cg::Distribution>(between(0, 1)), x.edge.layout(), seed, offset);
+}
+
+Modelled RandomGraph::moved(const Modelled& x) {
+  Shape dims = x.dims();
+  const int axis = static_cast<int>(between(0, std::ssize(dims) - 1));
+  const std::int64_t kind = between(0, 3);
+  if (kind == 0) {
+    dims[axis] = between(1, dims[axis]);
+    const Modelled other = input(dims, x.type());
+    return chance(0.5) ? model::concat(x, other, axis) : model::concat(other, x, axis);
+  }
+  if (kind == 1) {
+    const std::int64_t start = between(0, dims[axis] / 2), stop = between(start + 1, dims[axis]);
+    return model::slice(x, {axis, start, stop, between(1, 3)});
+  }
+  Shape axes(dims.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::rotate(axes.begin() + between(0, axis), axes.begin() + axis, axes.end());
+  if (kind == 2) return model::permute(x, axes);
+  std::ranges::transform(axes, dims.begin(), [&](std::int64_t from) { return x.dims()[from]; });
+  return model::reshape(model::reshape(x, {std::ssize(x.value.values) / dims[0], dims[0]}), dims);
+}
+
 Modelled RandomGraph::condition(const Modelled& x) {
   const auto comparison = static_cast<cg::Comparison>(between(0, 5));
   Modelled result = model::compare(comparison, x, partner(x));
+  if (rare(0.4)) {
+    HostTensor mask{x.dims()};
+    for (double& value : mask.values) value = static_cast<double>(between(0, 1));
+    result = model::logical_or(result, model.input(some_layout(x.dims(), CUDNN_DATA_BOOLEAN), mask));
+  }
+  if (rare(0.4)) output(result, CUDNN_DATA_BOOLEAN);
   if (chance(0.6)) return result;
   if (chance(0.3)) return model::logical_not(result);
   const Modelled position = model::index(result, static_cast<int>(between(0, std::ssize(x.dims()) - 1)));
@@ -154,6 +193,7 @@ Modelled RandomGraph::condition(const Modelled& x) {
 
 Modelled RandomGraph::pointwise(const Modelled& x) {
   using enum cg::Binary;
+  if (rare(0.3)) return moved(x);
   const ActivationCase& activation = activations()[chance(0.4) ? 1 : between(0, std::ssize(activations()) - 1)];
   const std::int64_t kind = between(0, 19);
   if (kind < 8) {
@@ -235,10 +275,24 @@ Modelled RandomGraph::matmul(const Modelled& given) {
   std::vector<int> axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
   if (chance(0.4)) std::swap(axes[rank - 2], axes[rank - 1]);
-  const Layout plain{x.type(), dims, cx::detail::generator::packed_strides(dims, axes), cx::Alignment{}};
+  const cudnnDataType_t element = cx::detail::is_float8(x.type()) ? some_float8() : x.type();
+  const Layout plain{element, dims, cx::detail::generator::packed_strides(dims, axes), cx::Alignment{}};
   const double size = x.type() == CUDNN_DATA_INT8 ? 2 : 0.5;
-  const Modelled other = values_for(odd() ? some_layout(dims, x.type()) : plain, -size, size);
+  const Modelled other = values_for(odd() ? some_layout(dims, element) : plain, -size, size);
   return is_left ? model.matmul(x, other) : model.matmul(other, x);
+}
+
+Modelled RandomGraph::grouped_matmul(const Modelled& given) {
+  const cudnnDataType_t element = type == CUDNN_DATA_FLOAT ? CUDNN_DATA_BFLOAT16 : type;
+  const Modelled x = model::cast(element, given);
+  const std::int64_t groups = between(1, 5), inner = x.dims()[2],
+                     columns = odd_size() ? between(1, 21) : 8 * between(1, 5);
+  const Layout by_columns{element, Shape{groups, inner, columns}, Shape{inner * columns, 1, inner}, cx::Alignment{}};
+  const Modelled weights = values_for(odd() ? some_layout({groups, inner, columns}, element) : by_columns, -0.5, 0.5);
+  HostTensor starts{{groups, 1, 1}};
+  for (std::size_t i = 1; i < starts.size(); ++i) starts[i] = static_cast<double>(between(0, x.dims()[1]));
+  std::ranges::sort(starts.values);
+  return model::grouped_matmul(x, weights, model.input(some_layout(starts.dims, CUDNN_DATA_INT32), starts));
 }
 
 Modelled RandomGraph::resampling(const Modelled& given) {
@@ -246,7 +300,7 @@ Modelled RandomGraph::resampling(const Modelled& given) {
   const std::int64_t kind = between(0, 5);
   if (kind == 5 && x.dims().size() == 4 && x.value.size() < 8000) return model::upsample(x);
   const bool back = kind == 3 || kind == 4;
-  Window window;
+  Window window{.ceil_mode = rare(0.7)};
   Shape input = x.dims();
   for (std::size_t axis = 2; axis < input.size(); ++axis) {
     const std::int64_t size = back ? between(1, 3) : between(1, std::min<std::int64_t>(3, input[axis]));
@@ -256,6 +310,10 @@ Modelled RandomGraph::resampling(const Modelled& given) {
     window.padding_end.push_back(odd() ? between(0, size - 1 - window.padding.back()) : window.padding.back());
     if (back)
       input[axis] = (input[axis] - 1) * window.stride.back() + size - window.padding.back() - window.padding_end.back();
+    // The last window then passes the padding.
+    const bool can_shrink =
+        back && input[axis] > size && window.stride.back() > 1 && window.padding_end.back() + 1 < size;
+    if (window.ceil_mode && can_shrink) --input[axis];
   }
   const auto average = static_cast<cg::Average>(between(0, 1));
   const Layout images{x.type(), order, input, cx::Alignment{}};
@@ -361,7 +419,9 @@ void RandomGraph::grow() {
   some_pointwise(chance(0.2) ? between(1, 2) : 0);
   for (int stage = one_of({0, 1, 1, 1, 1, 1, 2, 2, 3}), first = stage; stage > 0; --stage) {
     const std::int64_t kind = between(0, 11);
-    if (rank >= 2 && (has_matrices ? stage == first || kind < 2 : kind == 11 && odd())) {
+    if (rank == 3 && x.dims()[0] == 1 && rare(0.6)) {
+      go_on(grouped_matmul(x));
+    } else if (rank >= 2 && (has_matrices ? stage == first || kind < 2 : kind == 11 && odd())) {
       go_on(matmul(x));
     } else if (rank >= 3 && kind < 4) {
       go_on(convolution(x, kind < 2 ? cx::Direction::forward : static_cast<cx::Direction>(kind - 1)));
@@ -390,6 +450,7 @@ std::vector<unsigned> seeds(unsigned first, unsigned count) {
 
 RandomGraph random_graph(std::uint64_t seed) {
   RandomGraph graph{seed, std::array{0.0, 0.1, 0.4}[seed % 3]};
+  graph.has_rarities = seed % 5 >= 3;
   graph.grow();
   return graph;
 }

@@ -21,6 +21,9 @@ class RandomGraph {
   cudnnDataType_t type;
   /// The oddness of sizes and of an operation's parameters.
   double odd_sizes;
+  /// Whether it may have FP8, bool operands, ceil mode, grouped products, random numbers and operations that move
+  /// elements.
+  bool has_rarities = false;
 
   std::int64_t between(std::int64_t least, std::int64_t most);
   bool chance(double probability);
@@ -37,6 +40,7 @@ class RandomGraph {
   // Each makes the other inputs that it needs, and may write some of its other results.
   Modelled convolution(const Modelled& given, cx::Direction direction);
   Modelled matmul(const Modelled& given);
+  Modelled grouped_matmul(const Modelled& given);
   Modelled pointwise(const Modelled& x);
   Modelled reduction(const Modelled& x);
   Modelled resampling(const Modelled& given);
@@ -45,11 +49,15 @@ class RandomGraph {
 
  private:
   bool odd() { return chance(oddness_); }
+  bool rare(double probability) { return has_rarities && chance(probability); }
   bool odd_size() { return chance(odd_sizes); }
   cudnnDataType_t some_type(bool only_floating);
   Modelled values_for(const Layout& layout, double least, double most);
   Modelled partner(const Modelled& x);
   Modelled condition(const Modelled& x);
+  Modelled moved(const Modelled& x);
+  Modelled noise(const Modelled& x);
+  cudnnDataType_t some_float8() { return one_of({CUDNN_DATA_FP8_E4M3, CUDNN_DATA_FP8_E4M3, CUDNN_DATA_FP8_E5M2}); }
   Modelled floating(const Modelled& x);
   Modelled factor(const Modelled& x);
   Modelled first_of(const std::vector<Modelled>& results);

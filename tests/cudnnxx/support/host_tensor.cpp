@@ -8,6 +8,8 @@
 #include <random>
 #include <stdexcept>
 
+#include <cudnnxx/fp8.hpp>
+
 namespace testing {
 
 namespace {
@@ -17,6 +19,8 @@ auto visit(cudnnDataType_t type, Visitor visitor) {
   switch (type) {
     case CUDNN_DATA_HALF: return visitor(cx::half{});
     case CUDNN_DATA_BFLOAT16: return visitor(cx::bfloat16{});
+    case CUDNN_DATA_FP8_E4M3: return visitor(cx::float8_e4m3{});
+    case CUDNN_DATA_FP8_E5M2: return visitor(cx::float8_e5m2{});
     case CUDNN_DATA_FLOAT: return visitor(float{});
     case CUDNN_DATA_DOUBLE: return visitor(double{});
     case CUDNN_DATA_INT8: return visitor(std::int8_t{});
@@ -30,7 +34,7 @@ auto visit(cudnnDataType_t type, Visitor visitor) {
 
 template <class T>
 double widen(T value) {
-  if constexpr (cx::HalfPrecision<T>) {
+  if constexpr (cx::HalfPrecision<T> || cx::Float8<T>) {
     return static_cast<float>(value);
   } else {
     return static_cast<double>(value);

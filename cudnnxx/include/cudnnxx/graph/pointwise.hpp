@@ -8,6 +8,10 @@
 
 namespace cudnnxx {
 
+namespace untyped {
+class Value;
+}
+
 namespace detail::builder {
 
 Edge unary(graph::Unary function, const Edge& x);
@@ -21,6 +25,10 @@ Edge index(const Edge& x, int axis);
 Edge cast(cudnnDataType_t type, const Edge& x);
 Edge activate(const Activation& activation, const Edge& x);
 Edge activate_backward(const Activation& activation, const Edge& x, const Edge& dy);
+
+/// A function's enum brings its typed form into a call on untyped values too, where it must not be the better match.
+template <class T>
+concept Typed = !std::same_as<T, untyped::Value>;
 
 /// The format of an operand of arithmetic: void for a number.
 template <class Operand>
@@ -73,7 +81,7 @@ template <class T, class F>
 }
 
 /// `function(x, y)`, as a float value. One of the two may be a number.
-template <class X, class Y>
+template <detail::builder::Typed X, detail::builder::Typed Y>
 [[nodiscard]] auto pointwise(Binary function, const X& x, const Y& y, Location where = Location::current()) {
   namespace b = detail::builder;
   return b::result_of<float, X, Y>(
@@ -82,7 +90,7 @@ template <class X, class Y>
 
 /// Whether x stands to y as `comparison` says, as a bool value. One of the two may be a number. Integers are compared
 /// exactly.
-template <class X, class Y>
+template <detail::builder::Typed X, detail::builder::Typed Y>
 [[nodiscard]] auto compare(Comparison comparison, const X& x, const Y& y, Location where = Location::current()) {
   namespace b = detail::builder;
   return b::result_of<bool, X, Y>(
@@ -129,7 +137,8 @@ template <class T, class F>
   return Value<std::int32_t, F>{detail::at(where, [&] { return b::index(b::edge_of(x), axis); })};
 }
 
-/// x in another element type. It rounds to the nearest. An integer type saturates, and takes NaN as 0.
+/// x in another element type. It rounds to the nearest. An integer type saturates, and takes NaN as 0. FP8
+/// saturates too, even from infinity. A bool holds unless x is 0.
 template <class To, class T, class F>
 [[nodiscard]] Value<To, F> cast(const Value<T, F>& x, Location where = Location::current()) {
   namespace b = detail::builder;

@@ -1,7 +1,8 @@
 #pragma once
 
 /// \file
-/// Convolutions and matrix products. Their results are in the type that the sums are kept in.
+/// Convolutions and matrix products. Their results are in the type that the sums are kept in. With FP8 factors,
+/// Hopper's tensor cores keep only about 13 bits of their partial sums.
 
 #include <cudnnxx/convolution/operands.hpp>
 #include <cudnnxx/graph/value.hpp>
@@ -14,18 +15,21 @@ Edge convolve(const Convolution& convolution, const Edge& x, const Edge& w);
 Edge convolve_backward_data(const Convolution& convolution, const Edge& dy, const Edge& w, const Layout& input);
 Edge convolve_backward_filter(const Convolution& convolution, const Edge& x, const Edge& dy, const Layout& filter);
 Edge matmul(cudnnDataType_t compute, const Edge& a, const Edge& b);
+Edge grouped_matmul(const Edge& x, const Edge& weights, const Edge& starts);
 
 /// Products in a graph:   factors                   sums
 ///                        half, bfloat16, float     float
+///                        FP8, of either kind each  float
 ///                        int8                      int32
 template <class T>
 using Sum = std::conditional_t<std::same_as<T, std::int8_t>, std::int32_t, float>;
 
 template <class A, class B>
 constexpr void require_factors() {
-  static_assert(std::same_as<A, B>, "cudnnxx: both factors must have the same element type; cast one of them");
-  static_assert(HalfPrecision<A> || std::same_as<A, float> || std::same_as<A, std::int8_t>,
-                "cudnnxx: a graph multiplies half, bfloat16, float or int8 data");
+  static_assert(std::same_as<A, B> || (Float8<A> && Float8<B>),
+                "cudnnxx: both factors must have the same element type; cast one of them");
+  static_assert(Float8<A> || HalfPrecision<A> || std::same_as<A, float> || std::same_as<A, std::int8_t>,
+                "cudnnxx: a graph multiplies FP8, half, bfloat16, float or int8 data");
 }
 
 template <class F>
@@ -103,6 +107,22 @@ template <class X, class XF, class Y, class YF>
   b::require_factors<X, Y>();
   return Value<b::Sum<X>, Strided<XF::rank>>{
       detail::at(where, [&] { return b::matmul(b::type_of<b::Sum<X>>, b::edge_of(x), b::edge_of(y)); })};
+}
+
+/// A mixture of experts: [1, M, K] times [G, K, N] gives [1, M, N], where the rows from `starts[g]` up to the next
+/// start take matrix g. `starts` is an input of [G, 1, 1]. Its values are not checked: the first must be 0, and none
+/// below the one before or above M. Keep the weights by columns. Tensor cores need cuDNN 9.18; our own kernel is far
+/// slower.
+template <class X, class XF, class W, class WF>
+[[nodiscard]] Value<float, Strided<3>> grouped_matmul(const Value<X, XF>& x, const Value<W, WF>& weights,
+                                                      const Argument<Strided<3>, std::int32_t>& starts,
+                                                      Location where = Location::current()) {
+  namespace b = detail::builder;
+  static_assert(XF::rank == 3 && WF::rank == 3, "cudnnxx: grouped_matmul takes values of rank 3");
+  static_assert(HalfPrecision<X> && std::same_as<X, W>,
+                "cudnnxx: grouped_matmul takes two half or two bfloat16 values");
+  return Value<float, Strided<3>>{
+      detail::at(where, [&] { return b::grouped_matmul(b::edge_of(x), b::edge_of(weights), b::edge_of(starts)); })};
 }
 
 }  // namespace graph

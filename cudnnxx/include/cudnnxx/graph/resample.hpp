@@ -20,6 +20,8 @@ struct Window {
   /// Before each dimension, and after it too unless `padding_end` is given. Less than the size.
   Dims<SpatialRank> padding = Dims<SpatialRank>::filled(0);
   std::optional<Dims<SpatialRank>> padding_end;
+  /// Rounds the output's size up, as PyTorch does: the last window may pass the padding, if it starts before it.
+  bool ceil_mode = false;
 };
 
 /// Whether padding counts, as zeros, towards an average.
@@ -40,11 +42,13 @@ namespace detail::builder {
 
 struct Window {
   Ints size, stride, padding, padding_end;
+  bool ceil_mode = false;
 };
 
 template <int N>
 Window window_of(const graph::Window<N>& window) {
-  return {window.size, window.stride, window.padding, window.padding_end ? *window.padding_end : window.padding};
+  return {window.size, window.stride, window.padding, window.padding_end ? *window.padding_end : window.padding,
+          window.ceil_mode};
 }
 
 std::array<Edge, 2> max_pool(const Window& window, const Edge& x);

@@ -39,8 +39,6 @@ struct Located {
 
 template <class T>
 inline constexpr cudnnDataType_t type_of = DataTypeOf<T>::value;
-template <>
-inline constexpr cudnnDataType_t type_of<bool> = CUDNN_DATA_BOOLEAN;
 
 }  // namespace detail::builder
 
@@ -62,7 +60,7 @@ class Number {
   detail::builder::Edge erased_;
 };
 
-/// A tensor of a `Graph`, with elements of type T (or `bool`) in format F. It has memory only if it is an input or
+/// A tensor of a `Graph`, with elements of type T in format F. It has memory only if it is an input or
 /// an output. An operation on values adds itself to their graph, and throws `InvalidArgument` if their shapes
 /// disagree or they belong to different graphs. The operators + - * / are short for `pointwise`, and take another
 /// value or a number.

@@ -19,6 +19,9 @@ struct PoolingOptions {
   Dims<SpatialRank> stride = window;
   /// On both sides, and smaller than the window.
   Dims<SpatialRank> padding = Dims<SpatialRank>::filled(0);
+  /// Rounds the output's size up, as PyTorch does: the last window may pass the padding, if it starts before it.
+  /// With padding and `average`, planning throws `NotSupported` if it does; `graph::average_pool` takes that.
+  bool ceil_mode = false;
 };
 
 namespace detail {
@@ -27,11 +30,12 @@ struct Pooling {
   Layout input;
   PoolingMode mode;
   std::vector<std::int64_t> window, stride, padding;
+  bool ceil_mode = false;
 
   template <int N>
   static Pooling of(const Layout& input, const PoolingOptions<N>& options) {
     const auto list = [](const Dims<N>& dims) { return std::vector<std::int64_t>(dims.begin(), dims.end()); };
-    return {input, options.mode, list(options.window), list(options.stride), list(options.padding)};
+    return {input, options.mode, list(options.window), list(options.stride), list(options.padding), options.ceil_mode};
   }
 
   [[nodiscard]] Layout output() const;
@@ -61,7 +65,7 @@ class PoolingDescriptor : public detail::Described<detail::Pooling> {
 
   [[nodiscard]] const Options& options() const noexcept { return options_; }
 
-  /// Describes y and dy. Windows that would pass the padding are left out.
+  /// Describes y and dy. Windows that would pass the padding are left out, except in ceil mode.
   [[nodiscard]] TensorDescriptor<T, Packed<F>> output(Location where = Location::current()) const {
     return detail::at(where, [&] { return detail::Access::make<TensorDescriptor<T, Packed<F>>>(erased().output()); });
   }

@@ -54,20 +54,21 @@ ClassicResults filtered(const ClassicConvolution& convolution, cudnnHandle_t han
 }
 
 /// The largest workspace that one of the results needs and the GPU can give.
-Workspace largest_workspace(const ClassicResults& results, StreamView stream) {
+Scratch largest_workspace(const ClassicResults& results, StreamView stream, Allocator* allocator) {
   std::vector<std::size_t> sizes;
   for (const auto& result : results) {
-    if (runs(result) && result.second.workspace_size <= free_memory()) sizes.push_back(result.second.workspace_size);
+    if (runs(result) && result.second.workspace_size <= free_memory(allocator))
+      sizes.push_back(result.second.workspace_size);
   }
   std::ranges::sort(sizes, std::greater{});
   for (const std::size_t size : sizes) {
     try {
-      return Workspace{size, stream};
+      return Scratch{size, stream, allocator};
     } catch (const OutOfMemory&) {
       continue;
     }
   }
-  return Workspace{0, stream};
+  return Scratch{0, stream, allocator};
 }
 
 class Run final : public Executable {
@@ -118,12 +119,12 @@ ClassicResults classic_find(const ClassicConvolution& convolution, HandleView ha
   const DeviceGuard guard{handle.device()};
   const StreamView stream = handle.stream();
   require_not_capturing(stream);
-  const ScratchOperands operands{convolution.slots(), stream};
-  Workspace workspace = largest_workspace(ranked, stream);
+  const ScratchOperands operands{convolution.slots(), stream, policy.allocator};
+  const Scratch workspace = largest_workspace(ranked, stream, policy.allocator);
   stream.synchronize();  // cuDNN's find may time on a stream of its own
   ClassicResults timed =
       filtered(convolution, handle.native(), policy,
-               convolution.find(handle.native(), math_for(convolution, policy), operands.pointers(), workspace));
+               convolution.find(handle.native(), math_for(convolution, policy), operands.pointers(), workspace.span()));
   if (policy.deterministic) {
     // Timings vary, so the order that decides the bits is the heuristics'.
     std::ranges::stable_sort(timed, {}, [&](const auto& result) {

@@ -1,5 +1,7 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include <cudnnxx/operations/pooling.hpp>
 
 #include "classic/operation.hpp"
@@ -21,6 +23,24 @@ constexpr std::array<Choice<cudnnPoolingMode_t>, 3> pooling_modes{{
 std::vector<int> at_least_2d(const std::vector<std::int64_t>& values, int neutral) {
   if (values.size() == 1) return {neutral, static_cast<int>(values[0])};
   return {values.begin(), values.end()};
+}
+
+std::vector<std::int64_t> overhang_of(const Pooling& pooling) {
+  std::vector<std::int64_t> overhang(pooling.window.size());
+  for (std::size_t axis = 0; pooling.ceil_mode && axis < overhang.size(); ++axis) {
+    overhang[axis] = generator::overhang_of(pooling.input.dims()[axis + 2], pooling.window[axis], pooling.stride[axis],
+                                            pooling.padding[axis], pooling.padding[axis]);
+  }
+  return overhang;
+}
+
+/// cuDNN pools as many windows as the output has, but takes all that is outside the input for padding.
+cudnnPoolingMode_t native_mode(const Pooling& pooling) {
+  if (pooling.mode != PoolingMode::average || std::ranges::max(overhang_of(pooling)) == 0) {
+    return entry(pooling_modes, pooling.mode).native;
+  }
+  if (std::ranges::max(pooling.padding) == 0) return CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
+  throw NotSupported{pooling.to_string() + ": cuDNN would count what passes the padding too; use graph::average_pool"};
 }
 
 Kernel kernel_for(const Pooling& pooling, Pass pass, cudnnPoolingMode_t mode) {
@@ -47,8 +67,8 @@ Formula formula_for(const Pooling& pooling, Pass pass) {
   return [&pooling, pass](const std::vector<Term>& operands) {
     const cudnnDataType_t type = compute_type(pooling.input.type());
     const auto wide = [&](const Layout& layout) { return packed(type, output_order(layout), dims_of(layout)); };
-    const generator::Pooling windows{pooling.window, pooling.stride, pooling.padding, wide(pooling.input),
-                                     wide(pooling.output())};
+    const generator::Pooling windows{pooling.window,      pooling.stride,         pooling.padding,
+                                     wide(pooling.input), wide(pooling.output()), overhang_of(pooling)};
     const bool counts_padding = pooling.mode == PoolingMode::average;
     if (pass == Pass::backward) return windows.average_backward(operands[2], counts_padding);
     const Term x = convert(type, operands[0]);
@@ -72,19 +92,20 @@ void Pooling::validate() const {
 
 Layout Pooling::output() const {
   std::vector dims = dims_of(input);
+  const std::vector overhang = overhang_of(*this);
   for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    dims[axis + 2] = (dims[axis + 2] - window[axis] + 2 * padding[axis]) / stride[axis] + 1;
+    dims[axis + 2] = (dims[axis + 2] - window[axis] + 2 * padding[axis] + overhang[axis]) / stride[axis] + 1;
   }
   return packed(input.type(), output_order(input), dims);
 }
 
 std::string Pooling::to_string() const {
-  return fmt::format("{} of {}, window {}, stride {}, padding {}", entry(pooling_modes, mode).name, input.to_string(),
-                     window, stride, padding);
+  return fmt::format("{} of {}, window {}, stride {}, padding {}{}", entry(pooling_modes, mode).name, input.to_string(),
+                     window, stride, padding, ceil_mode ? ", ceil mode" : "");
 }
 
 SharedPlan Pooling::plan(HandleView handle, Pass pass, const Policy& policy, Blending blend) const {
-  std::vector kernels{kernel_for(*this, pass, entry(pooling_modes, mode).native)};
+  std::vector kernels{kernel_for(*this, pass, native_mode(*this))};
   if (mode == PoolingMode::max && pass == Pass::backward) {
     kernels.front().numerics.nondeterministic = true;
     kernels.emplace_back(kernel_for(*this, pass, CUDNN_POOLING_MAX_DETERMINISTIC)).name = "deterministic";
