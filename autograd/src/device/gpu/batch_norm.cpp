@@ -1,4 +1,4 @@
-#include <cudnnxx/batch_norm/plan.hpp>
+#include <cudnnxx/untyped/families.hpp>
 
 #include "device/calls.hpp"
 #include "device/gpu/typed.hpp"
@@ -6,86 +6,73 @@
 namespace autograd::detail::gpu {
 namespace {
 
-template <class T>
-cx::BatchNormDescriptor<T, cx::NHWC> describe_norm(const Normalization& problem) {
-  return cx::BatchNormDescriptor<T, cx::NHWC>{describe_images<T>(problem.images), {.epsilon = problem.eps}};
-}
+/// A pass of batch norm, with the types and lengths of its operands.
+struct NormPass {
+  using Operand = cx::untyped::Operand;
 
-/// As in PyTorch, only convolutions are searched and limited.
-cx::Policy norm_policy(Context& context) { return {.deterministic = context.policy().deterministic}; }
+  Context& context;
+  cx::untyped::Plan plan;
+  cx::untyped::Layout images, parameters;
 
-/// Gives a call's pointers their types and lengths.
-template <class T>
-struct Spans {
-  Images images;
+  Operand data(const char* name, auto* at) const { return {name, images.type(), at, images.size()}; }
+  Operand channels(const char* name, auto* at) const { return {name, parameters.type(), at, parameters.size()}; }
+  void run(std::span<const Operand> operands) const {
+    plan(context.cudnn(), operands, context.workspace(plan.workspace_size()));
+  }
 
-  auto data(auto* pointer) const { return span_of<T>(pointer, images.count()); }
-  auto channels(auto* pointer) const { return span_of<cx::Scalar<T>>(pointer, images.c); }
+  void operator()(const BatchNormTrainingCall& call) const {
+    const std::array all{data("x", call.x),
+                         data("y", call.y),
+                         channels("scale", call.weight),
+                         channels("bias", call.bias),
+                         channels("saved.mean", call.mean),
+                         channels("saved.inv_std", call.inverse_std),
+                         Operand{"averaging_factor", call.momentum},
+                         channels("running.mean", call.running_mean),
+                         channels("running.variance", call.running_var)};
+    run(std::span{all}.first(all.size() - (call.running_mean == nullptr ? 2 : 0)));
+  }
+
+  void operator()(const BatchNormInferenceCall& call) const {
+    run(std::array{data("x", call.x), data("y", call.y), channels("scale", call.weight), channels("bias", call.bias),
+                   channels("running.mean", call.running_mean), channels("running.variance", call.running_var)});
+  }
+
+  void operator()(const BatchNormBackwardCall& call) const {
+    run(std::array{data("x", call.x), data("dy", call.dy), data("dx", call.dx), channels("scale", call.weight),
+                   channels("dscale", call.dweight), channels("dbias", call.dbias), channels("saved.mean", call.mean),
+                   channels("saved.inv_std", call.inverse_std)});
+  }
 };
 
-template <class T>
-Runner<BatchNormTrainingCall> plan_training(Context& context, const Normalization& problem) {
-  const auto plan = cx::plan_training(context.cudnn(), describe_norm<T>(problem), norm_policy(context));
-  return [&context, plan, as = Spans<T>{problem.images}](const BatchNormTrainingCall& call) {
-    cx::BatchNormTrainingOperands<T> operands{
-        .x = as.data(call.x),
-        .y = as.data(call.y),
-        .scale = as.channels(call.weight),
-        .bias = as.channels(call.bias),
-        .saved = {{.mean = as.channels(call.mean), .inv_std = as.channels(call.inverse_std)}},
-        .averaging_factor = call.momentum};
-    if (call.running_mean != nullptr) {
-      operands.running = {{.mean = as.channels(call.running_mean), .variance = as.channels(call.running_var)}};
-    }
-    plan(context.cudnn(), operands, context.workspace(plan.workspace_size()));
-  };
-}
-
-template <class T>
-Runner<BatchNormInferenceCall> plan_inference(Context& context, const Normalization& problem) {
-  const auto plan = cx::plan_inference(context.cudnn(), describe_norm<T>(problem), norm_policy(context));
-  return [&context, plan, as = Spans<T>{problem.images}](const BatchNormInferenceCall& call) {
-    plan(context.cudnn(),
-         {.x = as.data(call.x),
-          .y = as.data(call.y),
-          .scale = as.channels(call.weight),
-          .bias = as.channels(call.bias),
-          .running = {.mean = as.channels(call.running_mean), .variance = as.channels(call.running_var)}},
-         context.workspace(plan.workspace_size()));
-  };
-}
-
-template <class T>
-Runner<BatchNormBackwardCall> plan_backward(Context& context, const Normalization& problem) {
-  const auto plan = cx::plan_backward(context.cudnn(), describe_norm<T>(problem), norm_policy(context));
-  return [&context, plan, as = Spans<T>{problem.images}](const BatchNormBackwardCall& call) {
-    plan(context.cudnn(),
-         {.x = as.data(call.x),
-          .dy = as.data(call.dy),
-          .dx = as.data(call.dx),
-          .scale = as.channels(call.weight),
-          .dscale = as.channels(call.dweight),
-          .dbias = as.channels(call.dbias),
-          .saved = {{.mean = as.channels(call.mean), .inv_std = as.channels(call.inverse_std)}}},
-         context.workspace(plan.workspace_size()));
-  };
+template <class Call, class Plan>
+void run_norm(Device device, const Call& call, Plan plan) {
+  run_typed(device, call, [&]<class T>(Context& context, T) {
+    const auto [n, c, d, h, w] = call.problem.images;
+    const cx::untyped::BatchNorm norm{{cx::data_type_of<T>, cx::Order::channels_last, {n, c, d * h, w}},
+                                      {.epsilon = call.problem.eps}};
+    // As in PyTorch, only convolutions are searched and limited.
+    const cx::Policy policy{.deterministic = context.policy().deterministic};
+    return NormPass{context, plan(context.cudnn(), norm, policy, {}, cx::Location::current()), norm.data,
+                    parameters_of(norm)};
+  });
 }
 
 }  // namespace
 
 template <>
 void run_library(Device device, const BatchNormTrainingCall& call) {
-  run_typed(device, call, [&]<class T>(Context& context, T) { return plan_training<T>(context, call.problem); });
+  run_norm(device, call, cx::untyped::plan_training);
 }
 
 template <>
 void run_library(Device device, const BatchNormInferenceCall& call) {
-  run_typed(device, call, [&]<class T>(Context& context, T) { return plan_inference<T>(context, call.problem); });
+  run_norm(device, call, cx::untyped::plan_inference);
 }
 
 template <>
 void run_library(Device device, const BatchNormBackwardCall& call) {
-  run_typed(device, call, [&]<class T>(Context& context, T) { return plan_backward<T>(context, call.problem); });
+  run_norm(device, call, cx::untyped::plan_backward);
 }
 
 }  // namespace autograd::detail::gpu

@@ -1,33 +1,32 @@
-#include "device/gpu/convolution.hpp"
+#include <cudnnxx/untyped/families.hpp>
 
-#include <cudnnxx/convolution/plan.hpp>
+#include "device/calls.hpp"
+#include "device/gpu/typed.hpp"
 
 namespace autograd::detail::gpu {
 namespace {
 
-using cx::Direction;
-
-template <Direction D, class T>
-Runner<ConvolutionCall> plan_direction(Context& context, const ConvolutionCall::Problem& problem) {
-  const auto plan_with = [&](const auto& described) {
-    return cx::plan_convolution<D>(context.cudnn(), described.convolution, described.input, described.filter,
-                                   context.policy());
+Runner<ConvolutionCall> plan_pass(Context& context, const ConvolutionCall::Problem& problem, cudnnDataType_t type) {
+  const auto spatial = [&](const std::array<std::int64_t, 3>& values, cx::untyped::Extents list = {}) {
+    list.insert(list.end(), values.begin() + (problem.is_planar() ? 1 : 0), values.end());
+    return list;
   };
-  const auto plan = problem.is_planar() ? plan_with(ConvolutionDescriptors<T, 2>{problem})
-                                        : plan_with(ConvolutionDescriptors<T, 3>{problem});
-
-  return [&context, plan](const ConvolutionCall& call) {
-    const auto x = span_of<T>(call.x, call.problem.x.count());
-    const auto w = span_of<T>(call.w, call.problem.w.count());
-    const auto y = span_of<T>(call.y, call.problem.y.count());
-    const auto workspace = context.workspace(plan.workspace_size());
-    if constexpr (D == Direction::forward) {
-      plan(context.cudnn(), {.x = x, .w = w, .y = y}, workspace);
-    } else if constexpr (D == Direction::backward_data) {
-      plan(context.cudnn(), {.dy = y, .w = w, .dx = x}, workspace);
-    } else {
-      plan(context.cudnn(), {.x = x, .dy = y, .dw = w}, workspace);
-    }
+  const auto layout = [&](const Images& of) {
+    return cx::untyped::Layout{type, cx::Order::channels_last, spatial({of.d, of.h, of.w}, {of.n, of.c})};
+  };
+  const cx::untyped::ConvolutionOptions options{.padding = spatial(problem.sliding.padding),
+                                                .stride = spatial(problem.sliding.stride),
+                                                .dilation = spatial(problem.sliding.dilation),
+                                                .groups = problem.sliding.groups};
+  constexpr std::array directions{cx::Direction::forward, cx::Direction::backward_data, cx::Direction::backward_filter};
+  const auto plan = cx::untyped::plan_convolution(context.cudnn(), directions[static_cast<int>(problem.pass)],
+                                                  {layout(problem.x), layout(problem.w), options}, context.policy());
+  return [&context, plan, type](const ConvolutionCall& call) {
+    const auto as = [&](std::size_t place, void* data, const Images& of) {
+      return cx::untyped::Operand{plan.parameters()[place].name, type, data, static_cast<std::size_t>(of.count())};
+    };
+    plan(context.cudnn(), {as(0, call.x, call.problem.x), as(1, call.w, call.problem.w), as(2, call.y, call.problem.y)},
+         context.workspace(plan.workspace_size()));
   };
 }
 
@@ -35,12 +34,8 @@ Runner<ConvolutionCall> plan_direction(Context& context, const ConvolutionCall::
 
 template <>
 void run_library(Device device, const ConvolutionCall& call) {
-  run_typed(device, call, [&]<class T>(Context& context, T) {
-    using enum ConvolutionCall::Pass;
-    if (call.problem.pass == forward) return plan_direction<Direction::forward, T>(context, call.problem);
-    if (call.problem.pass == backward_data) return plan_direction<Direction::backward_data, T>(context, call.problem);
-    return plan_direction<Direction::backward_filter, T>(context, call.problem);
-  });
+  run_typed(device, call,
+            [&]<class T>(Context& context, T) { return plan_pass(context, call.problem, cx::data_type_of<T>); });
 }
 
 }  // namespace autograd::detail::gpu
