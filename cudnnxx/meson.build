@@ -3,6 +3,7 @@ cudnnxx_folders = {
   'base': [
     'buffer.cpp',
     'convolution.cpp',
+    'driver.cpp',
     'error.cpp',
     'handle.cpp',
     'installation.cpp',
@@ -63,6 +64,7 @@ cudnnxx_folders = {
     'proven.cpp',
     'reduction.cpp',
     'resample.cpp',
+    'shape.cpp',
     'steps.cpp',
   ],
   'families/attention': [
@@ -103,6 +105,11 @@ cudnnxx_folders = {
     'rnn.cpp',
     'rnn_shapes.cpp',
     'spatial_transformer.cpp',
+  ],
+  'untyped': [
+    'families.cpp',
+    'graph.cpp',
+    'plan.cpp',
   ],
 }
 cudnnxx_sources = []
@@ -145,7 +152,7 @@ if with_programs
     dependencies: cudnnxx_dep,
     kwargs: installed_program,
   )
-  foreach name : ['attention', 'convolution', 'fused_block', 'host_program', 'paged_decode']
+  foreach name : ['attention', 'convolution', 'fp8_matmul', 'fused_block', 'host_program', 'paged_decode', 'untyped']
     executable('example-' + name, 'examples' / name + '.cpp', dependencies: cudnnxx_dep)
   endforeach
 endif

@@ -43,6 +43,8 @@ struct Slot {
   bool is_exact = false;
   /// In the place of `sample`, what a timed search fills each element with.
   std::function<std::int64_t(std::int64_t)> sample_at;
+  /// For the places where groups start: scratch values must rise from 0, to this at most.
+  std::optional<std::int64_t> rises_to;
 };
 
 /// Work that is ready to be enqueued. It trusts its operands.
@@ -91,6 +93,8 @@ struct Target {
   /// The compute capability, as 86 for 8.6.
   int architecture = 0;
   Version cudnn = loaded_cudnn_version();
+  /// The policy's, in the target that a check is made for.
+  Allocator* allocator = nullptr;
 
   [[nodiscard]] static Target of(HandleView handle);
 
