@@ -4,18 +4,28 @@
 
 #include <cudnnxx/detail/nvrtc.hpp>
 
+#include "base/hash.hpp"
+#include "planner/cache.hpp"
+
 namespace cudnnxx::detail::generator {
 
 SharedExecutable kernels_for(const std::vector<Output>& outputs, const std::vector<Slot>& slots, const Target& target) {
   Schedule steps = schedule(outputs, slots.size(), Purpose::run);
-  const std::string code = Steps::compile(steps, target);
-  return std::make_shared<Steps>(std::move(steps), code, target, slots);
+  const std::string name = fmt::format("source {:016x}", stable_hash(steps.source, stable_hash(instructions)));
+  std::optional code = target.cache != nullptr ? target.cache->find_built(target, name) : std::nullopt;
+  if (code) {
+    target.cache->count_load();
+  } else {
+    code = Steps::compile(steps, target);
+    if (target.cache != nullptr) target.cache->store_built(target, name, *code);
+  }
+  return std::make_shared<Steps>(std::move(steps), *code, target, slots);
 }
 
 void launch(cudaKernel_t kernel, std::int64_t threads, std::span<void*> parameters, cudaStream_t stream) {
   constexpr int block = 256;
   const auto blocks = static_cast<unsigned>((threads + block - 1) / block);
-  check(cudaLaunchKernel(kernel, blocks, block, parameters.data(), 0, stream), "launching a generated kernel");
+  launch_kernel(kernel, blocks, block, parameters.data(), stream);
 }
 
 std::string Steps::compile(const Schedule& schedule, const Target& target) {
@@ -32,24 +42,11 @@ Steps::Steps(Schedule schedule, const std::string& code, const Target& target, c
   for (std::size_t slot = 0; slot < slots.size(); ++slot) {
     if (slots[slot].use == Use::host_scalar) numbers_.push_back(slot);
   }
-  if (target.handle != nullptr && !code.empty()) {
-    cudaLibrary_t loaded = nullptr;
-    check(cudaLibraryLoadData(&loaded, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-          "loading generated kernels");
-    library_.reset(loaded);
-  }
+  if (target.handle != nullptr && !code.empty()) library_.emplace(code);
   for (const Schedule::Step& step : steps_) {
     kernels_.push_back(library_ && !step.library ? kernel(step.kernel) : nullptr);
     if (step.library) workspace_size_ = std::max(workspace_size_, temporary_bytes_ + step.library->workspace_size());
   }
-}
-
-cudaKernel_t Steps::kernel(const std::string& name) const {
-  cudaKernel_t found = nullptr;
-  cudaFuncAttributes attributes{};
-  check(cudaLibraryGetKernel(&found, library_.get(), name.c_str()), "finding a generated kernel");
-  check(cudaFuncGetAttributes(&attributes, found), "loading a generated kernel");
-  return found;
 }
 
 void Steps::run(cudnnHandle_t handle, Pointers operands, void* workspace) const {

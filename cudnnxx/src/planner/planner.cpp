@@ -22,7 +22,8 @@ constexpr int max_compiled = 8;
 /// Whether the GPU could hold this workspace now. A deterministic choice must not depend on what else is running.
 bool fits_memory(const Target& target, const Policy& policy, std::size_t bytes) {
   constexpr std::size_t negligible = 1 << 20;
-  return bytes <= negligible || target.handle == nullptr || policy.deterministic || bytes <= free_memory();
+  return bytes <= negligible || target.handle == nullptr || policy.deterministic ||
+         bytes <= free_memory(policy.allocator);
 }
 
 /// The candidate built, or null with the reason recorded.
@@ -100,7 +101,7 @@ std::optional<Timing> challenge(Timer& timer, const Executable& executable, cons
 std::vector<Contender> search(const Target& target, const Problem& problem, const Policy& policy,
                               const std::vector<Candidate>& candidates) {
   Referee referee{target, problem, policy};
-  Timer timer{target, problem};
+  Timer timer{target, problem, policy.allocator};
   Rejections rejections;
   std::vector<Contender> contenders;
   int compiled = 0;
@@ -215,7 +216,9 @@ SharedPlan cached_plan(const Target& target, std::string_view description, const
   return plan;
 }
 
-SharedPlan make_plan(const Target& target, const Problem& problem, const Policy& policy) {
+SharedPlan make_plan(const Target& gpu, const Problem& problem, const Policy& policy) {
+  Target target = gpu;
+  if (policy.cache != nullptr) target.cache = &CacheState::of(*policy.cache);
   return cached_plan(target, problem.description, policy, [&] {
     if (policy.search == Search::timed && !policy.deterministic) {
       return make_plan(target, problem, fastest(time_candidates(target, problem, policy)));

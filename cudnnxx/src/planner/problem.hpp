@@ -39,6 +39,12 @@ struct Slot {
   std::vector<std::size_t> may_replace;
   /// Whether a check must keep infinities out of it.
   bool is_finite = false;
+  /// Whether memory with more elements than the layout is a mistake too.
+  bool is_exact = false;
+  /// In the place of `sample`, what a timed search fills each element with.
+  std::function<std::int64_t(std::int64_t)> sample_at;
+  /// For the places where groups start: scratch values must rise from 0, to this at most.
+  std::optional<std::int64_t> rises_to;
 };
 
 /// Work that is ready to be enqueued. It trusts its operands.
@@ -76,6 +82,8 @@ struct Candidate {
 /// A candidate that only carries the reason why it cannot run.
 [[nodiscard]] Candidate refusal(std::string reason, std::string name = "graph");
 
+class CacheState;
+
 /// The GPU to plan for: the one behind a handle or, where there is none, a recorded one.
 struct Target {
   cudnnHandle_t handle = nullptr;
@@ -85,8 +93,13 @@ struct Target {
   /// The compute capability, as 86 for 8.6.
   int architecture = 0;
   Version cudnn = loaded_cudnn_version();
+  /// The policy's, in the target that a check is made for.
+  Allocator* allocator = nullptr;
 
   [[nodiscard]] static Target of(HandleView handle);
+
+  /// The policy's, for what takes long to build. May be null.
+  CacheState* cache = nullptr;
 };
 
 /// Runs an engine with these numerics on scratch data, and says what is wrong with its results, if anything.
