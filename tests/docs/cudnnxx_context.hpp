@@ -4,6 +4,7 @@
 #include <cudnn.h>
 
 #include <cudnnxx/cudnnxx.hpp>
+#include <cudnnxx/untyped.hpp>
 
 #include "context.hpp"
 
