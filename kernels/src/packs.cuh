@@ -29,7 +29,7 @@ __device__ __forceinline__ Pack<To, Width> load(const From* source) {
 template <class T, int Width>
 struct Loaded {
   using Word = std::conditional_t<(sizeof(T) < 4 && sizeof(T) * Width >= 4), unsigned, T>;
-  static constexpr int in_word = sizeof(Word) / sizeof(T);
+  static constexpr int in_word = sizeof(Word) / sizeof(T);  // NOLINT(bugprone-sizeof-expression)
   Pack<Word, Width / in_word> words;
 
   __device__ __forceinline__ T operator[](int lane) const {

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(attending_threads)
   const unsigned head = blockIdx.x % static_cast<unsigned>(args.heads);
   const unsigned group = static_cast<unsigned>(args.heads) / static_cast<unsigned>(args.key_heads);
   constexpr int teams = attending_threads / Team;
-  const bool has_elements = threadIdx.x % Team * 8 < size;
+  const bool has_elements = threadIdx.x % Team * 8 < args.head_size;
   const int element = has_elements ? threadIdx.x % Team * 8 : 0;
   const int share = (static_cast<int>(args.keys) + gridDim.y - 1) / gridDim.y;
   const int end = min(static_cast<int>(args.keys), static_cast<int>(blockIdx.y + 1) * share);
@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(attending_threads)
       of_warp[warp][lane < 8 ? element + lane : size] = sum;
   }
   __syncthreads();
-  if (threadIdx.x >= size) return;
+  if (threadIdx.x >= args.head_size) return;
   float sum = 0;
   weight = 0;
 #pragma unroll

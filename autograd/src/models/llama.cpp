@@ -9,7 +9,7 @@
 namespace autograd::models {
 namespace {
 
-const LlamaConfig& checked(const LlamaConfig& c) {
+LlamaConfig checked(const LlamaConfig& c) {
   detail::require(c.num_hidden_layers > 0 && c.num_key_value_heads > 0 && c.num_attention_heads > 0 &&
                       c.num_attention_heads % c.num_key_value_heads == 0 && c.head_dim > 0 && c.head_dim % 2 == 0,
                   "Llama",

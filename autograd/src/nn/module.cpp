@@ -1,5 +1,7 @@
 #include "autograd/nn/module.hpp"
 
+#include <algorithm>
+
 #include "base/check.hpp"
 #include "core/tensor_impl.hpp"
 #include "core/tracing.hpp"

@@ -134,7 +134,7 @@ class Reference {
   const cx::AttentionOptions& options_;
   const AttentionInputs& in_;
   std::int64_t heads_;
-  cx::AttentionSequences<> sequences_;
+  cx::detail::SequenceLimits sequences_;
   double scale_;
   AttentionResults out_;
 };

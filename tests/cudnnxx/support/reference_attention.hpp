@@ -23,7 +23,7 @@ struct AttentionInputs {
   std::optional<HostTensor> sinks;
   /// Empty unless the tensors are paged or ragged. Offsets stand for the lengths.
   std::vector<std::int32_t> page_table, q_offsets, kv_offsets;
-  std::optional<cx::AttentionSequences<>> sequences;
+  std::optional<cx::detail::SequenceLimits> sequences;
 };
 
 /// A query that sees no key has a y of 0 and a log_sum_exp of minus infinity.

@@ -1,7 +1,9 @@
 // Loads and launches the kernels that NVRTC builds.
 #include <cuda.h>
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 #include <future>
 #include <map>
 #include <thread>
@@ -109,8 +111,8 @@ void launch_formula(Device device, const FormulaCall& call, cudaLibrary_t librar
     maps = {map_of(operands[0], p.a, p.m, p.k, tiling.down * tiling.depth * tiling.turns),
             map_of(operands[1], p.b, p.k, p.n, 64)};
   }
-  std::vector<std::int64_t> arrays;
-  for (void* const address : call.data) arrays.push_back(std::bit_cast<std::int64_t>(address));
+  std::vector<std::int64_t> arrays(call.data.size());
+  std::ranges::transform(call.data, arrays.begin(), [](void* address) { return std::bit_cast<std::int64_t>(address); });
   arrays.insert(arrays.end(), source.numbers.begin(), source.numbers.end());
   arrays.push_back(0);
 

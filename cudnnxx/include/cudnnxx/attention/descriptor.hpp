@@ -51,6 +51,17 @@ struct AttentionSequences {
 
 namespace detail {
 
+/// AttentionSequences for a std::optional, which asks whether its value can be made of nothing.
+struct SequenceLimits {
+  template <int Rank>
+  SequenceLimits(const AttentionSequences<Rank>& given)
+      : count(given.count), max_queries(given.max_queries), max_keys(given.max_keys) {}
+
+  std::int64_t count;
+  std::int64_t max_queries;
+  std::int64_t max_keys;
+};
+
 /// An attention as run-time values.
 struct Attention {
   Layout q;
@@ -60,7 +71,7 @@ struct Attention {
   std::optional<Layout> strided_output;
   AttentionFeatures features;
   AttentionOptions options;
-  std::optional<AttentionSequences<>> sequences;
+  std::optional<SequenceLimits> sequences;
 
   /// Throws `InvalidArgument` unless the shapes agree and the options are in range.
   void validate() const;

@@ -202,7 +202,7 @@ bool is_weight_gradient(const Rewriter& trace, StepId id, std::size_t images) {
 void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& readers) {
   const auto maker = trace.producer<Op>(value);
   std::optional<Formula> again = maker ? formula_of(trace, maker->id) : std::nullopt;
-  if (!again) return;
+  if (!again || std::ranges::count(maker->outputs, value.buffer, &Value::buffer) > 1) return;
   // What the maker stores besides, such as a norm's statistics, is read back.
   const std::size_t root = output_in(*again, value.buffer)->node;
   for (const auto& [node, array, is_update] : again->outputs) {
@@ -215,7 +215,7 @@ void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& 
   const Node& source = *std::ranges::max_element(again->nodes, {}, [&](const Node& node) {
     return node.kind == Node::Kind::read ? again->volume(node.array.place.dims()) : 0;
   });
-  if (source.kind != Node::Kind::read) return;
+  if (source.kind != Node::Kind::read || trace.users(source.array.buffer).readers.empty()) return;
 
   const StepId host = trace.users(source.array.buffer).readers.back();
   const auto changes = [&](const Node& node) {
