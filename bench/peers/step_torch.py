@@ -90,7 +90,9 @@ class Llama(nn.Module):
             if weight.dim() == 2:
                 nn.init.normal_(weight, std=0.02)
 
-    def forward(self, ids: Tensor, positions: Tensor | None = None, caches: Sequence[tuple[Tensor, Tensor]] = ()) -> Tensor:
+    def forward(
+        self, ids: Tensor, positions: Tensor | None = None, caches: Sequence[tuple[Tensor, Tensor]] = ()
+    ) -> Tensor:
         x = self.model.embed_tokens(ids)
         places = torch.arange(ids.shape[1], device="cuda") if positions is None else positions
         angles = (places.view(-1, 1, 1) * self.frequencies.float()).repeat(1, 1, 2)
@@ -169,7 +171,9 @@ def decoding_step(workload: str, dtype: torch.dtype) -> Callable[[], Tensor]:
         position.copy_((position + 1) % ROOM)
         return token
 
-    return torch.no_grad()(torch.compile(step))
+    torch.set_grad_enabled(False)
+    compiled: Callable[[], Tensor] = torch.compile(step)
+    return compiled
 
 
 def compiled_step(workload: str, dtype: torch.dtype) -> Callable[[], Tensor]:
