@@ -27,7 +27,9 @@ struct Example {
 
 }  // namespace autograd::data
 
+/// @cond
 template <>
 struct std::tuple_size<autograd::data::Example> : std::integral_constant<std::size_t, 2> {};
 template <std::size_t Index>
 struct std::tuple_element<Index, autograd::data::Example> : std::type_identity<autograd::Tensor> {};
+/// @endcond
