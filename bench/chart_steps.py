@@ -12,13 +12,13 @@ ROW = re.compile(r"^\| `([\w-]+)`, (\w+) \| ([\d.]+) \| ([\d.]+) \| ([\d.]+) \|"
 
 def main() -> None:
     rows = ROW.findall((DOCS / "performance.md").read_text())
-    figure = Figure(figsize=(7, 2.8), layout="tight")
+    figure = Figure(figsize=(7, 3.4), layout="tight")
     axes = figure.subplots()
     bars = axes.barh([f"{name}, {dtype}" for name, dtype, *_ in rows], [float(row[4]) for row in rows], color=OURS)
     axes.bar_label(bars, [f"{gain}: {ours} ms against {theirs}" for *_, ours, theirs, gain in rows], padding=4)
     axes.axvline(1, color=THEIRS, linestyle="--")
     axes.invert_yaxis()
-    axes.set(xlabel="speed on an H100 (torch.compile in a CUDA graph = 1)", xlim=(0, 2.4), xticks=[0, 0.5, 1])
+    axes.set(xlabel="speed on an H100 (torch.compile in a CUDA graph = 1)", xlim=(0, 4), xticks=[0, 1, 2])
     axes.spines[["top", "right"]].set_visible(False)
     save(figure, DOCS / "steps.svg")
 
