@@ -66,6 +66,8 @@ endif
 
 python = find_program('python3')
 batcher = [python, files('toolchain/batch.py'), '@OUTPUT@']
+folder_batcher = [batcher, '--depfile', '@DEPFILE@']
+folder_lister = [python, files('toolchain/batch.py'), '-']
 with_batches = get_option('batches')
 
 subdir('toolchain')

@@ -2,17 +2,7 @@ subdir('src')
 openmp_runtime_dep = declare_dependency(link_args: '-fopenmp')
 autograd_private_deps = [fmt_dep, json_dep, openblas_dep, openmp_runtime_dep, threads_dep, zlib_dep]
 if with_cuda
-  autograd_groups += {'gpu': autograd_gpu_sources}
   autograd_private_deps += [cudnnxx_dep, cublaslt_dep]
-else
-  autograd_groups += {'absent': files('src/device/gpu/absent.cpp')}
-endif
-autograd_sources = with_cuda ? kernel_prelude : []
-foreach name, sources : autograd_groups
-  autograd_sources += with_batches ? configure_file(output: 'batch-@0@.cpp'.format(name), command: [batcher, sources]) : sources
-endforeach
-if with_batches
-  autograd_cpu_sources = configure_file(output: 'batch-cpu.cpp', command: [batcher, autograd_cpu_sources])
 endif
 
 # What the engine's own files see, and its tests. The headers of kernels/ need no CUDA.
@@ -55,7 +45,7 @@ autograd_engine = static_library(
   'autograd-engine',
   autograd_sources,
   cpp_args: autograd_exports,
-  dependencies: [autograd_internal_dep, autograd_private_deps],
+  dependencies: [autograd_internal_dep, autograd_private_deps, openmp_dep],
   kwargs: autograd_part,
 )
 autograd_parts = [autograd_engine, autograd_cpu_kernels, autograd_picture_formats, autograd_transports]

@@ -1,29 +1,8 @@
-kernel_sources = files(
-  'src/cross_entropy.cu',
-  'src/cross_entropy_step.cu',
-  'src/ctc.cu',
-  'src/dropout.cu',
-  'src/embedding.cu',
-  'src/float8.cu',
-  'src/gradients.cu',
-  'src/halving_max_pool.cu',
-  'src/index.cu',
-  'src/max_pool.cu',
-  'src/optimizer.cu',
-  'src/pointwise.cu',
-  'src/query_attention.cu',
-  'src/random.cu',
-  'src/reduce.cu',
-  'src/resample.cu',
-  'src/row_norm.cu',
-  'src/scan.cu',
-  'src/softmax.cu',
-  'src/sort.cu',
-  'src/space_to_depth.cu',
-  'src/transform_images.cu',
-)
+search = ['--in', meson.current_source_dir(), 'src']
 if with_batches
-  kernel_sources = [configure_file(output: 'batch-kernels.cu', command: [batcher, kernel_sources])]
+  kernel_sources = [custom_target(output: 'batch-kernels.cu', depfile: 'kernels.d', command: [folder_batcher, search])]
+else
+  kernel_sources = files(run_command(folder_lister, search, check: true).stdout().split())
 endif
 kernel_objects = []
 foreach source : kernel_sources
