@@ -143,16 +143,17 @@ std::set<fs::path> shards_of(const fs::path& folder) {
 }
 
 ag::StateDict read_weights(const fs::path& folder, ag::Device device, std::optional<ag::DType> dtype) {
+  const auto place = [&](const ag::Tensor& tensor) {
+    if (!is_floating_point(tensor.dtype())) return tensor.to(device);
+    // Some files keep their norms in a wider type than their matrices.
+    if (!dtype && tensor.dim() == 2) dtype = tensor.dtype();
+    return tensor.to(device, dtype.value_or(tensor.dtype()));
+  };
   ag::StateDict weights;
   for (const fs::path& path : shards_of(folder)) {
-    const ag::StateDict shard = ag::load(path);
-    // Some files keep their norms in a wider type than their matrices.
-    const auto matrix = std::ranges::find_if(shard, [](const auto& entry) { return entry.second.dim() == 2; });
-    if (!dtype && matrix != shard.end() && is_floating_point(matrix->second.dtype())) dtype = matrix->second.dtype();
-    for (const auto& [name, tensor] : shard) {
-      if (name.ends_with("rotary_emb.inv_freq")) continue;
-      weights.insert_or_assign(
-          name, dtype && is_floating_point(tensor.dtype()) ? tensor.to(device, *dtype) : tensor.to(device));
+    // What came before the first matrix has yet to get its type.
+    for (const auto& [name, tensor] : ag::load(path, place)) {
+      if (!name.ends_with("rotary_emb.inv_freq")) weights.insert_or_assign(name, place(tensor));
     }
   }
   return weights;

@@ -18,8 +18,8 @@ struct ModelFolder {
   /// architecture or setting that is not supported.
   explicit ModelFolder(std::filesystem::path folder);
 
-  /// The model in eval mode on `device`, in `dtype` or else in the type of its files. The host holds one shard at a
-  /// time; on the CPU, weights that keep their type stay mapped. Throws autograd::FileError.
+  /// The model in eval mode on `device`, in `dtype` or else in the type of its files. Tensors are moved and
+  /// converted one at a time. Throws autograd::FileError.
   [[nodiscard]] LanguageModel load(autograd::Device device, std::optional<autograd::DType> dtype = {}) const;
 
   std::filesystem::path path;

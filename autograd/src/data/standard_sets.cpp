@@ -51,8 +51,8 @@ std::string cifar_name(Split split, int number) {
 /// Rows of a label and a picture.
 Tensor read_cifar(const fs::path& path) {
   return detail::reading("cifar10", path, [&] {
-    const detail::MappedFile file{path};
-    return file.tensor(file.bytes, detail::dense(detail::parse_cifar10(file.bytes).shape, uint8, Device::cpu()));
+    const Tensor file = detail::read_bytes(path);
+    return file.view(detail::parse_cifar10(detail::bytes_of(file)).shape);
   });
 }
 

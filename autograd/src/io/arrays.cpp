@@ -28,7 +28,8 @@ Shape reversed_dims(std::size_t rank) {
   return dims;
 }
 
-Tensor to_tensor(const StoredArray& array) {
+/// An array that needs no conversion takes over the memory of its `file`, if it fits there.
+Tensor to_tensor(const StoredArray& array, const Tensor& file) {
   const DType dtype = dtype_for(array);
   const std::int64_t stored = array.element_bytes;
   const std::int64_t wide = element_size(dtype);
@@ -36,7 +37,11 @@ Tensor to_tensor(const StoredArray& array) {
                               ? detail::dense(array.shape, reversed_dims(array.shape.size()), dtype, Device::cpu())
                               : detail::dense(array.shape, dtype, Device::cpu());
   if (dtype != boolean && stored == wide && (stored == 1 || array.order == std::endian::native)) {
-    return detail::tensor_from(array.bytes, std::move(layout));
+    Tensor tensor = std::ssize(array.bytes) <= file.numel()
+                        ? detail::make_tensor(file.impl()->storage, std::move(layout))
+                        : detail::allocate(std::move(layout));
+    std::memmove(detail::data_of(tensor), array.bytes.data(), array.bytes.size());
+    return tensor;
   }
 
   Tensor tensor = detail::allocate(std::move(layout));
@@ -69,14 +74,17 @@ std::string npy_header(const Tensor& tensor, bool fortran_order) {
 }  // namespace
 
 Tensor load_npy(const std::filesystem::path& path) {
-  return detail::reading("load_npy", path,
-                         [&] { return to_tensor(detail::parse_npy(detail::MappedFile{path}.bytes)); });
+  return detail::reading("load_npy", path, [&] {
+    const Tensor file = detail::read_bytes(path);
+    return to_tensor(detail::parse_npy(detail::bytes_of(file)), file);
+  });
 }
 
 Tensor load_idx(const std::filesystem::path& path) {
   return detail::reading("load_idx", path, [&] {
     std::string inflated;
-    return to_tensor(detail::parse_idx(detail::MappedFile{path}.bytes, inflated));
+    const Tensor file = detail::read_bytes(path);
+    return to_tensor(detail::parse_idx(detail::bytes_of(file), inflated), file);
   });
 }
 

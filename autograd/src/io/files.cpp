@@ -1,7 +1,6 @@
 #include "io/files.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,72 +13,55 @@ namespace {
 
 [[noreturn]] void refuse_for(int error) { refuse("{}", std::generic_category().message(error)); }
 
-class OpenFile {
- public:
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  explicit OpenFile(const std::filesystem::path& path)
-      : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor_ < 0) refuse_for(errno);
-  }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() { ::close(descriptor_); }
-
-  [[nodiscard]] int descriptor() const { return descriptor_; }
-
-  [[nodiscard]] std::int64_t size() const {
-    struct stat status = {};
-    if (::fstat(descriptor_, &status) != 0) refuse_for(errno);
-    if (S_ISDIR(status.st_mode)) refuse_for(EISDIR);
-    expect(S_ISREG(status.st_mode), "it is not a regular file");
-    return status.st_size;
-  }
-
- private:
-  int descriptor_;
-};
-
 }  // namespace
 
-MappedFile::MappedFile(const std::filesystem::path& path) {
-  const OpenFile file{path};
-  const auto size = static_cast<std::size_t>(file.size());
-  if (size == 0) return;
-  void* const start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.descriptor(), 0);
-  if (start == MAP_FAILED) refuse_for(errno);
-  mapping = std::shared_ptr<void>{start, [size](void* address) { ::munmap(address, size); }};
-  bytes = {static_cast<const char*>(start), size};
+// Without O_NONBLOCK, opening a pipe would wait for its writer.
+InputFile::InputFile(const std::filesystem::path& path)
+    : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) refuse_for(errno);
 }
 
-Tensor MappedFile::tensor(std::string_view part, Layout layout) const {
-  // Ops judge a tensor's alignment by its offset, so the storage starts at an aligned address before it.
-  constexpr std::int64_t alignment = 64;
-  const std::int64_t lead = (part.data() - bytes.data()) % alignment;
-  if (part.empty() || lead % element_size(layout.dtype) != 0) return tensor_from(part, std::move(layout));
-  layout.offset = lead / element_size(layout.dtype);
-  void* const start = const_cast<char*>(part.data() - lead);
-  return make_tensor(std::make_shared<Storage>(start, lead + std::ssize(part), Device::cpu(), mapping),
-                     std::move(layout));
+InputFile::~InputFile() { ::close(descriptor_); }
+
+std::int64_t InputFile::size() const {
+  struct stat status = {};
+  if (::fstat(descriptor_, &status) != 0) refuse_for(errno);
+  if (S_ISDIR(status.st_mode)) refuse_for(EISDIR);
+  expect(S_ISREG(status.st_mode), "it is not a regular file");
+  return status.st_size;
+}
+
+void InputFile::read(std::int64_t offset, char* target, std::int64_t count) const {
+  for (std::int64_t done = 0; done < count;) {
+    const ssize_t got = ::pread(descriptor_, target + done, count - done, offset + done);
+    if (got < 0 && errno != EINTR) refuse_for(errno);
+    expect(got != 0, "it became shorter while it was read");
+    done += std::max<ssize_t>(got, 0);
+  }
+}
+
+std::string InputFile::head(std::int64_t count) const {
+  std::string bytes(std::min(count, size()), '\0');
+  read(0, bytes.data(), std::ssize(bytes));
+  return bytes;
+}
+
+Tensor InputFile::tensor(std::int64_t offset, Layout layout) const {
+  Tensor tensor = allocate(std::move(layout));
+  read(offset, data_of<char>(tensor), storage_of(tensor).bytes());
+  return tensor;
 }
 
 std::string read_file(const std::filesystem::path& path, std::int64_t most_bytes) {
-  const OpenFile file{path};
+  const InputFile file{path};
   const std::int64_t size = file.size();
   expect(size <= most_bytes, "it has {} bytes, and the limit is {}", size, most_bytes);
-  std::string contents(size, '\0');
-  for (std::int64_t done = 0; done < size;) {
-    const ssize_t count = ::read(file.descriptor(), &contents[done], size - done);
-    if (count < 0 && errno != EINTR) refuse_for(errno);
-    expect(count != 0, "it became shorter while it was read");
-    done += std::max<ssize_t>(count, 0);
-  }
-  return contents;
+  return file.head(size);
 }
 
-Tensor tensor_from(std::string_view bytes, Layout layout) {
-  Tensor tensor = allocate(std::move(layout));
-  bytes.copy(data_of<char>(tensor), bytes.size());
-  return tensor;
+Tensor read_bytes(const std::filesystem::path& path) {
+  const InputFile file{path};
+  return file.tensor(0, dense({file.size()}, uint8, Device::cpu()));
 }
 
 std::string_view bytes_of(const Tensor& tensor) {

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -24,24 +23,31 @@ auto reading(std::string_view op, const std::filesystem::path& path, const Body&
   }
 }
 
-/// A regular file in memory. Writes to that memory are private, and never reach the file.
-struct MappedFile {
-  /// Throws Refusal.
-  explicit MappedFile(const std::filesystem::path& path);
+/// A regular file that is open for reading. Files are never mapped, since one that is then overwritten would change
+/// tensors or end the process. Every member throws Refusal.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
 
-  /// A CPU tensor of the dense `layout` over `part` of `bytes`, which keeps the mapping alive. It is a copy if its
-  /// elements would be misaligned.
-  [[nodiscard]] Tensor tensor(std::string_view part, Layout layout) const;
+  [[nodiscard]] std::int64_t size() const;
+  /// The first `count` bytes, or all if they are fewer.
+  [[nodiscard]] std::string head(std::int64_t count) const;
+  /// A CPU tensor of the dense `layout`, with the bytes from `offset` on.
+  [[nodiscard]] Tensor tensor(std::int64_t offset, Layout layout) const;
 
-  std::shared_ptr<const void> mapping;
-  std::string_view bytes;
+ private:
+  void read(std::int64_t offset, char* target, std::int64_t count) const;
+
+  int descriptor_;
 };
 
-/// All of a regular file. For many small files on many threads it is quicker than mapping them. Throws Refusal.
+/// All of a regular file. Throws Refusal.
 std::string read_file(const std::filesystem::path& path, std::int64_t most_bytes);
-
-/// A CPU tensor of the dense `layout` with a copy of `bytes`.
-Tensor tensor_from(std::string_view bytes, Layout layout);
+/// The same as a 1-D uint8 tensor, of any size.
+Tensor read_bytes(const std::filesystem::path& path);
 
 /// The memory of a dense CPU tensor.
 std::string_view bytes_of(const Tensor& tensor);

@@ -60,22 +60,26 @@ void save(const StateDict& tensors, const std::filesystem::path& path, const Met
   file.commit();
 }
 
-TensorFile load_with_metadata(const std::filesystem::path& path) {
+TensorFile load_with_metadata(const std::filesystem::path& path, const MapLocation& map_location) {
   return detail::reading("load", path, [&] {
-    const detail::MappedFile file{path};
-    format::Contents contents = format::parse(file.bytes);
+    const detail::InputFile file{path};
+    format::Contents contents =
+        format::parse(file.head(format::head_bytes(file.head(format::length_bytes))), file.size());
     TensorFile result{{}, std::move(contents.metadata)};
     for (format::Entry& entry : contents.entries) {
       // A byte other than 0 or 1 is not a valid bool.
       const DType stored = entry.dtype == boolean ? uint8 : entry.dtype;
-      const Tensor tensor = file.tensor(contents.data.substr(entry.begin, entry.end - entry.begin),
-                                        detail::dense(std::move(entry.shape), stored, Device::cpu()));
-      result.tensors.insert_or_assign(std::move(entry.name), tensor.to(entry.dtype));
+      const Tensor tensor =
+          file.tensor(contents.data_start + entry.begin, detail::dense(std::move(entry.shape), stored, Device::cpu()))
+              .to(entry.dtype);
+      result.tensors.insert_or_assign(std::move(entry.name), map_location ? map_location(tensor) : tensor);
     }
     return result;
   });
 }
 
-StateDict load(const std::filesystem::path& path) { return load_with_metadata(path).tensors; }
+StateDict load(const std::filesystem::path& path, const MapLocation& map_location) {
+  return load_with_metadata(path, map_location).tensors;
+}
 
 }  // namespace autograd

@@ -4,7 +4,7 @@
 #include <autograd/io/safetensors.hpp>
 #include <csignal>
 
-#include "core/tensor_impl.hpp"
+#include "device/block_cache.hpp"
 #include "files.hpp"
 
 namespace {
@@ -99,20 +99,38 @@ TEST_CASE("metadata survives, and fields that we do not know are passed over", "
   CHECK(load_bytes(file_of(header, "\7")).at("x").item<int>() == 7);
 }
 
-DEVICE_TEST_CASE("loaded tensors map the file, leave it alone, and outlive it", "[files]") {
+DEVICE_TEST_CASE("loaded tensors leave the file alone, and stay as they are whatever becomes of it", "[files]") {
   const TemporaryFolder folder;
   const fs::path path = folder.path() / "file";
-  const Tensor values = ag::arange(1000, {ag::float32});
+  const Tensor values = ag::arange(5000, {ag::float32});
   ag::save({{"a", ag::ones({3})}, {"b", values}}, path);
   const std::string before = contents(path);
 
-  const Tensor mapped = ag::load(path).at("b");
-  CHECK(ag::detail::storage_of(mapped).is_borrowed());
-  mapped.narrow(0, 0, 1).fill_(-5);
+  const Tensor changed = ag::load(path).at("b");
+  changed.narrow(0, 0, 1).fill_(-5);
   CHECK(contents(path) == before);
-  ag::save({{"b", ag::zeros({1})}}, path);
+
+  const Tensor untouched = ag::load(path).at("b");
+  put(path, std::string(before.size(), 'x'));
+  CHECK(equal(untouched, values));
+  fs::resize_file(path, 0);
+  CHECK(equal(untouched, values));
   fs::remove(path);
-  CHECK(mapped.to(device).sum().item<double>() == (999 * 500) - 5);
+  CHECK(changed.to(device).sum().item<double>() == (4999 * 2500) - 5);
+}
+
+DEVICE_TEST_CASE("with a map_location, the host holds one tensor of the file at a time", "[files]") {
+  const TemporaryFolder folder;
+  const Tensor values = ag::arange(1024, {ag::float64});
+  ag::save({{"a", values}, {"b", values + 1}, {"c", values + 2}}, folder.path() / "file");
+  ag::detail::BlockCache& host = ag::detail::block_cache(ag::Device::cpu());
+  const std::int64_t before = host.bytes_in_use();
+  const ag::StateDict sums = ag::load(folder.path() / "file", [&](const Tensor& tensor) {
+    CHECK(host.bytes_in_use() - before < 2 * 8 * 1024);
+    return tensor.to(device).sum();
+  });
+  CHECK(sums.at("c").device() == device);
+  CHECK(sums.at("c").item<double>() == (1023 * 512) + 2048);
 }
 
 TEST_CASE("a malformed file is refused with the reason", "[files]") {

@@ -60,7 +60,7 @@ struct CheckpointFile {
   Metadata metadata;
 };
 
-/// Maps a checkpoint into memory, as `load` does. Throws FileError, also for a version later than this library's.
+/// Reads a checkpoint. Throws FileError, also for a version later than this library's.
 [[nodiscard]] CheckpointFile load_checkpoint(const std::filesystem::path& path);
 
 /// The weights in a file of either kind: a checkpoint's part "model", or all the tensors of any other safetensors file.

@@ -16,10 +16,12 @@ using Metadata = std::map<std::string, std::string, std::less<>>;
 /// "format" is added to the metadata, as "pt", unless it is given. Throws FileError.
 void save(const StateDict& tensors, const std::filesystem::path& path, const Metadata& metadata = {});
 
-/// Maps a safetensors file into memory as CPU tensors, which are read from the disk as they are used. Changing one
-/// leaves the file alone. While they live, the file may be removed or replaced, as `save` does, but not written into.
-/// Throws FileError, which says what is wrong with the file.
-[[nodiscard]] StateDict load(const std::filesystem::path& path);
+/// What to keep of each tensor as it is read. With one that moves it to a GPU, the host holds one tensor at a time.
+using MapLocation = std::function<Tensor(const Tensor&)>;
+
+/// Reads a safetensors file into CPU tensors, each with memory of its own. Throws FileError, which says what is wrong
+/// with the file.
+[[nodiscard]] StateDict load(const std::filesystem::path& path, const MapLocation& map_location = {});
 
 /// All that a safetensors file holds.
 struct TensorFile {
@@ -28,6 +30,6 @@ struct TensorFile {
 };
 
 /// `load`, with the file's metadata.
-[[nodiscard]] TensorFile load_with_metadata(const std::filesystem::path& path);
+[[nodiscard]] TensorFile load_with_metadata(const std::filesystem::path& path, const MapLocation& map_location = {});
 
 }  // namespace autograd

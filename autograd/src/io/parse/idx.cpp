@@ -76,7 +76,7 @@ StoredArray parse_idx(std::string_view file, std::string& inflated) {
 
   constexpr std::size_t word = 4;
   const std::string_view magic = first(word);
-  if (magic.size() < word || magic[0] != 0 || magic[1] != 0) refuse_kind(first(512), "an IDX file");
+  if (magic.size() < word || magic[0] != 0 || magic[1] != 0) refuse_kind(first(telling_bytes), "an IDX file");
   const int code = static_cast<std::uint8_t>(magic[2]);
   const std::size_t rank = static_cast<std::uint8_t>(magic[3]);
   const auto* const type = std::ranges::find(types, code, &Type::code);

@@ -10,7 +10,7 @@
 
 namespace autograd::detail {
 
-static_assert(std::endian::native == std::endian::little, "mapped files are used as they are");
+static_assert(std::endian::native == std::endian::little, "little-endian files are read as they are");
 
 /// The most dimensions that a stored array may have.
 constexpr std::size_t most_stored_dimensions = 32;

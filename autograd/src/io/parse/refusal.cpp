@@ -21,7 +21,7 @@ bool is_html(std::string_view head) {
 }  // namespace
 
 void refuse_mistakes(std::string_view file) {
-  const std::string_view head = file.substr(0, 512);
+  const std::string_view head = file.substr(0, telling_bytes);
   const bool is_zip = head.starts_with("PK\x03\x04");
   const auto mentions = [&](std::string_view text) { return head.find(text) != std::string_view::npos; };
   expect(!head.empty(), "it is empty");

@@ -25,6 +25,9 @@ void expect(bool holds, fmt::format_string<const Arguments&...> format, const Ar
   if (!holds) refuse<Arguments...>(format, arguments...);
 }
 
+/// The start of a file that tells its kind.
+constexpr std::size_t telling_bytes = 512;
+
 /// If `file` is of a kind often given by mistake, throws with what it is and what to do about it.
 void refuse_mistakes(std::string_view file);
 

@@ -137,7 +137,7 @@ class HeaderReader final : public json::json_sax_t {
   Fields fields_;
 };
 
-void check_coverage(Contents& contents) {
+void check_coverage(Contents& contents, std::int64_t present) {
   std::ranges::sort(contents.entries, {}, [](const Entry& e) { return std::tie(e.begin, e.end, e.name); });
   std::int64_t covered = 0;
   for (const Entry& entry : contents.entries) {
@@ -145,25 +145,29 @@ void check_coverage(Contents& contents) {
            entry.begin, covered);
     covered = entry.end;
   }
-  const std::int64_t present = std::ssize(contents.data);
   expect(covered <= present, "it is cut short: its tensors need {} bytes and it has {}", covered, present);
   expect(covered == present, "{} bytes follow its last tensor", present - covered);
 }
 
 }  // namespace
 
-Contents parse(std::string_view file) {
-  if (file.size() <= length_bytes || file[length_bytes] != '{' || file[length_bytes - 1] != 0) {
-    refuse_kind(file, "a safetensors file");
-  }
-  const std::uint64_t length = unsigned_from(file.substr(0, length_bytes), std::endian::little);
-  expect(length <= longest_header, "its header claims {} bytes, and the limit is {}", length, longest_header);
-  expect(length <= file.size() - length_bytes, "it is cut short inside its header of {} bytes", length);
+std::int64_t head_bytes(std::string_view lead) {
+  const std::uint64_t length = unsigned_from(lead, std::endian::little);
+  return std::max(length <= longest_header ? length_bytes + length : 0, telling_bytes);
+}
 
-  Contents contents{{}, {}, file.substr(length_bytes + length)};
+Contents parse(std::string_view head, std::int64_t file_bytes) {
+  if (head.size() <= length_bytes || head[length_bytes] != '{' || head[length_bytes - 1] != 0) {
+    refuse_kind(head, "a safetensors file");
+  }
+  const std::uint64_t length = unsigned_from(head.substr(0, length_bytes), std::endian::little);
+  expect(length <= longest_header, "its header claims {} bytes, and the limit is {}", length, longest_header);
+  expect(length <= head.size() - length_bytes, "it is cut short inside its header of {} bytes", length);
+
+  Contents contents{{}, {}, static_cast<std::int64_t>(length_bytes + length)};
   HeaderReader reader{contents};
-  json::sax_parse(file.substr(length_bytes, length), &reader);
-  check_coverage(contents);
+  json::sax_parse(head.substr(length_bytes, length), &reader);
+  check_coverage(contents, file_bytes - contents.data_start);
   return contents;
 }
 

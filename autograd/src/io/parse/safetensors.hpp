@@ -35,17 +35,21 @@ struct Entry {
   std::string name;
   DType dtype{};
   std::vector<std::int64_t> shape{};
-  std::int64_t begin = 0;  ///< Counted from the start of `Contents::data`.
+  std::int64_t begin = 0;  ///< Counted from `Contents::data_start`.
   std::int64_t end = 0;
 };
 
 struct Contents {
   std::vector<Entry> entries;  ///< In the order of their bytes, which they cover exactly.
   std::map<std::string, std::string, std::less<>> metadata;
-  std::string_view data;
+  std::int64_t data_start = 0;
 };
 
-/// Checks the whole header against the size of the file, and reads none of the data. Throws Refusal.
-Contents parse(std::string_view file);
+/// How many of a file's first bytes `parse` needs, given its first `length_bytes`.
+std::int64_t head_bytes(std::string_view lead);
+
+/// Checks the whole header against the size of the file. `head` has at least `head_bytes`, or is all of the file.
+/// Throws Refusal.
+Contents parse(std::string_view head, std::int64_t file_bytes);
 
 }  // namespace autograd::detail::safetensors
