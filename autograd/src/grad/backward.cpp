@@ -144,7 +144,8 @@ class Sweep {
     if (edge.node == nullptr) {
       const Tensor leaf{edge.leaf.lock()};
       if (!leaf.defined() || !leaf.requires_grad()) return;
-      if (!observers_.empty()) reached_.insert(leaf.impl().get());
+      if (!leaf.impl()->is_listed) unlisted_leaves.add(leaf.impl()->serial);
+if (!observers_.empty()) reached_.insert(leaf.impl().get());
       return accumulate(leaf, std::move(grad));
     }
     Waiting& waiting = waiting_[edge.node->serial];
@@ -186,7 +187,8 @@ class Sweep {
 
 void Tensor::backward(const Tensor& gradient, BackwardOptions options) const {
   detail::refresh_history("backward", *this);
-  detail::Sweep sweep{options, nullptr};
+  detail::unlisted_leaves = {};
+detail::Sweep sweep{options, nullptr};
   sweep.start("backward", *this, gradient);
   sweep.finish();
 }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <unordered_set>
 #include <vector>
+#include <array>
 
 #include "core/tensor_impl.hpp"
 
@@ -22,5 +23,15 @@ class BackwardObserver {
 void observe_backward(const std::shared_ptr<BackwardObserver>& observer);
 
 std::vector<std::shared_ptr<BackwardObserver>> backward_observers();
+
+/// The serial numbers of the latest leaves that the calling thread's last `backward` reached, and that were not
+/// `is_listed`. It has no destructor, so that a static object's can still train.
+struct UnlistedLeaves {
+  std::array<std::uint64_t, 64> serials{};
+  std::size_t count = 0;
+
+  void add(std::uint64_t serial) { serials[count++ % serials.size()] = serial; }
+};
+inline thread_local UnlistedLeaves unlisted_leaves;
 
 }  // namespace autograd::detail

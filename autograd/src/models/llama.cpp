@@ -5,6 +5,7 @@
 #include "autograd/functional/activations.hpp"
 #include "autograd/nn/init.hpp"
 #include "models/static_cache.hpp"
+#include "nn/hidden.hpp"
 
 namespace autograd::models {
 namespace {
@@ -92,7 +93,8 @@ Llama::Llama(const LlamaConfig& config)
   for (const auto& [name, parameter] : named_parameters()) {
     if (parameter.dim() == 2) nn::init::normal_(parameter, {.std = config.initializer_range});
     if (name.ends_with("bias")) nn::init::zeros_(parameter);
-  }
+}
+detail::unlist(*this);
 }
 
 Tensor Llama::hidden(const Tensor& input_ids, const Tensor& positions, const StaticCache* cache) const {

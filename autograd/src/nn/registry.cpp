@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <typeinfo>
+#include <thread>
 
 namespace autograd::detail {
 namespace {
@@ -16,6 +17,7 @@ struct Enrolled {
   const void* end;
   const Enrolled* holder;  ///< It outlives its data members.
   const void* namer = nullptr;
+std::thread::id maker = std::this_thread::get_id();
 };
 
 struct Modules {
@@ -59,6 +61,15 @@ std::vector<nn::Module*> modules_in(const nn::Module& holder) {
     if (next->second.holder == &own->second) held.push_back(next->second.module);
   }
   return held;
+}
+
+std::vector<nn::Module*> outermost_modules() {
+  const std::scoped_lock lock{modules().mutex};
+  std::vector<nn::Module*> found;
+  for (const auto& [address, entry] : modules().by_address) {
+    if (entry.holder == nullptr && entry.maker == std::this_thread::get_id()) found.push_back(entry.module);
+  }
+  return found;
 }
 
 void link(const nn::Module& parent, const nn::Module& child) {

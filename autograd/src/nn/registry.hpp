@@ -16,6 +16,9 @@ void withdraw(const nn::Module& module) noexcept;
 /// The modules among the data members of `holder`, without their own.
 [[nodiscard]] std::vector<nn::Module*> modules_in(const nn::Module& holder);
 
+/// The modules that the calling thread has made, and that are no other's data members.
+[[nodiscard]] std::vector<nn::Module*> outermost_modules();
+
 /// Notes that `parent` names `child`, which may lie anywhere.
 void link(const nn::Module& parent, const nn::Module& child);
 [[nodiscard]] bool is_linked(const nn::Module& child);

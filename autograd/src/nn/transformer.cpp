@@ -5,6 +5,7 @@
 #include "autograd/functional/dropout.hpp"
 #include "autograd/math.hpp"
 #include "base/check.hpp"
+#include "nn/hidden.hpp"
 
 namespace autograd::nn {
 namespace {
@@ -58,7 +59,8 @@ ModuleList<Layer> replicate(std::string_view name, const Layer& model, std::int6
     Layer layer = make(model.linear1.weight.size(1));
     layer.to(model.linear1.weight.device(), model.linear1.weight.dtype());
     layer.load_state_dict(model.state_dict());
-    layers.append(std::move(layer));
+    detail::unlist(layer);
+layers.append(std::move(layer));
   }
   return layers;
 }

@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "nn/registry.hpp"
+#include "core/tensor_impl.hpp"
 
 namespace autograd::nn {
 
@@ -11,7 +12,7 @@ std::string key_of(std::string_view path, std::string_view name) {
   return fmt::format("{}{}{}", path, path.empty() || name.empty() ? "" : ".", name);
 }
 
-Module::Walk Module::Walk::of(const Module& root) {
+Module::Walk Module::Walk::of(const Module& root, bool lists) {
   // `members` takes children by reference so that `train` can reach them; a walk itself changes nothing.
   Walk walk{const_cast<Module&>(root)};
   std::vector<Module*> named = walk.children_first;
@@ -25,8 +26,11 @@ Module::Walk Module::Walk::of(const Module& root) {
   }
   for (const Part& part : walk.parents_first) {
     if (part.module != &root) detail::link(*walk.parents_first[part.parent].module, *part.module);
-  }
-  return walk;
+}
+for (const Slot& slot : walk.slots) {
+if (lists && !slot.tensor.impl()->is_listed) slot.tensor.impl()->is_listed = true;
+}
+return walk;
 }
 
 std::optional<std::string> Module::Walk::name_in(Module& parent, const Module& child) {

@@ -28,7 +28,10 @@ class Module::Walk final : public Members {
   };
 
   /// Throws InvalidArgument if a layer that is left out of `members` has something to train or to save.
-  static Walk of(const Module& root);
+  /// If it `lists`, the user is taken to know of the tensors that it finds.
+  static Walk of(const Module& root, bool lists = true);
+  /// One that checks and notes nothing.
+  explicit Walk(Module& root) { enter({&root, 0, ""}); }
 
   /// The name that `parent` gives to `child`, if any. It looks at no other part of either.
   static std::optional<std::string> name_in(Module& parent, const Module& child);
@@ -49,7 +52,6 @@ class Module::Walk final : public Members {
 
  private:
   Walk() = default;
-  explicit Walk(Module& root) { enter({&root, 0, ""}); }
 
   void parameter(std::string_view name, const Tensor& tensor) override { add(name, tensor, true, true); }
   void buffer(std::string_view name, const Tensor& tensor, BufferOptions options) override {

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <bit>
 
 #include "autograd/creation.hpp"
 #include "core/tracing.hpp"
 #include "nn/restore.hpp"
+#include "nn/hidden.hpp"
 
 namespace autograd::detail {
 
@@ -24,12 +26,13 @@ OptimizerState::OptimizerState(std::string_view name, MomentNames moment_names, 
               listed->second, g);
       if (!is_new) continue;
       parameters_.push_back(parameter);
+parameter.impl()->is_listed = true;
       group_of_.push_back(g);
       require(parameter.device() == parameters_[0].device(), name,
               "expected all parameters on one device, got {} and {}", parameters_[0].device(), parameter.device());
     }
   }
-  require(!parameters_.empty(), name, "expected at least one parameter");
+  require(!parameters_.empty(), name, "expected at least one parameter; a module has those that its `members` names");
   moments_.resize(parameters_.size());
   rates_ = tensor(rates, {.device = parameters_[0].device()}).view({-1, 2});
   steps_ = zeros({std::ssize(parameters_)}, {int64, rates_.device()});
@@ -65,7 +68,10 @@ const OptimizerState::Moments& OptimizerState::moments_of(std::size_t parameter)
 }
 
 void OptimizerState::update(const Tensor& factor, const Tensor& skip) {
-  UpdateBuilder builder{rates_, steps_, factor, skip};
+  // The search goes through every module, so it grows rarer.
+if (std::has_single_bit(updates_ + 1)) refuse_hidden_layers(name_);
+++updates_;
+UpdateBuilder builder{rates_, steps_, factor, skip};
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const Tensor& parameter = parameters_[i];
     const Tensor gradient = parameter.grad();

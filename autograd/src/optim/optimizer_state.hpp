@@ -67,7 +67,8 @@ class OptimizerState {
   std::vector<Moments> moments_;
   Tensor rates_;
   Tensor steps_;
-  bool momentum_enabled_ = false;
+  std::uint64_t updates_ = 0;
+bool momentum_enabled_ = false;
   std::vector<double> made_lrs_;
   std::vector<double> initial_lrs_;
   Tensor initial_tensor_;

@@ -1,6 +1,8 @@
 // What a module is told about layers that it forgot to name, and how an error names a layer.
 #include <array>
 #include <optional>
+#include <memory>
+#include <vector>
 
 #include "helpers.hpp"
 
@@ -64,6 +66,41 @@ TEST_CASE("a layer may be left out if nothing of it is lost", "[module]") {
   side_by_side.dropping.eval();
   CHECK_FALSE(side_by_side.dropping.extra.is_training());
   CHECK(side_by_side.neighbour.is_training());
+}
+
+TEST_CASE("a layer that is left out in a vector or behind a pointer is reported by the first step", "[module]") {
+  const auto train = [](auto& model, const auto& hidden) {
+    ag::optim::SGD sgd{model.parameters(), {.lr = 1}};
+    const Tensor bias = model.first.bias.detach().clone();
+    hidden(model.first(ag::ones({1, 4}))).square().sum().backward();
+    const std::string error = error_of([&] { sgd.step(); });
+    CHECK(equal(model.first.bias, bias));
+    return error;
+  };
+  Forgetful listing{std::vector{nn::Linear{4, 2}}};
+  CHECK_THAT(train(listing, listing.extra[0]), ContainsSubstring("SGD: no `members` names a Linear with a weight of shape [2, 4]"));
+  Forgetful pointing{std::make_unique<nn::TransformerEncoder>(nn::TransformerEncoderLayer{4, 1, {8}}, 1)};
+  CHECK_THAT(train(pointing, *pointing.extra), ContainsSubstring("no `members` names a Transformer"));
+  Forgetful sharing{std::vector{std::make_shared<nn::Sequential>(nn::Linear{4, 3}, nn::Tanh{})}};
+  sharing.extra[0]->apply([](nn::Module& /*initialised*/) {});
+  CHECK_THAT(train(sharing, *sharing.extra[0]), ContainsSubstring("no `members` names a Sequential"));
+}
+
+TEST_CASE("a layer that is in sight, or that somebody has listed, need not be trained", "[module]") {
+  const nn::Sequential local{nn::Linear{4, 4}, nn::Tanh{}};
+  static const nn::ModuleList<nn::Linear> lasting{nn::Linear{4, 4}};
+  std::vector others{nn::Linear{4, 4}, nn::Linear{4, 4}, nn::Linear{4, 4}, nn::Linear{4, 4}};
+  others[0].requires_grad_(false);
+  others[1].load_state_dict(nn::Linear{4, 4}.state_dict());
+  const ag::optim::SGD another{{others[2].weight, others[2].bias}};
+
+  const auto model = std::make_unique<nn::Linear>(4, 4);
+  ag::optim::SGD sgd{model->parameters(), {.lr = 1}};
+  const Tensor bias = model->bias.detach().clone();
+  const Tensor x = ag::checkpoint(local, lasting[0](ag::ones({4}, {.requires_grad = true})));
+  (*model)(others[2](others[1](others[0](x)))).sum().backward({.retain_graph = true});
+  sgd.step();
+  CHECK(equal(model->bias, bias - 1));
 }
 
 TEST_CASE("a parameter that can never train is reported, unless it was frozen", "[module]") {

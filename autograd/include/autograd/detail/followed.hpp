@@ -24,6 +24,8 @@ class Followed {
   }
   ~Followed() { *has_value_ = false; }
 
+[[nodiscard]] bool is_moved_from() const noexcept { return !*has_value_; }
+
  private:
   template <class>
   friend class Follower;

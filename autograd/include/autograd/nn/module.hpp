@@ -18,6 +18,8 @@ namespace autograd::detail {
 struct ModuleEnd {
   char byte = 0;
 };
+
+void refuse_hidden_layers(std::string_view op);
 }  // namespace autograd::detail
 
 namespace autograd::nn {
@@ -68,6 +70,7 @@ struct IncompatibleKeys {
 /// The base of layers and networks. A module is a plain value: keep children and tensors as data members, name them in
 /// `members`, and compute in `operator()`. A copy shares the original's tensors. What goes through `members` throws
 /// InvalidArgument if that leaves out a data member which is a layer with something to train or save, and not frozen.
+/// An optimizer's `step` throws it for such a layer in a container or behind a pointer.
 class Module : public detail::Followed, protected virtual detail::ModuleEnd {
  public:
   Module();
@@ -131,6 +134,7 @@ class Module : public detail::Followed, protected virtual detail::ModuleEnd {
 
  private:
   friend class Sequential;
+friend void detail::refuse_hidden_layers(std::string_view op);
   class Walk;
 
   Module& descendant(std::string_view target);
