@@ -26,30 +26,30 @@ namespace autograd {
 [[nodiscard]] Tensor minimum(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor clamp(const Tensor& input, const ClampOptions& options);
 [[nodiscard]] inline Tensor clamp(const Tensor& input, Scalar min, Scalar max) { return clamp(input, {min, max}); }
-[[nodiscard]] Tensor abs(const Tensor& input);
-[[nodiscard]] Tensor sign(const Tensor& input);
-[[nodiscard]] Tensor floor(const Tensor& input);
-[[nodiscard]] Tensor ceil(const Tensor& input);
-[[nodiscard]] Tensor round(const Tensor& input);  ///< Halves go to the even neighbour.
-[[nodiscard]] Tensor square(const Tensor& input);
-[[nodiscard]] Tensor relu(const Tensor& input);
+[[nodiscard]] inline Tensor abs(const Tensor& input) { return input.abs(); }
+[[nodiscard]] inline Tensor sign(const Tensor& input) { return input.sign(); }
+[[nodiscard]] inline Tensor floor(const Tensor& input) { return input.floor(); }
+[[nodiscard]] inline Tensor ceil(const Tensor& input) { return input.ceil(); }
+[[nodiscard]] inline Tensor round(const Tensor& input) { return input.round(); }  ///< Halves go to the even neighbour.
+[[nodiscard]] inline Tensor square(const Tensor& input) { return input.square(); }
+[[nodiscard]] inline Tensor relu(const Tensor& input) { return input.relu(); }
 /// @}
 
 /// @name Real functions
 /// Integers give float32.
 /// @{
-[[nodiscard]] Tensor reciprocal(const Tensor& input);
-[[nodiscard]] Tensor exp(const Tensor& input);
-[[nodiscard]] Tensor expm1(const Tensor& input);
-[[nodiscard]] Tensor log(const Tensor& input);
-[[nodiscard]] Tensor log1p(const Tensor& input);
-[[nodiscard]] Tensor sqrt(const Tensor& input);
-[[nodiscard]] Tensor rsqrt(const Tensor& input);
-[[nodiscard]] Tensor sin(const Tensor& input);
-[[nodiscard]] Tensor cos(const Tensor& input);
-[[nodiscard]] Tensor tanh(const Tensor& input);
-[[nodiscard]] Tensor erf(const Tensor& input);
-[[nodiscard]] Tensor sigmoid(const Tensor& input);
+[[nodiscard]] inline Tensor reciprocal(const Tensor& input) { return input.reciprocal(); }
+[[nodiscard]] inline Tensor exp(const Tensor& input) { return input.exp(); }
+[[nodiscard]] inline Tensor expm1(const Tensor& input) { return input.expm1(); }
+[[nodiscard]] inline Tensor log(const Tensor& input) { return input.log(); }
+[[nodiscard]] inline Tensor log1p(const Tensor& input) { return input.log1p(); }
+[[nodiscard]] inline Tensor sqrt(const Tensor& input) { return input.sqrt(); }
+[[nodiscard]] inline Tensor rsqrt(const Tensor& input) { return input.rsqrt(); }
+[[nodiscard]] inline Tensor sin(const Tensor& input) { return input.sin(); }
+[[nodiscard]] inline Tensor cos(const Tensor& input) { return input.cos(); }
+[[nodiscard]] inline Tensor tanh(const Tensor& input) { return input.tanh(); }
+[[nodiscard]] inline Tensor erf(const Tensor& input) { return input.erf(); }
+[[nodiscard]] inline Tensor sigmoid(const Tensor& input) { return input.sigmoid(); }
 /// `start + weight * (end - start)`, exact at both ends.
 [[nodiscard]] Tensor lerp(const Operand& start, const Operand& end, const Operand& weight);
 /// @}
@@ -66,10 +66,10 @@ namespace autograd {
 [[nodiscard]] Tensor logical_and(const Tensor& a, const Tensor& b);
 [[nodiscard]] Tensor logical_or(const Tensor& a, const Tensor& b);
 [[nodiscard]] Tensor logical_xor(const Tensor& a, const Tensor& b);
-[[nodiscard]] Tensor logical_not(const Tensor& input);
-[[nodiscard]] Tensor isnan(const Tensor& input);
-[[nodiscard]] Tensor isinf(const Tensor& input);
-[[nodiscard]] Tensor isfinite(const Tensor& input);
+[[nodiscard]] inline Tensor logical_not(const Tensor& input) { return input.logical_not(); }
+[[nodiscard]] inline Tensor isnan(const Tensor& input) { return input.isnan(); }
+[[nodiscard]] inline Tensor isinf(const Tensor& input) { return input.isinf(); }
+[[nodiscard]] inline Tensor isfinite(const Tensor& input) { return input.isfinite(); }
 /// @}
 
 /// @name Operators on masks

@@ -13,18 +13,6 @@ namespace autograd {
 /// Whether operations are being recorded for `backward`.
 [[nodiscard]] bool is_grad_enabled() noexcept;
 
-/// Stops recording operations for `backward`, as torch.no_grad does.
-class [[nodiscard]] NoGradGuard {
- public:
-  NoGradGuard() noexcept;
-  ~NoGradGuard();
-  NoGradGuard(const NoGradGuard&) = delete;
-  NoGradGuard& operator=(const NoGradGuard&) = delete;
-
- private:
-  bool previous_;
-};
-
 /// Turns recording on or off, as torch.enable_grad and torch.set_grad_enabled do.
 class [[nodiscard]] EnableGradGuard {
  public:
@@ -35,6 +23,11 @@ class [[nodiscard]] EnableGradGuard {
 
  private:
   bool previous_;
+};
+
+/// Stops recording operations for `backward`, as torch.no_grad does.
+struct [[nodiscard]] NoGradGuard : EnableGradGuard {
+  NoGradGuard() noexcept : EnableGradGuard(false) {}
 };
 
 /// As PyTorch's "meta" device: what is made meanwhile has a shape and a type, but no memory and no values, and draws no

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "core/anomaly.hpp"
 #include "core/graph.hpp"
 #include "core/modes.hpp"
 #include "core/op.hpp"
@@ -24,7 +23,36 @@ Tensor make_output(Result& result, TensorSpan inputs, Recorder* recorder) {
   return recorder != nullptr ? recorder->declare(std::move(result.layout)) : allocate(std::move(result.layout));
 }
 
+/// Auxiliary outputs may hold anything.
+void require_no_nan(const Op& op, TensorSpan inputs, TensorSpan outputs, const std::vector<Result>& results) {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const bool auxiliary = !results[i].differentiable && results[i].memory == Result::Memory::fresh;
+    if (auxiliary || !has_nan(outputs.subspan(i, 1))) continue;
+    std::vector<Shape> shapes;
+    for (const Tensor& input : inputs) shapes.push_back(input.shape());
+    fail<Error>(op.name(), "this operation made a NaN out of inputs that had none, of shapes {}", shapes);
+  }
+}
+
 }  // namespace
+
+bool has_nan(TensorSpan tensors) {
+  const NoGradGuard no_grad;
+  const DetectAnomalyGuard unwatched{false};
+  return std::ranges::any_of(tensors, [](const Tensor& tensor) {
+    return tensor.defined() && is_floating_point(tensor.dtype()) && tensor.isnan().any().item<bool>();
+  });
+}
+
+std::vector<Result> Op::infer(TensorSpan inputs) const {
+  return {{dense(inputs[0].shape(), inputs[0].dtype(), inputs[0].device())}};
+}
+
+Tensors Op::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& /*needs*/) const {
+  Tensors kept;
+  std::ranges::copy_if(inputs, std::back_inserter(kept), [](const Tensor& x) { return !is_floating_point(x.dtype()); });
+  return kept;
+}
 
 Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs, OpEquality equality) {
   const Modes& mode = modes();

@@ -10,20 +10,6 @@ namespace {
 
 thread_local CheckpointFrame* current = nullptr;
 
-/// Gives a variable another value until the end of the scope.
-template <class T>
-class Override {
- public:
-  Override(T& variable, T value) : variable_(variable), previous_(std::exchange(variable, value)) {}
-  ~Override() { variable_ = previous_; }
-  Override(const Override&) = delete;
-  Override& operator=(const Override&) = delete;
-
- private:
-  T& variable_;
-  T previous_;
-};
-
 [[noreturn]] void fail_to_repeat(std::string_view difference) {
   fail<Error>("checkpoint", "the function must do the same when it runs again, but {}", difference);
 }

@@ -13,19 +13,18 @@ detail::Modes& detail::modes() noexcept {
   return current;
 }
 
-Tensor detail::autocast(const Tensor& tensor) {
-  if (!tensor.defined() || !is_floating_point(tensor.dtype()) || tensor.dtype() == float64) return tensor;
-  return tensor.to(modes().autocast(tensor.device()).value_or(tensor.dtype()));
+DType detail::autocast_type(const Tensor& tensor) {
+  const bool eligible = is_floating_point(tensor.dtype()) && tensor.dtype() != float64;
+  return eligible ? modes().autocast(tensor.device()).value_or(tensor.dtype()) : tensor.dtype();
 }
+
+Tensor detail::autocast(const Tensor& tensor) { return tensor.defined() ? tensor.to(autocast_type(tensor)) : tensor; }
 
 DType detail::widened_by_autocast(DType dtype, Device device) {
   return is_half(dtype) && device.is_cuda() && modes().autocast(device) ? float32 : dtype;
 }
 
 bool is_grad_enabled() noexcept { return detail::modes().grad_enabled; }
-
-NoGradGuard::NoGradGuard() noexcept : previous_(std::exchange(detail::modes().grad_enabled, false)) {}
-NoGradGuard::~NoGradGuard() { detail::modes().grad_enabled = previous_; }
 
 EnableGradGuard::EnableGradGuard(bool enabled) noexcept
     : previous_(std::exchange(detail::modes().grad_enabled, enabled)) {}

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "autograd/modes.hpp"
 #include "autograd/tensor.hpp"
@@ -23,20 +24,30 @@ struct Modes {
 
 Modes& modes() noexcept;
 
-/// Gives the thread other modes for as long as it lasts.
-class [[nodiscard]] ModesGuard {
+/// Gives a variable another value for as long as it lasts.
+template <class T>
+class [[nodiscard]] Override {
  public:
-  explicit ModesGuard(const Modes& replacement) noexcept : previous_(modes()) { modes() = replacement; }
-  ~ModesGuard() { modes() = previous_; }
-  ModesGuard(const ModesGuard&) = delete;
-  ModesGuard& operator=(const ModesGuard&) = delete;
+  Override(T& variable, T value) noexcept : variable_(variable), previous_(std::exchange(variable, value)) {}
+  ~Override() { variable_ = previous_; }
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
 
  private:
-  Modes previous_;
+  T& variable_;
+  T previous_;
+};
+
+/// Does that for the thread's modes.
+struct [[nodiscard]] ModesGuard : Override<Modes> {
+  explicit ModesGuard(const Modes& replacement) noexcept : Override(modes(), replacement) {}
 };
 
 /// The result type of an op such as exp or sum, which PyTorch's autocast widens to float32 on a GPU.
 DType widened_by_autocast(DType dtype, Device device);
+
+/// The type that `autocast` would give `tensor`.
+DType autocast_type(const Tensor& tensor);
 
 /// `tensor` in the half type if autocast is on for its device. An undefined tensor stays so.
 Tensor autocast(const Tensor& tensor);

@@ -52,17 +52,15 @@ class Op {
   /// The attributes that its `operator==` leaves out, which a plan can take as inputs.
   virtual void add_numbers(std::vector<std::int64_t>& /*numbers*/) const {}
 
-  /// The shape rule. It looks at layouts only.
-  [[nodiscard]] virtual std::vector<Result> infer(TensorSpan inputs) const = 0;
+  /// The shape rule. It looks at layouts only. By default there is one packed result like the first input.
+  [[nodiscard]] virtual std::vector<Result> infer(TensorSpan inputs) const;
 
   /// Launches the kernel of the tensors' device. It calls no `apply` and allocates no tensors.
   virtual void run(TensorSpan /*inputs*/, TensorSpan /*outputs*/) const {}
 
-  /// The inputs and outputs that `backward` will read.
-  [[nodiscard]] virtual Tensors save(TensorSpan /*inputs*/, TensorSpan /*outputs*/,
-                                     const std::vector<bool>& /*needs*/) const {
-    return {};
-  }
+  /// The inputs and outputs that `backward` will read. By default they are the inputs that are not real, such as
+  /// indices.
+  [[nodiscard]] virtual Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const;
 
   /// The gradient of each input, written in other ops. One that is not needed may be undefined. The engine sums each
   /// over the dimensions that were broadcast, and converts it to its input's type. Gradients are being recorded
@@ -71,6 +69,9 @@ class Op {
     fail<Error>(name(), "this operation has no gradient");
   }
 };
+
+/// Whether any of the tensors that are defined holds a NaN. It reads them on the host.
+bool has_nan(TensorSpan tensors);
 
 /// Compares two ops of one kind.
 using OpEquality = bool (*)(const Op&, const Op&);

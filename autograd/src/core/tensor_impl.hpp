@@ -23,7 +23,7 @@ struct TensorImpl {
 
   bool requires_grad = false;
   bool is_frozen = false;            ///< Whether `requires_grad` is false because a user said so.
-  bool is_listed = false;  ///< Whether a module has been asked for it, or an optimizer has it.
+  bool is_listed = false;            ///< Whether a module has been asked for it, or an optimizer has it.
   std::shared_ptr<Node> producer{};  ///< Null for a leaf.
   std::size_t output = 0;            ///< Which of the producer's outputs this is.
   Tensor grad{};

@@ -94,21 +94,6 @@ void BlockCache::stop_keeping() {
   release();
 }
 
-std::int64_t BlockCache::bytes_in_use() {
-  const std::scoped_lock lock{mutex_};
-  return bytes_in_use_;
-}
-
-std::int64_t BlockCache::bytes_kept() {
-  const std::scoped_lock lock{mutex_};
-  return bytes_kept_;
-}
-
-std::int64_t BlockCache::peak() {
-  const std::scoped_lock lock{mutex_};
-  return peak_;
-}
-
 void BlockCache::reset_peak() {
   const std::scoped_lock lock{mutex_};
   peak_ = bytes_in_use_;

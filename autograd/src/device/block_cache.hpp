@@ -34,14 +34,18 @@ class BlockCache {
   /// Does so, and from now on frees each block that is given back.
   void stop_keeping();
 
-  [[nodiscard]] std::int64_t bytes_in_use();
-  [[nodiscard]] std::int64_t bytes_kept();
+  [[nodiscard]] std::int64_t bytes_in_use() { return read(bytes_in_use_); }
+  [[nodiscard]] std::int64_t bytes_kept() { return read(bytes_kept_); }
   /// The most bytes in use since `reset_peak`.
-  [[nodiscard]] std::int64_t peak();
+  [[nodiscard]] std::int64_t peak() { return read(peak_); }
   void reset_peak();
 
  private:
   [[nodiscard]] std::int64_t size_class(std::int64_t bytes) const;
+  std::int64_t read(const std::int64_t& counter) {
+    const std::scoped_lock lock{mutex_};
+    return counter;
+  }
 
   Source source_;
   bool caching_;

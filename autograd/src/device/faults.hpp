@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+
 #include "base/check.hpp"
 #include "kernels/queue.hpp"
 
@@ -7,25 +10,10 @@ namespace autograd::detail {
 
 /// The public function that a fault is reported for.
 inline std::string_view name_of(kernels::IndexFault::Source source) {
-  using enum kernels::IndexFault::Source;
-  switch (source) {
-    case none: break;
-    case label: return "cross_entropy";
-    case index: return "index_select";
-    case index_add: return "index_add";
-    case index_copy: return "index_copy";
-    case gather: return "gather";
-    case scatter: return "scatter";
-    case scatter_add: return "scatter_add";
-    case one_hot: return "one_hot";
-    case multinomial: return "multinomial";
-    case embedding: return "embedding";
-    case nll_loss: return "nll_loss";
-    case ctc_loss:
-    case ctc_input_length:
-    case ctc_target_length: return "ctc_loss";
-  }
-  return {};
+  constexpr std::array names{"",          "cross_entropy", "index_select", "index_add", "index_copy",
+                             "gather",    "scatter",       "scatter_add",  "one_hot",   "multinomial",
+                             "embedding", "nll_loss",      "ctc_loss"};
+  return names.at(std::min(source, kernels::IndexFault::ctc_loss));
 }
 
 /// Throws the error for an index out of range, in the same words for every device.

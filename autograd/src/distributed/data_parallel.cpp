@@ -90,9 +90,7 @@ class Reducer final : public BackwardObserver {
       const Tensor gradient = parameter.grad();
       fill.parts.push_back({padded_length(parameter), gradient.defined()});
       length += padded_length(parameter);
-      if (!gradient.defined()) continue;
-      const Layout wanted = dense_like(layout_of(parameter));
-      gradients.push_back(layout_of(gradient).has_strides(wanted.strides) ? gradient : copy_as(gradient, wanted));
+      if (gradient.defined()) gradients.push_back(in_order(gradient, dense_like(layout_of(parameter))));
     }
     fill.bucket = dense({length}, members[0].dtype(), members[0].device());
     const Tensor& bucket = buckets_.emplace_back(apply_one(std::move(fill), gradients));

@@ -7,7 +7,6 @@
 #include "autograd/creation.hpp"
 #include "autograd/gradients.hpp"
 #include "autograd/math.hpp"
-#include "core/anomaly.hpp"
 #include "core/graph.hpp"
 #include "core/modes.hpp"
 #include "core/view_history.hpp"
@@ -145,7 +144,7 @@ class Sweep {
       const Tensor leaf{edge.leaf.lock()};
       if (!leaf.defined() || !leaf.requires_grad()) return;
       if (!leaf.impl()->is_listed) unlisted_leaves.add(leaf.impl()->serial);
-if (!observers_.empty()) reached_.insert(leaf.impl().get());
+      if (!observers_.empty()) reached_.insert(leaf.impl().get());
       return accumulate(leaf, std::move(grad));
     }
     Waiting& waiting = waiting_[edge.node->serial];
@@ -188,7 +187,7 @@ if (!observers_.empty()) reached_.insert(leaf.impl().get());
 void Tensor::backward(const Tensor& gradient, BackwardOptions options) const {
   detail::refresh_history("backward", *this);
   detail::unlisted_leaves = {};
-detail::Sweep sweep{options, nullptr};
+  detail::Sweep sweep{options, nullptr};
   sweep.start("backward", *this, gradient);
   sweep.finish();
 }

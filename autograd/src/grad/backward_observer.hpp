@@ -1,9 +1,9 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <unordered_set>
 #include <vector>
-#include <array>
 
 #include "core/tensor_impl.hpp"
 

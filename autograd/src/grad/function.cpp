@@ -1,9 +1,6 @@
 #include "autograd/function.hpp"
 
-#include <cxxabi.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 
 #include "autograd/creation.hpp"
@@ -12,13 +9,6 @@
 
 namespace autograd::detail {
 namespace {
-
-std::string name_of(const FunctionContext& context) {
-  const char* const mangled = typeid(context).name();
-  const std::unique_ptr<char, void (*)(void*)> readable{abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr),
-                                                        std::free};
-  return readable != nullptr ? readable.get() : mangled;
-}
 
 bool expands_to(const Shape& shape, const Shape& larger) {
   return shape.size() <= larger.size() && std::equal(shape.rbegin(), shape.rend(), larger.rbegin(),
@@ -32,7 +22,7 @@ bool expands_to(const Shape& shape, const Shape& larger) {
 class UserFunction final : public Op {
  public:
   UserFunction(std::shared_ptr<FunctionContext> context, TensorSpan arguments, TensorSpan outputs)
-      : context_(std::move(context)), name_(name_of(*context_)), argument_count_(arguments.size()) {
+      : context_(std::move(context)), name_(class_of(*context_)), argument_count_(arguments.size()) {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (arguments[i].defined()) argument_of_input_.push_back(i);
     }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <csetjmp>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -140,29 +141,16 @@ class JpegDecoder final : public Decoder {
   Decompression session_;
 };
 
-/// Collects what libjpeg writes in a string that doubles when it is full.
-struct StringDestination : jpeg_destination_mgr {
-  StringDestination() : jpeg_destination_mgr{} {
-    init_destination = [](j_compress_ptr info) { of(info).grow(); };
-    empty_output_buffer = [](j_compress_ptr info) -> ::boolean {
-      of(info).grow();
-      return TRUE;
-    };
-    term_destination = [](j_compress_ptr info) {
-      of(info).bytes.resize(of(info).bytes.size() - of(info).free_in_buffer);
-    };
+/// The memory that libjpeg writes a file to. It tells of the latest only when the destination is ended.
+struct Written {
+  ~Written() {
+    if (info.dest != nullptr) info.dest->term_destination(&info);
+    std::free(bytes);
   }
 
-  static StringDestination& of(j_compress_ptr info) { return *static_cast<StringDestination*>(info->dest); }
-
-  void grow() {
-    const std::size_t full = bytes.size();
-    free_in_buffer = std::max<std::size_t>(full, 4096);
-    bytes.resize(full + free_in_buffer);
-    next_output_byte = reinterpret_cast<JOCTET*>(&bytes[full]);
-  }
-
-  std::string bytes;
+  jpeg_compress_struct& info;
+  unsigned char* bytes = nullptr;
+  unsigned long count = 0;
 };
 
 }  // namespace
@@ -172,12 +160,12 @@ const bool has_jpeg = true;
 std::unique_ptr<Decoder> open_jpeg(std::string_view file) { return std::make_unique<JpegDecoder>(file); }
 
 std::string encode_jpeg(const std::uint8_t* pixels, ImageSize size, int channels, int quality) {
-  StringDestination destination;
   Session<jpeg_compress_struct> session;
   auto& info = session.info;
+  Written file{info};
   session.run([&] {
     jpeg_create_compress(&info);
-    info.dest = &destination;
+    jpeg_mem_dest(&info, &file.bytes, &file.count);
     info.image_height = static_cast<JDIMENSION>(size.height);
     info.image_width = static_cast<JDIMENSION>(size.width);
     info.input_components = channels;
@@ -191,7 +179,7 @@ std::string encode_jpeg(const std::uint8_t* pixels, ImageSize size, int channels
     }
     jpeg_finish_compress(&info);
   });
-  return std::move(destination.bytes);
+  return {file.bytes, file.bytes + file.count};
 }
 
 }  // namespace autograd::detail

@@ -1,11 +1,8 @@
 #include "autograd/models/gpt2.hpp"
 
-#include <fmt/ranges.h>
-
 #include <cmath>
 
 #include "autograd/creation.hpp"
-#include "autograd/error.hpp"
 #include "autograd/functional/activations.hpp"
 #include "autograd/functional/attention.hpp"
 #include "autograd/functional/dropout.hpp"
@@ -17,10 +14,9 @@ namespace autograd::models {
 namespace {
 
 GPT2Config checked(const GPT2Config& config) {
-  if (config.n_layer <= 0 || config.n_head <= 0 || config.n_embd % config.n_head != 0) {
-    throw InvalidArgument(fmt::format("GPT2: expected layers, and heads that divide n_embd {}, got {} and {}",
-                                      config.n_embd, config.n_layer, config.n_head));
-  }
+  detail::require(config.n_layer > 0 && config.n_head > 0 && config.n_embd % config.n_head == 0, "GPT2",
+                  "expected layers, and heads that divide n_embd {}, got {} and {}", config.n_embd, config.n_layer,
+                  config.n_head);
   return config;
 }
 
@@ -48,16 +44,12 @@ Tensor attend_and_append(const Tensor& q, Tensor keys, Tensor values, KVCache::L
 
 }  // namespace
 
-GPT2::Conv1D::Conv1D(std::int64_t in_features, std::int64_t out_features, double deviation)
-    : weight(randn({in_features, out_features}).mul_(deviation).requires_grad_()),
-      bias(zeros({out_features}, {.requires_grad = true})) {}
+GPT2::Conv1D::Conv1D(std::int64_t in_features, std::int64_t out_features, double deviation) {
+  weight = randn({in_features, out_features}).mul_(deviation).requires_grad_();
+  bias = zeros({out_features}, {.requires_grad = true});
+}
 
 Tensor GPT2::Conv1D::operator()(const Tensor& input) const { return linear(input, weight.t(), bias); }
-
-void GPT2::Conv1D::members(nn::Members& visit) {
-  visit.parameter("weight", weight);
-  visit.parameter("bias", bias);
-}
 
 GPT2::Block::Block(const GPT2Config& settings)
     : config(settings),
@@ -108,10 +100,9 @@ Tensor GPT2::operator()(const Tensor& input_ids, KVCache& cache) const {
 
 Tensor GPT2::logits(const Tensor& input_ids, KVCache* cache) const {
   const std::int64_t earlier = cache != nullptr ? cache->length() : 0;
-  if (input_ids.dim() != 2 || earlier + input_ids.size(1) > config_.n_positions) {
-    throw InvalidArgument(fmt::format("GPT2: expected ids (batch, length) with a length of at most {}, got {}",
-                                      config_.n_positions - earlier, input_ids.shape()));
-  }
+  detail::require(input_ids.dim() == 2 && earlier + input_ids.size(1) <= config_.n_positions, "GPT2",
+                  "expected ids (batch, length) with a length of at most {}, got {}", config_.n_positions - earlier,
+                  input_ids.shape());
   if (cache != nullptr) cache->layers.resize(h_.size());
 
   Tensor x = wte_(input_ids) + wpe_.weight.narrow(0, earlier, input_ids.size(1));

@@ -93,8 +93,8 @@ Llama::Llama(const LlamaConfig& config)
   for (const auto& [name, parameter] : named_parameters()) {
     if (parameter.dim() == 2) nn::init::normal_(parameter, {.std = config.initializer_range});
     if (name.ends_with("bias")) nn::init::zeros_(parameter);
-}
-detail::unlist(*this);
+  }
+  detail::unlist(*this);
 }
 
 Tensor Llama::hidden(const Tensor& input_ids, const Tensor& positions, const StaticCache* cache) const {

@@ -24,79 +24,46 @@ nn::Conv2d convolution(std::int64_t in, std::int64_t out, std::int64_t size, std
   return {in, out, size, {.stride = stride, .padding = size / 2, .groups = groups, .bias = false}};
 }
 
-/// The projection that a block's input needs if it has not the output's shape.
-std::optional<nn::Sequential> shortcut(std::int64_t in, std::int64_t out, std::int64_t stride) {
-  if (in == out && stride == 1) return std::nullopt;
-  return nn::Sequential{convolution(in, out, 1, stride), nn::BatchNorm2d{out}};
-}
-
-struct BasicBlock : nn::Module {
-  BasicBlock(std::int64_t in, std::int64_t out, std::int64_t stride, const ResNetOptions& options)
-      : conv1(convolution(in, out, 3, stride)),
-        bn1(out),
-        conv2(convolution(out, out, 3)),
-        bn2(out),
-        downsample(shortcut(in, out, stride)) {
-    if (options.zero_init_residual) nn::init::zeros_(bn2.weight);
+/// Convolutions, each with its batch norm, that are added to their input.
+struct Residual : nn::Module {
+  Residual(std::vector<nn::Conv2d> chain, std::int64_t stride, const ResNetOptions& options) : convs(std::move(chain)) {
+    for (const nn::Conv2d& conv : convs) norms.emplace_back(conv.weight.size(0));
+    if (options.zero_init_residual) nn::init::zeros_(norms.back().weight);
+    const std::int64_t in = convs.front().weight.size(1);
+    const std::int64_t out = convs.back().weight.size(0);
+    if (in != out || stride != 1) downsample = nn::Sequential{convolution(in, out, 1, stride), nn::BatchNorm2d{out}};
   }
 
   Tensor operator()(const Tensor& x) const {
-    const Tensor y = bn2(conv2(relu(bn1(conv1(x)))));
+    Tensor y = x;
+    for (std::size_t i = 0; i < convs.size(); ++i) y = norms[i](convs[i](i == 0 ? y : relu(y)));
     return relu(y + (downsample ? (*downsample)(x) : x));
   }
 
   void members(nn::Members& visit) override {
-    visit.module("conv1", conv1);
-    visit.module("bn1", bn1);
-    visit.module("conv2", conv2);
-    visit.module("bn2", bn2);
+    for (std::size_t i = 0; i < convs.size(); ++i) {
+      visit.module("conv" + std::to_string(i + 1), convs[i]);
+      visit.module("bn" + std::to_string(i + 1), norms[i]);
+    }
     visit.module("downsample", downsample);
   }
 
-  nn::Conv2d conv1;
-  nn::BatchNorm2d bn1;
-  nn::Conv2d conv2;
-  nn::BatchNorm2d bn2;
-  std::optional<nn::Sequential> downsample;
+  std::vector<nn::Conv2d> convs;
+  std::vector<nn::BatchNorm2d> norms;
+  std::optional<nn::Sequential> downsample;  ///< For an input that has not the output's shape.
+};
+
+struct BasicBlock : Residual {
+  BasicBlock(std::int64_t in, std::int64_t out, std::int64_t stride, const ResNetOptions& options)
+      : Residual({convolution(in, out, 3, stride), convolution(out, out, 3)}, stride, options) {}
 };
 
 /// The stride is on the 3x3 convolution, as in torchvision ("v1.5"), and not on the first, as in the paper.
-struct Bottleneck : nn::Module {
+struct Bottleneck : Residual {
   Bottleneck(std::int64_t in, std::int64_t width, std::int64_t out, std::int64_t stride, const ResNetOptions& options)
-      : conv1(convolution(in, width, 1)),
-        bn1(width),
-        conv2(convolution(width, width, 3, stride, options.groups)),
-        bn2(width),
-        conv3(convolution(width, out, 1)),
-        bn3(out),
-        downsample(shortcut(in, out, stride)) {
-    if (options.zero_init_residual) nn::init::zeros_(bn3.weight);
-  }
-
-  Tensor operator()(const Tensor& x) const {
-    Tensor y = relu(bn1(conv1(x)));
-    y = relu(bn2(conv2(y)));
-    y = bn3(conv3(y));
-    return relu(y + (downsample ? (*downsample)(x) : x));
-  }
-
-  void members(nn::Members& visit) override {
-    visit.module("conv1", conv1);
-    visit.module("bn1", bn1);
-    visit.module("conv2", conv2);
-    visit.module("bn2", bn2);
-    visit.module("conv3", conv3);
-    visit.module("bn3", bn3);
-    visit.module("downsample", downsample);
-  }
-
-  nn::Conv2d conv1;
-  nn::BatchNorm2d bn1;
-  nn::Conv2d conv2;
-  nn::BatchNorm2d bn2;
-  nn::Conv2d conv3;
-  nn::BatchNorm2d bn3;
-  std::optional<nn::Sequential> downsample;
+      : Residual({convolution(in, width, 1), convolution(width, width, 3, stride, options.groups),
+                  convolution(width, out, 1)},
+                 stride, options) {}
 };
 
 }  // namespace

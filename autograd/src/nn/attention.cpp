@@ -6,7 +6,6 @@
 #include "autograd/functional/linear.hpp"
 #include "autograd/math.hpp"
 #include "autograd/nn/init.hpp"
-#include "ops/random/dropout.hpp"
 #include "ops/sequence/attention.hpp"
 
 namespace autograd::nn {

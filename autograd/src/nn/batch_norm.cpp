@@ -57,8 +57,7 @@ Tensor BatchNormNd<Rank>::operator()(const Tensor& input) const try {
 
 template <std::size_t Rank>
 void BatchNormNd<Rank>::members(Members& visit) {
-  visit.parameter("weight", weight);
-  visit.parameter("bias", bias);
+  WeightedLayer::members(visit);
   visit.buffer("running_mean", running_mean);
   visit.buffer("running_var", running_var);
   visit.buffer("num_batches_tracked", num_batches_tracked);

@@ -73,12 +73,6 @@ Tensor ConvNd<Rank>::operator()(const Tensor& input) const try {
 }
 
 template <std::size_t Rank>
-void ConvNd<Rank>::members(Members& visit) {
-  visit.parameter("weight", weight);
-  visit.parameter("bias", bias);
-}
-
-template <std::size_t Rank>
 ConvTransposeNd<Rank>::ConvTransposeNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<Rank> kernel_size,
                                        const ConvTransposeOptions<Rank>& options)
     : options_(options) {
@@ -94,12 +88,6 @@ Tensor ConvTransposeNd<Rank>::operator()(const Tensor& input) const try {
       {bias, options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
 } catch (const InvalidArgument& error) {
   rethrow_named(error);
-}
-
-template <std::size_t Rank>
-void ConvTransposeNd<Rank>::members(Members& visit) {
-  visit.parameter("weight", weight);
-  visit.parameter("bias", bias);
 }
 
 template class ConvNd<1>;

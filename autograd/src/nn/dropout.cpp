@@ -1,7 +1,7 @@
 #include "autograd/nn/dropout.hpp"
 
 #include "autograd/functional/dropout.hpp"
-#include "ops/random/dropout.hpp"
+#include "base/check.hpp"
 
 namespace autograd::nn {
 

@@ -23,9 +23,4 @@ Tensor Linear::operator()(const Tensor& input) const try {
   rethrow_named(error);
 }
 
-void Linear::members(Members& visit) {
-  visit.parameter("weight", weight);
-  visit.parameter("bias", bias);
-}
-
 }  // namespace autograd::nn

@@ -98,7 +98,7 @@ IncompatibleKeys Module::load_state_dict(const StateDict& state, LoadOptions opt
 
 void Module::apply(const std::function<void(Module&)>& function) {
   // Constructors initialise their layers with it, which says nothing of who will hold them.
-for (Module* const module : Walk::of(*this, false).children_first) function(*module);
+  for (Module* const module : Walk::of(*this, false).children_first) function(*module);
 }
 
 void Module::requires_grad_(bool requires_grad) {

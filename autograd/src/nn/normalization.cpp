@@ -19,11 +19,6 @@ Tensor LayerNorm::operator()(const Tensor& input) const try {
   rethrow_named(error);
 }
 
-void LayerNorm::members(Members& visit) {
-  visit.parameter("weight", weight);
-  visit.parameter("bias", bias);
-}
-
 RMSNorm::RMSNorm(const Dims& normalized_shape, RMSNormOptions options)
     : normalized_shape_(normalized_shape), eps_(options.eps) {
   if (options.elementwise_affine) weight = ones(normalized_shape.list(), {.requires_grad = true});
@@ -50,11 +45,6 @@ Tensor GroupNorm::operator()(const Tensor& input) const try {
   return group_norm(input, num_groups_, {weight, bias, eps_});
 } catch (const InvalidArgument& error) {
   rethrow_named(error);
-}
-
-void GroupNorm::members(Members& visit) {
-  visit.parameter("weight", weight);
-  visit.parameter("bias", bias);
 }
 
 }  // namespace autograd::nn

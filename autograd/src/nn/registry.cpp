@@ -1,13 +1,10 @@
 #include "nn/registry.hpp"
 
-#include <cxxabi.h>
-
-#include <cstdlib>
 #include <map>
-#include <memory>
 #include <mutex>
-#include <typeinfo>
 #include <thread>
+
+#include "base/check.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -17,7 +14,7 @@ struct Enrolled {
   const void* end;
   const Enrolled* holder;  ///< It outlives its data members.
   const void* namer = nullptr;
-std::thread::id maker = std::this_thread::get_id();
+  std::thread::id maker = std::this_thread::get_id();
 };
 
 struct Modules {
@@ -91,12 +88,9 @@ nn::Module* parent_of(const nn::Module& child) {
 }
 
 std::string type_name(const nn::Module& module) {
-  const char* const mangled = typeid(module).name();
-  const std::unique_ptr<char, void (*)(void*)> readable{abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr),
-                                                        std::free};
-  std::string_view name = readable != nullptr ? readable.get() : mangled;
+  std::string name = class_of(module);
   name = name.substr(0, name.find('<'));
-  return std::string{name.substr(name.rfind(':') + 1)};
+  return name.substr(name.rfind(':') + 1);
 }
 
 }  // namespace autograd::detail

@@ -6,7 +6,6 @@
 #include "core/modes.hpp"
 #include "core/optional_operands.hpp"
 #include "nn/default_init.hpp"
-#include "ops/random/dropout.hpp"
 #include "ops/sequence/recurrent.hpp"
 
 namespace autograd::nn {
@@ -17,12 +16,6 @@ using detail::require;
 using detail::Tensors;
 
 std::string_view name_of(bool is_lstm) { return is_lstm ? "LSTM" : "GRU"; }
-
-/// The type that `detail::autocast` would give `tensor`.
-DType autocast_type(const Tensor& tensor) {
-  const bool eligible = is_floating_point(tensor.dtype()) && tensor.dtype() != float64;
-  return eligible ? detail::modes().autocast(tensor.device()).value_or(tensor.dtype()) : tensor.dtype();
-}
 
 /// Runs `r.layers` of the layers from `first` on, given the first states of them all.
 Tensors run_layers(Recurrence r, std::int64_t first, const Tensor& x, const Tensors& states,
@@ -88,9 +81,9 @@ void RNNBase::members(Members& visit) {
 Tensors RNNBase::run(const Tensor& input, Tensors states) const {
   const std::string_view name = name_of(cell_ == Cell::lstm);
   const Tensor& weight = all_weights.front().weight_ih;
-  const DType dtype = autocast_type(weight);
+  const DType dtype = detail::autocast_type(weight);
   const auto converted = [&](const Tensor& given, std::string_view role) {
-    require(autocast_type(given) == dtype && given.device() == weight.device(), name,
+    require(detail::autocast_type(given) == dtype && given.device() == weight.device(), name,
             "expected a {} {} on {}, as the weights are, got {} on {}", weight.dtype(), role, weight.device(),
             given.dtype(), given.device());
     return given.to(dtype);

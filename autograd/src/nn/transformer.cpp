@@ -50,21 +50,6 @@ struct Branches {
   }
 };
 
-/// `count` layers from `make`, each with the values, type and device of `model`.
-template <class Layer, class Make>
-ModuleList<Layer> replicate(std::string_view name, const Layer& model, std::int64_t count, const Make& make) {
-  detail::require(count > 0, name, "expected a positive number of layers, got {}", count);
-  ModuleList<Layer> layers;
-  for (std::int64_t i = 0; i < count; ++i) {
-    Layer layer = make(model.linear1.weight.size(1));
-    layer.to(model.linear1.weight.device(), model.linear1.weight.dtype());
-    layer.load_state_dict(model.state_dict());
-    detail::unlist(layer);
-layers.append(std::move(layer));
-  }
-  return layers;
-}
-
 }  // namespace
 
 TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
@@ -122,13 +107,31 @@ void TransformerDecoderLayer::members(Members& visit) {
   visit.module("norm3", norm3);
 }
 
-TransformerEncoder::TransformerEncoder(const TransformerEncoderLayer& encoder_layer, std::int64_t num_layers,
-                                       const TransformerStackOptions& options)
-    : layers(replicate("TransformerEncoder", encoder_layer, num_layers,
-                       [&](std::int64_t d_model) {
-                         return TransformerEncoderLayer{d_model, encoder_layer.nhead_, encoder_layer.options_};
-                       })),
-      norm(options.norm) {}
+template <class Layer>
+TransformerStack<Layer>::TransformerStack(const Layer& layer, std::int64_t num_layers,
+                                          const TransformerStackOptions& options)
+    : norm(options.norm) {
+  detail::require(num_layers > 0,
+                  std::is_same_v<Layer, TransformerEncoderLayer> ? "TransformerEncoder" : "TransformerDecoder",
+                  "expected a positive number of layers, got {}", num_layers);
+  const Tensor& weight = layer.linear1.weight;
+  for (std::int64_t i = 0; i < num_layers; ++i) {
+    Layer next{weight.size(1), layer.nhead_, layer.options_};
+    next.to(weight.device(), weight.dtype());
+    next.load_state_dict(layer.state_dict());
+    detail::unlist(next);
+    layers.append(std::move(next));
+  }
+}
+
+template <class Layer>
+void TransformerStack<Layer>::members(Members& visit) {
+  visit.module("layers", layers);
+  visit.module("norm", norm);
+}
+
+template class TransformerStack<TransformerEncoderLayer>;
+template class TransformerStack<TransformerDecoderLayer>;
 
 Tensor TransformerEncoder::operator()(const Tensor& src, const EncoderMasks& masks) const {
   Tensor x = src;
@@ -136,28 +139,10 @@ Tensor TransformerEncoder::operator()(const Tensor& src, const EncoderMasks& mas
   return norm ? (*norm)(x) : x;
 }
 
-void TransformerEncoder::members(Members& visit) {
-  visit.module("layers", layers);
-  visit.module("norm", norm);
-}
-
-TransformerDecoder::TransformerDecoder(const TransformerDecoderLayer& decoder_layer, std::int64_t num_layers,
-                                       const TransformerStackOptions& options)
-    : layers(replicate("TransformerDecoder", decoder_layer, num_layers,
-                       [&](std::int64_t d_model) {
-                         return TransformerDecoderLayer{d_model, decoder_layer.nhead_, decoder_layer.options_};
-                       })),
-      norm(options.norm) {}
-
 Tensor TransformerDecoder::operator()(const Tensor& tgt, const Tensor& memory, const DecoderMasks& masks) const {
   Tensor x = tgt;
   for (const TransformerDecoderLayer& layer : layers) x = layer(x, memory, masks);
   return norm ? (*norm)(x) : x;
-}
-
-void TransformerDecoder::members(Members& visit) {
-  visit.module("layers", layers);
-  visit.module("norm", norm);
 }
 
 Tensor generate_square_subsequent_mask(std::int64_t size, const TensorOptions& options) {

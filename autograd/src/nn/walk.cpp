@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/check.hpp"
-#include "nn/registry.hpp"
 #include "core/tensor_impl.hpp"
+#include "nn/registry.hpp"
 
 namespace autograd::nn {
 
@@ -26,11 +26,11 @@ Module::Walk Module::Walk::of(const Module& root, bool lists) {
   }
   for (const Part& part : walk.parents_first) {
     if (part.module != &root) detail::link(*walk.parents_first[part.parent].module, *part.module);
-}
-for (const Slot& slot : walk.slots) {
-if (lists && !slot.tensor.impl()->is_listed) slot.tensor.impl()->is_listed = true;
-}
-return walk;
+  }
+  for (const Slot& slot : walk.slots) {
+    if (lists && !slot.tensor.impl()->is_listed) slot.tensor.impl()->is_listed = true;
+  }
+  return walk;
 }
 
 std::optional<std::string> Module::Walk::name_in(Module& parent, const Module& child) {

@@ -1,13 +1,13 @@
 #include "optim/optimizer_state.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 #include <bit>
+#include <unordered_map>
 
 #include "autograd/creation.hpp"
 #include "core/tracing.hpp"
-#include "nn/restore.hpp"
 #include "nn/hidden.hpp"
+#include "nn/restore.hpp"
 
 namespace autograd::detail {
 
@@ -26,7 +26,7 @@ OptimizerState::OptimizerState(std::string_view name, MomentNames moment_names, 
               listed->second, g);
       if (!is_new) continue;
       parameters_.push_back(parameter);
-parameter.impl()->is_listed = true;
+      parameter.impl()->is_listed = true;
       group_of_.push_back(g);
       require(parameter.device() == parameters_[0].device(), name,
               "expected all parameters on one device, got {} and {}", parameters_[0].device(), parameter.device());
@@ -69,9 +69,9 @@ const OptimizerState::Moments& OptimizerState::moments_of(std::size_t parameter)
 
 void OptimizerState::update(const Tensor& factor, const Tensor& skip) {
   // The search goes through every module, so it grows rarer.
-if (std::has_single_bit(updates_ + 1)) refuse_hidden_layers(name_);
-++updates_;
-UpdateBuilder builder{rates_, steps_, factor, skip};
+  if (std::has_single_bit(updates_ + 1)) refuse_hidden_layers(name_);
+  ++updates_;
+  UpdateBuilder builder{rates_, steps_, factor, skip};
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const Tensor& parameter = parameters_[i];
     const Tensor gradient = parameter.grad();

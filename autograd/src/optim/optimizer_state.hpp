@@ -68,7 +68,7 @@ class OptimizerState {
   Tensor rates_;
   Tensor steps_;
   std::uint64_t updates_ = 0;
-bool momentum_enabled_ = false;
+  bool momentum_enabled_ = false;
   std::vector<double> made_lrs_;
   std::vector<double> initial_lrs_;
   Tensor initial_tensor_;

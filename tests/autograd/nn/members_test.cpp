@@ -1,7 +1,7 @@
 // What a module is told about layers that it forgot to name, and how an error names a layer.
 #include <array>
-#include <optional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "helpers.hpp"
@@ -78,7 +78,8 @@ TEST_CASE("a layer that is left out in a vector or behind a pointer is reported 
     return error;
   };
   Forgetful listing{std::vector{nn::Linear{4, 2}}};
-  CHECK_THAT(train(listing, listing.extra[0]), ContainsSubstring("SGD: no `members` names a Linear with a weight of shape [2, 4]"));
+  CHECK_THAT(train(listing, listing.extra[0]),
+             ContainsSubstring("SGD: no `members` names a Linear with a weight of shape [2, 4]"));
   Forgetful pointing{std::make_unique<nn::TransformerEncoder>(nn::TransformerEncoderLayer{4, 1, {8}}, 1)};
   CHECK_THAT(train(pointing, *pointing.extra), ContainsSubstring("no `members` names a Transformer"));
   Forgetful sharing{std::vector{std::make_shared<nn::Sequential>(nn::Linear{4, 3}, nn::Tanh{})}};

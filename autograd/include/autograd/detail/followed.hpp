@@ -24,7 +24,7 @@ class Followed {
   }
   ~Followed() { *has_value_ = false; }
 
-[[nodiscard]] bool is_moved_from() const noexcept { return !*has_value_; }
+  [[nodiscard]] bool is_moved_from() const noexcept { return !*has_value_; }
 
  private:
   template <class>

@@ -3,6 +3,8 @@
 
 #include <concepts>
 #include <cstddef>
+#include <functional>
+#include <tuple>
 #include <utility>
 
 #include "autograd/functional/sizes.hpp"
@@ -29,36 +31,26 @@ class LossLayer : public nn::Module {
   Options options_{};
 };
 
-/// A pooling function with sliding windows, as a layer.
-template <std::size_t Rank, template <std::size_t> class Options, auto Compute>
-class PoolLayer : public nn::Module {
+/// `Compute(input, settings...)` as a layer.
+template <auto Compute, class... Settings>
+class FunctionLayer : public nn::Module {
  public:
-  explicit PoolLayer(Sizes<Rank> kernel_size, const Options<Rank>& options = {})
-      : kernel_size_(kernel_size), options_(options) {}
+  explicit(sizeof...(Settings) > 0) FunctionLayer(Settings... settings) : settings_(std::move(settings)...) {}
   Tensor operator()(const Tensor& input) const try {
-    return Compute(input, kernel_size_, options_);
+    return std::apply([&](const Settings&... settings) { return std::invoke(Compute, input, settings...); }, settings_);
   } catch (const InvalidArgument& error) {
     rethrow_named(error);
   }
 
  private:
-  Sizes<Rank> kernel_size_;
-  Options<Rank> options_;
+  std::tuple<Settings...> settings_;
 };
 
-/// An adaptive pooling function as a layer.
-template <std::size_t Rank, auto Compute>
-class AdaptivePoolLayer : public nn::Module {
- public:
-  explicit AdaptivePoolLayer(Sizes<Rank> output_size) : output_size_(output_size) {}
-  Tensor operator()(const Tensor& input) const try {
-    return Compute(input, output_size_);
-  } catch (const InvalidArgument& error) {
-    rethrow_named(error);
-  }
-
- private:
-  Sizes<Rank> output_size_;
+/// A pooling function with sliding windows, as a layer.
+template <std::size_t Rank, template <std::size_t> class Options, auto Compute>
+struct PoolLayer : FunctionLayer<Compute, Sizes<Rank>, Options<Rank>> {
+  explicit PoolLayer(Sizes<Rank> kernel_size, const Options<Rank>& options = {})
+      : PoolLayer::FunctionLayer(kernel_size, options) {}
 };
 
 }  // namespace autograd::detail

@@ -53,13 +53,9 @@ class GPT2 : public nn::Module {
 
  private:
   /// A linear layer whose weight is (in, out).
-  struct Conv1D : nn::Module {
+  struct Conv1D : nn::WeightedLayer {
     Conv1D(std::int64_t in_features, std::int64_t out_features, double deviation);
     Tensor operator()(const Tensor& input) const;
-    void members(nn::Members& visit) override;
-
-    Tensor weight;
-    Tensor bias;
   };
 
   /// From queries, keys and values (batch, heads, length, head size).

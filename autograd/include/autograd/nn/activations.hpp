@@ -2,116 +2,63 @@
 /// The elementwise activations as layers.
 #pragma once
 
+#include "autograd/detail/function_layers.hpp"
 #include "autograd/functional/activations.hpp"
-#include "autograd/nn/module.hpp"
 
 namespace autograd::nn {
 
 /// `relu` as a layer.
-class ReLU : public Module {
- public:
-  Tensor operator()(const Tensor& input) const { return input.relu(); }
-};
+struct ReLU : detail::FunctionLayer<&Tensor::relu> {};
 
 /// `relu6` as a layer.
-class ReLU6 : public Module {
- public:
-  Tensor operator()(const Tensor& input) const { return relu6(input); }
-};
+struct ReLU6 : detail::FunctionLayer<relu6> {};
 
 /// `hardtanh` as a layer.
-class Hardtanh : public Module {
- public:
-  explicit Hardtanh(double min_val = -1, double max_val = 1) : min_val_(min_val), max_val_(max_val) {}
-  Tensor operator()(const Tensor& input) const { return hardtanh(input, min_val_, max_val_); }
-
- private:
-  double min_val_;
-  double max_val_;
+struct Hardtanh : detail::FunctionLayer<hardtanh, double, double> {
+  explicit Hardtanh(double min_val = -1, double max_val = 1) : FunctionLayer(min_val, max_val) {}
 };
 
 /// `hardsigmoid` as a layer.
-class Hardsigmoid : public Module {
- public:
-  Tensor operator()(const Tensor& input) const { return hardsigmoid(input); }
-};
+struct Hardsigmoid : detail::FunctionLayer<hardsigmoid> {};
 
 /// `hardswish` as a layer.
-class Hardswish : public Module {
- public:
-  Tensor operator()(const Tensor& input) const { return hardswish(input); }
-};
+struct Hardswish : detail::FunctionLayer<hardswish> {};
 
 /// `leaky_relu` as a layer.
-class LeakyReLU : public Module {
- public:
-  explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
-  Tensor operator()(const Tensor& input) const { return leaky_relu(input, negative_slope_); }
-
- private:
-  double negative_slope_;
+struct LeakyReLU : detail::FunctionLayer<leaky_relu, double> {
+  explicit LeakyReLU(double negative_slope = 0.01) : FunctionLayer(negative_slope) {}
 };
 
 /// `elu` as a layer.
-class ELU : public Module {
- public:
-  explicit ELU(double alpha = 1) : alpha_(alpha) {}
-  Tensor operator()(const Tensor& input) const { return elu(input, alpha_); }
-
- private:
-  double alpha_;
+struct ELU : detail::FunctionLayer<elu, double> {
+  explicit ELU(double alpha = 1) : FunctionLayer(alpha) {}
 };
 
 /// `gelu` as a layer.
-class GELU : public Module {
- public:
-  GELU() = default;
-  explicit GELU(GeluOptions options) : options_(options) {}
-  Tensor operator()(const Tensor& input) const { return gelu(input, options_); }
-
- private:
-  GeluOptions options_;
+struct GELU : detail::FunctionLayer<gelu, GeluOptions> {
+  GELU() : FunctionLayer(GeluOptions{}) {}
+  explicit GELU(GeluOptions options) : FunctionLayer(options) {}
 };
 
 /// `silu` as a layer.
-class SiLU : public Module {
- public:
-  Tensor operator()(const Tensor& input) const { return silu(input); }
-};
+struct SiLU : detail::FunctionLayer<silu> {};
 
 /// `softplus` as a layer.
-class Softplus : public Module {
- public:
-  Softplus() = default;
-  explicit Softplus(SoftplusOptions options) : options_(options) {}
-  Tensor operator()(const Tensor& input) const { return softplus(input, options_); }
-
- private:
-  SoftplusOptions options_;
+struct Softplus : detail::FunctionLayer<softplus, SoftplusOptions> {
+  Softplus() : FunctionLayer(SoftplusOptions{}) {}
+  explicit Softplus(SoftplusOptions options) : FunctionLayer(options) {}
 };
 
 /// `mish` as a layer.
-class Mish : public Module {
- public:
-  Tensor operator()(const Tensor& input) const { return mish(input); }
-};
+struct Mish : detail::FunctionLayer<mish> {};
 
 /// `logsigmoid` as a layer.
-class LogSigmoid : public Module {
- public:
-  Tensor operator()(const Tensor& input) const { return logsigmoid(input); }
-};
+struct LogSigmoid : detail::FunctionLayer<logsigmoid> {};
 
 /// `sigmoid` as a layer.
-class Sigmoid : public Module {
- public:
-  Tensor operator()(const Tensor& input) const { return input.sigmoid(); }
-};
+struct Sigmoid : detail::FunctionLayer<&Tensor::sigmoid> {};
 
 /// `tanh` as a layer.
-class Tanh : public Module {
- public:
-  Tensor operator()(const Tensor& input) const { return input.tanh(); }
-};
+struct Tanh : detail::FunctionLayer<&Tensor::tanh> {};
 
 }  // namespace autograd::nn

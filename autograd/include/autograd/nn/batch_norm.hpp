@@ -20,13 +20,11 @@ struct BatchNormOptions {
 /// `batch_norm` with the batch's statistics in training mode and the running ones in eval mode. The input has `Rank`
 /// dimensions after (N, C); BatchNorm1d also takes (N, C).
 template <std::size_t Rank>
-class BatchNormNd : public Module {
+class BatchNormNd : public WeightedLayer {
  public:
   explicit BatchNormNd(std::int64_t num_features, const BatchNormOptions& options = {});
   Tensor operator()(const Tensor& input) const;
 
-  Tensor weight;
-  Tensor bias;
   Tensor running_mean;
   Tensor running_var;
   Tensor num_batches_tracked;

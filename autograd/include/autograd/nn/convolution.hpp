@@ -24,17 +24,11 @@ struct ConvOptions {
 
 /// A convolution with its own weight (out_channels, in_channels / groups, ...) and bias.
 template <std::size_t Rank>
-class ConvNd : public Module {
+class ConvNd : public WeightedLayer {
  public:
   ConvNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<Rank> kernel_size,
          const ConvOptions<Rank>& options = {});
   Tensor operator()(const Tensor& input) const;
-
-  Tensor weight;
-  Tensor bias;
-
- protected:
-  void members(Members& visit) override;
 
  private:
   ConvOptions<Rank> options_;
@@ -68,17 +62,11 @@ struct ConvTransposeOptions {
 
 /// A transposed convolution with its own weight (in_channels, out_channels / groups, ...) and bias.
 template <std::size_t Rank>
-class ConvTransposeNd : public Module {
+class ConvTransposeNd : public WeightedLayer {
  public:
   ConvTransposeNd(std::int64_t in_channels, std::int64_t out_channels, Sizes<Rank> kernel_size,
                   const ConvTransposeOptions<Rank>& options = {});
   Tensor operator()(const Tensor& input) const;
-
-  Tensor weight;
-  Tensor bias;
-
- protected:
-  void members(Members& visit) override;
 
  private:
   ConvTransposeOptions<Rank> options_;

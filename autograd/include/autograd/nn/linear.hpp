@@ -16,7 +16,7 @@ struct LinearOptions {
 };
 
 /// `linear` with its own weight (out_features, in_features) and bias.
-class Linear : public Module {
+class Linear : public WeightedLayer {
  public:
   Linear(std::int64_t in_features, std::int64_t out_features, LinearOptions options = {});
   Tensor operator()(const Tensor& input) const;
@@ -25,12 +25,6 @@ class Linear : public Module {
   void register_forward_hook(std::function<Tensor(const Tensor&, const Tensor&)> hook) {
     hooks_.push_back(std::move(hook));
   }
-
-  Tensor weight;
-  Tensor bias;
-
- protected:
-  void members(Members& visit) override;
 
  private:
   std::vector<std::function<Tensor(const Tensor&, const Tensor&)>> hooks_;

@@ -134,12 +134,25 @@ class Module : public detail::Followed, protected virtual detail::ModuleEnd {
 
  private:
   friend class Sequential;
-friend void detail::refuse_hidden_layers(std::string_view op);
+  friend void detail::refuse_hidden_layers(std::string_view op);
   class Walk;
 
   Module& descendant(std::string_view target);
 
   bool training_ = true;
+};
+
+/// The base of layers that have a weight and a bias. Either may be undefined.
+class WeightedLayer : public Module {
+ public:
+  Tensor weight;
+  Tensor bias;
+
+ protected:
+  void members(Members& visit) override {
+    visit.parameter("weight", weight);
+    visit.parameter("bias", bias);
+  }
 };
 
 }  // namespace autograd::nn

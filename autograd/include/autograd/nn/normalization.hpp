@@ -15,16 +15,10 @@ struct LayerNormOptions {
 };
 
 /// `layer_norm` with its own weight and bias.
-class LayerNorm : public Module {
+class LayerNorm : public WeightedLayer {
  public:
   explicit LayerNorm(const Dims& normalized_shape, LayerNormOptions options = {});
   Tensor operator()(const Tensor& input) const;
-
-  Tensor weight;
-  Tensor bias;
-
- protected:
-  void members(Members& visit) override;
 
  private:
   Dims normalized_shape_;
@@ -60,16 +54,10 @@ struct GroupNormOptions {
 };
 
 /// `group_norm` with its own weight and bias (num_channels).
-class GroupNorm : public Module {
+class GroupNorm : public WeightedLayer {
  public:
   GroupNorm(std::int64_t num_groups, std::int64_t num_channels, GroupNormOptions options = {});
   Tensor operator()(const Tensor& input) const;
-
-  Tensor weight;
-  Tensor bias;
-
- protected:
-  void members(Members& visit) override;
 
  private:
   std::int64_t num_groups_;

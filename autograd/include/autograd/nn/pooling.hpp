@@ -40,47 +40,38 @@ struct AvgPool3d : detail::PoolLayer<3, AvgPoolOptions, avg_pool3d> {
 };
 
 /// `adaptive_max_pool1d` as a layer, made from the `output_size`.
-struct AdaptiveMaxPool1d : detail::AdaptivePoolLayer<1, adaptive_max_pool1d> {
-  using AdaptivePoolLayer::AdaptivePoolLayer;
+struct AdaptiveMaxPool1d : detail::FunctionLayer<adaptive_max_pool1d, Size1> {
+  using FunctionLayer::FunctionLayer;
 };
 
 /// `adaptive_max_pool2d` as a layer, made from the `output_size`.
-struct AdaptiveMaxPool2d : detail::AdaptivePoolLayer<2, adaptive_max_pool2d> {
-  using AdaptivePoolLayer::AdaptivePoolLayer;
+struct AdaptiveMaxPool2d : detail::FunctionLayer<adaptive_max_pool2d, Size2> {
+  using FunctionLayer::FunctionLayer;
 };
 
 /// `adaptive_max_pool3d` as a layer, made from the `output_size`.
-struct AdaptiveMaxPool3d : detail::AdaptivePoolLayer<3, adaptive_max_pool3d> {
-  using AdaptivePoolLayer::AdaptivePoolLayer;
+struct AdaptiveMaxPool3d : detail::FunctionLayer<adaptive_max_pool3d, Size3> {
+  using FunctionLayer::FunctionLayer;
 };
 
 /// `adaptive_avg_pool1d` as a layer, made from the `output_size`.
-struct AdaptiveAvgPool1d : detail::AdaptivePoolLayer<1, adaptive_avg_pool1d> {
-  using AdaptivePoolLayer::AdaptivePoolLayer;
+struct AdaptiveAvgPool1d : detail::FunctionLayer<adaptive_avg_pool1d, Size1> {
+  using FunctionLayer::FunctionLayer;
 };
 
 /// `adaptive_avg_pool2d` as a layer, made from the `output_size`.
-struct AdaptiveAvgPool2d : detail::AdaptivePoolLayer<2, adaptive_avg_pool2d> {
-  using AdaptivePoolLayer::AdaptivePoolLayer;
+struct AdaptiveAvgPool2d : detail::FunctionLayer<adaptive_avg_pool2d, Size2> {
+  using FunctionLayer::FunctionLayer;
 };
 
 /// `adaptive_avg_pool3d` as a layer, made from the `output_size`.
-struct AdaptiveAvgPool3d : detail::AdaptivePoolLayer<3, adaptive_avg_pool3d> {
-  using AdaptivePoolLayer::AdaptivePoolLayer;
+struct AdaptiveAvgPool3d : detail::FunctionLayer<adaptive_avg_pool3d, Size3> {
+  using FunctionLayer::FunctionLayer;
 };
 
 /// `interpolate` as a layer.
-class Upsample : public Module {
- public:
-  explicit Upsample(InterpolateOptions options) : options_(std::move(options)) {}
-  Tensor operator()(const Tensor& input) const try {
-    return interpolate(input, options_);
-  } catch (const InvalidArgument& error) {
-    rethrow_named(error);
-  }
-
- private:
-  InterpolateOptions options_;
+struct Upsample : detail::FunctionLayer<interpolate, InterpolateOptions> {
+  explicit Upsample(InterpolateOptions options) : FunctionLayer(std::move(options)) {}
 };
 
 }  // namespace autograd::nn

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "autograd/nn/module.hpp"
+#include "autograd/detail/function_layers.hpp"
 
 namespace autograd::nn {
 
@@ -14,33 +14,13 @@ class Identity : public Module {
 };
 
 /// `Tensor::flatten` as a layer; by default it keeps the batch dimension.
-class Flatten : public Module {
- public:
-  explicit Flatten(std::int64_t start_dim = 1, std::int64_t end_dim = -1) : start_dim_(start_dim), end_dim_(end_dim) {}
-  Tensor operator()(const Tensor& input) const try {
-    return input.flatten(start_dim_, end_dim_);
-  } catch (const InvalidArgument& error) {
-    rethrow_named(error);
-  }
-
- private:
-  std::int64_t start_dim_;
-  std::int64_t end_dim_;
+struct Flatten : detail::FunctionLayer<&Tensor::flatten, std::int64_t, std::int64_t> {
+  explicit Flatten(std::int64_t start_dim = 1, std::int64_t end_dim = -1) : FunctionLayer(start_dim, end_dim) {}
 };
 
 /// `Tensor::unflatten` as a layer.
-class Unflatten : public Module {
- public:
-  Unflatten(std::int64_t dim, Shape unflattened_size) : dim_(dim), sizes_(std::move(unflattened_size)) {}
-  Tensor operator()(const Tensor& input) const try {
-    return input.unflatten(dim_, sizes_);
-  } catch (const InvalidArgument& error) {
-    rethrow_named(error);
-  }
-
- private:
-  std::int64_t dim_;
-  Shape sizes_;
+struct Unflatten : detail::FunctionLayer<&Tensor::unflatten, std::int64_t, Shape> {
+  Unflatten(std::int64_t dim, Shape unflattened_size) : FunctionLayer(dim, std::move(unflattened_size)) {}
 };
 
 }  // namespace autograd::nn

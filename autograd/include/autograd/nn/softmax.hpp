@@ -2,37 +2,19 @@
 
 #include <cstdint>
 
+#include "autograd/detail/function_layers.hpp"
 #include "autograd/functional/softmax.hpp"
-#include "autograd/nn/module.hpp"
 
 namespace autograd::nn {
 
 /// `softmax` as a layer.
-class Softmax : public Module {
- public:
-  explicit Softmax(std::int64_t dim) : dim_(dim) {}
-  Tensor operator()(const Tensor& input) const try {
-    return softmax(input, dim_);
-  } catch (const InvalidArgument& error) {
-    rethrow_named(error);
-  }
-
- private:
-  std::int64_t dim_;
+struct Softmax : detail::FunctionLayer<softmax, std::int64_t, SoftmaxOptions> {
+  explicit Softmax(std::int64_t dim) : FunctionLayer(dim, {}) {}
 };
 
 /// `log_softmax` as a layer.
-class LogSoftmax : public Module {
- public:
-  explicit LogSoftmax(std::int64_t dim) : dim_(dim) {}
-  Tensor operator()(const Tensor& input) const try {
-    return log_softmax(input, dim_);
-  } catch (const InvalidArgument& error) {
-    rethrow_named(error);
-  }
-
- private:
-  std::int64_t dim_;
+struct LogSoftmax : detail::FunctionLayer<log_softmax, std::int64_t, SoftmaxOptions> {
+  explicit LogSoftmax(std::int64_t dim) : FunctionLayer(dim, {}) {}
 };
 
 }  // namespace autograd::nn

@@ -48,7 +48,8 @@ class TransformerEncoderLayer : public Module {
   void members(Members& visit) override;
 
  private:
-  friend class TransformerEncoder;
+  template <class>
+  friend class TransformerStack;
 
   std::int64_t nhead_;
   TransformerLayerOptions options_;
@@ -82,7 +83,8 @@ class TransformerDecoderLayer : public Module {
   void members(Members& visit) override;
 
  private:
-  friend class TransformerDecoder;
+  template <class>
+  friend class TransformerStack;
 
   std::int64_t nhead_;
   TransformerLayerOptions options_;
@@ -93,32 +95,29 @@ struct TransformerStackOptions {
   std::optional<LayerNorm> norm{};  ///< Follows the last layer.
 };
 
-/// `num_layers` encoder layers that start with the values of `encoder_layer`, and share nothing.
-class TransformerEncoder : public Module {
+/// `num_layers` layers that start with the values of `layer`, and share nothing.
+template <class Layer>
+class TransformerStack : public Module {
  public:
-  TransformerEncoder(const TransformerEncoderLayer& encoder_layer, std::int64_t num_layers,
-                     const TransformerStackOptions& options = {});
-  Tensor operator()(const Tensor& src, const EncoderMasks& masks = {}) const;
+  TransformerStack(const Layer& layer, std::int64_t num_layers, const TransformerStackOptions& options = {});
 
-  ModuleList<TransformerEncoderLayer> layers;
+  ModuleList<Layer> layers;
   std::optional<LayerNorm> norm;
 
  protected:
   void members(Members& visit) override;
 };
 
-/// `num_layers` decoder layers that start with the values of `decoder_layer`, and share nothing.
-class TransformerDecoder : public Module {
- public:
-  TransformerDecoder(const TransformerDecoderLayer& decoder_layer, std::int64_t num_layers,
-                     const TransformerStackOptions& options = {});
+/// A TransformerStack of encoder layers.
+struct TransformerEncoder : TransformerStack<TransformerEncoderLayer> {
+  using TransformerStack::TransformerStack;
+  Tensor operator()(const Tensor& src, const EncoderMasks& masks = {}) const;
+};
+
+/// A TransformerStack of decoder layers.
+struct TransformerDecoder : TransformerStack<TransformerDecoderLayer> {
+  using TransformerStack::TransformerStack;
   Tensor operator()(const Tensor& tgt, const Tensor& memory, const DecoderMasks& masks = {}) const;
-
-  ModuleList<TransformerDecoderLayer> layers;
-  std::optional<LayerNorm> norm;
-
- protected:
-  void members(Members& visit) override;
 };
 
 /// The causal mask (size, size): minus infinity above the diagonal, and 0 elsewhere.

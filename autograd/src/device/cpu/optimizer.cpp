@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "device/cpu.hpp"
-#include "kernels/bookkeeping.hpp"
 #include "kernels/gradients.hpp"
 
 namespace autograd::detail::cpu {
@@ -109,16 +108,6 @@ void run(const kernels::CopyMany& call) {
       std::fill(std::copy_n(array.source + at, copied, array.place(at)), array.place(at) + run, std::byte{});
     }
   }
-}
-
-template <>
-void run(const kernels::AdvanceSchedule& call) {
-  call();
-}
-
-template <>
-void run(const kernels::AdjustLossScale& call) {
-  call();
 }
 
 }  // namespace autograd::detail::cpu

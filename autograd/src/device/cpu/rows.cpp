@@ -1,6 +1,5 @@
 // The CPU's form of the `Row` that kernels/rows.hpp describes, and the kernels that use it.
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <vector>
 

@@ -49,6 +49,11 @@ Tensor copy_as(const Tensor& source, const Layout& layout) {
   return apply_one(std::move(op), {source});
 }
 
+Tensor in_order(const Tensor& tensor, Layout layout) {
+  layout.dtype = tensor.dtype();
+  return layout_of(tensor).has_strides(layout.strides) ? tensor : copy_as(tensor, layout);
+}
+
 Tensor packed(const Tensor& tensor, MemoryFormat format) {
   constexpr std::int64_t alignment = 16;
   const Layout& layout = layout_of(tensor);

@@ -13,6 +13,9 @@ Pointwise filling(DType dtype, Scalar value);
 /// A copy of `source`, broadcast and converted to the dense `layout`.
 Tensor copy_as(const Tensor& source, const Layout& layout);
 
+/// `tensor` itself if it has the strides of the dense `layout`, else a copy that has.
+Tensor in_order(const Tensor& tensor, Layout layout);
+
 /// `tensor` itself if it is packed in `format` at an address that libraries take, else such a copy.
 Tensor packed(const Tensor& tensor, MemoryFormat format = MemoryFormat::contiguous);
 

@@ -171,22 +171,22 @@ using Elementwise = kernels::Function;
 using detail::pointwise;
 
 Tensor operator-(const Tensor& input) { return pointwise(Elementwise::neg, {input}); }
-Tensor abs(const Tensor& input) { return pointwise(Elementwise::abs, {input}); }
-Tensor sign(const Tensor& input) { return pointwise(Elementwise::sign, {input}); }
-Tensor square(const Tensor& input) { return pointwise(Elementwise::square, {input}); }
-Tensor relu(const Tensor& input) { return pointwise(Elementwise::relu, {input}); }
-Tensor reciprocal(const Tensor& input) { return pointwise(Elementwise::reciprocal, {input}); }
-Tensor exp(const Tensor& input) { return pointwise(Elementwise::exp, {input}); }
-Tensor expm1(const Tensor& input) { return pointwise(Elementwise::expm1, {input}); }
-Tensor log(const Tensor& input) { return pointwise(Elementwise::log, {input}); }
-Tensor log1p(const Tensor& input) { return pointwise(Elementwise::log1p, {input}); }
-Tensor sqrt(const Tensor& input) { return pointwise(Elementwise::sqrt, {input}); }
-Tensor rsqrt(const Tensor& input) { return pointwise(Elementwise::rsqrt, {input}); }
-Tensor sin(const Tensor& input) { return pointwise(Elementwise::sin, {input}); }
-Tensor cos(const Tensor& input) { return pointwise(Elementwise::cos, {input}); }
-Tensor tanh(const Tensor& input) { return pointwise(Elementwise::tanh, {input}); }
-Tensor erf(const Tensor& input) { return pointwise(Elementwise::erf, {input}); }
-Tensor sigmoid(const Tensor& input) { return pointwise(Elementwise::sigmoid, {input}); }
+Tensor Tensor::abs() const { return pointwise(Elementwise::abs, {*this}); }
+Tensor Tensor::sign() const { return pointwise(Elementwise::sign, {*this}); }
+Tensor Tensor::square() const { return pointwise(Elementwise::square, {*this}); }
+Tensor Tensor::relu() const { return pointwise(Elementwise::relu, {*this}); }
+Tensor Tensor::reciprocal() const { return pointwise(Elementwise::reciprocal, {*this}); }
+Tensor Tensor::exp() const { return pointwise(Elementwise::exp, {*this}); }
+Tensor Tensor::expm1() const { return pointwise(Elementwise::expm1, {*this}); }
+Tensor Tensor::log() const { return pointwise(Elementwise::log, {*this}); }
+Tensor Tensor::log1p() const { return pointwise(Elementwise::log1p, {*this}); }
+Tensor Tensor::sqrt() const { return pointwise(Elementwise::sqrt, {*this}); }
+Tensor Tensor::rsqrt() const { return pointwise(Elementwise::rsqrt, {*this}); }
+Tensor Tensor::sin() const { return pointwise(Elementwise::sin, {*this}); }
+Tensor Tensor::cos() const { return pointwise(Elementwise::cos, {*this}); }
+Tensor Tensor::tanh() const { return pointwise(Elementwise::tanh, {*this}); }
+Tensor Tensor::erf() const { return pointwise(Elementwise::erf, {*this}); }
+Tensor Tensor::sigmoid() const { return pointwise(Elementwise::sigmoid, {*this}); }
 Tensor operator+(const Operand& a, const Operand& b) { return pointwise(Elementwise::add, {a, b}); }
 Tensor operator-(const Operand& a, const Operand& b) { return pointwise(Elementwise::sub, {a, b}); }
 Tensor operator*(const Operand& a, const Operand& b) { return pointwise(Elementwise::mul, {a, b}); }

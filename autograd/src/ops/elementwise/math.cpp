@@ -49,9 +49,9 @@ Operand detail::fill_value(std::string_view op, const Tensor& input, const Tenso
   return value.scalar()->integer();
 }
 
-Tensor floor(const Tensor& input) { return to_whole(Elementwise::floor, input); }
-Tensor ceil(const Tensor& input) { return to_whole(Elementwise::ceil, input); }
-Tensor round(const Tensor& input) { return to_whole(Elementwise::round, input); }
+Tensor Tensor::floor() const { return to_whole(Elementwise::floor, *this); }
+Tensor Tensor::ceil() const { return to_whole(Elementwise::ceil, *this); }
+Tensor Tensor::round() const { return to_whole(Elementwise::round, *this); }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
   const bool squares = !base.scalar() && exponent.scalar() && exponent.scalar()->real() == 2;
@@ -63,10 +63,10 @@ Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) {
   return pointwise(Elementwise::lerp, {start, end, weight});
 }
 
-Tensor logical_not(const Tensor& input) { return input == false; }
-Tensor isnan(const Tensor& input) { return pointwise(Elementwise::ne, {input, input}); }
-Tensor isinf(const Tensor& input) { return abs(input.detach()) == infinity; }
-Tensor isfinite(const Tensor& input) { return abs(input.detach()) < infinity; }
+Tensor Tensor::logical_not() const { return *this == false; }
+Tensor Tensor::isnan() const { return pointwise(Elementwise::ne, {*this, *this}); }
+Tensor Tensor::isinf() const { return detach().abs() == infinity; }
+Tensor Tensor::isfinite() const { return detach().abs() < infinity; }
 
 Tensor operator&(const Tensor& a, const Tensor& b) { return logical_and(as_mask("&", a), as_mask("&", b)); }
 Tensor operator|(const Tensor& a, const Tensor& b) { return logical_or(as_mask("|", a), as_mask("|", b)); }
@@ -103,29 +103,6 @@ bool allclose(const Tensor& input, const Tensor& other, AllcloseOptions options)
   return isclose(input, other, options).all().item<bool>();
 }
 
-Tensor Tensor::abs() const { return autograd::abs(*this); }
-Tensor Tensor::sign() const { return autograd::sign(*this); }
-Tensor Tensor::floor() const { return autograd::floor(*this); }
-Tensor Tensor::ceil() const { return autograd::ceil(*this); }
-Tensor Tensor::round() const { return autograd::round(*this); }
-Tensor Tensor::square() const { return autograd::square(*this); }
-Tensor Tensor::reciprocal() const { return autograd::reciprocal(*this); }
-Tensor Tensor::exp() const { return autograd::exp(*this); }
-Tensor Tensor::expm1() const { return autograd::expm1(*this); }
-Tensor Tensor::log() const { return autograd::log(*this); }
-Tensor Tensor::log1p() const { return autograd::log1p(*this); }
-Tensor Tensor::sqrt() const { return autograd::sqrt(*this); }
-Tensor Tensor::rsqrt() const { return autograd::rsqrt(*this); }
-Tensor Tensor::sin() const { return autograd::sin(*this); }
-Tensor Tensor::cos() const { return autograd::cos(*this); }
-Tensor Tensor::tanh() const { return autograd::tanh(*this); }
-Tensor Tensor::erf() const { return autograd::erf(*this); }
-Tensor Tensor::sigmoid() const { return autograd::sigmoid(*this); }
-Tensor Tensor::relu() const { return autograd::relu(*this); }
-Tensor Tensor::isnan() const { return autograd::isnan(*this); }
-Tensor Tensor::isinf() const { return autograd::isinf(*this); }
-Tensor Tensor::isfinite() const { return autograd::isfinite(*this); }
-Tensor Tensor::logical_not() const { return autograd::logical_not(*this); }
 Tensor Tensor::pow(const Operand& exponent) const { return autograd::pow(*this, exponent); }
 Tensor Tensor::lerp(const Operand& end, const Operand& weight) const { return autograd::lerp(*this, end, weight); }
 Tensor Tensor::masked_fill(const Tensor& mask, const Operand& value) const {

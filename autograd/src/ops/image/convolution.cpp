@@ -204,28 +204,17 @@ Tensor transposed(const Request& request, List output_padding, const Tensor& inp
 }  // namespace
 }  // namespace detail
 
-Tensor conv1d(const Tensor& input, const Tensor& weight, const Conv1dOptions& options) {
-  return detail::convolution({"conv1d", options}, options.padding.same, input, weight);
-}
-
-Tensor conv2d(const Tensor& input, const Tensor& weight, const Conv2dOptions& options) {
-  return detail::convolution({"conv2d", options}, options.padding.same, input, weight);
-}
-
-Tensor conv3d(const Tensor& input, const Tensor& weight, const Conv3dOptions& options) {
-  return detail::convolution({"conv3d", options}, options.padding.same, input, weight);
-}
-
-Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const ConvTranspose1dOptions& options) {
-  return detail::transposed({"conv_transpose1d", options}, options.output_padding.values, input, weight);
-}
-
-Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const ConvTranspose2dOptions& options) {
-  return detail::transposed({"conv_transpose2d", options}, options.output_padding.values, input, weight);
-}
-
-Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const ConvTranspose3dOptions& options) {
-  return detail::transposed({"conv_transpose3d", options}, options.output_padding.values, input, weight);
-}
+// conv2d and conv_transpose2d, for each rank.
+#define AUTOGRAD_CONVOLUTIONS(N)                                                                                   \
+  Tensor conv##N##d(const Tensor& input, const Tensor& weight, const ConvOptions<N>& options) {                    \
+    return detail::convolution({"conv" #N "d", options}, options.padding.same, input, weight);                     \
+  }                                                                                                                \
+  Tensor conv_transpose##N##d(const Tensor& input, const Tensor& weight, const ConvTransposeOptions<N>& options) { \
+    return detail::transposed({"conv_transpose" #N "d", options}, options.output_padding.values, input, weight);   \
+  }
+AUTOGRAD_CONVOLUTIONS(1)
+AUTOGRAD_CONVOLUTIONS(2)
+AUTOGRAD_CONVOLUTIONS(3)
+#undef AUTOGRAD_CONVOLUTIONS
 
 }  // namespace autograd

@@ -1,6 +1,7 @@
 // What compile() makes of a max pooling after a batch norm in training. The operands are as in pooling.hpp.
 #pragma once
 
+#include "device/launch.hpp"
 #include "ops/image/pooling.hpp"
 
 namespace autograd::detail {
@@ -12,7 +13,14 @@ struct MaxPoolBeforeAffine final : Op {
 
   [[nodiscard]] std::string_view name() const override { return "max_pool_before_norm"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override { return MaxPool{shape}.infer(inputs); }
-  void run(TensorSpan in, TensorSpan out) const override;
+
+  void run(TensorSpan in, TensorSpan out) const override {
+    launch(in[0].device(), kernels::MaxPool{.shape = shape,
+                                            .x = data_of(in[0]),
+                                            .y = data_of(out[0]),
+                                            .winners = data_of(out[1]),
+                                            .scale = data_of(in[1])});
+  }
 };
 
 /// (dy, winners, x, coefficients) -> dx: a MaxPoolBackward, and the batch norm's gradient for its result.
@@ -24,7 +32,15 @@ struct PooledChannelGradient final : Op {
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
     return MaxPoolBackward{shape}.infer(inputs);
   }
-  void run(TensorSpan in, TensorSpan out) const override;
+
+  void run(TensorSpan in, TensorSpan out) const override {
+    launch(in[0].device(), kernels::MaxPoolBackward{.shape = shape,
+                                                    .dy = data_of(in[0]),
+                                                    .winners = data_of(in[1]),
+                                                    .dx = data_of(out[0]),
+                                                    .coefficients = data_of(in[3]),
+                                                    .x = data_of(in[2])});
+  }
 };
 
 }  // namespace autograd::detail

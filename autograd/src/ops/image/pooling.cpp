@@ -14,6 +14,26 @@ Layout resized(const Tensor& like, const kernels::Grid& grid) {
   return image_layout(shape, like);
 }
 
+/// (x, winners) -> y, the winning element of each window. It and MaxPoolBackward are each other's gradient.
+struct MaxPoolSelect final : Op {
+  explicit MaxPoolSelect(const kernels::Pooling& sizes) : shape(sizes) {}
+  kernels::Pooling shape;
+
+  bool operator==(const MaxPoolSelect&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "max_pool_select"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    return {{resized(inputs[0], shape.output())}};
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    launch(inputs[0].device(),
+           kernels::MaxPoolSelect{shape, data_of(inputs[0]), data_of(inputs[1]), data_of(outputs[0])});
+  }
+
+  [[nodiscard]] Tensors backward(const Backward& context) const override { return MaxPool{shape}.backward(context); }
+};
+
 }  // namespace
 
 std::vector<Result> MaxPool::infer(TensorSpan inputs) const {
@@ -42,26 +62,9 @@ void MaxPoolBackward::run(TensorSpan inputs, TensorSpan outputs) const {
          kernels::MaxPoolBackward{shape, data_of(inputs[0]), data_of(inputs[1]), data_of(outputs[0])});
 }
 
-Tensors MaxPoolBackward::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& /*needs*/) const {
-  return {inputs[1]};
-}
-
 Tensors MaxPoolBackward::backward(const Backward& context) const {
   return {apply_one(MaxPoolSelect{shape}, {packed_images(context.grad()), context.saved[0]})};
 }
-
-std::vector<Result> MaxPoolSelect::infer(TensorSpan inputs) const { return {{resized(inputs[0], shape.output())}}; }
-
-void MaxPoolSelect::run(TensorSpan inputs, TensorSpan outputs) const {
-  launch(inputs[0].device(),
-         kernels::MaxPoolSelect{shape, data_of(inputs[0]), data_of(inputs[1]), data_of(outputs[0])});
-}
-
-Tensors MaxPoolSelect::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& /*needs*/) const {
-  return {inputs[1]};
-}
-
-Tensors MaxPoolSelect::backward(const Backward& context) const { return MaxPool{shape}.backward(context); }
 
 std::string_view Resample::name() const {
   if (how.pools()) return how.transposed ? "avg_pool_backward" : "avg_pool";

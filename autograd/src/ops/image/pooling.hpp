@@ -29,20 +29,6 @@ struct MaxPoolBackward final : Op {
   [[nodiscard]] std::string_view name() const override { return "max_pool_backward"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
-  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
-  [[nodiscard]] Tensors backward(const Backward& context) const override;
-};
-
-/// (x, winners) -> y, the winning element of each window. It and MaxPoolBackward are each other's gradient.
-struct MaxPoolSelect final : Op {
-  explicit MaxPoolSelect(const kernels::Pooling& sizes) : shape(sizes) {}
-  kernels::Pooling shape;
-
-  bool operator==(const MaxPoolSelect&) const = default;
-  [[nodiscard]] std::string_view name() const override { return "max_pool_select"; }
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
-  void run(TensorSpan inputs, TensorSpan outputs) const override;
-  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
   [[nodiscard]] Tensors backward(const Backward& context) const override;
 };
 

@@ -183,53 +183,24 @@ double interpolation_scale(std::int64_t d, const Shape& inputs, const Shape& out
 }  // namespace
 }  // namespace detail
 
-Tensor max_pool1d(const Tensor& input, Size1 kernel_size, const MaxPool1dOptions& options) {
-  return detail::max_pool("max_pool1d", input, kernel_size, options);
-}
-
-Tensor max_pool2d(const Tensor& input, Size2 kernel_size, const MaxPool2dOptions& options) {
-  return detail::max_pool("max_pool2d", input, kernel_size, options);
-}
-
-Tensor max_pool3d(const Tensor& input, Size3 kernel_size, const MaxPool3dOptions& options) {
-  return detail::max_pool("max_pool3d", input, kernel_size, options);
-}
-
-Tensor avg_pool1d(const Tensor& input, Size1 kernel_size, const AvgPool1dOptions& options) {
-  return detail::avg_pool("avg_pool1d", input, kernel_size, options);
-}
-
-Tensor avg_pool2d(const Tensor& input, Size2 kernel_size, const AvgPool2dOptions& options) {
-  return detail::avg_pool("avg_pool2d", input, kernel_size, options);
-}
-
-Tensor avg_pool3d(const Tensor& input, Size3 kernel_size, const AvgPool3dOptions& options) {
-  return detail::avg_pool("avg_pool3d", input, kernel_size, options);
-}
-
-Tensor adaptive_max_pool1d(const Tensor& input, Size1 output_size) {
-  return detail::PoolingRequest{"adaptive_max_pool1d", input, 1}.adapt(output_size.values).max_pool();
-}
-
-Tensor adaptive_max_pool2d(const Tensor& input, Size2 output_size) {
-  return detail::PoolingRequest{"adaptive_max_pool2d", input, 2}.adapt(output_size.values).max_pool();
-}
-
-Tensor adaptive_max_pool3d(const Tensor& input, Size3 output_size) {
-  return detail::PoolingRequest{"adaptive_max_pool3d", input, 3}.adapt(output_size.values).max_pool();
-}
-
-Tensor adaptive_avg_pool1d(const Tensor& input, Size1 output_size) {
-  return detail::PoolingRequest{"adaptive_avg_pool1d", input, 1}.adapt(output_size.values).adaptive_average();
-}
-
-Tensor adaptive_avg_pool2d(const Tensor& input, Size2 output_size) {
-  return detail::PoolingRequest{"adaptive_avg_pool2d", input, 2}.adapt(output_size.values).adaptive_average();
-}
-
-Tensor adaptive_avg_pool3d(const Tensor& input, Size3 output_size) {
-  return detail::PoolingRequest{"adaptive_avg_pool3d", input, 3}.adapt(output_size.values).adaptive_average();
-}
+// max_pool2d, avg_pool2d, adaptive_max_pool2d and adaptive_avg_pool2d, for each rank.
+#define AUTOGRAD_POOLINGS(N)                                                                                          \
+  Tensor max_pool##N##d(const Tensor& input, Sizes<N> kernel_size, const MaxPoolOptions<N>& options) {                \
+    return detail::max_pool("max_pool" #N "d", input, kernel_size, options);                                          \
+  }                                                                                                                   \
+  Tensor avg_pool##N##d(const Tensor& input, Sizes<N> kernel_size, const AvgPoolOptions<N>& options) {                \
+    return detail::avg_pool("avg_pool" #N "d", input, kernel_size, options);                                          \
+  }                                                                                                                   \
+  Tensor adaptive_max_pool##N##d(const Tensor& input, Sizes<N> output_size) {                                         \
+    return detail::PoolingRequest{"adaptive_max_pool" #N "d", input, N}.adapt(output_size.values).max_pool();         \
+  }                                                                                                                   \
+  Tensor adaptive_avg_pool##N##d(const Tensor& input, Sizes<N> output_size) {                                         \
+    return detail::PoolingRequest{"adaptive_avg_pool" #N "d", input, N}.adapt(output_size.values).adaptive_average(); \
+  }
+AUTOGRAD_POOLINGS(1)
+AUTOGRAD_POOLINGS(2)
+AUTOGRAD_POOLINGS(3)
+#undef AUTOGRAD_POOLINGS
 
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
   using detail::Rule;

@@ -4,6 +4,7 @@
 
 #include "autograd/creation.hpp"
 #include "device/launch.hpp"
+#include "kernels/transform_images.hpp"
 
 namespace autograd {
 namespace detail {
@@ -50,28 +51,38 @@ kernels::ImageRule rule_for(const data::ImageTransform& transform, const Shape& 
   return rule;
 }
 
+/// Inputs: uint8 pictures (M, C, H, W) with any strides; packed int64 seeds (N); and optionally packed int64 rows (N),
+/// which pick among the pictures and are in range. Output: channels-last (N, C, height, width).
+struct TransformImages final : Op {
+  kernels::ImageRule rule{};
+  DType dtype{};
+
+  bool operator==(const TransformImages&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "ImageTransform"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    const Shape shape{inputs[1].numel(), inputs[0].size(1), rule.height, rule.width};
+    return {{dense(shape, dtype, inputs[0].device(), MemoryFormat::channels_last)}};
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    const Layout& images = layout_of(inputs[0]);
+    launch(images.device, kernels::TransformImages{
+                              .rule = rule,
+                              .source = data_of<std::uint8_t>(inputs[0]),
+                              .strides = {images.strides[0], images.strides[1], images.strides[2], images.strides[3]},
+                              .channels = static_cast<int>(images.shape[1]),
+                              .source_height = static_cast<int>(images.shape[2]),
+                              .source_width = static_cast<int>(images.shape[3]),
+                              .count = inputs[1].numel(),
+                              .seeds = data_of<std::int64_t>(inputs[1]),
+                              .rows = inputs.size() > 2 ? data_of<std::int64_t>(inputs[2]) : nullptr,
+                              .output = data_of(outputs[0]),
+                              .type = kernel_type(dtype)});
+  }
+};
+
 }  // namespace
-
-std::vector<Result> TransformImages::infer(TensorSpan inputs) const {
-  const Shape shape{inputs[1].numel(), inputs[0].size(1), rule.height, rule.width};
-  return {{dense(shape, dtype, inputs[0].device(), MemoryFormat::channels_last)}};
-}
-
-void TransformImages::run(TensorSpan inputs, TensorSpan outputs) const {
-  const Layout& images = layout_of(inputs[0]);
-  launch(images.device, kernels::TransformImages{
-                            .rule = rule,
-                            .source = data_of<std::uint8_t>(inputs[0]),
-                            .strides = {images.strides[0], images.strides[1], images.strides[2], images.strides[3]},
-                            .channels = static_cast<int>(images.shape[1]),
-                            .source_height = static_cast<int>(images.shape[2]),
-                            .source_width = static_cast<int>(images.shape[3]),
-                            .count = inputs[1].numel(),
-                            .seeds = data_of<std::int64_t>(inputs[1]),
-                            .rows = inputs.size() > 2 ? data_of<std::int64_t>(inputs[2]) : nullptr,
-                            .output = data_of(outputs[0]),
-                            .type = kernel_type(dtype)});
-}
 
 Tensor transform_images(const data::ImageTransform& transform, const Tensor& images, const Tensor& rows,
                         const Tensor& seeds) {

@@ -120,10 +120,6 @@ Tensors CrossEntropy::backward(const Backward& context) const {
   return {apply_one(CrossEntropyBackward{rule}, {saved[0], saved[1], saved[2], saved[3], context.grad()})};
 }
 
-std::vector<Result> CrossEntropyBackward::infer(TensorSpan inputs) const {
-  return {{dense(inputs[0].shape(), inputs[0].dtype(), inputs[0].device())}};
-}
-
 void CrossEntropyBackward::run(TensorSpan inputs, TensorSpan outputs) const {
   launch(inputs[0].device(), kernels::CrossEntropyBackward{classification(rule, inputs[0], inputs[1]),
                                                            data_of(inputs[2]), data_of(inputs[3]), data_of(inputs[4]),

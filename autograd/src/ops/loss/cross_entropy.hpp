@@ -37,7 +37,6 @@ struct CrossEntropyBackward final : Op {
   [[nodiscard]] std::string_view name() const override {
     return rule.normalized ? "nll_loss_backward" : "cross_entropy_backward";
   }
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
 };
 

@@ -1,10 +1,11 @@
 // The kernel is our own. cuDNN's takes only a blank of 0, cannot check its labels, and gives a loss of 0 for a target
 // that is empty or does not fit.
-#include "ops/loss/ctc.hpp"
 
 #include <cmath>
 
+#include "autograd/functional/loss.hpp"
 #include "autograd/math.hpp"
+#include "core/op.hpp"
 #include "device/launch.hpp"
 #include "kernels/ctc.hpp"
 #include "ops/loss/loss.hpp"
@@ -39,37 +40,57 @@ Result lattice(TensorSpan inputs) {
       dense({problem.batch, problem.frames, problem.states()}, inputs[0].dtype(), inputs[0].device()));
 }
 
+/// Inputs: those of `Ctc`; its outputs; and the packed gradient of the losses.
+/// Outputs: the gradient of the log-probabilities; and a lattice as scratch.
+struct CtcBackward final : Op {
+  explicit CtcBackward(CtcLossOptions settings) : options(settings) {}
+  CtcLossOptions options;
+
+  bool operator==(const CtcBackward&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "ctc_loss_backward"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    return {{dense(inputs[0].shape(), inputs[0].dtype(), inputs[0].device())}, lattice(inputs)};
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    launch(inputs[0].device(),
+           kernels::CtcBackward{transcription(inputs, options.blank), options.zero_infinity, data_of(inputs[4]),
+                                data_of(inputs[5]), data_of(inputs[6]), data_of(outputs[1]), data_of(outputs[0])});
+  }
+};
+
+/// Inputs, all packed: log-probabilities (T, N, C) in float32 or float64; and in int64, targets (N, S) or (total),
+/// input lengths (N) and target lengths (N).
+/// Outputs: losses (N), infinite where no alignment fits; and the lattice of alphas.
+struct Ctc final : Op {
+  explicit Ctc(CtcLossOptions settings) : options(settings) {}
+  CtcLossOptions options;
+
+  bool operator==(const Ctc&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "ctc_loss"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    return {{dense({inputs[0].size(1)}, inputs[0].dtype(), inputs[0].device())}, lattice(inputs)};
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    launch(inputs[0].device(),
+           kernels::Ctc{transcription(inputs, options.blank), data_of(outputs[0]), data_of(outputs[1])});
+  }
+
+  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& /*needs*/) const override {
+    return {inputs[0], inputs[1], inputs[2], inputs[3], outputs[0], outputs[1]};
+  }
+
+  [[nodiscard]] Tensors backward(const Backward& context) const override {
+    Tensors inputs{context.saved.begin(), context.saved.end()};
+    inputs.push_back(context.grad().contiguous());
+    return {apply_one(CtcBackward{options}, inputs)};
+  }
+};
+
 }  // namespace
-
-std::vector<Result> Ctc::infer(TensorSpan inputs) const {
-  return {{dense({inputs[0].size(1)}, inputs[0].dtype(), inputs[0].device())}, lattice(inputs)};
-}
-
-void Ctc::run(TensorSpan inputs, TensorSpan outputs) const {
-  launch(inputs[0].device(),
-         kernels::Ctc{transcription(inputs, options.blank), data_of(outputs[0]), data_of(outputs[1])});
-}
-
-Tensors Ctc::save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& /*needs*/) const {
-  return {inputs[0], inputs[1], inputs[2], inputs[3], outputs[0], outputs[1]};
-}
-
-Tensors Ctc::backward(const Backward& context) const {
-  Tensors inputs{context.saved.begin(), context.saved.end()};
-  inputs.push_back(context.grad().contiguous());
-  return {apply_one(CtcBackward{options}, inputs)};
-}
-
-std::vector<Result> CtcBackward::infer(TensorSpan inputs) const {
-  return {{dense(inputs[0].shape(), inputs[0].dtype(), inputs[0].device())}, lattice(inputs)};
-}
-
-void CtcBackward::run(TensorSpan inputs, TensorSpan outputs) const {
-  launch(inputs[0].device(),
-         kernels::CtcBackward{transcription(inputs, options.blank), options.zero_infinity, data_of(inputs[4]),
-                              data_of(inputs[5]), data_of(inputs[6]), data_of(outputs[1]), data_of(outputs[0])});
-}
-
 }  // namespace detail
 
 Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,

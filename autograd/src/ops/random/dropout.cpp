@@ -1,10 +1,9 @@
-#include "ops/random/dropout.hpp"
-
 #include <algorithm>
 
 #include "autograd/creation.hpp"
 #include "autograd/functional/dropout.hpp"
 #include "autograd/math.hpp"
+#include "core/op.hpp"
 #include "device/launch.hpp"
 #include "kernels/dropout.hpp"
 #include "ops/elementwise/copy.hpp"
@@ -12,29 +11,6 @@
 
 namespace autograd {
 namespace detail {
-
-std::vector<Result> Dropout::infer(TensorSpan inputs) const {
-  return {{dense(inputs[0].shape(), inputs[0].dtype(), inputs[0].device())}};
-}
-
-void Dropout::run(TensorSpan inputs, TensorSpan outputs) const {
-  const Tensor& x = inputs[0];
-  launch(x.device(), kernels::Dropout{.type = kernel_type(x.dtype()),
-                                      .count = x.numel(),
-                                      .threshold = static_cast<std::uint64_t>(p * 0x1p32),
-                                      .scale = p < 1 ? 1 / (1 - p) : 0,
-                                      .state = data_of<std::int64_t>(inputs[1]),
-                                      .x = data_of(x),
-                                      .y = data_of(outputs[0])});
-}
-
-Tensors Dropout::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& /*needs*/) const {
-  return {inputs[1]};
-}
-
-Tensors Dropout::backward(const Backward& context) const {
-  return {apply_one(Dropout{p}, {packed(context.grad()), context.saved[0]})};
-}
 
 namespace {
 
@@ -44,6 +20,30 @@ bool drops(std::string_view op, const Tensor& input, DropoutOptions options) {
   require(is_floating_point(input.dtype()), op, "expected a floating-point input, got {}", input.dtype());
   return true;
 }
+
+/// (x, random state) -> x with some elements zeroed and the rest scaled, all packed. It is its own gradient.
+struct Dropout final : Op {
+  explicit Dropout(double probability) : p(probability) {}
+  double p;
+
+  bool operator==(const Dropout&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "dropout"; }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    const Tensor& x = inputs[0];
+    launch(x.device(), kernels::Dropout{.type = kernel_type(x.dtype()),
+                                        .count = x.numel(),
+                                        .threshold = static_cast<std::uint64_t>(p * 0x1p32),
+                                        .scale = p < 1 ? 1 / (1 - p) : 0,
+                                        .state = data_of<std::int64_t>(inputs[1]),
+                                        .x = data_of(x),
+                                        .y = data_of(outputs[0])});
+  }
+
+  [[nodiscard]] Tensors backward(const Backward& context) const override {
+    return {apply_one(Dropout{p}, {packed(context.grad()), context.saved[0]})};
+  }
+};
 
 }  // namespace
 }  // namespace detail

@@ -1,7 +1,5 @@
 #include "ops/reduce/softmax.hpp"
 
-#include <algorithm>
-
 #include "autograd/functional/softmax.hpp"
 #include "autograd/math.hpp"
 #include "core/modes.hpp"

@@ -9,7 +9,6 @@
 #include "autograd/math.hpp"
 #include "core/modes.hpp"
 #include "ops/elementwise/copy.hpp"
-#include "ops/random/dropout.hpp"
 #include "ops/reduce/softmax.hpp"
 
 namespace autograd {

@@ -4,39 +4,39 @@
 #include "autograd/math.hpp"
 #include "device/launch.hpp"
 #include "kernels/embedding.hpp"
-#include "kernels/index.hpp"
 #include "ops/elementwise/copy.hpp"
+#include "ops/shape/gather_scatter.hpp"
 
 namespace autograd {
 namespace detail {
+namespace {
 
-std::vector<Result> Embedding::infer(TensorSpan inputs) const {
-  Shape shape = inputs[1].shape();
-  shape.push_back(inputs[0].size(1));
-  return {{dense(std::move(shape), inputs[0].dtype(), inputs[0].device())}};
-}
+/// (table, indices) -> the rows that they name.
+struct Embedding final : Op {
+  explicit Embedding(std::int64_t padding) : padding_index(padding) {}
+  std::int64_t padding_index;  ///< -1 for none.
 
-void Embedding::run(TensorSpan inputs, TensorSpan outputs) const {
-  const Tensor& table = inputs[0];
-  const kernels::Selection selection{.type = kernel_type(table.dtype()),
-                                     .outer = 1,
-                                     .length = table.size(0),
-                                     .inner = table.size(1),
-                                     .count = inputs[1].numel(),
-                                     .indices = data_of<std::int64_t>(inputs[1]),
-                                     .source = kernels::IndexFault::embedding};
-  launch(table.device(), kernels::IndexSelect{selection, data_of(table), data_of(outputs[0])});
-}
+  bool operator==(const Embedding&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "embedding"; }
 
-Tensors Embedding::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& /*needs*/) const {
-  return {inputs[1]};
-}
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    Shape shape = inputs[1].shape();
+    shape.push_back(inputs[0].size(1));
+    return {{dense(std::move(shape), inputs[0].dtype(), inputs[0].device())}};
+  }
 
-Tensors Embedding::backward(const Backward& context) const {
-  const Layout& table = context.inputs[0];
-  const Tensor dy = packed(context.grad().to(compute_type(table.dtype)));
-  return {apply_one(EmbeddingBackward{table.shape[0], padding_index}, {dy, context.saved[0]})};
-}
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    IndexSelect{{.source = kernels::IndexFault::embedding}}.run(inputs, outputs);
+  }
+
+  [[nodiscard]] Tensors backward(const Backward& context) const override {
+    const Layout& table = context.inputs[0];
+    const Tensor dy = packed(context.grad().to(compute_type(table.dtype)));
+    return {apply_one(EmbeddingBackward{table.shape[0], padding_index}, {dy, context.saved[0]})};
+  }
+};
+
+}  // namespace
 
 std::vector<Result> EmbeddingBackward::infer(TensorSpan inputs) const {
   if (inputs.size() > 2) return {Result::in_place(2)};
@@ -49,10 +49,6 @@ void EmbeddingBackward::run(TensorSpan inputs, TensorSpan outputs) const {
   launch(dy.device(),
          kernels::EmbeddingBackward{kernel_type(dy.dtype()), inputs[1].numel(), length, dy.size(-1), padding_index,
                                     data_of<std::int64_t>(inputs[1]), data_of(dy), data_of(outputs[0])});
-}
-
-Tensors EmbeddingBackward::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& /*needs*/) const {
-  return {inputs[1]};
 }
 
 Tensors EmbeddingBackward::backward(const Backward& context) const {

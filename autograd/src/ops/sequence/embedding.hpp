@@ -7,19 +7,6 @@
 
 namespace autograd::detail {
 
-/// (table, indices) -> the rows that they name.
-struct Embedding final : Op {
-  explicit Embedding(std::int64_t padding) : padding_index(padding) {}
-  std::int64_t padding_index;  ///< -1 for none.
-
-  bool operator==(const Embedding&) const = default;
-  [[nodiscard]] std::string_view name() const override { return "embedding"; }
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
-  void run(TensorSpan inputs, TensorSpan outputs) const override;
-  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
-  [[nodiscard]] Tensors backward(const Backward& context) const override;
-};
-
 /// (dy, indices, [table]) -> the table, in place, or else `length` rows of zeros, with the rows of `dy` added. They are
 /// float32 or float64. Only compile gives it a table.
 struct EmbeddingBackward final : Op {
@@ -31,7 +18,6 @@ struct EmbeddingBackward final : Op {
   [[nodiscard]] std::string_view name() const override { return "embedding_backward"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
-  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
   [[nodiscard]] Tensors backward(const Backward& context) const override;
 };
 

@@ -86,96 +86,120 @@ void deal(Dealer& dealer, const Recurrence& r, void*& sequence, void*& h, void*&
   c = data_or_null(dealer.next(r.states() == 2));
 }
 
+/// Packed (x, hx, [cx], y, weight buffer, reserve, dy, dhy, [dcy]) -> (dx, dhx, [dcx], scratch, [the buffer's
+/// gradient])
+struct RecurrentBackward final : Op {
+  Recurrence recurrence{};
+  bool needs_weights = false;
+
+  bool operator==(const RecurrentBackward&) const = default;
+  [[nodiscard]] std::string_view name() const override {
+    return recurrence.cell == Recurrence::Cell::lstm ? "lstm_backward" : "gru_backward";
+  }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    const std::size_t y = 1 + recurrence.states();
+    std::vector<Result> results;
+    const auto add_like = [&](const Tensor& x) { results.push_back({dense(x.shape(), x.dtype(), x.device())}); };
+    std::ranges::for_each(inputs.first(y), add_like);
+    add_like(inputs[y + 2]);
+    if (needs_weights) add_like(inputs[y + 1]);
+    return results;
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    RecurrentCall call{{RecurrentPass::backward, inputs[0].dtype(), recurrence}};
+    Dealer read{inputs};
+    Dealer written{outputs};
+    deal(read, recurrence, call.values.x, call.values.hx, call.values.cx);
+    call.values.y = data_of(read.next());
+    call.values.weights = data_of(read.next());
+    const Tensor reserve = read.next();
+    deal(read, recurrence, call.grads.y, call.grads.hy, call.grads.cy);
+    deal(written, recurrence, call.grads.x, call.grads.hx, call.grads.cx);
+
+    // cuDNN uses the reserve up, and a graph that is retained needs it again.
+    const Tensor scratch = written.next();
+    launch_copy(scratch, reserve);
+    call.reserve = data_of(scratch);
+    call.grads.weights = data_or_null(written.next(needs_weights));
+    launch_on_gpu(scratch.device(), call);
+  }
+};
+
+/// (packed x, hx and [cx], each weight) -> (y, hy, [cy], the weights in cuDNN's one buffer, [reserve]), on a GPU.
+struct Recurrent final : Op {
+  Recurrence recurrence{};
+  RecurrentCall::Plan plan{};
+  bool training = false;
+
+  bool operator==(const Recurrent&) const = default;
+  [[nodiscard]] std::string_view name() const override {
+    return recurrence.cell == Recurrence::Cell::lstm ? "lstm" : "gru";
+  }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    const Recurrence& r = recurrence;
+    const auto packed_as = [&](Shape shape) { return dense(std::move(shape), inputs[0].dtype(), inputs[0].device()); };
+    std::vector<Result> results{{packed_as({r.steps, r.batch, r.directions * r.hidden})}};
+    results.insert(results.end(), r.states(), {packed_as(inputs[1].shape())});
+    results.push_back(Result::auxiliary(packed_as({plan.weights})));
+    if (training) results.push_back(Result::auxiliary(dense({plan.reserve}, uint8, inputs[0].device())));
+    return results;
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    RecurrentCall call{{training ? RecurrentPass::training : RecurrentPass::inference, inputs[0].dtype(), recurrence}};
+    Dealer read{inputs};
+    Dealer written{outputs};
+    deal(read, recurrence, call.values.x, call.values.hx, call.values.cx);
+    deal(written, recurrence, call.values.y, call.values.hy, call.values.cy);
+    const Tensor buffer = written.next();
+    for (const std::int64_t offset : plan.offsets) {
+      const Tensor weight = read.next();
+      launch_copy(place_in(buffer, weight.shape(), offset), weight);
+    }
+    call.values.weights = data_of(buffer);
+    call.reserve = data_or_null(written.next(training));
+    launch_on_gpu(buffer.device(), call);
+  }
+
+  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& /*needs*/) const override {
+    Tensors saved{inputs.begin(), inputs.end()};
+    saved.insert(saved.end(), {outputs[0], outputs[outputs.size() - 2], outputs.back()});
+    return saved;
+  }
+
+  [[nodiscard]] Tensors backward(const Backward& context) const override {
+    if (is_grad_enabled()) {
+      return gradients_through([&](const Tensors& inputs) { return composite(recurrence, inputs); },
+                               context.saved.first(context.inputs.size()), context);
+    }
+    const auto first_weight = static_cast<std::ptrdiff_t>(1 + recurrence.states());
+    const TensorSpan results = context.saved.last(3);
+    Tensors inputs{context.saved.begin(), context.saved.begin() + first_weight};
+    inputs.insert(inputs.end(), results.begin(), results.end());
+    for (std::ptrdiff_t i = 0; i < first_weight; ++i) {
+      const Tensor& grad = context.grads[i];
+      inputs.push_back(grad.defined() ? packed(grad) : zeros_like(i == 0 ? results[0] : inputs[1]));
+    }
+
+    RecurrentBackward gradient;
+    gradient.recurrence = recurrence;
+    gradient.needs_weights =
+        std::find(context.needs.begin() + first_weight, context.needs.end(), true) != context.needs.end();
+    Tensors grads = apply_all(gradient, inputs);
+    const Tensor buffer = grads.back();
+    grads.resize(first_weight);
+    if (!gradient.needs_weights) return grads;
+    for (const std::int64_t offset : plan.offsets) {
+      grads.push_back(place_in(buffer, context.inputs[grads.size()].shape, offset));
+    }
+    return grads;
+  }
+};
+
 }  // namespace
-
-std::vector<Result> Recurrent::infer(TensorSpan inputs) const {
-  const Recurrence& r = recurrence;
-  const auto packed_as = [&](Shape shape) { return dense(std::move(shape), inputs[0].dtype(), inputs[0].device()); };
-  std::vector<Result> results{{packed_as({r.steps, r.batch, r.directions * r.hidden})}};
-  results.insert(results.end(), r.states(), {packed_as(inputs[1].shape())});
-  results.push_back(Result::auxiliary(packed_as({plan.weights})));
-  if (training) results.push_back(Result::auxiliary(dense({plan.reserve}, uint8, inputs[0].device())));
-  return results;
-}
-
-void Recurrent::run(TensorSpan inputs, TensorSpan outputs) const {
-  RecurrentCall call{{training ? RecurrentPass::training : RecurrentPass::inference, inputs[0].dtype(), recurrence}};
-  Dealer read{inputs};
-  Dealer written{outputs};
-  deal(read, recurrence, call.values.x, call.values.hx, call.values.cx);
-  deal(written, recurrence, call.values.y, call.values.hy, call.values.cy);
-  const Tensor buffer = written.next();
-  for (const std::int64_t offset : plan.offsets) {
-    const Tensor weight = read.next();
-    launch_copy(place_in(buffer, weight.shape(), offset), weight);
-  }
-  call.values.weights = data_of(buffer);
-  call.reserve = data_or_null(written.next(training));
-  launch_on_gpu(buffer.device(), call);
-}
-
-Tensors Recurrent::save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& /*needs*/) const {
-  Tensors saved{inputs.begin(), inputs.end()};
-  saved.insert(saved.end(), {outputs[0], outputs[outputs.size() - 2], outputs.back()});
-  return saved;
-}
-
-Tensors Recurrent::backward(const Backward& context) const {
-  if (is_grad_enabled()) {
-    return gradients_through([&](const Tensors& inputs) { return composite(recurrence, inputs); },
-                             context.saved.first(context.inputs.size()), context);
-  }
-  const auto first_weight = static_cast<std::ptrdiff_t>(1 + recurrence.states());
-  const TensorSpan results = context.saved.last(3);
-  Tensors inputs{context.saved.begin(), context.saved.begin() + first_weight};
-  inputs.insert(inputs.end(), results.begin(), results.end());
-  for (std::ptrdiff_t i = 0; i < first_weight; ++i) {
-    const Tensor& grad = context.grads[i];
-    inputs.push_back(grad.defined() ? packed(grad) : zeros_like(i == 0 ? results[0] : inputs[1]));
-  }
-
-  RecurrentBackward gradient;
-  gradient.recurrence = recurrence;
-  gradient.needs_weights =
-      std::find(context.needs.begin() + first_weight, context.needs.end(), true) != context.needs.end();
-  Tensors grads = apply_all(gradient, inputs);
-  const Tensor buffer = grads.back();
-  grads.resize(first_weight);
-  if (!gradient.needs_weights) return grads;
-  for (const std::int64_t offset : plan.offsets) {
-    grads.push_back(place_in(buffer, context.inputs[grads.size()].shape, offset));
-  }
-  return grads;
-}
-
-std::vector<Result> RecurrentBackward::infer(TensorSpan inputs) const {
-  const std::size_t y = 1 + recurrence.states();
-  std::vector<Result> results;
-  const auto add_like = [&](const Tensor& x) { results.push_back({dense(x.shape(), x.dtype(), x.device())}); };
-  std::ranges::for_each(inputs.first(y), add_like);
-  add_like(inputs[y + 2]);
-  if (needs_weights) add_like(inputs[y + 1]);
-  return results;
-}
-
-void RecurrentBackward::run(TensorSpan inputs, TensorSpan outputs) const {
-  RecurrentCall call{{RecurrentPass::backward, inputs[0].dtype(), recurrence}};
-  Dealer read{inputs};
-  Dealer written{outputs};
-  deal(read, recurrence, call.values.x, call.values.hx, call.values.cx);
-  call.values.y = data_of(read.next());
-  call.values.weights = data_of(read.next());
-  const Tensor reserve = read.next();
-  deal(read, recurrence, call.grads.y, call.grads.hy, call.grads.cy);
-  deal(written, recurrence, call.grads.x, call.grads.hx, call.grads.cx);
-
-  // cuDNN uses the reserve up, and a graph that is retained needs it again.
-  const Tensor scratch = written.next();
-  launch_copy(scratch, reserve);
-  call.reserve = data_of(scratch);
-  call.grads.weights = data_or_null(written.next(needs_weights));
-  launch_on_gpu(scratch.device(), call);
-}
 
 Tensors recur(const Recurrence& recurrence, const Tensors& inputs) {
   const Tensor& x = inputs[0];

@@ -37,10 +37,10 @@ struct Iota final : Op {
   }
 };
 
-Tensor filled(Layout layout, Scalar value) {
+Tensor filled(Layout layout, Scalar value, bool requires_grad) {
   Pointwise op = filling(layout.dtype, value);
   op.result = std::move(layout);
-  return apply_one(std::move(op), {});
+  return as_leaf(apply_one(std::move(op), {}), requires_grad);
 }
 
 Layout layout_like(const Tensor& input, const LikeOptions& options) {
@@ -107,9 +107,8 @@ Tensor empty(const Shape& shape, const TensorOptions& options) {
 }
 
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
-  return detail::as_leaf(
-      detail::filled(detail::dense(shape, options.dtype.value_or(value.dtype()), options.device), value),
-      options.requires_grad);
+  return detail::filled(detail::dense(shape, options.dtype.value_or(value.dtype()), options.device), value,
+                        options.requires_grad);
 }
 
 Tensor empty_like(const Tensor& input, const LikeOptions& options) {
@@ -118,7 +117,7 @@ Tensor empty_like(const Tensor& input, const LikeOptions& options) {
 }
 
 Tensor full_like(const Tensor& input, Scalar value, const LikeOptions& options) {
-  return detail::as_leaf(detail::filled(detail::layout_like(input, options), value), options.requires_grad);
+  return detail::filled(detail::layout_like(input, options), value, options.requires_grad);
 }
 
 Tensor zeros_like(const Tensor& input, const LikeOptions& options) { return full_like(input, 0, options); }

@@ -40,10 +40,6 @@ void IndexSelect::run(TensorSpan inputs, TensorSpan outputs) const {
          kernels::IndexSelect{selection(indexing, inputs[0], inputs[1]), data_of(inputs[0]), data_of(outputs[0])});
 }
 
-Tensors IndexSelect::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& /*needs*/) const {
-  return {inputs[1]};
-}
-
 Tensors IndexSelect::backward(const Backward& context) const {
   return {scatter_indexed({indexing, true, false}, zeros_as(context.inputs[0]), context.saved[0], context.grad())};
 }
@@ -59,10 +55,6 @@ void Scatter::run(TensorSpan inputs, TensorSpan outputs) const {
   launch(outputs[0].device(),
          kernels::Scatter{selection(indexing, outputs[0], inputs[1]), data_of<std::int64_t>(inputs[2]), accumulate,
                           data_of(inputs[3]), data_of(outputs[0])});
-}
-
-Tensors Scatter::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& /*needs*/) const {
-  return {inputs[1]};
 }
 
 Tensors Scatter::backward(const Backward& context) const {

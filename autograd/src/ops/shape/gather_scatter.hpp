@@ -25,7 +25,6 @@ struct IndexSelect final : Op {
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
-  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
   [[nodiscard]] Tensors backward(const Backward& context) const override;
 };
 
@@ -41,7 +40,6 @@ struct Scatter final : Op {
   [[nodiscard]] std::string_view name() const override;
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
-  [[nodiscard]] Tensors save(TensorSpan inputs, TensorSpan outputs, const std::vector<bool>& needs) const override;
   [[nodiscard]] Tensors backward(const Backward& context) const override;
 };
 

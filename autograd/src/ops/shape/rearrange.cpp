@@ -20,6 +20,33 @@ Tensor diagonals(std::string_view op, const Tensor& input) {
   return arange(input.size(-1), here) - arange(input.size(-2), here).unsqueeze(1);
 }
 
+/// Reverses its input along the `flipped` dimensions.
+struct Flip final : Op {
+  explicit Flip(std::vector<bool> dims) : flipped(std::move(dims)) {}
+  std::vector<bool> flipped;
+
+  bool operator==(const Flip&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "flip"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    return {{dense_like(layout_of(inputs[0]))}};
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    Layout backwards = layout_of(inputs[0]);
+    for (std::size_t d = 0; d < flipped.size(); ++d) {
+      if (!flipped[d]) continue;
+      backwards.offset += (backwards.shape[d] - 1) * backwards.strides[d];
+      backwards.strides[d] = -backwards.strides[d];
+    }
+    launch_copy(outputs[0], alias(inputs[0], std::move(backwards)));
+  }
+
+  [[nodiscard]] Tensors backward(const Backward& context) const override {
+    return {apply_one(*this, {context.grad()})};
+  }
+};
+
 }  // namespace
 
 std::vector<Result> Cat::infer(TensorSpan inputs) const {
@@ -66,20 +93,6 @@ Tensors Cat::backward(const Backward& context) const {
   for (const Layout& input : context.inputs) sizes.push_back(input.shape[dim]);
   return context.grad().split(sizes, dim);
 }
-
-std::vector<Result> Flip::infer(TensorSpan inputs) const { return {{dense_like(layout_of(inputs[0]))}}; }
-
-void Flip::run(TensorSpan inputs, TensorSpan outputs) const {
-  Layout backwards = layout_of(inputs[0]);
-  for (std::size_t d = 0; d < flipped.size(); ++d) {
-    if (!flipped[d]) continue;
-    backwards.offset += (backwards.shape[d] - 1) * backwards.strides[d];
-    backwards.strides[d] = -backwards.strides[d];
-  }
-  launch_copy(outputs[0], alias(inputs[0], std::move(backwards)));
-}
-
-Tensors Flip::backward(const Backward& context) const { return {apply_one(*this, {context.grad()})}; }
 
 bool Surround::operator==(const Surround& other) const {
   const DType compute = compute_type(result.dtype);

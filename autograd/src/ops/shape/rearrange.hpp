@@ -14,18 +14,7 @@ struct Cat final : Op {
   [[nodiscard]] std::string_view name() const override { return "cat"; }
   [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
   void run(TensorSpan inputs, TensorSpan outputs) const override;
-  [[nodiscard]] Tensors backward(const Backward& context) const override;
-};
-
-/// Reverses its input along the `flipped` dimensions.
-struct Flip final : Op {
-  explicit Flip(std::vector<bool> dims) : flipped(std::move(dims)) {}
-  std::vector<bool> flipped;
-
-  bool operator==(const Flip&) const = default;
-  [[nodiscard]] std::string_view name() const override { return "flip"; }
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
-  void run(TensorSpan inputs, TensorSpan outputs) const override;
+  [[nodiscard]] Tensors save(TensorSpan, TensorSpan, const std::vector<bool>&) const override { return {}; }
   [[nodiscard]] Tensors backward(const Backward& context) const override;
 };
 

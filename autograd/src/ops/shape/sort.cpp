@@ -1,8 +1,7 @@
-#include "ops/shape/sort.hpp"
-
 #include <algorithm>
 
 #include "autograd/math.hpp"
+#include "core/op.hpp"
 #include "device/launch.hpp"
 #include "kernels/sort.hpp"
 
@@ -16,6 +15,53 @@ kernels::Argsort problem_of(const Tensor& x, bool descending) {
   return {kernel_type(x.dtype()), rows_of(x), x.size(-1), descending};
 }
 
+/// The int64 stable sorting order along the last dimension of a packed tensor, and then the kernel's scratch memory.
+struct Argsort final : Op {
+  explicit Argsort(bool largest_first) : descending(largest_first) {}
+  bool descending;
+
+  bool operator==(const Argsort&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "sort"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    const Tensor& x = inputs[0];
+    const std::int64_t items = x.device().is_cuda() ? problem_of(x, descending).scratch_items() : 0;
+    return {{dense(x.shape(), int64, x.device())},
+            Result::auxiliary(dense({items, sizeof(kernels::Argsort::Item)}, uint8, x.device()))};
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    kernels::Argsort call = problem_of(inputs[0], descending);
+    call.input = data_of(inputs[0]);
+    call.order = data_of<std::int64_t>(outputs[0]);
+    call.scratch = data_of<kernels::Argsort::Item>(outputs[1]);
+    launch(inputs[0].device(), call);
+  }
+};
+
+/// From packed sorted rows and packed values of the same type, the int64 place of each value.
+struct SearchSorted final : Op {
+  explicit SearchSorted(bool after_equals) : right(after_equals) {}
+  bool right;
+
+  bool operator==(const SearchSorted&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "searchsorted"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    return {{dense(inputs[1].shape(), int64, inputs[1].device())}};
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    const Tensor& sorted = inputs[0];
+    const Tensor& values = inputs[1];
+    if (values.numel() == 0) return;
+    const std::int64_t rows = rows_of(sorted);
+    launch(sorted.device(),
+           kernels::SearchSorted{kernel_type(sorted.dtype()), rows, sorted.size(-1), values.numel() / rows, right,
+                                 data_of(sorted), data_of(values), data_of<std::int64_t>(outputs[0])});
+  }
+};
+
 Tensor order_along(std::string_view op, const Tensor& input, std::int64_t dim, bool descending) {
   const std::int64_t d = wrap_dim(op, dim, input.dim());
   if (input.dim() == 0) return order_along(op, input.view({1}), 0, descending).view({});
@@ -23,36 +69,6 @@ Tensor order_along(std::string_view op, const Tensor& input, std::int64_t dim, b
 }
 
 }  // namespace
-
-std::vector<Result> Argsort::infer(TensorSpan inputs) const {
-  const Tensor& x = inputs[0];
-  const std::int64_t items = x.device().is_cuda() ? problem_of(x, descending).scratch_items() : 0;
-  return {{dense(x.shape(), int64, x.device())},
-          Result::auxiliary(dense({items, sizeof(kernels::Argsort::Item)}, uint8, x.device()))};
-}
-
-void Argsort::run(TensorSpan inputs, TensorSpan outputs) const {
-  kernels::Argsort call = problem_of(inputs[0], descending);
-  call.input = data_of(inputs[0]);
-  call.order = data_of<std::int64_t>(outputs[0]);
-  call.scratch = data_of<kernels::Argsort::Item>(outputs[1]);
-  launch(inputs[0].device(), call);
-}
-
-std::vector<Result> SearchSorted::infer(TensorSpan inputs) const {
-  return {{dense(inputs[1].shape(), int64, inputs[1].device())}};
-}
-
-void SearchSorted::run(TensorSpan inputs, TensorSpan outputs) const {
-  const Tensor& sorted = inputs[0];
-  const Tensor& values = inputs[1];
-  if (values.numel() == 0) return;
-  const std::int64_t rows = rows_of(sorted);
-  launch(sorted.device(),
-         kernels::SearchSorted{kernel_type(sorted.dtype()), rows, sorted.size(-1), values.numel() / rows, right,
-                               data_of(sorted), data_of(values), data_of<std::int64_t>(outputs[0])});
-}
-
 }  // namespace detail
 
 using detail::require;

@@ -19,11 +19,53 @@ std::vector<kernels::Gradient> arrays_of(TensorSpan gradients) {
   return arrays;
 }
 
-/// `tensor` itself if it has the strides of `layout`, else a copy that has.
-Tensor in_order(const Tensor& tensor, Layout layout) {
-  layout.dtype = tensor.dtype();
-  return layout_of(tensor).has_strides(layout.strides) ? tensor : copy_as(tensor, layout);
-}
+/// Inputs: the float32 loss scale, if `scaled`; and then dense gradients, each of any floating-point type.
+/// Outputs, 0-D: the float64 norm of the unscaled gradients; the float64 factor that unscales them and clips them to
+/// `max_norm`; and whether any is not finite.
+struct GradientNorm final : Op {
+  double order = 2;
+  double max_norm = kernels::GradientNorm::infinity;
+  bool scaled = false;
+
+  bool operator==(const GradientNorm&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "gradient_norm"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    const auto number = [&](DType dtype) { return Result::auxiliary(dense({}, dtype, inputs[0].device())); };
+    return {number(float64), number(float64), number(boolean)};
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    const std::vector<kernels::Gradient> arrays = arrays_of(inputs.subspan(scaled ? 1 : 0));
+    const auto is_double = [](const Tensor& input) { return input.dtype() == float64; };
+    launch(inputs[0].device(),
+           kernels::GradientNorm{{order, max_norm, scaled ? data_of<float>(inputs[0]) : nullptr,
+                                  data_of<double>(outputs[0]), data_of<double>(outputs[1]), data_of<bool>(outputs[2]),
+                                  order == 2 && std::ranges::none_of(inputs, is_double)},
+                                 arrays});
+  }
+};
+
+/// Inputs: a float64 factor, if `has_factor`; and then dense gradients.
+/// Outputs: the gradients, multiplied and clamped to [-limit, limit] in place.
+struct Rescale final : Op {
+  bool has_factor = false;
+  double limit = kernels::GradientNorm::infinity;
+
+  bool operator==(const Rescale&) const = default;
+  [[nodiscard]] std::string_view name() const override { return "rescale_gradients"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    std::vector<Result> results;
+    for (std::size_t i = has_factor ? 1 : 0; i < inputs.size(); ++i) results.push_back(Result::in_place(i));
+    return results;
+  }
+
+  void run(TensorSpan inputs, TensorSpan outputs) const override {
+    const std::vector<kernels::Gradient> arrays = arrays_of(outputs);
+    launch(inputs[0].device(), kernels::Rescale{{has_factor ? data_of<double>(inputs[0]) : nullptr, limit}, arrays});
+  }
+};
 
 }  // namespace
 
@@ -67,32 +109,6 @@ void Update::run(TensorSpan inputs, TensorSpan /*outputs*/) const {
                                          skip ? data_of<bool>(inputs[*skip]) : nullptr};
   launch(inputs[0].device(),
          kernels::Update{kernel_type(inputs[slots.front().weight].dtype()), control, all_arrays, settings});
-}
-
-std::vector<Result> GradientNorm::infer(TensorSpan inputs) const {
-  const auto number = [&](DType dtype) { return Result::auxiliary(dense({}, dtype, inputs[0].device())); };
-  return {number(float64), number(float64), number(boolean)};
-}
-
-void GradientNorm::run(TensorSpan inputs, TensorSpan outputs) const {
-  const std::vector<kernels::Gradient> arrays = arrays_of(inputs.subspan(scaled ? 1 : 0));
-  const auto is_double = [](const Tensor& input) { return input.dtype() == float64; };
-  launch(inputs[0].device(),
-         kernels::GradientNorm{{order, max_norm, scaled ? data_of<float>(inputs[0]) : nullptr,
-                                data_of<double>(outputs[0]), data_of<double>(outputs[1]), data_of<bool>(outputs[2]),
-                                order == 2 && std::ranges::none_of(inputs, is_double)},
-                               arrays});
-}
-
-std::vector<Result> Rescale::infer(TensorSpan inputs) const {
-  std::vector<Result> results;
-  for (std::size_t i = has_factor ? 1 : 0; i < inputs.size(); ++i) results.push_back(Result::in_place(i));
-  return results;
-}
-
-void Rescale::run(TensorSpan inputs, TensorSpan outputs) const {
-  const std::vector<kernels::Gradient> arrays = arrays_of(outputs);
-  launch(inputs[0].device(), kernels::Rescale{{has_factor ? data_of<double>(inputs[0]) : nullptr, limit}, arrays});
 }
 
 UpdateBuilder::UpdateBuilder(Tensor rates, Tensor steps, Tensor factor, Tensor skip)

@@ -41,32 +41,6 @@ struct Update final : Op {
   void run(TensorSpan inputs, TensorSpan outputs) const override;
 };
 
-/// Inputs: the float32 loss scale, if `scaled`; and then dense gradients, each of any floating-point type.
-/// Outputs, 0-D: the float64 norm of the unscaled gradients; the float64 factor that unscales them and clips them to
-/// `max_norm`; and whether any is not finite.
-struct GradientNorm final : Op {
-  double order = 2;
-  double max_norm = kernels::GradientNorm::infinity;
-  bool scaled = false;
-
-  bool operator==(const GradientNorm&) const = default;
-  [[nodiscard]] std::string_view name() const override { return "gradient_norm"; }
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
-  void run(TensorSpan inputs, TensorSpan outputs) const override;
-};
-
-/// Inputs: a float64 factor, if `has_factor`; and then dense gradients.
-/// Outputs: the gradients, multiplied and clamped to [-limit, limit] in place.
-struct Rescale final : Op {
-  bool has_factor = false;
-  double limit = kernels::GradientNorm::infinity;
-
-  bool operator==(const Rescale&) const = default;
-  [[nodiscard]] std::string_view name() const override { return "rescale_gradients"; }
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
-  void run(TensorSpan inputs, TensorSpan outputs) const override;
-};
-
 /// Gathers tensors into one `Update` for each type of weight.
 class UpdateBuilder {
  public:
