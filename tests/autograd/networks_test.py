@@ -21,6 +21,7 @@ def output_of(*command: str | Path) -> str:
 
 
 def test_the_unet_learns_to_tell_discs_from_squares() -> None:
+    tap.takes_long()
     output = output_of(UNET)
     scores = [float(score) for score in re.findall(r"IoU of \w+: (\S+)", output)]
     # Finding every shape exactly, and guessing its kind, would give 0.33.

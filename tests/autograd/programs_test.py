@@ -23,6 +23,7 @@ LABELS = "train-labels-idx1-ubyte"
 
 
 def test_with_no_gpu_and_no_data_it_says_so_and_learns_the_sample() -> None:
+    tap.takes_long()
     result = train(CUDA_VISIBLE_DEVICES="", CUDNNXX_FASHION_MNIST="absent")
     # After only 20 steps the running statistics lag, and rounding alone moves the accuracy between 41% and 50%.
     assert accuracy(result) > 30

@@ -55,6 +55,7 @@ def check_kills(kills, split, *flags):
 
 
 def test_killed_fifty_times_it_ends_with_the_bits_of_a_whole_run():
+    tap.takes_long()
     check_kills(50, "test", "--data", make_data(), "--device", "cpu", "--epochs", "30")
 
 
@@ -98,6 +99,7 @@ def test_sigterm_ends_a_run_that_is_stuck() -> None:
 
 
 def test_a_float16_run_resumes_with_its_loss_scale_and_the_type_may_change() -> None:
+    tap.takes_long()
     flags = ("--data", make_data(), "--device", "cpu", "--epochs", "12", "--batch-size", "16")
     assert accuracy(train(*flags, "--dtype", "float16", "--out", "whole")) > 95
     assert "scaler/scale" in read_safetensors("whole/checkpoint.safetensors")[0]

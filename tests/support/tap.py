@@ -17,6 +17,12 @@ class NoGpu(Exception):
     """Ends a test that needs a GPU, which then counts as skipped."""
 
 
+def takes_long() -> None:
+    """Skips a test that only repeats for longer what others do, where everything is slow, as under a sanitizer."""
+    if os.environ.get("CUDNNXX_TEST_BRIEF"):
+        raise Skip("it takes long")
+
+
 def run(namespace) -> int:
     wanted = os.environ.get("CASES", "")
     tests = {name: test for name, test in namespace.items() if name.startswith("test_") and wanted in name}
