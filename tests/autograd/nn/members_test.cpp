@@ -73,7 +73,7 @@ TEST_CASE("a layer that is left out in a vector or behind a pointer is reported 
     ag::optim::SGD sgd{model.parameters(), {.lr = 1}};
     const Tensor bias = model.first.bias.detach().clone();
     hidden(model.first(ag::ones({1, 4}))).square().sum().backward();
-    const std::string error = error_of([&] { sgd.step(); });
+    std::string error = error_of([&] { sgd.step(); });
     CHECK(equal(model.first.bias, bias));
     return error;
   };
