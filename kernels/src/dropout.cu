@@ -26,9 +26,14 @@ __global__ void __launch_bounds__(block_size) dropout(const __grid_constant__ Dr
   }
 }
 
+__global__ void __launch_bounds__(block_size) dropout_mask(const __grid_constant__ Dropout args) {
+  for (std::int64_t byte = first_item(); byte < args.count; byte += item_step()) args.mask(byte);
+}
+
 }  // namespace
 
 void launch(const Dropout& args, const Queue& queue) {
+  if (args.type == Type::uint8) return start("dropout", dropout_mask, blocks_for(args.count), block_size, queue, args);
   dispatch_real(args.type, [&]<class T>(T) {
     start("dropout", dropout<T>, blocks_for(ceil_div(args.count, dropout_width<T>)), block_size, queue, args);
   });

@@ -83,6 +83,28 @@ __forceinline__ auto step(A a, B b = {}, C c = {}) {
   }
 }
 
+/// The same for `to_e4m3` or `to_e5m2`, where `scale` is a power of two.
+template <Function F, class A>
+__forceinline__ std::uint8_t to_float8(A a, float scale) {
+  std::uint16_t pair;
+  const float x = convert<float>(a) * __fdividef(1, scale);
+  if constexpr (F == Function::to_e4m3) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(x));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(x));
+  }
+  return pair;
+}
+
+/// Eight bytes, one from each of a thread's rows.
+struct alignas(8) Column {
+  unsigned words[2] = {};
+
+  __forceinline__ void put(int row, std::uint8_t byte) {
+    words[row / 4] = __byte_perm(words[row / 4], byte, 0x3210 + ((4 - (row % 4)) << (row % 4 * 4)));
+  }
+};
+
 /// The same for a step that only chooses among values of its half type `T`, and so need not round.
 template <Function F, class T, class A, class B = A, class C = A>
 __forceinline__ Rounded<T> choice(A a, B b = {}, C c = {}) {

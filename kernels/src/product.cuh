@@ -1,8 +1,8 @@
 // A matrix product inside a generated kernel, on Hopper. NVRTC alone reads it.
 //
-// A block has four groups of 128 threads. One thread of the last has the copy engine fetch the operands. The third
-// group multiplies one tile after another, and hands each over in shared memory. The first two run the formula on it
-// meanwhile.
+// A block has three groups of 128 threads. The last, or for wide tiles the last two, multiply one tile after another
+// and hand each over in shared memory. The others run the formula on it meanwhile. The block's last warp also has the
+// copy engine fetch the operands, since a fourth group would leave too few registers for a wide tile.
 #pragma once
 
 #include "generated.cuh"
@@ -16,14 +16,12 @@ struct TensorMaps {
 
 __forceinline__ unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
-template <int Barrier, int Threads>
-__forceinline__ void meet() {
-  asm volatile("barrier.sync %0, %1;" ::"n"(Barrier), "n"(Threads) : "memory");
+__forceinline__ void meet(int barrier, int threads) {
+  asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-template <int Barrier, int Threads>
-__forceinline__ void arrive() {
-  asm volatile("barrier.arrive %0, %1;" ::"n"(Barrier), "n"(Threads) : "memory");
+__forceinline__ void arrive(int barrier, int threads) {
+  asm volatile("barrier.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
 __forceinline__ void fetch_box(void* target, const void* map, int column, int row, unsigned barrier) {
@@ -49,19 +47,23 @@ __forceinline__ std::uint64_t describe_box(const void* start) {
 // clang-format off
 #define KERNELS_SUMS_4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
 #define KERNELS_SUMS_16(i) KERNELS_SUMS_4(i), KERNELS_SUMS_4(i + 4), KERNELS_SUMS_4(i + 8), KERNELS_SUMS_4(i + 12)
-#define KERNELS_FIRST_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15," \
-                         "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define KERNELS_WGMMA(types)                                                                                    \
-  if constexpr (Count == 32) {                                                                                  \
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %34, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32." types      \
-                 " {" KERNELS_FIRST_32 "}, %32, %33, p, 1, 1, 0, %35;}"                                         \
-                 : KERNELS_SUMS_16(0), KERNELS_SUMS_16(16) : "l"(a), "l"(b), "r"(adds), "n"(RowMajorB));        \
-  } else {                                                                                                      \
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %66, 0; wgmma.mma_async.sync.aligned.m64n128k16.f32." types     \
-                 " {" KERNELS_FIRST_32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,"  \
-                 "%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63}, %64, %65, p, 1, 1, 0, %67;}"    \
-                 : KERNELS_SUMS_16(0), KERNELS_SUMS_16(16), KERNELS_SUMS_16(32), KERNELS_SUMS_16(48)            \
-                 : "l"(a), "l"(b), "r"(adds), "n"(RowMajorB));                                                  \
+#define KERNELS_SUMS_32(i) KERNELS_SUMS_16(i), KERNELS_SUMS_16(i + 16)
+#define KERNELS_TEN(n) "%" #n "0,%" #n "1,%" #n "2,%" #n "3,%" #n "4,%" #n "5,%" #n "6,%" #n "7,%" #n "8,%" #n "9,"
+#define KERNELS_TO_30 KERNELS_TEN() KERNELS_TEN(1) KERNELS_TEN(2)
+#define KERNELS_TO_60 KERNELS_TO_30 KERNELS_TEN(3) KERNELS_TEN(4) KERNELS_TEN(5)
+#define KERNELS_WGMMA(shape, types, operands, adding, order, ...)                                                   \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, " adding ", 0; wgmma.mma_async.sync.aligned." shape ".f32." types     \
+               " {" operands ", p, 1, 1, 0, " order ";}" : __VA_ARGS__ : "l"(a), "l"(b), "r"(adds), "n"(RowMajorB))
+#define KERNELS_PRODUCT(types)                                                                                      \
+  if constexpr (Count == 32) {                                                                                      \
+    KERNELS_WGMMA("m64n64k16", types, KERNELS_TO_30 "%30,%31}, %32, %33", "%34", "%35", KERNELS_SUMS_32(0));        \
+  } else if constexpr (Count == 64) {                                                                               \
+    KERNELS_WGMMA("m64n128k16", types, KERNELS_TO_60 "%60,%61,%62,%63}, %64, %65", "%66", "%67",                    \
+                  KERNELS_SUMS_32(0), KERNELS_SUMS_32(32));                                                         \
+  } else {                                                                                                          \
+    KERNELS_WGMMA("m64n256k16", types, KERNELS_TO_60 KERNELS_TEN(6) KERNELS_TEN(7) KERNELS_TEN(8) KERNELS_TEN(9)    \
+                  KERNELS_TEN(10) KERNELS_TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127}, %128, %129", "%130",   \
+                  "%131", KERNELS_SUMS_32(0), KERNELS_SUMS_32(32), KERNELS_SUMS_32(64), KERNELS_SUMS_32(96));       \
   }
 // clang-format on
 
@@ -69,9 +71,9 @@ __forceinline__ std::uint64_t describe_box(const void* start) {
 template <class T, int RowMajorB, int Count>
 __forceinline__ void start_product(float (&d)[Count], std::uint64_t a, std::uint64_t b, int adds) {
   if constexpr (std::is_same_v<T, Half>) {
-    KERNELS_WGMMA("f16.f16")
+    KERNELS_PRODUCT("f16.f16")
   } else {
-    KERNELS_WGMMA("bf16.bf16")
+    KERNELS_PRODUCT("bf16.bf16")
   }
 }
 
@@ -81,11 +83,14 @@ class Product {
   using T = typename S::Element;
   static constexpr int turn_rows = S::down * S::depth, tile_rows = turn_rows * S::turns;
   static constexpr int tile_columns = S::across * S::width;
-  static constexpr int multiplied = tile_columns <= 64 ? 64 : 128;  ///< Columns.
-  static constexpr int terms = 64;                                  ///< Of a stage.
-  static constexpr int stages = multiplied == 64 ? 5 : 4;
+  static constexpr int multiplied = tile_columns <= 64 ? 64 : tile_columns <= 128 ? 128 : 256;  ///< Columns.
+  static constexpr int groups = multiplied == 256 ? 2 : 1;  ///< That multiply, each a band of the tile's rows.
+  static constexpr int band = tile_rows / groups;
+  static constexpr int at_handover = (4 - groups) * 128;  ///< One such group, and the threads of the formula.
+  static constexpr int terms = 64;                        ///< Of a stage.
+  static constexpr int stages = multiplied == 64 ? 5 : multiplied == 128 ? 4 : 3;
   static constexpr int pitch = multiplied + 8;
-  enum : int { ready = 1, handed_over, taken };
+  enum : int { handed_over = 1, taken = handed_over + groups };  ///< Barriers, one for each band.
 
   struct Shared {
     struct {
@@ -108,31 +113,21 @@ class Product {
     const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);
     const int thread = threadIdx.x % 128;
     const int steps = (length + terms - 1) / terms;
-    if (group == 3) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-      if (thread < stages) {
-        asm volatile(
-            "mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.init.shared::cta.b64 [%1], 4;"
-            "fence.proxy.async.shared::cta;" ::"r"(filled(thread)),
-            "r"(emptied(thread))
-            : "memory");
-      }
-      meet<ready, 256>();
-      if (thread == 0) fetch(maps, steps);
-      return false;
+    if (threadIdx.x < stages) {
+      asm volatile(
+          "mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.init.shared::cta.b64 [%1], %2;"
+          "fence.proxy.async.shared::cta;" ::"r"(filled(thread)),
+          "r"(emptied(thread)), "n"(4 * groups)
+          : "memory");
     }
-    if (group == 2) {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 168;");
-      if (S::has_bias && thread < multiplied) {
-        const T* const bias = static_cast<const T*>(operands[2]);
-        shared().bias[thread] = left_ + thread < columns ? convert<float>(bias[left_ + thread]) : 0;
-      }
-      meet<ready, 256>();
-      multiply(steps, thread);
-      return false;
+    if (S::has_bias && threadIdx.x < multiplied) {
+      const Index column = left_ + threadIdx.x;
+      shared().bias[threadIdx.x] = column < columns ? convert<float>(static_cast<const T*>(operands[2])[column]) : 0;
     }
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 160;");
-    return true;
+    __syncthreads();
+    if (group < 3 - groups) return true;
+    multiply(maps, steps, group - (3 - groups), thread);
+    return false;
   }
 
   __forceinline__ Index begin() const { return top_; }
@@ -147,12 +142,12 @@ class Product {
   __forceinline__ Index lead() const { return jump_; }
 
   __forceinline__ void fill(Values (&values)[S::depth][1], Index first, Index team, Index /*column*/) const {
-    if (within_tile(first) == 0) meet<handed_over, 384>();
+    if (first % band == 0) meet(handed_over + (within_tile(first) / band), at_handover);
     const int own_row = within_tile(first) + (team < S::down ? team : 0);
     const T* const own = shared().tile + (own_row * pitch) + (threadIdx.x % S::across * S::width);
 #pragma unroll
     for (int d = 0; d < S::depth; ++d) values[d][0] = load_whole<S::width>(own + (d * S::down * pitch));
-    if (ends_tile(first)) arrive<taken, 384>();
+    if ((first + turn_rows) % band == 0) arrive(taken + (within_tile(first) / band), at_handover);
   }
 
  private:
@@ -176,80 +171,106 @@ class Product {
     }
   };
 
-  /// What lies outside the matrices comes as zeros.
-  __forceinline__ void fetch(const TensorMaps& maps, int steps) const {
-    Ring ring;
-    for (Index top = top_; top < rows_; top += jump_) {
-#pragma unroll 1
-      for (int term = 0; term < steps * terms; term += terms, ring.advance()) {
-        await(emptied(ring.slot), ring.parity ^ 1U);
-        const unsigned barrier = filled(ring.slot);
-        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier),
-                     "n"((tile_rows + multiplied) * terms * 2)
-                     : "memory");
-        fetch_box(shared().stage[ring.slot].a, maps.a, term, top, barrier);
+  /// Where the next stage comes from.
+  struct Cursor {
+    Index top;
+    int step = 0;
+  };
+
+  /// Has the copy engine fill a stage, if one is left. What lies outside the matrices comes as zeros.
+  __forceinline__ void fetch(const TensorMaps& maps, int steps, Cursor& next, int slot) const {
+    if (next.top >= rows_) return;
+    if (threadIdx.x % warp_size == 0) {
+      const int term = next.step * terms;
+      const unsigned barrier = filled(slot);
+      asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier),
+                   "n"((tile_rows + multiplied) * terms * 2)
+                   : "memory");
+      fetch_box(shared().stage[slot].a, maps.a, term, next.top, barrier);
 #pragma unroll
-        for (int column = 0; column < multiplied; column += 64) {
-          const int left = left_ + column;
-          fetch_box(shared().stage[ring.slot].b + (column * terms), maps.b, S::is_b_row_major ? left : term,
-                    S::is_b_row_major ? term : left, barrier);
-        }
+      for (int column = 0; column < multiplied; column += 64) {
+        const int left = left_ + column;
+        fetch_box(shared().stage[slot].b + (column * terms), maps.b, S::is_b_row_major ? left : term,
+                  S::is_b_row_major ? term : left, barrier);
       }
     }
+    __syncwarp();
+    if (++next.step == steps) next = {next.top + jump_};
   }
 
-  __forceinline__ void multiply(int steps, int thread) const {
-    const auto release = [&](int slot, bool has_one) {
+  /// For each 64 rows of a band.
+  using Sums = float[2 / groups][multiplied / 2];
+
+  __forceinline__ void multiply(const TensorMaps& maps, int steps, int group, int thread) const {
+    const bool fetches = __shfl_sync(~0U, threadIdx.x / warp_size, 0) == 11;
+    Cursor next{top_};
+#pragma unroll 1
+    for (int slot = 0; fetches && slot < stages; ++slot) fetch(maps, steps, next, slot);
+    // Each warp says that it has read a stage, and the last waits for the others.
+    const auto refill = [&](Ring used) {
       asm volatile(
-          "{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(emptied(slot)),
-          "r"(int{has_one && thread % warp_size == 0})
+          "{.reg .pred p; setp.eq.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(emptied(used.slot)),
+          "r"(thread % warp_size)
           : "memory");
+      if (!fetches) return;
+      await(emptied(used.slot), used.parity);
+      fetch(maps, steps, next, used.slot);
     };
-    float sums[2][multiplied / 2] = {};
-    Ring ring;
-    int last_slot = 0;
+    Sums sums = {};
+    Ring ring, last;
     for (Index top = top_; top < rows_; top += jump_) {
 #pragma unroll 1
       for (int step = 0; step < steps; ++step, ring.advance()) {
         await(filled(ring.slot), ring.parity);
-        const std::uint64_t a = describe_box(shared().stage[ring.slot].a);
+        const std::uint64_t a = describe_box(shared().stage[ring.slot].a + (group * 64 * terms));
         const std::uint64_t b = describe_box(shared().stage[ring.slot].b);
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          // A description counts in units of 16 bytes.
-          start_product<T, S::is_b_row_major>(sums[i % 2], a + (i % 2 * 512) + (i / 2 * 2),
-                                              b + (i / 2 * (S::is_b_row_major ? 128 : 2)), i >= 2 ? 1 : step);
+        for (int k = 0; k < terms / 16; ++k) {
+#pragma unroll
+          for (int i = 0; i < 2 / groups; ++i) {
+            // A description counts in units of 16 bytes.
+            start_product<T, S::is_b_row_major>(sums[i], a + (i * 512) + (k * 2),
+                                                b + (k * (S::is_b_row_major ? 128 : 2)), k > 0 ? 1 : step);
+          }
         }
         asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
-        release(last_slot, step > 0);
-        last_slot = ring.slot;
+        if (step > 0) refill(last);
+        last = ring;
       }
       asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
 #pragma unroll
-      for (int i = 0; i < multiplied; ++i) asm volatile("" : "+f"(sums[i % 2][i / 2])::"memory");
-      release(last_slot, true);
-      if (top != top_) meet<taken, 384>();
-      hand_over(sums, thread);
+      for (int i = 0; i < multiplied / groups; ++i)
+        asm volatile("" : "+f"(sums[i / (multiplied / 2)][i % (multiplied / 2)])::"memory");
+      refill(last);
+      if (top != top_) meet(taken + group, at_handover);
+      hand_over(sums, group, thread);
+      arrive(handed_over + group, at_handover);
     }
-    meet<taken, 384>();
+    meet(taken + group, at_handover);
   }
 
-  /// A thread has two neighbours of every eight columns, in four rows.
-  static __forceinline__ void hand_over(const float (&sums)[2][multiplied / 2], int thread) {
-    const int column = thread % 4 * 2;
-    T* const own = shared().tile + (((thread / warp_size * 16) + (thread % warp_size / 4)) * pitch) + column;
+  /// A thread has two neighbours of every eight columns, in two of its warp's 16 rows. A store takes 16 columns.
+  static __forceinline__ void hand_over(const Sums& sums, int group, int thread) {
+    const int row = (group * 64) + (thread / warp_size * 16) + (thread % 16);
+    const T* const own = shared().tile + (row * pitch) + (thread % warp_size / 16 * 8);
 #pragma unroll
-    for (int group = 0; group < tile_columns / 8; ++group) {
-      const auto bias = S::has_bias ? load<float, 2>(shared().bias + (8 * group) + column) : repeat<2>(-0.0F);
+    for (int column = 0; column < tile_columns; column += 16) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const float* const pair = &sums[i / 2][(4 * group) + (i % 2 * 2)];
-        *reinterpret_cast<unsigned*>(own + (((i / 2 * 64) + (i % 2 * 8)) * pitch) + (8 * group)) =
-            rounded_pair<T>(pair[0] + bias[0], pair[1] + bias[1]);
+      for (int i = 0; i < 2 / groups; ++i) {
+        unsigned pairs[4];
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+          const float* const shifts = shared().bias + column + (j / 2 * 8) + (thread % 4 * 2);
+          const auto bias = S::has_bias ? load<float, 2>(shifts) : repeat<2>(-0.0F);
+          const float* const pair = &sums[i][(column / 2) + (2 * j)];
+          pairs[j] = rounded_pair<T>(pair[0] + bias[0], pair[1] + bias[1]);
+        }
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                         shared_address(own + (i * 64 * pitch) + column)),
+                     "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]));
       }
     }
-    arrive<handed_over, 384>();
   }
 
   Index left_, top_, jump_, rows_;

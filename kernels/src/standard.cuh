@@ -4,7 +4,7 @@
 namespace std {
 
 using ::acos, ::asin, ::atan, ::atan2, ::ceil, ::cos, ::cosh, ::erf, ::exp, ::expm1, ::floor, ::fmod, ::hypot, ::log;
-using ::log1p, ::log2, ::pow, ::rint, ::sin, ::sinh, ::sqrt, ::tan, ::tanh;
+using ::fabs, ::ilogb, ::ldexp, ::log1p, ::log2, ::pow, ::rint, ::sin, ::sinh, ::sqrt, ::tan, ::tanh;
 using uint8_t = unsigned char;
 using uint16_t = unsigned short;
 using int32_t = int;

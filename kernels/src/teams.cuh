@@ -49,8 +49,8 @@ __device__ __forceinline__ void merge_across(State& state) {
 constexpr int power_within(int limit) { return limit < 2 ? 1 : 2 * power_within(limit / 2); }
 
 /// Merges `own[place]` over the threads that are at the same `column` of their teams, and has some thread call
-/// `use(place, column, state)` for each.
-template <int Across, int Down, class State, int Count, class Use>
+/// `use(place, column, state)` for each. It takes at most `Bytes` of shared memory, if one state a thread fits.
+template <int Across, int Down, int Bytes = 40 << 10, class State, int Count, class Use>
 __device__ __forceinline__ void merge_down(const State (&own)[Count], const Use& use) {
   constexpr int members = Across * Down;
   const auto thread = static_cast<int>(threadIdx.x);
@@ -62,12 +62,12 @@ __device__ __forceinline__ void merge_down(const State (&own)[Count], const Use&
   } else {
     // So many places go through shared memory at a time, and so many threads share each of their columns.
     constexpr int threads = ceil_div(members, warp_size) * warp_size;
-    constexpr int fit = power_within((24 << 10) / (members * static_cast<int>(sizeof(State))));
+    constexpr int fit = power_within(Bytes / 5 * 3 / (members * static_cast<int>(sizeof(State))));
     constexpr int places = fit < Count ? fit : Count;
     constexpr int spare = threads / (places * Across);
     constexpr int strands = power_within(spare < warp_size ? spare : warp_size);
     // A column's states lie together, and a gap after them sends a warp's threads to different banks.
-    constexpr int pitch = Down + (places * Across * (Down + strands) * sizeof(State) <= 40 << 10 ? strands : 0);
+    constexpr int pitch = Down + (places * Across * (Down + strands) * sizeof(State) <= Bytes ? strands : 0);
     State* const held = shared_states<State, places * Across * pitch>();
     // It runs once, so fetching more code would cost more than the loop.
 #pragma unroll 1

@@ -1,6 +1,7 @@
 #include "compile/arena.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <set>
 #include <tuple>
@@ -127,6 +128,8 @@ std::byte* Arena::reserve(std::int64_t bytes, Device device) {
 }
 
 std::shared_ptr<Loan> Arena::lend(std::int64_t bytes, std::size_t nth, Device device) {
+  if (std::has_single_bit(loans_.size()))
+    std::erase_if(loans_, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Loan>& shared = loans_[{device.index(), bytes, nth}];
   std::shared_ptr<Loan> loan = shared.lock();
   if (loan == nullptr || loan->memory.use_count() > 1)

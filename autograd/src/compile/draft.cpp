@@ -19,8 +19,6 @@ bool same_layout(const Layout& a, const Layout& b) {
 
 bool same_value(const Value& a, const Value& b) { return a.buffer == b.buffer && same_layout(a.layout, b.layout); }
 
-bool same_elements(const Value& a, const Value& b) { return a.buffer == b.buffer && same_places(a.layout, b.layout); }
-
 Tensor Draft::operator[](const Value& value) {
   Tensor& bytes = stand_ins_[value.buffer];
   if (!bytes.defined()) {

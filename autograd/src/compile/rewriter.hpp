@@ -31,9 +31,6 @@ bool same_layout(const Layout& a, const Layout& b);
 /// Whether both are the same elements in the same shape.
 bool same_value(const Value& a, const Value& b);
 
-/// Whether both are the same elements in the same row-major order, as a tensor and its `view` are.
-bool same_elements(const Value& a, const Value& b);
-
 /// Which of the rewrites that only a GPU gains by are made. Tests ask for all, on any device and at any size.
 enum class Rewrites : std::uint8_t { gainful, all };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "autograd/modes.hpp"
 #include "core/graph.hpp"
 #include "core/modes.hpp"
 #include "core/op.hpp"
@@ -88,6 +89,23 @@ Tensors apply(std::shared_ptr<const Op> op, TensorSpan inputs, OpEquality equali
     record(std::move(op), inputs, outputs, results);
   }
   return outputs;
+}
+
+Tensor apply_composed(std::shared_ptr<const Op> op, const Tensors& inputs, const std::function<Tensors()>& forward) {
+  const bool may_record = modes().grad_enabled;
+  for (const Tensor& input : inputs) {
+    if (may_record) refresh_history(op->name(), input);
+  }
+  const Tensors outputs = [&] {
+    const NoGradGuard no_grad;
+    return forward();
+  }();
+  if (may_record && std::ranges::any_of(inputs, &Tensor::requires_grad)) {
+    std::vector results(outputs.size(), Result::auxiliary({}));
+    results[0] = {};
+    record(std::move(op), inputs, outputs, results);
+  }
+  return outputs[0];
 }
 
 }  // namespace autograd::detail

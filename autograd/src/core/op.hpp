@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -89,6 +90,10 @@ Tensors apply_all(Kind op, const Tensors& inputs) {
   }
   return detail::apply(std::make_shared<const Kind>(std::move(op)), TensorSpan{inputs}, equality);
 }
+
+/// Gives the first of the tensors that `forward` makes from `inputs`, with other ops and with no history. `op` is not
+/// run, but recorded as their maker: it has the first one's gradient, and may save the others.
+Tensor apply_composed(std::shared_ptr<const Op> op, const Tensors& inputs, const std::function<Tensors()>& forward);
 
 /// The first output.
 template <std::derived_from<Op> Kind>

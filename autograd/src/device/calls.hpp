@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "autograd/dtype.hpp"
-#include "kernels/float8.hpp"
 
 namespace autograd::detail {
 
@@ -137,6 +136,9 @@ struct BatchNormBackwardCall {
 /// c = a b for a batch of nonempty matrices: a is (m, k), b is (k, n), and c is (m, n), packed and row-major. A bias
 /// or GELU needs a batch of 1, and arrays that are 16-byte aligned.
 struct MatmulCall {
+  /// By the bits of its exponent and its mantissa. The second has more range, for gradients.
+  enum class Float8 : std::uint8_t { e4m3, e5m2 };
+
   struct Matrix {
     bool column_major = false;
     std::int64_t leading = 0;  ///< The distance between rows, or between columns.
@@ -156,10 +158,8 @@ struct MatmulCall {
     std::uint32_t alignment = 0;  ///< A power of two that the addresses of a and b are multiples of.
     bool widens = false;          ///< Whether c is float32 although `dtype` is a half type.
     bool has_bias = false;
-    bool has_gelu = false;  ///< Of the tanh form, after the bias. Such a call is for `try_library`.
-    bool keeps_preactivation = false;
     /// If set, that of a's bytes, and b's are e4m3. Each is packed along k and has a scale, and the batch is 1.
-    std::optional<kernels::Float8> format{};
+    std::optional<Float8> format{};
 
     friend auto operator<=>(const Problem&, const Problem&) = default;
   };
@@ -169,10 +169,8 @@ struct MatmulCall {
   const void* b = nullptr;
   void* c = nullptr;
   const void* bias = nullptr;  ///< (n), added to each row.
-  void* preactivation = nullptr;
   const float* a_scale = nullptr;
   const float* b_scale = nullptr;
-  bool* served = nullptr;
 };
 
 /// A launch of a user's kernel from its source.

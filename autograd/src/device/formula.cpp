@@ -104,7 +104,7 @@ bool is_one_kernel(const Formula& formula) {
   // Each fold down the rows holds registers for the whole kernel. A thread may have to gather its moments twice.
   if (down > (along > 0 ? 4 : 6) || (has_moments && along > 0)) return false;
   if (const Formula::Node* const node = formula.contracted();
-      node != nullptr && (along > 0 || !suits_contraction(formula, *node)))
+      node != nullptr && (along > 0 || (node->contraction->is_wide && down > 2) || !suits_contraction(formula, *node)))
     return false;
   return std::ranges::all_of(formula.outputs, [&](const Formula::Output& output) {
     const DimSet dims = output.array.place.dims();

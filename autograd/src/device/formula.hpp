@@ -1,6 +1,7 @@
 // What one generated kernel computes: elementwise functions and folds at each point of a grid. The CPU interprets it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -62,6 +63,9 @@ struct Formula {
     std::vector<Operand> operands;  ///< In the order of its op's inputs.
     std::int64_t rows = 0;
     std::int64_t columns = 0;
+    /// Whether a product has tiles of 256 columns, and not of 128. They multiply faster, but leave the epilogue half as
+    /// many threads, and room for two folds.
+    bool is_wide = false;
   };
 
   /// The last two are of float32 data: its mean, and the root of its mean squared distance from that.
@@ -110,6 +114,8 @@ struct Formula {
   std::size_t row_rank = 0;
   std::vector<Node> nodes;
   std::vector<Output> outputs;
+  /// Buffers that each start with a float32. If those are equal, it does nothing. It has no contraction and no fold.
+  std::optional<std::array<std::size_t, 2>> unless_equal{};
 
   /// Brings the grid to the fewest dimensions, as rows and columns. Returns whether one kernel can do the work: each
   /// fold goes along a short row or down all rows, and what waits for the latter is the same in every row.
@@ -153,7 +159,8 @@ struct FormulaSource;
 /// An arranged formula over a nonempty grid. An output may be an array that is read, element for element.
 struct FormulaCall {
   const Formula& formula;
-  /// For each array, the address of the first element of its `layout_of`. Then those of the contraction's operands.
+  /// For each array, the address of the first element of its `layout_of`. Then those of the contraction's operands, or
+  /// of `unless_equal`.
   std::vector<void*> data;
   std::shared_ptr<const gpu::FormulaSource>& source;  ///< Where a GPU keeps it from call to call.
 };

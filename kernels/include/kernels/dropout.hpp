@@ -9,7 +9,8 @@
 namespace kernels {
 
 /// Zeroes some elements of a packed, 16-byte aligned array and scales the rest. Which ones depends only on their
-/// positions and `state`, so the gradient is the same call and no mask is stored.
+/// positions and `state`, so the gradient is the same call and no mask is stored. With a `type` of uint8 it
+/// reads no `x`, and writes `count` bytes of the mask.
 struct Dropout {
   /// The neighbours that share one draw of the generator.
   static constexpr int group = 4;
@@ -30,6 +31,16 @@ struct Dropout {
       return (word & 0xffffffffU) < threshold ? 0 : static_cast<T>(scale);
     };
     return {factor(bits[0]), factor(bits[0] >> 32U), factor(bits[1]), factor(bits[1] >> 32U)};
+  }
+
+  /// Writes a bit for each element of two groups, which is set if it is kept.
+  KERNELS_PORTABLE void mask(std::int64_t byte) const {
+    unsigned bits = 0;
+    for (unsigned half = 0; half < 2; ++half) {
+      const auto kept = factors<float>((2 * byte) + half);
+      for (unsigned i = 0; i < group; ++i) bits |= kept[i] != 0 ? 1U << ((half * group) + i) : 0U;
+    }
+    static_cast<std::uint8_t*>(y)[byte] = static_cast<std::uint8_t>(bits);
   }
 
   /// Does group `index`, which may be a short last one, an element at a time.

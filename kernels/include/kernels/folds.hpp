@@ -29,7 +29,15 @@ template <class T>
 struct Greatest {
   T value = Real<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::lowest();
 
-  KERNELS_PORTABLE void add(T x) { value = beats(x, value) ? x : value; }
+  KERNELS_PORTABLE void add(T x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<T, float>) {
+      asm("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(x));
+      return;
+    }
+#endif
+    value = beats(x, value) ? x : value;
+  }
   KERNELS_PORTABLE void merge(Greatest other) { add(other.value); }
 };
 

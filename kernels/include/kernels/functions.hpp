@@ -13,7 +13,7 @@
 #define KERNELS_FUNCTIONS(ROW)                                                                   \
   ROW(copy,                1, any,       a)                                                      \
   ROW(neg,                 1, any,       -a)                                                     \
-  ROW(abs,                 1, any,       a <= 0 ? 0 - a : a)                                     \
+  ROW(abs,                 1, any,       magnitude(a))                                           \
   ROW(sign,                1, any,       a > 0 ? 1 : a < 0 ? -1 : 0)                             \
   ROW(square,              1, power,     a * a)                                                  \
   ROW(relu,                1, any,       a < 0 ? 0 : a)                                          \
@@ -57,6 +57,9 @@
   ROW(leaky_relu,          2, real,      a > 0 ? a : a * b)                                      \
   ROW(elu,                 2, real,      a > 0 ? a : b * std::expm1(a))                          \
   ROW(hypot,               2, real,      std::hypot(a, b))                                       \
+  ROW(power_above,         2, real,      power_above(a, static_cast<int>(b)))                    \
+  ROW(to_e4m3,             2, real,      float8_bits<3>(a / b))                                  \
+  ROW(to_e5m2,             2, real,      float8_bits<2>(a / b))                                  \
   ROW(multiply_add,        3, real,      a * b + c)                                              \
   ROW(clamp,               3, any,       (a < b ? b : a) > c ? c : a < b ? b : a)                \
   ROW(where,               3, any,       a != 0 ? b : c)                                         \
@@ -79,11 +82,22 @@ constexpr double inverse_sqrt_2_pi = 0.39894228040143267794;
 constexpr double gelu_linear = 4 * inverse_sqrt_2_pi;
 constexpr double gelu_cubic = 0.044715 * gelu_linear;
 
+template <class T>
+KERNELS_PORTABLE T magnitude(T x) {
+  if constexpr (Real<T>) {
+    return std::fabs(x);
+  } else {
+    return x < 0 ? 0 - x : x;
+  }
+}
+
 // A generated kernel that rounds all its gates to a half type can afford the GPU's approximations.
 template <class T>
 KERNELS_PORTABLE T gate_exp(T x) {
 #ifdef KERNELS_ROUGH_GATES
-  return __expf(x);
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(static_cast<float>(x) * 1.44269504F));
+  return power;
 #else
   return std::exp(x);
 #endif
@@ -92,7 +106,9 @@ KERNELS_PORTABLE T gate_exp(T x) {
 template <class T>
 KERNELS_PORTABLE T logistic(T x) {
 #ifdef KERNELS_ROUGH_GATES
-  return __fdividef(1, 1 + gate_exp(-x));
+  float gate;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(gate) : "f"(static_cast<float>(1 + gate_exp(-x))));
+  return gate;
 #else
   return 1 / (1 + gate_exp(-x));
 #endif
@@ -105,7 +121,7 @@ KERNELS_PORTABLE T normal_cdf(T x) {
   if constexpr (sizeof(T) > sizeof(float)) {
     return T(0.5) + T(0.5) * std::erf(x * T(inverse_sqrt_2));
   } else {
-    const T t = x < 0 ? -x : x;
+    const T t = magnitude(x);
     const T high = -0.000213477353F + t * (-7.4420539e-05F + t * (1.48133058e-05F + t * -8.59118984e-07F));
     const T low = -0.797887027F + t * (-0.318278313F + t * (-0.0364660583F + t * (0.00503107952F + t * high)));
     const T tail = T(0.5) * gate_exp(t * low);
@@ -181,6 +197,25 @@ KERNELS_PORTABLE T power(T base, T exponent) {
   }
 }
 
+/// The least power of 2^`bits` that is above `x`, and at least about 2^-120. It is not finite unless `x` is.
+template <class T>
+KERNELS_PORTABLE T power_above(T x, int bits) {
+  if (is_nan(x - x)) return x;
+  return std::ldexp(T(1), ((std::ilogb(x < T(0x1p-120) ? T(0x1p-120) : x) + 120 + bits) / bits * bits) - 120);
+}
+
+/// The byte of the nearest 8-bit float with `Digits` bits of mantissa, e4m3 or e5m2. It saturates.
+template <int Digits, class T>
+KERNELS_PORTABLE int float8_bits(T x) {
+  constexpr int least_exponent = Digits == 3 ? -6 : -14;
+  constexpr T largest = Digits == 3 ? 448 : 57344;
+  if (is_nan(x)) return 0x7f;
+  const T size = magnitude(x) > largest ? largest : magnitude(x);
+  const int exponent = size < std::ldexp(T(1), least_exponent) ? least_exponent : std::ilogb(size);
+  const auto units = static_cast<int>(std::rint(std::ldexp(size, Digits - exponent)));
+  return ((exponent - least_exponent) * (1 << Digits)) + units + (x < 0 ? 0x80 : 0);
+}
+
 /// An elementwise function of up to three operands.
 enum class Function : std::uint8_t {
 #define KERNELS_ROW(name, ...) name,
@@ -211,10 +246,16 @@ struct FunctionInfo {
 template <Function>
 struct Definition;
 
+// NVRTC would put each name into every kernel.
+#ifdef __CUDACC_RTC__
+#define KERNELS_INFO(...)
+#else
+#define KERNELS_INFO(...) static constexpr FunctionInfo info{__VA_ARGS__};
+#endif
 #define KERNELS_ROW(name, arity, family, expression)                                \
   template <>                                                                       \
   struct Definition<Function::name> {                                               \
-    static constexpr FunctionInfo info{#name, arity, Family::family};               \
+    KERNELS_INFO(#name, arity, Family::family)                                      \
     template <class T>                                                              \
     static KERNELS_PORTABLE T at(T a, [[maybe_unused]] T b, [[maybe_unused]] T c) { \
       return static_cast<T>(expression);                                            \
@@ -223,6 +264,7 @@ struct Definition;
 KERNELS_FUNCTIONS(KERNELS_ROW)
 #undef KERNELS_ROW
 
+#ifndef __CUDACC_RTC__
 /// Calls `body(Definition<function>{})`.
 KERNELS_PORTABLE_CALLER
 template <class Body>
@@ -241,5 +283,6 @@ inline FunctionInfo info(Function function) {
   dispatch(function, [&]<class F>(F) { result = F::info; });
   return result;
 }
+#endif
 
 }  // namespace kernels

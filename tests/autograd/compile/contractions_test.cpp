@@ -103,15 +103,16 @@ DEVICE_TEST_CASE("a generated depthwise convolution has the right values and gra
 
 DEVICE_TEST_CASE("a generated product has the right values and gradients", "[contractions]") {
   // Rows, terms and columns: tiles and stages that are part filled, and more tiles than a GPU takes at once.
-  const std::vector<Shape> cases{
-      {300, 24, 16}, {129, 200, 136}, {1000, 520, 72}, {device.is_cpu() ? 70 : 40'001, 64, 384}};
+  std::vector<Shape> cases{{300, 24, 16}, {129, 200, 136}, {1000, 520, 72}, {device.is_cpu() ? 70 : 40'001, 64, 384}};
+  // Wide tiles, of a right operand in either order.
+  if (device.is_cuda()) cases.insert(cases.end(), {{12'601, 744, 1000}, {16'700, 512, 768}});
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Shape& sizes = cases[i];
     const ag::DType dtype = device.is_cpu() ? ag::float32 : i % 2 == 0 ? ag::bfloat16 : ag::float16;
     const Layers layers = [&](const Tensor& x, const Tensors& p) {
       const Tensor hidden = linear(silu(x), p[0], p[1].to(x.dtype()));
       const Tensor y = linear(i % 2 == 0 ? gelu(hidden) : relu(hidden), p[0].t());
-      return i < 2 ? (y * p[2]) + x : trained_norm(y, p[2], -p[2]);
+      return i < 2 || i == 5 ? (y * p[2]) + x : trained_norm(y, p[2], -p[2]);
     };
     CAPTURE(sizes, ag::to_string(dtype));
     const Outcome outcome = outcome_of(layers, ag::randn({sizes[0], sizes[1]}, {dtype, device}),
@@ -197,6 +198,32 @@ TEST_CASE("attention of one query is right for any heads, mask and length", "[co
             scaled_dot_product_attention(q.to(ag::float64), k.to(ag::float64), v.to(ag::float64), options);
         CHECK(error_between(scaled_dot_product_attention(q, k, v, options), exact) < tolerance);
       }
+    }
+  }
+}
+
+DEVICE_TEST_CASE("dropout fuses with its neighbours, and drops what it drops eagerly", "[contractions]") {
+  for (const Shape& shape : {Shape{37, 64}, Shape{11, 13}}) {
+    for (const double p : {0.3, 1.0}) {
+      CAPTURE(shape, p);
+      const Tensor input = ag::randn(shape, {.device = device});
+      const auto passes = [&](const Tensor& values) {
+        const Tensor x = values.detach().requires_grad_();
+        const Tensor y = layer_norm(x + dropout(x.sin(), {p}), shape[1]) * dropout(x.t(), {p / 2}).t();
+        y.backward(values);
+        return Tensors{y.detach(), x.grad()};
+      };
+      EveryRewrite compiled{passes};
+      for (const int seed : {1, 2}) {
+        ag::manual_seed(seed);
+        const Tensors expected = passes(input);
+        ag::manual_seed(seed);
+        const Tensors results = compiled(input);
+        for (std::size_t k = 0; k < results.size(); ++k) CHECK(error_between(results[k], expected[k]) < 1e-5);
+      }
+      INFO(compiled.trace());
+      CHECK(count_in(compiled.trace(), "dropout_mask(") == 2);
+      CHECK(count_in(compiled.trace(), "dropout(") == 0);
     }
   }
 }

@@ -197,3 +197,26 @@ TEST_CASE("training with batch norms in eval mode gives the eager gradients", "[
   // The gradient of a batch norm's weight reads the convolution's result, so that must then be kept.
   CHECK(steps_named(step.trace(), "batch_norm_inference") == (frozen ? 0 : 3));
 }
+
+DEVICE_TEST_CASE("a folded convolution keeps a NaN through its ReLU", "[compile][convolution]") {
+  const ag::NoGradGuard no_grad;
+  for (const ag::DType dtype :
+       device.is_cpu() ? std::vector{ag::float32} : std::vector{ag::float32, ag::float16, ag::bfloat16}) {
+    for (const bool has_residual : {false, true}) {
+      CAPTURE(ag::to_string(dtype), has_residual);
+      nn::Sequential unit{nn::Conv2d{32, 32, 1}, nn::BatchNorm2d{32}};
+      scramble(unit);
+      unit.to(device);
+      unit.to(dtype);
+      unit.eval();
+      const Tensor x = ag::randn({2, 32, 8, 8}, {dtype, device}).contiguous(ag::MemoryFormat::channels_last);
+      x[1][5][2][3].fill_(NAN);
+      auto compiled = ag::compile([&](const Tensor& in) { return relu(has_residual ? unit(in) + in : unit(in)); });
+      const Tensor y = compiled(x);
+      INFO(compiled.trace());
+      CHECK(count_in(compiled.trace(), "relu]") == 0);
+      CHECK(y[1].select(1, 2).select(1, 3).isnan().all().item<bool>());
+      CHECK(y.isnan().sum().item<std::int64_t>() == 32);
+    }
+  }
+}

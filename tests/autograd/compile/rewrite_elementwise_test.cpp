@@ -139,17 +139,20 @@ std::string source_of_everything() {
   KERNELS_FUNCTIONS(TESTS_ROW)
 #undef TESTS_ROW
   REQUIRE(formula.arrange());
-  return detail::gpu::source_for(formula).text;
+  return detail::gpu::source_for(formula).formula.text;
+}
+
+std::string code_of(int capability, const std::string& source) {
+  return detail::gpu::compile_kernels({}, capability, {source})[0];
 }
 
 }  // namespace
 
 TEST_CASE("every elementwise function and element type compiles with NVRTC", "[rewrite]") {
-  for (const int capability : {75, 90})
-    CHECK(detail::gpu::compile_kernel({}, capability, source_of_everything()).starts_with("\177ELF"));
+  for (const int capability : {75, 90}) CHECK(code_of(capability, source_of_everything()).starts_with("\177ELF"));
   // A GPU that is newer than NVRTC gets PTX.
-  CHECK_THAT(detail::gpu::compile_kernel({}, 990, source_of_everything()), ContainsSubstring(".target sm_"));
-  CHECK_REFUSED(detail::gpu::compile_kernel({}, 90, "not C++"), "NVRTC could not build");
+  CHECK_THAT(code_of(990, source_of_everything()), ContainsSubstring(".target sm_"));
+  CHECK_REFUSED(code_of(90, "not C++"), "NVRTC could not build");
 }
 
 TEST_CASE("folds along rows and down them compile with NVRTC", "[rewrite]") {
@@ -168,14 +171,24 @@ TEST_CASE("folds along rows and down them compile with NVRTC", "[rewrite]") {
   REQUIRE(formula.arrange());
   const detail::gpu::FormulaSource source = detail::gpu::source_for(formula);
   CHECK(source.tiling.leaves_parts);
-  CHECK(detail::gpu::compile_kernel({}, 75, source.text).starts_with("\177ELF"));
+  const std::vector codes = detail::gpu::compile_kernels({}, 75, {source.formula.text, source.conclusion.text});
+  CHECK(codes[0].starts_with("\177ELF"));
+  CHECK(codes[0].find(source.formula.name) != std::string::npos);
+  CHECK(codes[1].find(source.conclusion.name) != std::string::npos);
+
+  // Another size, with other work before the folds, ends in the same kernel.
+  formula.sizes = {9000, 1024};
+  formula.nodes[0] = {.kind = Kind::read, .type = ag::float32, .array = {.place = {0, {1024, 1}}}};
+  const detail::gpu::FormulaSource other = detail::gpu::source_for(formula);
+  CHECK(other.formula.text != source.formula.text);
+  CHECK(other.conclusion.text == source.conclusion.text);
 }
 
 TEST_CASE("a generated kernel is kept on disk, and a damaged file is made again", "[rewrite]") {
   namespace fs = std::filesystem;
   const TemporaryFolder folder;
   const auto build = [&](const fs::path& in) {
-    return detail::gpu::compile_kernel(in, 90, "__global__ void nothing() {}");
+    return detail::gpu::compile_kernels(in, 90, {"__global__ void nothing() {}"})[0];
   };
   const std::string code = build(folder.path() / "new");
   const fs::path file = fs::directory_iterator{folder.path() / "new"} -> path();

@@ -48,12 +48,10 @@ void check_gelu_in_product(ag::Device device, bool timed) {
   };
   const double tolerance = dtype == ag::float16 ? 0x1p-8 : bfloat16_tolerance;
   const std::string training = check_compiled(x, tolerance, network);
-  const std::string inference = check_compiled({}, tolerance, [&] { return network().detach(); });
+  check_compiled({}, tolerance, [&] { return network().detach(); });
   ag::backends::cudnn.benchmark = false;
-  CHECK(steps_named(training, "matmul_gelu") == (width % 8 == 0 ? 1 : 0));
   CHECK(kernels_with(training, "gelu_tanh_backward sum") == (biased ? 1 : 0));
   CHECK(steps_named(training, "sum") == 0);
-  CHECK(steps_named(inference, "matmul_gelu") == (width % 8 == 0 ? 1 : 0));
 }
 
 }  // namespace
@@ -86,12 +84,12 @@ DEVICE_TEST_CASE("a norm after the residual takes it in every type", "[passes][n
   CHECK(steps_named(trace, "layer_norm") + steps_named(trace, "layer_norm_backward") == 0);
 }
 
-DEVICE_TEST_CASE("a product takes the GELU after it, and GELU's gradient", "[passes][gelu]") {
+DEVICE_TEST_CASE("GELU's gradient between two products takes the bias gradient", "[passes][gelu]") {
   check_gelu_in_product(device, false);
 }
 
 // racecheck runs out of memory over the candidates that cuBLASLt offers. It sees our kernels in the case above.
-DEVICE_TEST_CASE("a timed product takes the GELU and its gradient too", "[passes][gelu][no_racecheck]") {
+DEVICE_TEST_CASE("timed products around a GELU give the same", "[passes][gelu][no_racecheck]") {
   check_gelu_in_product(device, true);
 }
 
@@ -122,6 +120,27 @@ DEVICE_TEST_CASE("attention writes the gradient of a packed projection with no c
                                         {.is_causal = true});
   });
   CHECK(steps_named(trace, "cat") == (in_order ? 0 : 1));
+}
+
+DEVICE_TEST_CASE("the gradient of a projection that is unbound for attention is not copied", "[passes][attention]") {
+  const Tensors x{leaf({2, 32, 96}, device, ag::bfloat16)};
+  const std::string trace = check_compiled(x, bfloat16_tolerance, [&] {
+    const Tensors parts = x[0].sin().view({2, 32, 3, 2, 16}).permute({2, 0, 3, 1, 4}).unbind(0);
+    return scaled_dot_product_attention(parts[0], parts[1], parts[2]);
+  });
+  INFO(trace);
+  CHECK(steps_named(trace, "cat") + count_in(trace, "where") == 0);
+}
+
+DEVICE_TEST_CASE("a cat of neighbouring parts is their whole, and of others is not", "[passes]") {
+  const Tensors x{leaf({6, 4, 10}, device)};
+  check_compiled(x, 1e-5, [&] {
+    const Tensor y = x[0].cumsum(1);
+    const Tensor moved = ag::stack(y.unbind(1), 2).permute({0, 2, 1}).contiguous();
+    const Tensor inner = ag::cat({y.narrow(2, 1, 1), y.narrow(2, 2, 8), y.narrow(2, 0, 1)}, 2);
+    return (moved.sin() * moved.cumsum(0)) + ag::cat(y.chunk(2, 0), 0).cos() + inner +
+           ag::stack({y.select(1, 3), y.select(1, 2), y.select(1, 1), y.select(1, 0)}, 1);
+  });
 }
 
 DEVICE_TEST_CASE("a tied embedding adds its gradient in place", "[passes][embedding]") {
@@ -195,7 +214,6 @@ DEVICE_TEST_CASE("every block of GPT-2 is rewritten", "[passes][gpt2]") {
   });
   INFO(trace);
   CHECK(kernels_with(trace, "add sum sub norm") == 5);
-  CHECK(steps_named(trace, "matmul_gelu") == 2);
   CHECK(kernels_with(trace, "gelu_tanh_backward sum") == 2);
   CHECK(steps_named(trace, "cat") == 0);
   // Those that are left give the gradients of the attention's input bias.

@@ -7,6 +7,7 @@ Trace rewrite(Trace trace, Rewrites which) {
   Rewriter rewriter{std::move(trace), which};
   for (const auto pass : {
            undo_changes_in_place,
+           copy_whole_cats,
            remove_copies,
            remove_repeats,
            remove_dead_steps,
@@ -18,10 +19,8 @@ Trace rewrite(Trace trace, Rewrites which) {
            multiply_pixels,
            update_caches_in_attention,
            lower_vector_products,
-           fuse_gelus,
            lower_rows,
            widen_results,
-           join_attention_gradients,
            accumulate_embedding_gradients,
            fuse_cross_entropy,
            remove_dead_steps,
@@ -30,10 +29,13 @@ Trace rewrite(Trace trace, Rewrites which) {
 
            pool_before_batch_norms,
            lower_batch_norms,
+           lower_dropouts,
            lower_kinks,
            remove_dead_steps,
 
            fuse_chains,
+           remove_copies,
+           remove_dead_steps,
            fuse_neighbours,
            write_cats_in_parts,
            take_contractions,
@@ -43,6 +45,7 @@ Trace rewrite(Trace trace, Rewrites which) {
            fuse_counters,
            repeat_for_weight_gradients,
            pack_masks,
+           guess_scales,
 
            reuse_logits,
            convert_arguments_directly,

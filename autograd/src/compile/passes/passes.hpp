@@ -9,7 +9,9 @@ namespace autograd::detail::passes {
 
 /// Gives an elementwise step that overwrites a whole temporary a new one to write, so that later passes see values.
 void undo_changes_in_place(Rewriter& trace);
-/// Lets the readers of a copy read the original, if neither changes.
+/// Makes a copy of a `cat` whose parts already lie side by side, as attention's three gradients may.
+void copy_whole_cats(Rewriter& trace);
+/// Lets the readers of a copy, or of fused ones that come to that, read the original, if neither changes.
 void remove_copies(Rewriter& trace);
 /// Lets the readers of an elementwise step read an earlier one that is just like it.
 void remove_repeats(Rewriter& trace);
@@ -30,12 +32,8 @@ void widen_few_channels(Rewriter& trace);
 void multiply_pixels(Rewriter& trace);
 /// Has the attention of one query copy the new keys and values into their caches.
 void update_caches_in_attention(Rewriter& trace);
-/// Gives a matrix product of a half type the tanh GELU after it.
-void fuse_gelus(Rewriter& trace);
 /// Has products and sums of a half type give float32 where they are only converted to it, as gradients of weights are.
 void widen_results(Rewriter& trace);
-/// Removes the `cat` of attention's three gradients where they already lie side by side.
-void join_attention_gradients(Rewriter& trace);
 /// Adds an embedding's gradient straight to the one that its weight already has.
 void accumulate_embedding_gradients(Rewriter& trace);
 /// Makes one op of a cross-entropy over many classes and its gradient, so that the logits are read once.
@@ -55,6 +53,8 @@ void pool_before_batch_norms(Rewriter& trace);
 void lower_batch_norms(Rewriter& trace);
 /// Lowers softmax and the layer, RMS and group norms.
 void lower_rows(Rewriter& trace);
+/// Makes a dropout a mask of bits, and an elementwise step that reads it.
+void lower_dropouts(Rewriter& trace);
 /// Makes the comparison in the gradient of a ReLU or a leaky one a step of its own.
 void lower_kinks(Rewriter& trace);
 
@@ -68,6 +68,8 @@ void fuse_neighbours(Rewriter& trace);
 void take_contractions(Rewriter& trace);
 /// Has a small kernel repeat the work of its operand's maker for each row, which takes less time than a launch.
 void repeat_small_kernels(Rewriter& trace);
+/// Has the kernel that finds the scale of a cast to FP8 do the cast too, by the last call's scale.
+void guess_scales(Rewriter& trace);
 /// Makes one kernel of the steps that count.
 void fuse_counters(Rewriter& trace);
 /// Has the kernels that make the parts of a `cat` write them into it.

@@ -31,6 +31,10 @@ inline bool stays_between(const Rewriter& trace, std::size_t buffer, StepId firs
   return next == writers.end() || trace.position(*next) > trace.position(last);
 }
 
+inline ConvolutionCall::Problem problem_of(const Match<Convolution>& step) {
+  return step.op.problem(step.inputs[0].layout, step.inputs[1].layout);
+}
+
 /// Whether a convolution treats each pixel alone.
 bool is_pixel_product(const Match<Convolution>& step);
 

@@ -12,17 +12,19 @@ using kernels::ceil_div;
 /// The size of equal parts of `count`, each at most `most`.
 std::int64_t even_part(std::int64_t count, std::int64_t most) { return ceil_div(count, ceil_div(count, most)); }
 
-void share_product(Tiling& tiling) {
-  constexpr std::int64_t tile_side = 128;
-  tiling.across = even_part(tiling.columns / 8, tile_side / 8) * 8 / tiling.width;
-  tiling.down = 256 / tiling.across;
-  const std::int64_t rows_each = tile_side / tiling.down;
+void share_product(Tiling& tiling, std::int64_t terms, bool is_wide) {
+  tiling.multipliers = is_wide ? 256 : 128;
+  tiling.across = (is_wide ? 256 : even_part(tiling.columns / 8, 16) * 8) / tiling.width;
+  tiling.down = (384 - tiling.multipliers) / tiling.across;
+  const std::int64_t rows_each = 128 / tiling.down;
   tiling.turns = ceil_div(rows_each, 4);
   tiling.depth = rows_each / tiling.turns;
   tiling.stretches = ceil_div(tiling.rows, tiling.down * tiling.depth * tiling.turns);
-  tiling.multipliers = 256;
   tiling.least_blocks = 1;
-  tiling.shared_bytes = 164 << 10;
+  tiling.shared_bytes = (is_wide ? 213 : 164) << 10;
+  if (is_wide) tiling.spare_bytes = 13 << 10;
+  // Each block reads its part of the right operand again for each tile, and so needs it in the L2 cache.
+  tiling.least_waves = ceil_div(tiling.columns * terms * 2, 16 << 20);
 }
 
 const Images& images_of_strips(const ConvolutionCall::Problem& p) {
@@ -61,19 +63,21 @@ void share_depthwise(Tiling& tiling, const ConvolutionCall::Problem& p, bool wri
 
 void share_contraction(Tiling& tiling, const Formula::Contraction& contraction, bool writes_bits) {
   const auto* const convolution = std::get_if<ConvolutionCall::Problem>(&contraction.problem);
-  convolution != nullptr ? share_depthwise(tiling, *convolution, writes_bits) : share_product(tiling);
+  if (convolution != nullptr) return share_depthwise(tiling, *convolution, writes_bits);
+  share_product(tiling, std::get<MatmulCall::Problem>(contraction.problem).k, contraction.is_wide);
 }
 
 std::string declare_supplier(const Tiling& tiling, const Formula::Contraction& contraction) {
-  const auto declared = [&](std::string_view header, std::string_view name, const std::string& sizes) {
+  const auto declared = [&](std::string_view name, const std::string& sizes) {
     return fmt::format(
-        "#include <{}>\nstruct Sizes {{\nusing Element = {};\n"
-        "static constexpr int width = ::width, depth = ::depth, across = ::across, down = ::down, {};\n}};\n"
+        "struct Sizes {{\nusing Element = {};\n"
+        "static constexpr int width = {}, depth = {}, across = {}, down = {}, {};\n}};\n"
         "using Supplier = {}<Sizes, Index>;\n",
-        header, code_name(contraction.operands[0].layout.dtype), sizes, name);
+        code_name(contraction.operands[0].layout.dtype), tiling.width, tiling.depth, tiling.across, tiling.down, sizes,
+        name);
   };
   if (const auto* const product = std::get_if<MatmulCall::Problem>(&contraction.problem)) {
-    return declared("product", "Product",
+    return declared("Product",
                     fmt::format("turns = {}, shared_bytes = {}, has_bias = {}, is_b_row_major = {}", tiling.turns,
                                 tiling.shared_bytes, product->has_bias, !product->b.column_major));
   }
@@ -81,7 +85,7 @@ std::string declare_supplier(const Tiling& tiling, const Formula::Contraction& c
   const bool is_transposed = p.pass == ConvolutionCall::Pass::backward_data;
   const Images& source = is_transposed ? p.y : p.x;
   return declared(
-      "depthwise", p.pass == ConvolutionCall::Pass::backward_filter ? "DepthwiseFilterGradient" : "Depthwise",
+      p.pass == ConvolutionCall::Pass::backward_filter ? "DepthwiseFilterGradient" : "Depthwise",
       fmt::format("strip = {}, channels = {}, lines = {}, pixels = {}, source_lines = {}, source_pixels = {}, "
                   "filter_lines = {}, filter_pixels = {}, line_stride = {}, pixel_stride = {}, line_padding = {}, "
                   "pixel_padding = {}, is_transposed = {}",

@@ -19,7 +19,7 @@ namespace autograd::detail::gpu {
 /// Completes a tiling whose `rows`, `columns` and `width` are those of a formula with this contraction.
 void share_contraction(Tiling& tiling, const Formula::Contraction& contraction, bool writes_bits);
 
-/// Declares `Supplier`, after the tiling's constants.
+/// Declares `Supplier`, after its header and `Index`.
 std::string declare_supplier(const Tiling& tiling, const Formula::Contraction& contraction);
 
 }  // namespace autograd::detail::gpu

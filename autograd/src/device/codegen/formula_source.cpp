@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "device/codegen/contractions.hpp"
+#include "device/codegen/late_part.hpp"
 #include "device/codegen/statements.hpp"
 
 namespace autograd::detail::gpu {
@@ -11,9 +12,9 @@ namespace {
 // A thread past the last column or row repeats its loads, so that none needs a branch, and writes nothing.
 constexpr std::string_view kernel_start = R"(
 extern "C" __global__ __launch_bounds__({threads}, {least_blocks})
-void formula(const Arrays arrays, std::int64_t all_rows, std::int64_t all_columns, unsigned parts, Down* partials{maps}) {{
+void KERNEL(const Arrays arrays, std::int64_t all_rows, std::int64_t all_columns, unsigned parts, Down* partials{maps}) {{
 const Index rows = {rows}, columns = {columns};
-const unsigned tiles = {tiles};
+{teams}const unsigned tiles = {tiles};
 const Index tile = {tile}, part = {part}, team = threadIdx.x / across;
 const bool leads = threadIdx.x % across == 0 && tile == 0;
 Index column[held];
@@ -26,8 +27,7 @@ if (!has[h]) column[h] = columns - width;
 }}
 )";
 
-constexpr std::string_view for_each_row = R"(#pragma unroll unrolled
-for (int d = 0; d < depth; ++d) {{
+constexpr std::string_view one_row = R"({{
 const bool is_live = {is_live} && (across * down == {threads} || team < down);
 const Index row = {row};
 {coordinates}{body}}}
@@ -40,9 +40,7 @@ Down totals[held * width / per_result];
 const auto sweep = [&]<class Precision>(Precision) {{
 constexpr int unrolled = sizeof(Precision) > 4 ? 1 : depth;
 {states}Index taken = 0;
-{loop} {{
-{turn}}}
-bool is_sound = true;
+{rows}bool is_sound = true;
 #pragma unroll
 for (int place = 0; place < held * width; ++place) {{
 const int h = place / width, k = place % width;
@@ -52,7 +50,7 @@ Down own;
 return is_sound;
 }};
 {sweeps};
-merge_down<across, down>(totals, [&](int place, int at, const Down& all) {{
+merge_down<across, down, {spare_bytes}>(totals, [&](int place, int at, const Down& all) {{
 const Index result = ((tile * held + place * per_result / width) * across + at) * (width / per_result) + place % (width / per_result);
 if (result < columns / per_result) {use};
 }});
@@ -60,7 +58,7 @@ if (result < columns / per_result) {use};
 )";
 
 constexpr std::string_view second_kernel = R"(
-extern "C" __global__ __launch_bounds__({threads}, 1) void conclude(const Arrays arrays, unsigned parts, Down* partials) {{
+extern "C" __global__ __launch_bounds__({threads}, 1) void KERNEL(const Arrays arrays, unsigned parts, Down* partials) {{
 follow();
 merge_parts<{across}, {down}>(partials, parts, {results}, [&](Index result, const Down& all) {{ finish(arrays, result, all); }});
 }}
@@ -68,12 +66,12 @@ merge_parts<{across}, {down}>(partials, parts, {results}, [&](Index result, cons
 
 class KernelWriter {
  public:
-  KernelWriter(const Formula& formula, const Tiling& tiling)
+  KernelWriter(const Formula& formula, const Tiling& tiling, bool are_sizes_literal)
       : formula_(formula),
         tiling_(tiling),
         traits_(formula.traits()),
         contracted_(formula.contracted()),
-        numbers_{tiling.folds_along || tiling.strip > 0},
+        numbers_{are_sizes_literal},
         main_(formula, tiling.width, numbers_) {
     for (std::size_t n = 0; n < traits_.size(); ++n) {
       if (formula.nodes[n].kind == Formula::Node::Kind::fold) (traits_[n].is_late ? down_ : along_).push_back(n);
@@ -82,29 +80,45 @@ class KernelWriter {
 
   std::string text() {
     std::string text = state_type("Down", down_);
-    if (tiling_.folds_down) text += finish();
+    if (tiling_.folds_down && !tiling_.leaves_parts) text += finish();
     const std::string hoisted = tiling_.persists ? hoist() : "";
-    const std::string turn = one_turn(text);
+    const std::string rows = all_turns(text);
     const bool is_flat = formula_.row_rank == 0 && !tiling_.folds_along;
     const bool is_literal = numbers_.are_sizes_literal && !is_flat;
     const std::int64_t tile_columns = tiling_.across * tiling_.held * tiling_.width;
-    text +=
-        fmt::format(kernel_start, fmt::arg("threads", tiling_.block()), fmt::arg("least_blocks", tiling_.least_blocks),
-                    fmt::arg("maps", is_product() ? ", const __grid_constant__ TensorMaps maps" : ""),
-                    fmt::arg("rows", formula_.row_rank == 0 ? "1" : "all_rows"),
-                    fmt::arg("columns", is_literal ? std::to_string(tiling_.columns) : "all_columns"),
-                    fmt::arg("tiles", "Count(columns + across * held * width - 1) / (across * held * width)"),
-                    fmt::arg("tile", is_flat ? "blockIdx.x" : "blockIdx.x % tiles"),
-                    fmt::arg("part", is_flat ? "0" : "blockIdx.x / tiles"),
-                    fmt::arg("fills", is_literal && tiling_.columns % tile_columns == 0));
+    // A product's blocks may be several waves, each of which is to read few columns of the right operand.
+    const auto [tile, part] = is_flat        ? std::pair{"blockIdx.x", "0"}
+                              : is_product() ? std::pair{"blockIdx.x / parts", "blockIdx.x % parts"}
+                                             : std::pair{"blockIdx.x % tiles", "blockIdx.x / tiles"};
+    text += fmt::format(
+        kernel_start, fmt::arg("threads", tiling_.block()), fmt::arg("least_blocks", tiling_.least_blocks),
+        fmt::arg("maps", is_product() ? ", const __grid_constant__ TensorMaps maps" : ""),
+        fmt::arg("rows", formula_.row_rank == 0 ? "1" : "all_rows"),
+        fmt::arg("columns", is_literal ? std::to_string(tiling_.columns) : "all_columns"), fmt::arg("teams", teams()),
+        fmt::arg("tiles", "Count(columns + across * held * width - 1) / (across * held * width)"),
+        fmt::arg("tile", tile), fmt::arg("part", part),
+        fmt::arg("fills", is_literal && tiling_.columns % tile_columns == 0));
     // The L2 cache is coherent, so a block may ask for its rows while the kernel before it still runs.
     if (!tiling_.persists && tiling_.folds_along)
       text += fmt::format("if (blockIdx.x < 2048) {{\n{}}}\n", prefetches("part * down"));
-    text += "follow();\n" + start_supplier() + hoisted;
-    text += tiling_.folds_down ? sweep_and_merge(turn)
-            : tiling_.persists ? fmt::format("{} {{\n{}}}\n}}\n", loop(), turn)
-                               : fmt::format("const Index first = part * down;\n{}}}\n", turn);
+    text += "follow();\n";
+    if (formula_.unless_equal)
+      text += fmt::format("if (*(float*)arrays.at[{}] == *(float*)arrays.at[{}]) return;\n", array_count(),
+                          array_count() + 1);
+    text += start_supplier() + hoisted;
+    text += tiling_.folds_down ? sweep_and_merge(rows) : rows + "}\n";
     return declarations() + text;
+  }
+
+  /// For a formula of `late_part`.
+  std::string conclusion() {
+    const std::string text = state_type("Down", down_) + finish();
+    const std::string kernel =
+        fmt::format(second_kernel, fmt::arg("threads", FormulaSource::concluding_threads),
+                    fmt::arg("across", FormulaSource::concluded),
+                    fmt::arg("down", FormulaSource::concluding_threads / FormulaSource::concluded),
+                    fmt::arg("results", numbers_.index(tiling_.results())));
+    return arguments() + text + kernel;
   }
 
   [[nodiscard]] const std::vector<std::int64_t>& numbers() const { return numbers_.values; }
@@ -117,12 +131,6 @@ class KernelWriter {
            formula_.outputs.size();
   }
 
-  [[nodiscard]] std::string loop() const {
-    return contracted_ != nullptr
-               ? "for (Index first = supplier.begin(); supplier.has(first); first = supplier.next(first))"
-               : "for (Index first = part * (down * depth); first < rows; first += parts * (down * depth))";
-  }
-
   std::string start_supplier() {
     if (contracted_ == nullptr) return "";
     const std::string more =
@@ -133,8 +141,8 @@ class KernelWriter {
                        array_count(), more);
   }
 
-  [[nodiscard]] std::string declarations() const {
-    std::size_t arrays = array_count();
+  [[nodiscard]] std::string arguments() const {
+    std::size_t arrays = array_count() + (formula_.unless_equal ? 2 : 0);
     // A filter's gradient numbers its rows and its columns, but not its points.
     std::int64_t reach = contracted_ == nullptr ? formula_.volume(formula_.all()) : 0;
     if (contracted_ != nullptr) {
@@ -148,13 +156,23 @@ class KernelWriter {
       reach = std::max(reach, extent);
     });
     return fmt::format(
-        "using Index = {0};\nusing Count = unsigned {0};\nstruct Arrays {{ void* at[{1}]; std::int64_t numbers[{8}]; "
-        "}};\n"
-        "constexpr int width = {2}, held = {3}, depth = {4}, across = {5}, down = {6}, per_result = {7}, unrolled = "
-        "depth;\n{9}",
-        reach < 1 << 30 ? "int" : "long long", arrays, tiling_.width, tiling_.held, tiling_.depth, tiling_.across,
-        tiling_.down, tiling_.per_result, numbers_.values.size() + 1,
-        contracted_ != nullptr ? declare_supplier(tiling_, *contracted_->contraction) : "");
+        "using Index = {0};\nusing Count = unsigned {0};\nconstexpr int per_result = {1};\n"
+        "struct Arrays {{ void* at[{2}]; std::int64_t numbers[{3}]; }};\n",
+        reach < 1 << 30 ? "int" : "long long", tiling_.per_result, arrays, numbers_.values.size() + 1);
+  }
+
+  [[nodiscard]] std::string declarations() const {
+    return fmt::format("{}constexpr int width = {}, held = {}, depth = {}, unrolled = depth;\n{}", arguments(),
+                       tiling_.width, tiling_.held, tiling_.depth,
+                       contracted_ != nullptr ? declare_supplier(tiling_, *contracted_->contraction) : "");
+  }
+
+  /// Threads that share nothing need not know their team's size beforehand, and then one kernel serves any channels.
+  std::string teams() {
+    if (!tiling_.persists || tiling_.folds_down || contracted_ != nullptr)
+      return fmt::format("constexpr int across = {}, down = {};\n", tiling_.across, tiling_.down);
+    const std::string across = numbers_.apart(tiling_.across);
+    return fmt::format("const int across = {}, down = {};\n", across, numbers_.apart(tiling_.down));
   }
 
   [[nodiscard]] std::string state_of(std::size_t n) const {
@@ -216,21 +234,26 @@ class KernelWriter {
     return main_.take();
   }
 
+  static std::string in_each_row(const std::string& body) {
+    return body.empty() ? "" : fmt::format("#pragma unroll unrolled\nfor (int d = 0; d < depth; ++d) {{\n{}}}\n", body);
+  }
+
   /// Sums go backwards and maps forwards, so that each begins with what the kernel before it left in the L2 cache.
-  [[nodiscard]] std::string in_each_row(const std::string& body, std::string_view first = "first") const {
-    const bool goes_back = tiling_.folds_down && !tiling_.folds_along;
-    const std::string index = fmt::format("{} + d * down + team", first);
+  [[nodiscard]] std::string at_row(const std::string& body, std::string_view first = "first") const {
+    if (body.empty()) return "";
+    const bool goes_back = tiling_.folds_down && !tiling_.folds_along && !tiling_.transposes;
+    const std::string index =
+        fmt::format("{} + {}", first, tiling_.transposes ? "team * depth + d" : "d * down + team");
     const std::string row = fmt::format("{1}({0} < rows ? {0} : rows - 1)", index, goes_back ? "rows - 1 - " : "");
     const auto supplied = [&](std::string_view what) { return fmt::format("supplier.{}({}, team, d)", what, first); };
-    return fmt::format(for_each_row, fmt::arg("threads", tiling_.threads()),
+    return fmt::format(one_row, fmt::arg("threads", tiling_.threads()),
                        fmt::arg("is_live", contracted_ != nullptr ? supplied("is_live") : index + " < rows"),
                        fmt::arg("row", contracted_ != nullptr ? supplied("row") : row),
                        fmt::arg("coordinates", main_.coordinates("row", 0, formula_.row_rank)), fmt::arg("body", body));
   }
 
   [[nodiscard]] bool is_streamed(std::size_t n) const {
-    return formula_.nodes[n].kind == Formula::Node::Kind::read &&
-           (formula_.row_rank == 0 || (traits_[n].dims & formula_.rows()) != 0);
+    return formula_.nodes[n].kind == Formula::Node::Kind::read && tiling_.streams(formula_, traits_[n].dims);
   }
 
   /// Many requests for one line would wait for each other, so only the first team asks for what all rows share.
@@ -244,34 +267,47 @@ class KernelWriter {
         text += "if (row == 0) " + main_.prefetch(n);
       }
     }
-    return in_each_row(main_.for_each_pack(text), first);
+    return text.empty() ? "" : in_each_row(at_row(main_.for_each_pack(text), first));
   }
 
   /// A thread starts all of its loads before it waits for one. Types that it needs are added to `types`.
-  std::string one_turn(std::string& types) {
+  std::string all_turns(std::string& types) {
     const bool has_moments = std::ranges::any_of(formula_.nodes, &Formula::Node::needs_moments);
     const std::string is_repeated = has_moments ? "sizeof(Precision) > 4" : "";
     std::string loads;
     std::string supplied;
+    std::string repeated;
     for (std::size_t n = 0; n < traits_.size(); ++n) {
       if (is_streamed(n)) loads += main_.load_ahead(n);
       if (!formula_.nodes[n].contraction) continue;
-      loads += main_.supply(n, is_repeated);
+      repeated = main_.supply(n, is_repeated);
       supplied = fmt::format("if constexpr (!({})) supplier.fill(v{}, first, team, column[0]);\n",
                              has_moments ? is_repeated : "false", n);
     }
-    std::string text = main_.take();
-    // A convolution needs the registers, so the other operands wait in the L2 cache until it is done.
-    if (tiling_.strip > 0) text += prefetches("first") + std::exchange(supplied, {});
-    text += in_each_row(loads);
-    // Too few such teams fit on a GPU to keep its memory busy while they compute, so each asks for its next row early.
-    if (tiling_.persists && tiling_.folds_along) text += prefetches("first + Index(parts) * (down * depth)");
-    if (is_product()) text += prefetches("first + supplier.lead()");
-    text += supplied;
-    std::string work;
+    const std::string arrays = main_.take();
+    std::string work = repeated;
     const int phases = std::ranges::max(traits_, {}, &Formula::Traits::phase).phase;
     for (int phase = 0; phase <= phases; ++phase) work += one_phase(phase, types);
-    return text + in_each_row(work + (tiling_.folds_down ? "taken += is_live;\n" : ""));
+    if (tiling_.folds_down) work += "taken += is_live;\n";
+    if (!tiling_.persists)
+      return "const Index first = part * down;\n" + arrays + in_each_row(at_row(loads)) + in_each_row(at_row(work));
+
+    const std::string begin = contracted_ != nullptr ? "supplier.begin()" : "Index(part * (down * depth))";
+    const std::string next = contracted_ != nullptr ? "supplier.next(first)" : "first + Index(parts) * (down * depth)";
+    const std::string loop =
+        fmt::format("for (Index first = {}; {}; first = {}) {{\n{}", begin,
+                    contracted_ != nullptr ? "supplier.has(first)" : "first < rows", next, before_rows_);
+    const std::string end = "const int d = 0;\n" + at_row(after_rows_) + "}\n";
+    const std::string load_all = in_each_row(at_row(loads));
+    // A convolution needs the registers, so the other operands wait in the L2 cache until it is done.
+    if (tiling_.strip > 0)
+      return loop + arrays + prefetches("first") + supplied + load_all + in_each_row(at_row(work)) + end;
+    // Too few such teams fit on a GPU to keep its memory busy while they compute, so each asks for its next row early.
+    if (tiling_.folds_along) return loop + arrays + load_all + prefetches(next) + in_each_row(at_row(work)) + end;
+    // As soon as a row is done, its registers wait for the next turn's.
+    return arrays + in_each_row(at_row(loads, begin)) + loop +
+           (is_product() ? prefetches("first + supplier.lead()") : "") + supplied +
+           in_each_row(at_row(work) + at_row(loads, next)) + end;
   }
 
   std::string one_phase(int phase, std::string& types) {
@@ -281,7 +317,14 @@ class KernelWriter {
     };
     for (std::size_t k = 0; k < formula_.outputs.size(); ++k) {
       const Formula::Output& output = formula_.outputs[k];
-      if (!is_late(output) && traits_[output.node].phase == phase) main_.store(k, "is_live");
+      if (is_late(output) || traits_[output.node].phase != phase) continue;
+      if (tiling_.transposes && tiling_.can_store_down(formula_, output)) {
+        const auto [before, after] = main_.store_down(k);
+        before_rows_ += before;
+        after_rows_ += after;
+      } else {
+        main_.store(k, "is_live");
+      }
     }
     for (const std::size_t n : down_) {
       if (traits_[n].phase != phase || formula_.keeper_of(n) != n) continue;
@@ -300,7 +343,7 @@ class KernelWriter {
     return text;
   }
 
-  std::string sweep_and_merge(const std::string& turn) {
+  std::string sweep_and_merge(const std::string& rows) {
     std::string states;
     std::string gathered;
     bool has_moments = false;
@@ -312,17 +355,11 @@ class KernelWriter {
       if (is_moments) gathered += fmt::format("is_sound &= s{}[h][k].is_sound(taken);\n", n);
       has_moments |= is_moments;
     }
-    std::string text =
-        fmt::format(kernel_end, fmt::arg("states", states), fmt::arg("loop", loop()), fmt::arg("turn", turn),
-                    fmt::arg("gathered", gathered),
-                    fmt::arg("sweeps", has_moments ? "if (!sweep(0.0F)) sweep(0.0)" : "sweep(0.0F)"),
-                    fmt::arg("use", tiling_.leaves_parts ? "partials[part * (columns / per_result) + result] = all"
-                                                         : "finish(arrays, result, all)"));
-    if (!tiling_.leaves_parts) return text;
-    return text + fmt::format(second_kernel, fmt::arg("threads", FormulaSource::concluding_threads),
-                              fmt::arg("across", FormulaSource::concluded),
-                              fmt::arg("down", FormulaSource::concluding_threads / FormulaSource::concluded),
-                              fmt::arg("results", numbers_.index(tiling_.results())));
+    return fmt::format(kernel_end, fmt::arg("states", states), fmt::arg("rows", rows), fmt::arg("gathered", gathered),
+                       fmt::arg("spare_bytes", tiling_.spare_bytes),
+                       fmt::arg("sweeps", has_moments ? "if (!sweep(0.0F)) sweep(0.0)" : "sweep(0.0F)"),
+                       fmt::arg("use", tiling_.leaves_parts ? "partials[part * (columns / per_result) + result] = all"
+                                                            : "finish(arrays, result, all)"));
   }
 
   const Formula& formula_;
@@ -333,21 +370,38 @@ class KernelWriter {
   std::vector<std::size_t> down_;
   Numbers numbers_;
   Statements main_;
+  std::string before_rows_, after_rows_;  ///< Of each turn.
 };
+
+/// Gives `body` its headers, and names that no other kernel has.
+FormulaSource::Kernel kernel_of(const Formula& formula, const std::string& body, const KernelWriter& writer) {
+  const auto is_fine_gate = [](const Formula::Node& node) {
+    return node.kind == Formula::Node::Kind::map && kernels::info(node.function).family == kernels::Family::gate &&
+           !is_half(node.type);
+  };
+  const Formula::Node* const node = formula.contracted();
+  const std::string name = fmt::format("formula_{:x}", std::hash<std::string>{}(body));
+  return {fmt::format("{0}#include <prelude>\n{1}#define KERNEL {2}\nnamespace in_{2} {{\nusing namespace "
+                      "kernels;\n{3}}}\n#undef KERNEL\n",
+                      std::ranges::none_of(formula.nodes, is_fine_gate) ? "#define KERNELS_ROUGH_GATES\n" : "",
+                      node == nullptr                           ? ""
+                      : node->contraction->problem.index() == 0 ? "#include <product>\n"
+                                                                : "#include <depthwise>\n",
+                      name, body),
+          name, writer.numbers()};
+}
 
 }  // namespace
 
 FormulaSource source_for(Formula formula) {
   const Tiling tiling{formula};
-  KernelWriter writer{formula, tiling};
-  const auto is_fine_gate = [](const Formula::Node& node) {
-    return node.kind == Formula::Node::Kind::map && kernels::info(node.function).family == kernels::Family::gate &&
-           !is_half(node.type);
-  };
-  const bool is_rough = std::ranges::none_of(formula.nodes, is_fine_gate);
-  return {fmt::format("{}#include <prelude>\nusing namespace kernels;\n{}",
-                      is_rough ? "#define KERNELS_ROUGH_GATES\n" : "", writer.text()),
-          tiling, writer.numbers(), writer.partial_bytes()};
+  KernelWriter writer{formula, tiling, tiling.folds_along || tiling.strip > 0};
+  FormulaSource source{kernel_of(formula, writer.text(), writer), {}, tiling, writer.partial_bytes()};
+  if (!tiling.leaves_parts) return source;
+  const Formula late = late_part(formula, source.concluding_arrays);
+  KernelWriter second{late, tiling, false};
+  source.conclusion = kernel_of(late, second.conclusion(), second);
+  return source;
 }
 
 }  // namespace autograd::detail::gpu

@@ -6,21 +6,28 @@
 
 namespace autograd::detail::gpu {
 
-/// CUDA C++ for a formula, to follow the prelude. It serves other sizes that give the same tiling, and defines
+/// CUDA C++ for a formula. It serves other sizes that give the same tiling. The kernels take
 ///
-///     formula(Arrays, int64 rows, int64 columns, unsigned parts, void* partials, TensorMaps if it has a product)
-///     conclude(Arrays, unsigned parts, void* partials), if the tiling leaves parts
+///     formula     (Arrays, int64 rows, int64 columns, unsigned parts, void* partials, TensorMaps if it has a product)
+///     conclusion  (Arrays, unsigned parts, void* partials)
 ///
 /// `Arrays` are the addresses of a FormulaCall, and then `numbers`.
 struct FormulaSource {
-  /// The results that a block of `conclude` finishes, and its threads.
+  /// The results that a block of the conclusion finishes, and its threads.
   static constexpr std::int64_t concluded = 8;
   static constexpr std::int64_t concluding_threads = 256;
 
-  std::string text;
+  struct Kernel {
+    std::string text;  ///< It can be compiled together with others that have the same first line.
+    std::string name;
+    std::vector<std::int64_t> numbers;
+  };
+
+  Kernel formula;
+  Kernel conclusion;  ///< Empty unless the tiling leaves parts. Many formulas have the same.
   Tiling tiling;
-  std::vector<std::int64_t> numbers;
-  std::int64_t partial_bytes = 0;  ///< At least those of one result in one part.
+  std::int64_t partial_bytes = 0;                ///< At least those of one result in one part.
+  std::vector<std::size_t> concluding_arrays{};  ///< Which of the call's addresses the conclusion takes.
 };
 
 FormulaSource source_for(Formula formula);

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <optional>
 #include <sstream>
+#include <utility>
 
 #include <cudnnxx/detail/nvrtc.hpp>
 #include <cudnnxx/error.hpp>
@@ -30,8 +31,17 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 3> headers{{
     },
 }};
 
+/// Each header stands where it is first included.
+std::string with_headers(std::string source) {
+  for (auto [directive, text] : headers) {
+    for (std::size_t at = 0; (at = source.find(directive, at)) != std::string::npos;)
+      source.replace(at, directive.size(), std::exchange(text, {}));
+  }
+  return source;
+}
+
 std::string run_nvrtc(const std::string& source, int capability) try {
-  return cudnnxx::detail::compile_cuda(source, capability, false);
+  return cudnnxx::detail::compile_cuda(with_headers(source), capability, false);
 } catch (const cudnnxx::Error& error) {
   fail<Error>(
       "compile", "{}{}", error.message(),
@@ -56,21 +66,27 @@ std::optional<std::string> read_cached(const std::filesystem::path& file, const 
 
 }  // namespace
 
-std::string compile_kernel(const std::filesystem::path& folder, int capability, std::string source) {
-  for (const auto& [directive, text] : headers) {
-    if (const std::size_t at = source.find(directive); at != std::string::npos)
-      source.replace(at, directive.size(), text);
+std::vector<std::string> compile_kernels(const std::filesystem::path& folder, int capability,
+                                         const std::vector<std::string>& sources) {
+  std::vector<std::string> keys;
+  std::vector<std::string> codes;
+  std::string missing;
+  for (const std::string& source : sources) {
+    keys.push_back(
+        fmt::format("NVRTC {} for sm_{}\n{}", cudnnxx::detail::nvrtc_version(), capability, with_headers(source)));
+    codes.push_back(folder.empty() ? "" : read_cached(folder / digest(keys.back()), keys.back()).value_or(""));
+    if (codes.back().empty()) missing += source;
   }
-  if (folder.empty()) return run_nvrtc(source, capability);
-  const std::string key = fmt::format("NVRTC {} for sm_{}\n{}", cudnnxx::detail::nvrtc_version(), capability, source);
-  const std::filesystem::path file = folder / digest(key);
-  if (std::optional<std::string> code = read_cached(file, key)) return std::move(*code);
-
-  std::string code = run_nvrtc(source, capability);
+  if (missing.empty()) return codes;
+  const std::string code = run_nvrtc(missing, capability);
   std::error_code ignored;
   std::filesystem::create_directories(folder, ignored);
-  std::ofstream{file, std::ios::binary} << key << digest(code) << code;
-  return code;
+  for (std::size_t k = 0; k < codes.size(); ++k) {
+    if (!codes[k].empty()) continue;
+    codes[k] = code;
+    if (!folder.empty()) std::ofstream{folder / digest(keys[k]), std::ios::binary} << keys[k] << digest(code) << code;
+  }
+  return codes;
 }
 
 std::filesystem::path kernel_cache_folder() {

@@ -16,8 +16,13 @@ using NodeKind = Formula::Node::Kind;
 }  // namespace
 
 std::string Numbers::operator()(std::int64_t number) {
-  if (std::ranges::count(values, number) == 0) values.push_back(number);
-  return fmt::format("arrays.numbers[{}]", std::ranges::find(values, number) - values.begin());
+  const auto found = std::ranges::find(values, number);
+  return found == values.end() ? apart(number) : fmt::format("arrays.numbers[{}]", found - values.begin());
+}
+
+std::string Numbers::apart(std::int64_t number) {
+  values.push_back(number);
+  return fmt::format("arrays.numbers[{}]", values.size() - 1);
 }
 
 std::string Numbers::index(std::int64_t number) {
@@ -26,9 +31,9 @@ std::string Numbers::index(std::int64_t number) {
 }
 
 std::string Statements::linear(std::int64_t offset, const Shape& strides) const {
-  std::string text = given_.index(offset);
+  std::string text = numbers_.index(offset);
   for (std::size_t d = 0; d < strides.size(); ++d) {
-    if (strides[d] != 0) text += fmt::format(" + i{} * {}", d, given_.index(strides[d]));
+    if (strides[d] != 0) text += fmt::format(" + i{} * {}", d, numbers_.index(strides[d]));
   }
   return text;
 }
@@ -37,7 +42,7 @@ std::string Statements::inside(const std::vector<Formula::Window>& windows) cons
   std::string text = "true";
   for (const auto& [place, size] : windows) {
     const std::string at = linear(place.offset, place.strides);
-    text += fmt::format(" && Count({}) < Count({})", at, given_.index(size));
+    text += fmt::format(" && Count({}) < Count({})", at, numbers_.index(size));
   }
   return text;
 }
@@ -52,12 +57,12 @@ std::string_view code_name(DType dtype) {
 Statements::Statements(const Formula& formula, std::int64_t width, Numbers& numbers)
     : formula_(formula),
       width_(width),
-      given_(numbers),
+      numbers_(numbers),
       traits_(formula.traits()),
-      numbers_{0},
+      arrays_{0},
       values_(formula.nodes.size()) {
   for (const Formula::Node& node : formula.nodes)
-    numbers_.push_back(numbers_.back() + (node.kind == NodeKind::read ? 1 : 0));
+    arrays_.push_back(arrays_.back() + (node.kind == NodeKind::read ? 1 : 0));
 }
 
 std::string Statements::coordinates(std::string_view index, std::size_t first, std::size_t end) const {
@@ -85,8 +90,8 @@ std::string Statements::offset(const Formula::Array& array, DType type) const {
 
 std::string Statements::address(std::size_t node) const {
   const Formula::Node& read = formula_.nodes[node];
-  return fmt::format("{} + (({}) >> {})", pointer(numbers_[node], read.array, read.type), offset(read.array, read.type),
-                     read.array.is_bits ? 3 : 0);
+  return fmt::format("{} + ({}){}", pointer(arrays_[node], read.array, read.type), offset(read.array, read.type),
+                     read.array.is_bits ? " / 8" : "");
 }
 
 std::string Statements::prefetch(std::size_t node) const {
@@ -110,13 +115,13 @@ std::pair<std::string, std::string> Statements::load(std::size_t n) const {
   std::string type{code_name(dtype)};
   std::string text = fmt::format("*({})", address(n));
   if (array.is_bits) {
-    text = fmt::format("load_bits({}, {}){}", pointer(numbers_[n], array, dtype), offset(array, dtype),
+    text = fmt::format("load_bits({}, {}){}", pointer(arrays_[n], array, dtype), offset(array, dtype),
                        is_pack ? "" : "[0]");
     if (is_pack) type = "Bits";
   } else if (is_pack) {
     const bool is_whole = moves_whole(array, dtype);
     text = is_whole ? fmt::format("load_whole<width>({})", address(n))
-                    : fmt::format("load_apart<width>({}, {})", address(n), given_.index(array.place.strides.back()));
+                    : fmt::format("load_apart<width>({}, {})", address(n), numbers_.index(array.place.strides.back()));
     type = fmt::format("{}<{}, width>", is_whole ? "Loaded" : "Pack", type);
   }
   if (!array.windows.empty()) text = fmt::format("{} ? {} : {}{{}}", inside(array.windows), text, type);
@@ -139,14 +144,14 @@ std::string Statements::supply(std::size_t n, std::string_view repeated) {
   const Formula::Array& array = formula_.outputs[output].array;
   const DType type = formula_.nodes[n].type;
   return for_each_pack(fmt::format("if ({}) v{}[d][h] = *(const Supplier::Values*)({} + ({}));\n", repeated, n,
-                                   pointer(numbers_.back() + output, array, type), offset(array, type)));
+                                   pointer(arrays_.back() + output, array, type), offset(array, type)));
 }
 
 void Statements::conclude(std::size_t n, std::string_view state) {
   using enum Formula::Fold;
   const Formula::Node& node = formula_.nodes[n];
   const std::string divisor = fmt::format("{}(__longlong_as_double({}))", code_name(node.compute),
-                                          width_ == 0 ? given_(node.bits) : fmt::format("{}LL", node.bits));
+                                          width_ == 0 ? numbers_(node.bits) : fmt::format("{}LL", node.bits));
   const std::string result = node.fold == sum         ? "value / " + divisor
                              : node.fold == max       ? "value"
                              : node.fold == mean      ? "mean()"
@@ -168,7 +173,7 @@ std::string Statements::expression(std::size_t n) {
   for (const std::size_t operand : node.operands) {
     const Formula::Node& source = formula_.nodes[operand];
     const bool is_number = reads_numbers && source.kind == NodeKind::constant && source.type == float64;
-    operands.push_back(is_number ? fmt::format("__longlong_as_double({})", given_(source.bits)) : value(operand));
+    operands.push_back(is_number ? fmt::format("__longlong_as_double({})", numbers_(source.bits)) : value(operand));
   }
   const auto needs_no_rounding = [&](std::size_t operand) {
     const Formula::Node& source = formula_.nodes[operand];
@@ -178,6 +183,8 @@ std::string Statements::expression(std::size_t n) {
                           std::abs(number) < 256;
     return source.type == node.type || source.type == boolean || is_small;
   };
+  if ((node.function == to_e4m3 || node.function == to_e5m2) && node.type == uint8)
+    return fmt::format("to_float8<Function::{}>({})", kernels::info(node.function).name, fmt::join(operands, ", "));
   constexpr std::array choices{copy, neg, abs, relu, maximum, minimum, clamp, where};
   if (is_half(node.type) && std::ranges::count(choices, node.function) > 0 &&
       std::ranges::all_of(node.operands, needs_no_rounding)) {
@@ -213,7 +220,7 @@ void Statements::store(std::size_t output, std::string_view condition) {
   const auto& [node, array, is_update] = formula_.outputs[output];
   const DType type = formula_.nodes[node].type;
   const std::string result = value(node);
-  const std::string start = pointer(numbers_.back() + output, array, type);
+  const std::string start = pointer(arrays_.back() + output, array, type);
   const std::string at = offset(array, type);
   if (!varies_across(array.place.dims())) {
     before_ += fmt::format("if ({}{}) {}[{}] = {};\n", condition, width_ > 0 ? " && leads" : "", start, at, result);
@@ -227,7 +234,19 @@ void Statements::store(std::size_t output, std::string_view condition) {
                   : moves_whole(array, type) ? fmt::format("kernels::store{}({} + ({}), y{});\n",
                                                            rounds_pairs ? "_rounded" : "", start, at, output)
                                              : fmt::format("store_apart({} + ({}), {}, y{});\n", start, at,
-                                                           given_.index(array.place.strides.back()), output);
+                                                           numbers_.index(array.place.strides.back()), output);
+}
+
+std::pair<std::string, std::string> Statements::store_down(std::size_t output) {
+  const auto& [node, array, is_update] = formula_.outputs[output];
+  const DType type = formula_.nodes[node].type;
+  const std::string result = value(node);
+  in_lane_ += fmt::format("t{}[k].put(d, {});\n", output, result);
+  return {fmt::format("Column t{}[width];\n", output),
+          for_each_pack(fmt::format("#pragma unroll\nfor (int k = 0; k < width; ++k) if (is_live && has[h]) "
+                                    "*(Column*)({} + ({} + k * {})) = t{}[k];\n",
+                                    pointer(arrays_.back() + output, array, type), offset(array, type),
+                                    numbers_.index(array.place.strides.back()), output))};
 }
 
 std::string Statements::take() {

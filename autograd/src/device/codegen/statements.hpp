@@ -11,6 +11,8 @@ namespace autograd::detail::gpu {
 struct Numbers {
   /// The expression that reads `number`.
   std::string operator()(std::int64_t number);
+  /// The same from a place of its own, so that the source does not depend on whether it equals another.
+  std::string apart(std::int64_t number);
   /// The same as an Index, or a literal where the compiler gains by one.
   std::string index(std::int64_t number);
 
@@ -45,6 +47,9 @@ class Statements {
   void for_each_lane(const std::string& statement) { in_lane_ += statement; }
   /// Writes an output, if `condition` holds and the thread has the pack.
   void store(std::size_t output, std::string_view condition);
+  /// Gathers an output's bytes from the thread's rows. Gives the statements for before the first, and for storing them
+  /// from the first after the last.
+  std::pair<std::string, std::string> store_down(std::size_t output);
 
   /// The statements so far, which it then forgets.
   std::string take();
@@ -64,10 +69,10 @@ class Statements {
 
   const Formula& formula_;
   std::int64_t width_;
-  Numbers& given_;
+  Numbers& numbers_;
   std::vector<Formula::Traits> traits_;
-  std::vector<std::size_t> numbers_;  ///< Of each node's array, and then of the first output's.
-  std::vector<std::string> values_;   ///< Empty for a node that has not been written.
+  std::vector<std::size_t> arrays_;  ///< The number of each node's array, and then of the first output's.
+  std::vector<std::string> values_;  ///< Empty for a node that has not been written.
   std::string before_, in_pack_, in_lane_, after_lanes_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "device/codegen/contractions.hpp"
 
@@ -73,7 +74,7 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
     if (node.kind != Formula::Node::Kind::read || node.array.is_bits) continue;
     const bool varies_down = (traits[n].dims & formula.rows()) != 0;
     const bool varies_across = (traits[n].dims & ~formula.rows()) != 0;
-    if (varies_down && varies_across) {
+    if (varies_down && varies_across && streams(formula, traits[n].dims)) {
       bytes += element_size(node.type);
       run = std::max(run, neighbours(formula, node.array.place) / width);
     }
@@ -97,17 +98,48 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
     share_contraction(*this, *node->contraction, formula.writes_bits());
   } else {
     folds_along ? share_rows(*this, bytes) : share_columns(*this, bytes, run);
+    if (std::ranges::any_of(formula.outputs, [&](const auto& output) { return can_store_down(formula, output); })) {
+      persists = transposes = true;
+      depth = 8;
+      across = 8;
+      down = usual_block / across;
+    }
     stretches = ceil_div(rows, down * depth);
     least_blocks = persists && threads() <= usual_block ? 2 : 1;
   }
   leaves_parts = folds_down && tiles() < 512 && stretches > 2;
 }
 
+bool Tiling::can_store_down(const Formula& formula, const Formula::Output& output) const {
+  const auto& [offset, strides] = output.array.place;
+  return formula.sizes.size() == 2 && formula.row_rank == 1 && !folds_along && per_result == 1 &&
+         std::ranges::none_of(formula.nodes, &Formula::Node::needs_moments) &&
+         element_size(formula.nodes[output.node].type) == 1 && !output.array.is_bits && strides[0] == 1 &&
+         strides[1] > 0 && (offset | strides[1] | rows) % 8 == 0;
+}
+
+bool Tiling::streams(const Formula& formula, Formula::DimSet dims) const {
+  if (formula.row_rank == 0) return true;
+  const std::size_t last = formula.row_rank - 1;
+  const bool is_in_cache = folds_down && !folds_along && per_result == 1 && (dims & ~formula.rows()) != 0 &&
+                           (dims >> last & 1U) == 0 && formula.sizes[last] >= 32;
+  return (dims & formula.rows()) != 0 && !is_in_cache;
+}
+
 std::int64_t Tiling::parts(std::int64_t resident) const {
   if (!persists) return stretches;
-  // Every block makes the same number of turns.
-  const std::int64_t fit = folds_down && !leaves_parts ? 1 : std::max<std::int64_t>(resident / tiles(), 1);
-  return ceil_div(stretches, ceil_div(stretches, fit));
+  if (folds_down && !leaves_parts) return 1;
+  // Every block makes the same number of turns. Where one wave of them would leave many places empty, more are tried.
+  std::int64_t best = 1;
+  double least = INFINITY;
+  for (std::int64_t waves = least_waves; waves < least_waves + (multipliers > 0 ? 1 : 4); ++waves) {
+    const std::int64_t turns = ceil_div(stretches, std::max<std::int64_t>(waves * resident / tiles(), 1));
+    const std::int64_t count = ceil_div(stretches, turns);
+    // To start and to end a block takes about as long as a few turns.
+    const auto time = static_cast<double>(ceil_div(tiles() * count, resident) * (turns + 3));
+    if (time < 0.95 * least) least = time, best = count;
+  }
+  return best;
 }
 
 }  // namespace autograd::detail::gpu

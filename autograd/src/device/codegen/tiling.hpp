@@ -26,11 +26,14 @@ struct Tiling {
   std::int64_t turns = 1;        ///< In which a block works through one tile of a product.
   std::int64_t multipliers = 0;  ///< Threads that only fetch and multiply.
   std::int64_t strip = 0;        ///< The pixels that a thread convolves together.
+  std::int64_t least_waves = 1;  ///< Of blocks, one after another.
   std::int64_t shared_bytes = 0;
+  std::int64_t spare_bytes = 40 << 10;  ///< The shared memory that is left for merging folds.
   /// @}
 
   bool folds_along = false;
   bool folds_down = false;
+  bool transposes = false;  ///< Whether a thread's rows are neighbours, so that it can store a column of them at once.
   /// Whether there are only as many blocks as run at once, and each takes many rows in turn.
   bool persists = false;
   /// Whether several blocks share the rows of a fold, so that a second kernel must conclude it.
@@ -40,6 +43,10 @@ struct Tiling {
   [[nodiscard]] std::int64_t block() const { return threads() + multipliers; }
   [[nodiscard]] std::int64_t tiles() const { return kernels::ceil_div(columns, across * held * width); }
   [[nodiscard]] std::int64_t results() const { return columns / per_result; }
+  /// Whether an output is a matrix of bytes whose columns lie in memory.
+  [[nodiscard]] bool can_store_down(const Formula& formula, const Formula::Output& output) const;
+  /// Whether a thread loads ahead an array that varies in `dims`. What many rows in a row share is in the L1 cache.
+  [[nodiscard]] bool streams(const Formula& formula, Formula::DimSet dims) const;
   /// The blocks of each tile, on a GPU that runs `resident` at once.
   [[nodiscard]] std::int64_t parts(std::int64_t resident) const;
 };

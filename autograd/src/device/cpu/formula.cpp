@@ -325,7 +325,7 @@ class Interpreter {
 std::vector<char> contract(const FormulaCall& call) {
   const Formula::Node* const node = call.formula.contracted();
   if (node == nullptr) return {};
-  const auto& [problem, operands, rows, columns] = *node->contraction;
+  const auto& [problem, operands, rows, columns, is_wide] = *node->contraction;
   std::vector<char> values(rows * columns * element_size(node->type));
   void* const* const in = &call.data[call.data.size() - operands.size()];
   if (const auto* const product = std::get_if<MatmulCall::Problem>(&problem)) {

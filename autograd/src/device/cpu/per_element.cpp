@@ -21,6 +21,7 @@ void run(const kernels::Random& call) {
 
 template <>
 void run(const kernels::Dropout& call) {
+  for (std::int64_t byte = 0; call.type == kernels::Type::uint8 && byte < call.count; ++byte) call.mask(byte);
   const std::int64_t groups = kernels::ceil_div(call.count, kernels::Dropout::group);
   kernels::dispatch_real(call.type, [&]<class T>(T) {
 #pragma omp parallel for schedule(static) if (call.count > parallel_grain)

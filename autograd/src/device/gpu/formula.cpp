@@ -2,13 +2,10 @@
 #include <cuda.h>
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
-#include <future>
-#include <map>
-#include <thread>
 
 #include "device/calls.hpp"
+#include "device/codegen/compilation.hpp"
 #include "device/codegen/formula_source.hpp"
 #include "device/codegen/runtime_compiler.hpp"
 #include "device/gpu/context.hpp"
@@ -29,36 +26,13 @@ int attribute_of(Device device, cudaDeviceAttr which) {
   return value;
 }
 
-/// Threads that compile some sources, in order.
-class Compilation {
- public:
-  Compilation(Device device, const std::vector<std::string>& sources) {
-    const auto compile = std::bind_front(compile_kernel, kernel_cache_folder(), capability(device));
-    for (const std::string& source : sources) {
-      if (!codes.contains(source)) codes[source] = jobs_.emplace_back(std::bind_front(compile, source)).get_future();
-    }
-    while (workers_.size() < std::min<std::size_t>(jobs_.size(), std::thread::hardware_concurrency())) {
-      workers_.emplace_back([this](const std::stop_token& stop) {
-        for (std::size_t job = next_++; job < jobs_.size() && !stop.stop_requested(); job = next_++) jobs_[job]();
-      });
-    }
-  }
-
-  std::map<std::string, std::shared_future<std::string>> codes;
-
- private:
-  std::vector<std::packaged_task<std::string()>> jobs_;
-  std::atomic<std::size_t> next_ = 0;
-  std::vector<std::jthread> workers_;
-};
-
 thread_local const Compilation* ahead = nullptr;
 
 void run_compiled(Device device, const CompiledCall& call) {
   const auto load = [&]() -> Runner<CompiledCall> {
-    const std::string code = ahead != nullptr && ahead->codes.contains(call.problem)
-                                 ? ahead->codes.at(call.problem).get()
-                                 : compile_kernel(kernel_cache_folder(), capability(device), call.problem);
+    const std::string* const made = ahead != nullptr ? ahead->code_of(call.problem) : nullptr;
+    const std::string code =
+        made != nullptr ? *made : compile_kernels(kernel_cache_folder(), capability(device), {call.problem})[0];
     cudaLibrary_t loaded = nullptr;
     cx::check(cudaLibraryLoadData(&loaded, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0), "loading a kernel");
     const std::shared_ptr library{Owned<cudaLibrary_t, cudaLibraryUnload>{loaded}};
@@ -99,6 +73,28 @@ CUtensorMap map_of(void* data, const MatmulCall::Matrix& matrix, std::int64_t ro
   return map;
 }
 
+std::vector<std::int64_t> arrays_for(const FormulaSource::Kernel& kernel, const std::vector<void*>& data) {
+  std::vector<std::int64_t> arrays(data.size());
+  std::ranges::transform(data, arrays.begin(), [](void* address) { return std::bit_cast<std::int64_t>(address); });
+  arrays.insert(arrays.end(), kernel.numbers.begin(), kernel.numbers.end());
+  arrays.push_back(0);
+  return arrays;
+}
+
+/// A formula's kernels start with `follow`, so each can be launched while the one before it ends.
+void start(Device device, cudaKernel_t kernel, std::int64_t blocks, std::int64_t threads, std::size_t shared_bytes,
+           std::vector<void*> arguments) {
+  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{static_cast<unsigned>(blocks),
+                                  static_cast<unsigned>(threads),
+                                  shared_bytes,
+                                  Context::of(device).stream(),
+                                  &early,
+                                  capability(device) >= 90 ? 1U : 0U};
+  cx::check(cudaLaunchKernelExC(&config, kernel, arguments.data()), "launching a generated kernel");
+}
+
 void launch_formula(Device device, const FormulaCall& call, cudaLibrary_t library) {
   Context& context = Context::of(device);
   const FormulaSource& source = source_of(call);
@@ -111,19 +107,14 @@ void launch_formula(Device device, const FormulaCall& call, cudaLibrary_t librar
     maps = {map_of(operands[0], p.a, p.m, p.k, tiling.down * tiling.depth * tiling.turns),
             map_of(operands[1], p.b, p.k, p.n, 64)};
   }
-  std::vector<std::int64_t> arrays(call.data.size());
-  std::ranges::transform(call.data, arrays.begin(), [](void* address) { return std::bit_cast<std::int64_t>(address); });
-  arrays.insert(arrays.end(), source.numbers.begin(), source.numbers.end());
-  arrays.push_back(0);
-
-  cudaKernel_t kernel = kernel_in(library, "formula");
+  cudaKernel_t kernel = kernel_in(library, source.formula.name);
   if (tiling.shared_bytes > 0) {
     cx::check(cudaKernelSetAttributeForDevice(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                               static_cast<int>(tiling.shared_bytes), device.index()),
               "giving a kernel its shared memory");
   }
-  int each = 0;
-  if (tiling.persists) {
+  int each = 1;
+  if (tiling.persists && tiling.multipliers == 0) {
     cx::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, static_cast<int>(tiling.block()),
                                                             tiling.shared_bytes),
               "asking how many blocks fit");
@@ -132,29 +123,25 @@ void launch_formula(Device device, const FormulaCall& call, cudaLibrary_t librar
       static_cast<unsigned>(tiling.parts(std::int64_t{each} * attribute_of(device, cudaDevAttrMultiProcessorCount)));
   void* partials = context.workspace(tiling.leaves_parts ? parts * tiling.results() * source.partial_bytes : 0).data();
 
-  // Each starts with `follow`, so it can be launched while the one before it ends.
-  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = 1;
-  const auto start = [&](cudaKernel_t which, std::int64_t blocks, std::int64_t threads, std::size_t shared_bytes,
-                         std::vector<void*> arguments) {
-    const cudaLaunchConfig_t config{
-        static_cast<unsigned>(blocks),     static_cast<unsigned>(threads), shared_bytes, context.stream(), &early,
-        capability(device) >= 90 ? 1U : 0U};
-    cx::check(cudaLaunchKernelExC(&config, which, arguments.data()), "launching a generated kernel");
-  };
-  void* const addresses = arrays.data();
-  start(kernel, tiling.tiles() * parts, tiling.block(), tiling.shared_bytes,
-        {addresses, &tiling.rows, &tiling.columns, &parts, static_cast<void*>(&partials), maps.data()});
+  start(device, kernel, tiling.tiles() * parts, tiling.block(), tiling.shared_bytes,
+        {arrays_for(source.formula, call.data).data(), &tiling.rows, &tiling.columns, &parts,
+         static_cast<void*>(&partials), maps.data()});
   if (!tiling.leaves_parts) return;
-  start(kernel_in(library, "conclude"), kernels::ceil_div(tiling.results(), FormulaSource::concluded),
-        FormulaSource::concluding_threads, 0, {addresses, &parts, static_cast<void*>(&partials)});
+  std::vector<void*> data;
+  for (const std::size_t array : source.concluding_arrays) data.push_back(call.data[array]);
+  run_compiled(device, {source.conclusion.text, [&](cudaLibrary_t second) {
+                          start(device, kernel_in(second, source.conclusion.name),
+                                kernels::ceil_div(tiling.results(), FormulaSource::concluded),
+                                FormulaSource::concluding_threads, 0,
+                                {arrays_for(source.conclusion, data).data(), &parts, static_cast<void*>(&partials)});
+                        }});
 }
 
 }  // namespace
 
 template <>
 void run_library(Device device, const FormulaCall& call) {
-  run_compiled(device, {source_of(call).text, std::bind_front(launch_formula, device, std::cref(call))});
+  run_compiled(device, {source_of(call).formula.text, std::bind_front(launch_formula, device, std::cref(call))});
 }
 
 template <>
@@ -186,12 +173,15 @@ void run_library(Device device, const SourceCall& call) {
 
 void compiling_ahead(Device device, const std::vector<FormulaCall>& formulas, const std::function<void()>& body) {
   std::vector<std::string> sources;
-  sources.reserve(formulas.size());
-  for (const FormulaCall& call : formulas) sources.push_back(source_of(call).text);
+  for (const FormulaCall& call : formulas) {
+    const FormulaSource& source = source_of(call);
+    sources.push_back(source.formula.text);
+    if (source.tiling.leaves_parts) sources.push_back(source.conclusion.text);
+  }
   Context& context = Context::of(device);
   context.use([&] {
     std::erase_if(sources, [&](const std::string& source) { return context.has_plan<CompiledCall>(source); });
-    const Compilation compilation{device, sources};
+    const Compilation compilation{capability(device), std::move(sources)};
     const std::shared_ptr<void> ending{nullptr, [outer = std::exchange(ahead, &compilation)](void*) { ahead = outer; }};
     body();
   });

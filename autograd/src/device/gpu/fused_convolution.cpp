@@ -1,6 +1,7 @@
 #include <cudnnxx/fused/convolution.hpp>
 
-#include "device/gpu/convolution.hpp"
+#include "device/calls.hpp"
+#include "device/gpu/typed.hpp"
 
 namespace autograd::detail::gpu {
 namespace {
@@ -9,11 +10,21 @@ using cx::fused::Residual;
 
 template <class T, Residual R>
 Runner<FusedConvolutionCall> plan_fused(Context& context, const FusedConvolutionCall::Problem& problem) {
-  const ConvolutionDescriptors<T, 2> described{problem};
-  const auto graph =
-      cx::fused::bias_activation<R>(described.convolution, described.input, described.filter,
-                                    problem.relu ? cx::graph::Activation::relu() : cx::graph::Activation::identity());
-  const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, fused_only(context.policy()));
+  const auto planar = [](const std::array<std::int64_t, 3>& values) { return cx::Dims<2>{values[1], values[2]}; };
+  const Sliding& sliding = problem.sliding;
+  const Images& filters = problem.w;
+  const auto graph = cx::fused::bias_activation<R>(
+      cx::ConvolutionDescriptor<cx::Scalar<T>>{{.padding = planar(sliding.padding),
+                                                .stride = planar(sliding.stride),
+                                                .dilation = planar(sliding.dilation),
+                                                .groups = sliding.groups}},
+      describe_images<T>(problem.x),
+      cx::FilterDescriptor<T, cx::NHWC>{{.k = filters.n, .c = filters.c, .r = filters.h, .s = filters.w}},
+      problem.relu ? cx::graph::Activation::relu() : cx::graph::Activation::identity());
+  // Where cuDNN has no fused engine, the engine's own kernels do better than a graph's steps.
+  cx::Policy policy = context.policy();
+  policy.exclude.emplace_back("steps");
+  const auto planned = cx::graph::try_plan_graph(context.cudnn(), graph, policy);
   if (!planned) return decline<FusedConvolutionCall>;
 
   return [&context, plan = *planned](const FusedConvolutionCall& call) {

@@ -31,12 +31,6 @@ cudaDataType cuda_type(DType dtype) {
   return types.at(static_cast<std::size_t>(dtype));
 }
 
-cublasLtEpilogue_t epilogue_for(const MatmulCall::Problem& p) {
-  if (!p.has_gelu) return p.has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
-  if (p.keeps_preactivation) return p.has_bias ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_AUX;
-  return p.has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-}
-
 Operation describe_operation(const MatmulCall::Problem& problem) {
   cublasComputeType_t compute = problem.dtype == float64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
   if (problem.dtype == float32 && backends::cuda.matmul.allow_tf32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
@@ -47,10 +41,10 @@ Operation describe_operation(const MatmulCall::Problem& problem) {
   const auto how = [](const MatmulCall::Matrix& matrix) { return matrix.column_major ? CUBLAS_OP_T : CUBLAS_OP_N; };
   set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSA, how(problem.b));
   set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, how(problem.a));
-  set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_for(problem));
-  if (problem.has_gelu) set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, problem.n);
+  if (problem.has_bias)
+    set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
   // Only the forward pass lets the tensor cores keep their own short sums to the end.
-  if (problem.format == kernels::Float8::e4m3)
+  if (problem.format == MatmulCall::Float8::e4m3)
     set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
   return operation;
 }
@@ -91,9 +85,9 @@ class Product {
         problem_(p),
         operation_(describe_operation(p)),
         a_(describe_matrix(p,
-                           !p.format                           ? cuda_type(p.dtype)
-                           : p.format == kernels::Float8::e4m3 ? CUDA_R_8F_E4M3
-                                                               : CUDA_R_8F_E5M2,
+                           !p.format                              ? cuda_type(p.dtype)
+                           : p.format == MatmulCall::Float8::e4m3 ? CUDA_R_8F_E4M3
+                                                                  : CUDA_R_8F_E5M2,
                            p.a, p.m, p.k)),
         b_(describe_matrix(p, p.format ? CUDA_R_8F_E4M3 : cuda_type(p.dtype), p.b, p.k, p.n)),
         c_(describe_matrix(p, cuda_type(p.widens ? float32 : p.dtype), {.leading = p.n, .batch_stride = p.m * p.n}, p.m,
@@ -103,7 +97,7 @@ class Product {
   [[nodiscard]] std::vector<cublasLtMatmulHeuristicResult_t> algorithms(int count) const {
     // The heuristics read the alignment off the pointers, and later calls promise no more than this one.
     auto* const aligned = std::bit_cast<float*>(std::uintptr_t{16});
-    point_to({.bias = aligned, .preactivation = aligned, .a_scale = aligned, .b_scale = aligned});
+    point_to({.bias = aligned, .a_scale = aligned, .b_scale = aligned});
     std::vector<cublasLtMatmulHeuristicResult_t> found(count);
     const cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(context_.cublas(), operation_.get(), b_.get(), a_.get(), c_.get(), c_.get(),
@@ -126,7 +120,6 @@ class Product {
         cublasLtMatmul(context_.cublas(), operation_.get(), &one, call.b, b_.get(), call.a, a_.get(), &zero, c,
                        c_.get(), c, c_.get(), &choice.algo, workspace.data(), workspace.size(), context_.stream()),
         "launching a product");
-    if (call.served != nullptr) *call.served = true;
   }
 
  private:
@@ -136,7 +129,6 @@ class Product {
       set(cublasLtMatmulDescSetAttribute, operation_, attribute, std::bit_cast<std::uintptr_t>(pointer));
     };
     if (problem_.has_bias) point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
-    if (problem_.keeps_preactivation) point(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, call.preactivation);
     if (!problem_.format) return;
     point(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, call.b_scale);
     point(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, call.a_scale);
@@ -161,7 +153,6 @@ Runner<MatmulCall> plan(Context& context, const MatmulCall& call) {
       each.problem.dtype == float64 ? product->run<double>(each, choice) : product->run<float>(each, choice);
     });
   }
-  if (candidates.empty() && p.has_gelu) return decline<MatmulCall>;
   require<Error>(!candidates.empty(), "matmul", "cuBLASLt has no {} kernel for {} products of ({}, {}) by ({}, {})",
                  p.dtype, p.batch, p.m, p.k, p.k, p.n);
   return candidates[fastest(context, candidates.size(), [&](std::size_t i) { candidates[i](call); })];

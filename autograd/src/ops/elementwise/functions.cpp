@@ -103,6 +103,7 @@ Tensor by_row(Function row, const Tensor& g, const Operand& x, const Operand& se
   ROW(pow,          uses_a | uses_b,                    power_gradient(k, g, a, b))                                    \
   ROW(maximum,      uses_a | uses_b,                    where(own == other, g / 2, where(own < other, 0, g)))          \
   ROW(minimum,      uses_a | uses_b,                    where(own == other, g / 2, where(own > other, 0, g)))          \
+  ROW(multiply_add, k == 0 ? uses_b : k == 1 ? uses_a : 0, k == 2 ? g : g * other)                                     \
   ROW(clamp,        uses_a,                             where(logical_and(a >= b, a <= c), g, 0))                      \
   ROW(where,        uses_a,                             pointwise(function, {a, k == 1 ? Operand{g} : 0, k == 1 ? 0 : Operand{g}})) \
   ROW(lerp,         k == 2 ? uses_a | uses_b : uses_c,  g * (k == 2 ? as_tensor(b, g) - a : k == 1 ? c : complement(c)))

@@ -26,17 +26,21 @@ std::string_view Fused::name() const {
     names.resize(most);
     names.push_back(fmt::format("and {} more", count - most));
   }
-  return name_ = fmt::format("fused[{}]", fmt::join(names, " "));
+  return name_ = fmt::format("{}[{}]", formula_.unless_equal ? "again" : "fused", fmt::join(names, " "));
 }
 
 void Fused::run(TensorSpan inputs, TensorSpan outputs) const {
   FormulaCall call = this->call();
   const Formula::Node* const contracted = formula_.contracted();
-  const std::size_t more = contracted != nullptr ? contracted->contraction->operands.size() : 0;
+  const std::size_t more = contracted != nullptr   ? contracted->contraction->operands.size()
+                           : formula_.unless_equal ? 2
+                                                   : 0;
   const auto reads = std::ranges::count(formula_.nodes, Formula::Node::Kind::read, &Formula::Node::kind);
   for (const TensorSpan tensors : {inputs.first(reads), outputs, inputs.subspan(reads, more)}) {
     for (const Tensor& tensor : tensors) call.data.push_back(data_of(tensor));
   }
+  const auto number = [&](std::ptrdiff_t k) { return *data_of<float>(inputs[reads + k]); };
+  if (formula_.unless_equal && outputs[0].device().is_cpu() && number(0) == number(1)) return;
   launch(outputs[0].device(), call);
 }
 

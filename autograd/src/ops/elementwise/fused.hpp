@@ -8,7 +8,7 @@
 namespace autograd::detail {
 
 /// An arranged formula as a step of a trace, which only passes make. Its inputs are the arrays that it reads, its
-/// contraction's operands, and then any others that it updates.
+/// contraction's operands or the numbers that it compares, and then any others that it updates.
 class Fused final : public Op {
  public:
   explicit Fused(Formula formula) : formula_(std::move(formula)) {}

@@ -76,14 +76,8 @@ class PoolingRequest {
   }
 
   [[nodiscard]] Tensor adaptive_average() const {
-    // The pooling kernels give a window to a few threads, and a reduction spreads it over the device. A reduction also
-    // takes any order in memory.
-    constexpr std::int64_t largest_window = 1024;
-    const kernels::Pooling shape{.windows = windows_};
-    if (shape.output().count() > 1 ||
-        (shape.input().count() <= largest_window && batch().is_contiguous(MemoryFormat::channels_last))) {
-      return resample(Rule::mean);
-    }
+    // One result for each channel is a mean, which takes any order in memory and fuses with its neighbours.
+    if (kernels::Pooling{.windows = windows_}.output().count() > 1) return resample(Rule::mean);
     const Shape last_three{-3, -2, -1};
     return input_.mean(Shape(last_three.end() - rank_, last_three.end()), {.keepdim = true});
   }

@@ -1,4 +1,5 @@
-// Each matrix is scaled by its own largest magnitude, so no value overflows and there is no state to keep.
+// Each matrix is scaled by a power of two above its own largest magnitude, so no value overflows and there is no state
+// to save. The powers are coarse, which costs a little of each format's range and lets `compile` guess them.
 #include "ops/linear/float8.hpp"
 
 #include "autograd/math.hpp"
@@ -11,48 +12,30 @@
 namespace autograd::detail {
 namespace {
 
-using kernels::Float8;
-
-/// (x, the peaks of its columns) -> (scale, bytes, [transposed bytes])
-struct Quantize final : Op {
-  Quantize(Float8 chosen, bool both) : format(chosen), transposes(both) {}
-  Float8 format;
-  bool transposes;
-
-  bool operator==(const Quantize&) const = default;
-  [[nodiscard]] std::string_view name() const override { return "to_float8"; }
-
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
-    const Tensor& x = inputs[0];
-    std::vector<Result> results{{dense({}, float32, x.device())}, {dense(x.shape(), uint8, x.device())}};
-    if (transposes) results.push_back({dense({x.size(1), x.size(0)}, uint8, x.device())});
-    return results;
-  }
-
-  void run(TensorSpan in, TensorSpan out) const override {
-    launch(in[0].device(),
-           kernels::Quantize{kernel_type(in[0].dtype()), format, in[0].size(0), in[0].size(1), data_of(in[0]),
-                             data_of<float>(in[1]), data_of<float>(out[0]), data_of<std::uint8_t>(out[1]),
-                             transposes ? data_of<std::uint8_t>(out[2]) : nullptr});
-  }
-};
+using Float8 = MatmulCall::Float8;
 
 struct Quantized {
   Quantized(const Tensor& matrix, Float8 format, bool transposes) {
-    const Tensor x = packed(matrix.detach());
-    const Tensors results = apply_all(Quantize{format, transposes}, {x, x.abs().to(float32).amax(0)});
-    scale = results[0];
-    plain = results[1];
-    transposed = results.back();
+    const bool is_fine = format == Float8::e4m3;
+    const Tensor x = matrix.contiguous();
+    // Short rows take a kernel less, but only a pass down the columns can also cast.
+    const Tensor peak = x.abs().to(float32).amax(x.numel() < 1 << 22 ? 1 : 0).amax();
+    scale = pointwise(Function::power_above, {peak / (is_fine ? 448 : 57344), is_fine ? 2 : 4});
+    Tensors inputs;
+    Pointwise cast =
+        describe(is_fine ? Function::to_e4m3 : Function::to_e5m2, std::array<Operand, 2>{x, scale}, inputs);
+    cast.result.dtype = uint8;
+    plain = apply_one(std::move(cast), inputs);
+    // The tensor cores take only operands whose terms are neighbours.
+    if (transposes) transposed = plain.t().contiguous();
   }
 
   Tensor scale;
   Tensor plain;
-  Tensor transposed;  ///< Or `plain` again.
+  Tensor transposed;
 };
 
-/// (a, b, a's scale, b's scale, [bias]) -> a b' + bias. The layer's own product also takes (a', b', x, w), the last two
-/// being what the gradients are of.
+/// (a, b, a's scale, b's scale, [bias]) -> a b' + bias
 struct Float8Product final : Op {
   Float8Product(Float8 of_a, DType half, DType result, bool biased)
       : format(of_a), dtype(half), result_type(result), has_bias(biased) {}
@@ -71,8 +54,7 @@ struct Float8Product final : Op {
   void run(TensorSpan in, TensorSpan out) const override {
     const std::int64_t k = in[0].size(1);
     const MatmulCall::Problem problem{dtype,     1,  in[0].size(0),        in[1].size(0), k,     {false, k},
-                                      {true, k}, 16, result_type != dtype, has_bias,      false, false,
-                                      format};
+                                      {true, k}, 16, result_type != dtype, has_bias,      format};
     launch(in[0].device(), MatmulCall{.problem = problem,
                                       .a = data_of(in[0]),
                                       .b = data_of(in[1]),
@@ -81,26 +63,31 @@ struct Float8Product final : Op {
                                       .a_scale = data_of<float>(in[2]),
                                       .b_scale = data_of<float>(in[3])});
   }
+};
 
-  [[nodiscard]] Tensors save(TensorSpan in, TensorSpan /*outputs*/, const std::vector<bool>& needs) const override {
-    const std::size_t w = in.size() - 1;
-    return {needs[w] ? in[w - 3] : Tensor{}, needs[w - 1] ? in[w - 2] : Tensor{}, in[2], in[3]};
+/// (x, w, [bias]) -> (y, the scales of x and w, [x'], [w']). It is recorded, and never applied.
+struct Float8Linear final : Op {
+  [[nodiscard]] std::string_view name() const override { return "linear"; }
+
+  [[nodiscard]] Tensors save(TensorSpan /*inputs*/, TensorSpan outputs,
+                             const std::vector<bool>& /*needs*/) const override {
+    return {outputs.begin() + 1, outputs.end()};
   }
 
   [[nodiscard]] Tensors backward(const Backward& context) const override {
     require<Error>(!is_grad_enabled(), "linear", "a layer in FP8 has no second derivative");
-    const std::size_t w = context.inputs.size() - 1;
     const TensorSpan saved = context.saved;
-    const Quantized dy{context.grad(), Float8::e5m2, context.needs[w]};
-    Tensors grads(w + 1);
-    if (has_bias && context.needs[4]) grads[4] = context.grad().sum(0);
-    if (context.needs[w]) {
-      const Float8Product op{Float8::e5m2, dtype, context.inputs[w].dtype == dtype ? dtype : float32, false};
-      grads[w] = apply_one(op, {dy.transposed, saved[0], dy.scale, saved[2]});
+    const DType half = context.inputs[0].dtype;
+    const Quantized dy{context.grad(), Float8::e5m2, context.needs[1]};
+    Tensors grads(context.inputs.size());
+    if (grads.size() > 2 && context.needs[2]) grads[2] = context.grad().sum(0);
+    if (context.needs[1]) {
+      const Float8Product op{Float8::e5m2, half, context.inputs[1].dtype == half ? half : float32, false};
+      grads[1] = apply_one(op, {dy.transposed, saved[2], dy.scale, saved[0]});
     }
-    if (context.needs[w - 1])
-      grads[w - 1] =
-          apply_one(Float8Product{Float8::e5m2, dtype, dtype, false}, {dy.plain, saved[1], dy.scale, saved[3]});
+    if (context.needs[0])
+      grads[0] =
+          apply_one(Float8Product{Float8::e5m2, half, half, false}, {dy.plain, saved.back(), dy.scale, saved[1]});
     return grads;
   }
 };
@@ -108,11 +95,14 @@ struct Float8Product final : Op {
 }  // namespace
 
 Tensor float8_linear(const Tensor& x, const Tensor& w, const Tensor& bias) {
-  const Quantized a{x, Float8::e4m3, is_grad_enabled() && w.requires_grad()};
-  const Quantized b{w, Float8::e4m3, is_grad_enabled() && x.requires_grad()};
-  return apply_one(Float8Product{Float8::e4m3, x.dtype(), x.dtype(), bias.defined()},
-                   present({a.plain, b.plain, a.scale, b.scale, bias.defined() ? packed(bias) : bias, a.transposed,
-                            b.transposed, x, w}));
+  const bool records = is_grad_enabled();
+  return apply_composed(std::make_shared<const Float8Linear>(), present({x, w, bias}), [&] {
+    const Quantized a{x, Float8::e4m3, records && w.requires_grad()};
+    const Quantized b{w, Float8::e4m3, records && x.requires_grad()};
+    const Tensor y = apply_one(Float8Product{Float8::e4m3, x.dtype(), x.dtype(), bias.defined()},
+                               present({a.plain, b.plain, a.scale, b.scale, bias.defined() ? packed(bias) : bias}));
+    return present({y, a.scale, b.scale, a.transposed, b.transposed});
+  });
 }
 
 }  // namespace autograd::detail

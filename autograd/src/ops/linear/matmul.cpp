@@ -30,26 +30,11 @@ std::optional<MatmulCall::Matrix> as_matrix(const Layout& layout) {
   return std::nullopt;
 }
 
-Layout product_layout(TensorSpan inputs, DType dtype) {
-  Shape shape = inputs[0].shape();
-  shape.back() = inputs[1].size(-1);
-  return dense(std::move(shape), dtype, inputs[0].device());
-}
-
 /// A power of two, up to 16, that the address of each matrix of `x` is a multiple of.
 std::uint32_t alignment_of(const Tensor& x) {
   const auto step = static_cast<std::uintptr_t>(as_matrix(layout_of(x))->batch_stride * element_size(x.dtype()));
   return 1U << std::countr_zero(std::bit_cast<std::uintptr_t>(data_of(x)) | step | 16U);
 }
-
-MatmulCall product_call(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& c) {
-  MatmulCall::Problem problem = Matmul::problem(layout_of(a), layout_of(b), bias.defined());
-  problem.alignment = std::min(alignment_of(a), alignment_of(b));
-  problem.widens = c.dtype() != a.dtype();
-  return {problem, data_of(a), data_of(b), data_of(c), data_or_null(bias)};
-}
-
-Tensor optional_at(TensorSpan tensors, std::size_t index) { return index < tensors.size() ? tensors[index] : Tensor{}; }
 
 Tensor multiply(const Tensor& a, const Tensor& b, const Tensor& bias = {}) {
   // cuBLASLt serves a product with a vector through kernels that have no epilogue.
@@ -110,12 +95,18 @@ Tensor wide_product(const Tensor& a, const Tensor& b) {
 }
 
 std::vector<Result> Matmul::infer(TensorSpan inputs) const {
-  return {{product_layout(inputs, widens ? float32 : inputs[0].dtype())}};
+  Shape shape = inputs[0].shape();
+  shape.back() = inputs[1].size(-1);
+  return {{dense(std::move(shape), widens ? float32 : inputs[0].dtype(), inputs[0].device())}};
 }
 
 void Matmul::run(TensorSpan inputs, TensorSpan outputs) const {
   if (inputs[0].numel() == 0 || inputs[1].numel() == 0) return launch_zero(outputs[0]);
-  launch(outputs[0].device(), product_call(inputs[0], inputs[1], optional_at(inputs, 2), outputs[0]));
+  MatmulCall call{problem(layout_of(inputs[0]), layout_of(inputs[1]), inputs.size() > 2), data_of(inputs[0]),
+                  data_of(inputs[1]), data_of(outputs[0]), inputs.size() > 2 ? data_of(inputs[2]) : nullptr};
+  call.problem.alignment = std::min(alignment_of(inputs[0]), alignment_of(inputs[1]));
+  call.problem.widens = widens;
+  launch(outputs[0].device(), call);
 }
 
 Tensors Matmul::save(TensorSpan inputs, TensorSpan /*outputs*/, const std::vector<bool>& needs) const {
@@ -135,21 +126,6 @@ Tensors Matmul::backward(const Backward& context) const {
   if (context.needs[1]) grads[1] = product_for(1, flipped(context.saved[0]), grad);
   if (context.needs[0]) grads[0] = product_for(0, grad, flipped(context.saved[1]));
   return grads;
-}
-
-std::vector<Result> MatmulGelu::infer(TensorSpan inputs) const {
-  return std::vector<Result>(keeps_preactivation ? 2 : 1, {product_layout(inputs, inputs[0].dtype())});
-}
-
-void MatmulGelu::run(TensorSpan inputs, TensorSpan outputs) const {
-  MatmulCall call = product_call(inputs[0], inputs[1], optional_at(inputs, 2), outputs[0]);
-  call.problem.has_gelu = true;
-  call.problem.keeps_preactivation = keeps_preactivation;
-  call.preactivation = data_or_null(optional_at(outputs, 1));
-  if (try_library(outputs[0].device(), call)) return;
-  Matmul{}.run(inputs, outputs.last(1));
-  Tensors operands;
-  describe(Function::gelu_tanh, std::array<Operand, 1>{outputs.back()}, operands).run(outputs.last(1), outputs);
 }
 
 }  // namespace detail

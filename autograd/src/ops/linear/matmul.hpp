@@ -23,13 +23,4 @@ struct Matmul final : Op {
 /// For passes: the product of matrices that `Matmul` takes, in their compute type.
 Tensor wide_product(const Tensor& a, const Tensor& b);
 
-/// (a, b, [bias]) -> (gelu(a b + bias), [a b + bias]), for nonempty matrices of a half type and GELU's tanh form.
-struct MatmulGelu final : Op {
-  bool keeps_preactivation = false;
-
-  [[nodiscard]] std::string_view name() const override { return "matmul_gelu"; }
-  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override;
-  void run(TensorSpan inputs, TensorSpan outputs) const override;
-};
-
 }  // namespace autograd::detail

@@ -1,9 +1,10 @@
+#include "ops/random/dropout.hpp"
+
 #include <algorithm>
 
 #include "autograd/creation.hpp"
 #include "autograd/functional/dropout.hpp"
 #include "autograd/math.hpp"
-#include "core/op.hpp"
 #include "device/launch.hpp"
 #include "kernels/dropout.hpp"
 #include "ops/elementwise/copy.hpp"
@@ -21,31 +22,28 @@ bool drops(std::string_view op, const Tensor& input, DropoutOptions options) {
   return true;
 }
 
-/// (x, random state) -> x with some elements zeroed and the rest scaled, all packed. It is its own gradient.
-struct Dropout final : Op {
-  explicit Dropout(double probability) : p(probability) {}
-  double p;
-
-  bool operator==(const Dropout&) const = default;
-  [[nodiscard]] std::string_view name() const override { return "dropout"; }
-
-  void run(TensorSpan inputs, TensorSpan outputs) const override {
-    const Tensor& x = inputs[0];
-    launch(x.device(), kernels::Dropout{.type = kernel_type(x.dtype()),
-                                        .count = x.numel(),
-                                        .threshold = static_cast<std::uint64_t>(p * 0x1p32),
-                                        .scale = p < 1 ? 1 / (1 - p) : 0,
-                                        .state = data_of<std::int64_t>(inputs[1]),
-                                        .x = data_of(x),
-                                        .y = data_of(outputs[0])});
-  }
-
-  [[nodiscard]] Tensors backward(const Backward& context) const override {
-    return {apply_one(Dropout{p}, {packed(context.grad()), context.saved[0]})};
-  }
-};
-
 }  // namespace
+
+std::vector<Result> Dropout::infer(TensorSpan inputs) const {
+  if (mask_of == 0) return Op::infer(inputs);
+  return {{dense({kernels::ceil_div(mask_of, 8)}, uint8, inputs[0].device())}};
+}
+
+void Dropout::run(TensorSpan inputs, TensorSpan outputs) const {
+  const Tensor& y = outputs[0];
+  launch(y.device(), kernels::Dropout{.type = kernel_type(y.dtype()),
+                                      .count = y.numel(),
+                                      .threshold = static_cast<std::uint64_t>(p * 0x1p32),
+                                      .scale = scale(),
+                                      .state = data_of<std::int64_t>(inputs.back()),
+                                      .x = data_of(inputs[0]),
+                                      .y = data_of(y)});
+}
+
+Tensors Dropout::backward(const Backward& context) const {
+  return {apply_one(Dropout{p}, {packed(context.grad()), context.saved[0]})};
+}
+
 }  // namespace detail
 
 Tensor dropout(const Tensor& input, DropoutOptions options) {

@@ -8,7 +8,7 @@
 #include "core/modes.hpp"
 #include "core/optional_operands.hpp"
 #include "ops/elementwise/copy.hpp"
-#include "ops/reduce/row_norm.hpp"
+#include "ops/reduce/group_norm.hpp"
 
 namespace autograd {
 namespace detail {
@@ -81,22 +81,7 @@ Tensor group_norm(const Tensor& input, std::int64_t num_groups, const GroupNormO
   const Tensor weight = detail::parameter(name, "weight", options.weight, input, {channels});
   const Tensor bias = detail::parameter(name, "bias", options.bias, input, {channels});
   op.pixels = detail::product(input.shape(), 2, input.dim());
-
-  // A half type is rounded once, after the weight and the bias.
-  const DType result_type = op.y_type;
-  if (weight.defined() || bias.defined()) op.y_type = detail::compute_type(result_type);
-  Tensor y = detail::apply_one(std::move(op), {detail::packed(input)});
-  // Each sample has its own view, so the gradients are summed over the pixels first, as the norm's own are.
-  const auto for_each_sample = [&](const Tensor& values) {
-    Shape shape(input.dim(), 1);
-    shape[1] = channels;
-    const Tensor one = values.view(shape);
-    shape[0] = input.size(0);
-    return one.expand(shape);
-  };
-  if (weight.defined()) y = y * for_each_sample(weight);
-  if (bias.defined()) y = y + for_each_sample(bias);
-  return y.to(result_type);
+  return detail::normalize_groups(op, num_groups, input, weight, bias);
 }
 
 Tensor normalize(const Tensor& input, NormalizeOptions options) {

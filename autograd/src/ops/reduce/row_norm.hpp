@@ -8,8 +8,7 @@ namespace autograd::detail {
 
 struct NormRows {
   std::int64_t length = 0;
-  std::int64_t pixels = 1;  ///< For a group norm, the elements of a row that are of one channel.
-  bool centered = true;     ///< False for RMS norm.
+  bool centered = true;  ///< False for RMS norm.
   bool has_weight = false;
 
   friend bool operator==(const NormRows&, const NormRows&) = default;
@@ -17,6 +16,7 @@ struct NormRows {
 
 /// (x, [weight], [bias]) -> (y, factors, [means])
 struct RowNorm final : Op, NormRows {
+  std::int64_t pixels = 1;  ///< For a group norm, the elements of a row that are of one channel.
   double eps = 0;
   bool has_bias = false;
   DType y_type{};

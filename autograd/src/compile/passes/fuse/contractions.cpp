@@ -39,13 +39,27 @@ bool suits_hopper(const Rewriter& trace, const Match<Matmul>& step, const Matmul
          trace.is_aligned(step.inputs[1]) && std::max({p.m, p.n, p.k}) < 1 << 30;
 }
 
+/// How much of the 132 multiprocessors of Hopper's larger cards wide tiles keep busy, if each has one column of them.
+double busy_share(const MatmulCall::Problem& p) {
+  const std::int64_t parts = 132 / kernels::ceil_div(p.n, 256);
+  if (parts == 0) return 0;
+  return static_cast<double>(p.m * p.n) / static_cast<double>(132 * 256 * 128 * kernels::ceil_div(p.m, 128 * parts));
+}
+
 void take_product(Rewriter& trace, const Match<Matmul>& step) {
   const MatmulCall::Problem p = Matmul::problem(step.inputs[0].layout, step.inputs[1].layout, step.inputs.size() > 2);
   if (step.op.widens || p.batch != 1 || p.k == 0 || p.m < 2 || p.n < 2 || !trace.producer<Op>(step.outputs[0]) ||
       (trace.device().is_cuda() && !suits_hopper(trace, step, p))) {
     return;
   }
-  // cuBLASLt multiplies a fifth faster. Over this many terms, that is worth one pass over the result.
+  // Wide tiles multiply as fast as cuBLASLt, but on fewer multiprocessors. A pass over the result costs 256 terms.
+  const double busy = busy_share(p);
+  if (p.k >= 512 && busy > 0.8 && static_cast<double>(p.k) * ((1 / busy) - 1) <= 256 &&
+      take_epilogue(trace, step.id, storing(trace.step(step.id), {p, {}, p.m, p.n, true}, p.dtype),
+                    [](const Formula&) { return true; })) {
+    return;
+  }
+  // Narrow ones are a fifth slower. Over this many terms, that is worth one pass over the result.
   constexpr std::int64_t terms_for_a_pass = 512;
   const bool fills_the_gpu = kernels::ceil_div(p.m, 128) * kernels::ceil_div(p.n, 128) >= 64 && p.n <= 64 * 128;
   take_epilogue(trace, step.id, storing(trace.step(step.id), {p, {}, p.m, p.n}, p.dtype), [&](const Formula& both) {
@@ -55,7 +69,7 @@ void take_product(Rewriter& trace, const Match<Matmul>& step) {
 
 void take_depthwise(Rewriter& trace, const Match<Convolution>& step) {
   if (!is_generated_depthwise(trace, step) || !trace.producer<Op>(step.outputs[0])) return;
-  const ConvolutionCall::Problem p = step.op.problem(step.inputs[0].layout, step.inputs[1].layout);
+  const ConvolutionCall::Problem p = problem_of(step);
   const bool is_sum = p.pass == Convolution::Pass::backward_filter;
   const std::int64_t rows = (p.pass == Convolution::Pass::backward_data ? p.x : p.y).pixels();
   Formula own = storing(trace.step(step.id), {p, {}, rows, is_sum ? p.w.count() : p.x.c},
@@ -78,7 +92,7 @@ void take_depthwise(Rewriter& trace, const Match<Convolution>& step) {
 }  // namespace
 
 bool is_generated_depthwise(const Rewriter& trace, const Match<Convolution>& step) {
-  const ConvolutionCall::Problem p = step.op.problem(step.inputs[0].layout, step.inputs[1].layout);
+  const ConvolutionCall::Problem p = problem_of(step);
   const Sliding& sliding = p.sliding;
   // A thread holds all the taps of a filter's gradient.
   return sliding.groups == p.x.c && p.y.c == p.x.c && p.x.c % 4 == 0 && p.is_planar() && p.w.h * p.w.w <= 49 &&

@@ -80,9 +80,16 @@ std::optional<Formula> formula_for(const Match<Reduce>& step) {
   using enum Reduce::Kind;
   const Layout& x = step.inputs[0].layout;
   const Reduce::Kind kind = step.op.kind;
-  if (!is_floating_point(x.dtype) || x.shape[1] == 1 || kind == argmax || kind == argmin) return std::nullopt;
+  if (!is_floating_point(x.dtype) || kind == argmax || kind == argmin) return std::nullopt;
   Builder builder{x};
   const DType compute = compute_type(x.dtype);
+  // A grid has no dimension of one to fold.
+  if (x.shape[1] == 1 && (kind == squares || step.op.divisor != 1)) return std::nullopt;
+  if (x.shape[1] == 1) {
+    const Function function = kind == root ? Function::abs : Function::copy;
+    return builder.writing(builder.map(function, step.op.dtype, compute, {builder.read(step.inputs[0])}),
+                           step.outputs[0]);
+  }
   const auto turned = [&](std::size_t node, DType type) {
     return kind == min ? builder.map(Function::neg, type, compute, {node}) : node;
   };
@@ -139,12 +146,19 @@ std::optional<Formula> formula_among(const Rewriter& trace, StepId id) {
 }  // namespace
 
 std::optional<Formula> formula_of(const Rewriter& trace, StepId id) {
-  if (const auto fused = trace.as<Fused>(id)) return fused->op.formula();
-  return formula_among<Pointwise, Reduce, Moments, Cat, Surround>(trace, id);
+  const auto fused = trace.as<Fused>(id);
+  if (!fused) return formula_among<Pointwise, Reduce, Moments, Cat, Surround>(trace, id);
+  if (fused->op.formula().unless_equal) return std::nullopt;
+  // The step may have been redirected since.
+  Formula formula = fused->op.formula();
+  auto input = fused->inputs.begin();
+  for (Node& node : formula.nodes) {
+    if (node.kind == Node::Kind::read) node.array.buffer = (input++)->buffer;
+  }
+  return formula;
 }
 
-bool replace_by(Rewriter& trace, const std::vector<StepId>& old, const Formula& formula) {
-  if (formula.outputs.empty()) return trace.replace_steps(old, {});
+Step step_of(const Rewriter& trace, const Formula& formula) {
   Step step{std::make_shared<const Fused>(formula)};
   const auto value_of = [&](const Formula::Array& array, DType type) {
     return Value{array.buffer, formula.layout_of(array, type, trace.device())};
@@ -155,11 +169,17 @@ bool replace_by(Rewriter& trace, const std::vector<StepId>& old, const Formula& 
   if (const Node* const node = formula.contracted()) {
     for (const auto& [buffer, layout] : node->contraction->operands) step.inputs.push_back({buffer, layout});
   }
+  for (std::size_t k = 0; formula.unless_equal && k < 2; ++k)
+    step.inputs.push_back({formula.unless_equal->at(k), dense({}, float32, trace.device())});
   for (const Formula::Output& output : formula.outputs) {
     step.outputs.push_back(value_of(output.array, formula.nodes[output.node].type));
     if (output.is_update && !step.reads(output.array.buffer)) step.inputs.push_back(step.outputs.back());
   }
-  return trace.replace_steps(old, {std::move(step)});
+  return step;
+}
+
+bool replace_by(Rewriter& trace, const std::vector<StepId>& old, const Formula& formula) {
+  return trace.replace_steps(old, formula.outputs.empty() ? std::vector<Step>{} : std::vector{step_of(trace, formula)});
 }
 
 std::size_t add_node(Formula& formula, Node node) {

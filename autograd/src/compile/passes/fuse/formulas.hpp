@@ -13,6 +13,9 @@ using Node = Formula::Node;
 /// The arranged formula of a step that has one.
 std::optional<Formula> formula_of(const Rewriter& trace, StepId id);
 
+/// The step for an arranged formula.
+Step step_of(const Rewriter& trace, const Formula& formula);
+
 /// Puts one step for an arranged formula in the place of `old`, or none if it has no outputs. Says whether it could.
 bool replace_by(Rewriter& trace, const std::vector<StepId>& old, const Formula& formula);
 

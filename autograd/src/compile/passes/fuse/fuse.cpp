@@ -4,6 +4,7 @@
 #include "compile/passes/fuse/joining.hpp"
 #include "compile/passes/passes.hpp"
 #include "ops/elementwise/copy.hpp"
+#include "ops/reduce/moments.hpp"
 #include "ops/shape/rearrange.hpp"
 
 namespace autograd::detail::passes {
@@ -77,6 +78,10 @@ void fuse_chains(Rewriter& trace) {
 
 void fuse_neighbours(Rewriter& trace) {
   for (const StepId id : trace.steps()) fuse_with_partners(trace, id, true);
+  // Its kernel is generated in any case, and as a formula's it is compiled beside the others.
+  trace.for_each<Moments>([&](const Match<Moments>& step) {
+    if (const std::optional<Formula> formula = formula_of(trace, step.id)) replace_by(trace, {step.id}, *formula);
+  });
 }
 
 void repeat_small_kernels(Rewriter& trace) {

@@ -6,7 +6,7 @@
 namespace autograd::detail::passes {
 
 bool is_pixel_product(const Match<Convolution>& step) {
-  const ConvolutionCall::Problem p = step.op.problem(step.inputs[0].layout, step.inputs[1].layout);
+  const ConvolutionCall::Problem p = problem_of(step);
   return p.sliding == Sliding{} && p.w.pixels() == p.w.n && p.x.count() > 0;
 }
 

@@ -8,27 +8,6 @@
 namespace autograd::detail::passes {
 namespace {
 
-void take_gelu(Rewriter& trace, const Match<Matmul>& product) {
-  const Value& preactivation = product.outputs[0];
-  // The epilogue takes rows of whole vectors.
-  if (!is_half(preactivation.layout.dtype) || preactivation.layout.shape.size() != 2 ||
-      preactivation.layout.shape[1] % 8 != 0 || preactivation.bytes() == 0 || product.inputs[0].bytes() == 0 ||
-      trace.writers(preactivation).size() != 1) {
-    return;
-  }
-  for (const StepId id : trace.readers(preactivation)) {
-    const auto gelu = trace.as<Pointwise>(id);
-    if (!is_plain(trace, gelu, Function::gelu_tanh) || !same_elements(gelu->inputs[0], preactivation)) continue;
-    MatmulGelu op;
-    op.keeps_preactivation = !trace.only_reader<Op>(preactivation);
-    trace.replace({product.id, id}, [&](Draft& draft) {
-      const Tensors results = draft.apply(op, product.inputs, gelu->outputs);
-      if (op.keeps_preactivation) draft.define(preactivation, results[1]);
-    });
-    return;
-  }
-}
-
 /// Replaces `step`, whose half-type result is only converted to float32 where it lies, with `wide`.
 template <class Kind>
 void widen(Rewriter& trace, const Match<Kind>& step, const Kind& wide) {
@@ -49,10 +28,6 @@ void widen(Rewriter& trace, const Match<Kind>& step, const Kind& wide) {
 }
 
 }  // namespace
-
-void fuse_gelus(Rewriter& trace) {
-  trace.for_each<Matmul>([&](const Match<Matmul>& product) { take_gelu(trace, product); });
-}
 
 void widen_results(Rewriter& trace) {
   Matmul wide;

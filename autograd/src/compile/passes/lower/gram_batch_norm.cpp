@@ -131,7 +131,7 @@ void normalise_by_gram(Rewriter& trace) {
     const auto product = trace.producer<Convolution>(y);
     if (product && product->op.pass == Convolution::Pass::forward && is_pixel_product(*product) &&
         same_value(product->outputs[0], y) && trace.is_temporary(y) &&
-        trace.pays(gains_by_gram(product->op.problem(product->inputs[0].layout, product->inputs[1].layout)))) {
+        trace.pays(gains_by_gram(problem_of(*product)))) {
       Gram{trace, *product, norm}.apply();
     }
   });

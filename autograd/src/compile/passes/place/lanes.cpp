@@ -22,7 +22,7 @@ bool is_narrow_gradient(const Rewriter& trace, StepId id) {
     return !trace.is_temporary(value) && std::ranges::all_of(trace.readers(value), updates);
   };
   const bool is_narrow =
-      product ? product->inputs[0].layout.shape.back() >= 8 * std::ranges::max(product->outputs[0].layout.shape)
+      product ? product->inputs[0].layout.shape.back() >= 4 * std::ranges::max(product->outputs[0].layout.shape)
               : fused && fused->op.formula().contracted() != nullptr;
   return is_narrow && std::ranges::all_of(trace.step(id).outputs, is_last);
 }

@@ -49,6 +49,11 @@ bool has_registers(const Formula& before, const Formula& after) {
          (after.contracted() == nullptr || streams(after) <= std::max<std::int64_t>(streams(before), 2));
 }
 
+/// Whether a kernel's threads would move shorter runs of neighbours, and not for wider elements' sake.
+bool narrows(const Formula& before, const Formula& after) {
+  return after.sizes.size() > before.sizes.size() && after.width() < before.width();
+}
+
 /// The trade of one stored value for its formula.
 class Recomputation {
  public:
@@ -156,7 +161,7 @@ class Recomputation {
       if (read->type != maker_.nodes[root].type || (repeats && steps > most_repeated_nodes)) return std::nullopt;
       if (!substitute(reader, read - reader.nodes.begin(), stops)) return std::nullopt;
     }
-    if (!settle(reader) || !has_registers(old, reader)) return std::nullopt;
+    if (!settle(reader) || !has_registers(old, reader) || narrows(old, reader)) return std::nullopt;
     // A trade that only breaks even is not worth its arithmetic.
     const std::int64_t cost = traffic_of(reader) - traffic_of(old) + (trace_.buffer({buffer_}).bytes / 32);
     return Offer{id, std::move(reader), cost};
@@ -223,8 +228,11 @@ void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& 
     return node.kind == Node::Kind::read && !source_step && !stays_between(trace, node.array.buffer, maker->id, host);
   };
   const std::optional<Formula> alone = formula_of(trace, host);
-  // An epilogue has no time to spare.
-  if (!alone || alone->contracted() != nullptr || trace.position(host) < trace.position(readers.back()) ||
+  // Only the epilogue of a long product has time to spare.
+  const Node* const product = alone ? alone->contracted() : nullptr;
+  const bool is_pressed = product != nullptr &&
+                          !(product->contraction->is_wide && product->contraction->operands[0].layout.shape[1] >= 1536);
+  if (!alone || is_pressed || trace.position(host) < trace.position(readers.back()) ||
       std::ranges::any_of(again->nodes, changes))
     return;
   std::optional<Formula> both = joined(*alone, *again);
@@ -239,20 +247,22 @@ void repeat_for(Rewriter& trace, const Value& value, const std::vector<StepId>& 
 }  // namespace
 
 void recompute_values(Rewriter& trace) {
-  std::vector<std::size_t> buffers;
-  for (const StepId id : trace.steps()) {
-    for (const Value& output : trace.step(id).outputs) buffers.push_back(output.buffer);
-  }
-  // One trade can make another pay, on either side of it.
-  const std::vector<std::size_t> backwards(buffers.rbegin(), buffers.rend());
-  buffers.insert(buffers.end(), backwards.begin(), backwards.end());
-  for (const std::size_t buffer : buffers) {
-    const auto maker = trace.producer<Op>({buffer});
-    std::optional<Formula> formula = maker ? formula_of(trace, maker->id) : std::nullopt;
-    if (!formula) continue;
-    const auto is_in_it = [&](const Value& output) { return output.buffer == buffer; };
-    if (std::ranges::count_if(maker->outputs, is_in_it) == 1)
-      Recomputation{trace, maker->id, std::move(*formula), buffer}.weigh_and_apply();
+  // One trade can make another pay, on either side of it, so the rounds go to and fro.
+  constexpr int most_rounds = 4;
+  for (int round = 0; round < most_rounds; ++round) {
+    std::vector<std::size_t> buffers;
+    for (const StepId id : trace.steps()) {
+      for (const Value& output : trace.step(id).outputs) buffers.push_back(output.buffer);
+    }
+    if (round % 2 == 1) std::ranges::reverse(buffers);
+    const StepId newest = trace.newest();
+    for (const std::size_t buffer : buffers) {
+      const auto maker = trace.producer<Op>({buffer});
+      std::optional<Formula> formula = maker ? formula_of(trace, maker->id) : std::nullopt;
+      if (formula && std::ranges::count(maker->outputs, buffer, &Value::buffer) == 1)
+        Recomputation{trace, maker->id, std::move(*formula), buffer}.weigh_and_apply();
+    }
+    if (trace.newest() == newest) return;
   }
 }
 

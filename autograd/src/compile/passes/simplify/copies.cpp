@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "compile/passes/passes.hpp"
-#include "ops/elementwise/pointwise.hpp"
+#include "ops/elementwise/copy.hpp"
+#include "ops/elementwise/fused.hpp"
+#include "ops/shape/rearrange.hpp"
 
 namespace autograd::detail::passes {
 namespace {
@@ -12,6 +14,16 @@ bool fills_its_buffer(const Rewriter& trace, const Value& value) {
 
 bool any_after(const Rewriter& trace, const std::vector<StepId>& steps, StepId id) {
   return !steps.empty() && trace.position(steps.back()) > trace.position(id);
+}
+
+bool only_copies(const Rewriter& trace, StepId id) {
+  if (const auto step = trace.as<Pointwise>(id)) return step->op.function == Function::copy && !step->op.in_place;
+  const auto fused = trace.as<Fused>(id);
+  if (!fused) return false;
+  const Formula& formula = fused->op.formula();
+  const Formula::Node& last = formula.nodes.back();
+  return formula.nodes.size() == 2 && last.kind == Formula::Node::Kind::map && last.function == Function::copy &&
+         formula.nodes[0].array.windows.empty() && formula.nodes[0].array.place == formula.outputs[0].array.place;
 }
 
 }  // namespace
@@ -32,13 +44,32 @@ void undo_changes_in_place(Rewriter& trace) {
   }
 }
 
+void copy_whole_cats(Rewriter& trace) {
+  trace.for_each<Cat>([&](const Match<Cat>& cat) {
+    if (cat.inputs.size() < 2) return;
+    const std::int64_t dim = cat.op.dim;
+    Value whole = cat.inputs[0];
+    std::int64_t& stride = whole.layout.strides[dim];
+    if (whole.layout.shape[dim] == 1) stride = cat.inputs[1].layout.offset - whole.layout.offset;
+    Value part = whole;
+    for (const Value& input : cat.inputs) {
+      part.layout.shape = input.layout.shape;
+      if (stride <= 0 || !same_value(input, part)) return;
+      part.layout.offset += part.layout.shape[dim] * stride;
+    }
+    const Layout& result = cat.outputs[0].layout;
+    whole.layout.shape = result.shape;
+    trace.replace({cat.id}, [&](Draft& draft) { draft.define(cat.outputs[0], copy_as(draft[whole], result)); });
+  });
+}
+
 void remove_copies(Rewriter& trace) {
-  trace.for_each<Pointwise>([&](const Match<Pointwise>& copy) {
-    if (copy.op.function != Function::copy || copy.op.in_place || copy.inputs.size() != 1) return;
+  trace.for_each<Op>([&](const Match<Op>& copy) {
+    if (copy.inputs.size() != 1 || copy.outputs.size() != 1 || !only_copies(trace, copy.id)) return;
     const Value& source = copy.inputs[0];
     const Value& target = copy.outputs[0];
     if (!same_layout(source.layout, target.layout) || !trace.is_aligned(source) || !trace.is_temporary(target)) return;
-    if (any_after(trace, trace.writers(source), copy.id) || any_after(trace, trace.writers(target), copy.id)) return;
+    if (any_after(trace, trace.writers(source), copy.id) || trace.writers(target).size() > 1) return;
     trace.redirect(target.buffer, source.buffer, copy.id);
   });
 }
