@@ -46,6 +46,8 @@ class Inference {
     context_.report.add({.name = "  first plan", .ours = first, .baseline = cold});
     context_.report.add({.name = "  plan from a cache file", .ours = time_from_file(), .baseline = cold});
     context_.report.add({.name = "  plan a new length", .ours = time_new_lengths(), .baseline = cold});
+    if (!IsPaged)
+      context_.report.add({.name = "  plan a new ragged length", .ours = time_ragged_lengths(), .baseline = cold});
   }
 
  private:
@@ -96,6 +98,28 @@ class Inference {
       longer.keys += more;
       if (shape_.queries == shape_.keys) longer.queries += more;
       times.push_back(time_to_plan(gpu_.handle, longer, nullptr).ms);
+    }
+    return {Timing::of(times).ms};
+  }
+
+  /// The median of a few after the first, through one cache and within the same limits.
+  [[nodiscard]] Timing time_ragged_lengths() const {
+    cx::PlanCache cache;
+    std::vector<double> times;
+    for (const int more : {0, 3, 50, 101}) {
+      const auto tokens = [&](std::int64_t heads, std::int64_t length) {
+        return cx::tokens_first<T>({1, heads, shape_.batch * (length + more), shape_.head_size});
+      };
+      const auto kv = tokens(shape_.kv_heads, shape_.keys);
+      const cx::AttentionDescriptor<T, cx::AttentionFeatures{.ragged = true}> attention{
+          tokens(shape_.heads, shape_.queries),
+          kv,
+          kv,
+          cx::AttentionSequences<>{shape_.batch, shape_.queries + 128, shape_.keys + 128},
+          {.causal = cx::Causal::bottom_right}};
+      const Timing timing =
+          time_once([&] { static_cast<void>(cx::plan_inference(gpu_.handle, attention, {.cache = &cache})); });
+      if (more > 0) times.push_back(timing.ms);
     }
     return {Timing::of(times).ms};
   }

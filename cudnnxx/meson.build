@@ -29,6 +29,7 @@ cudnnxx_folders = {
   ],
   'generator': [
     'check.cpp',
+    'code.cpp',
     'products.cpp',
     'schedule.cpp',
     'steps.cpp',

@@ -1,4 +1,4 @@
-// Builds cuDNN's execution plans, and compiles only what the cache's folder lacks.
+// Builds cuDNN's execution plans, and compiles only what the cache lacks.
 
 #include <algorithm>
 #include <sstream>
@@ -27,34 +27,38 @@ std::vector<Offer> offers_in(const std::string& text) {
 /// One graph's engines. cuDNN is not even asked for their list if the cache has it, since the first list of a process
 /// takes far longer than reading a plan.
 ///
-/// cuDNN's kernel cache is not used: a plan of attention that comes from there runs with the shapes of the one that was
-/// compiled, and gives wrong values.
+/// cuDNN's dynamic shapes are not used. In 9.19, attention from its kernel cache runs with the shapes of the plan that
+/// was compiled, and shapes that are given to a run leave the strides as they were.
 class EngineBuilder {
  public:
   EngineBuilder(std::vector<Descriptor> operations, const Target& target, Search search)
-      : operations_{std::move(operations)}, target_{target}, search_{search} {
-    if (target_.cache != nullptr && !target_.cache->has_folder()) target_.cache = nullptr;
-  }
+      : operations_{std::move(operations)}, target_{target}, search_{search} {}
 
   [[nodiscard]] std::vector<Offer> offers() const {
-    if (target_.cache == nullptr) return listed();
+    CacheState* const cache = target_.cache;
+    if (cache == nullptr) return listed();
     const std::string name = name_of(search_ == Search::timed ? "all engines" : "first engines");
-    if (const auto text = target_.cache->find_built(target_, name)) return offers_in(*text);
-    std::vector<Offer> live = listed();
-    if (!live.empty() && std::ranges::all_of(live, &Offer::compiles)) {
-      target_.cache->store_built(target_, name, to_text(live));
+    // Kept as text, since a configuration refers to a handle that the cache may outlive.
+    if (const auto kept = cache->find_shared<std::string>(target_, name)) return offers_in(*kept);
+    const std::optional stored = cache->find_built(target_, name);
+    std::vector<Offer> offers = stored ? offers_in(*stored) : listed();
+    if (!offers.empty() && std::ranges::all_of(offers, &Offer::compiles)) {
+      if (!stored) cache->store_built(target_, name, to_text(offers));
+      cache->store_shared(target_, name, std::make_shared<std::string>(to_text(offers)));
     }
-    return live;
+    return offers;
   }
 
-  /// From the cache's folder if that has it, and else from cuDNN and into the folder.
-  [[nodiscard]] Descriptor plan_for(const Offer& offer) const {
-    if (!offer.compiles || target_.cache == nullptr) return compile(offer);
+  /// From the cache's memory, from its folder, or else from cuDNN and into both.
+  [[nodiscard]] std::shared_ptr<BuiltPlan> plan_for(const Offer& offer) const {
+    if (!offer.compiles || target_.cache == nullptr) return std::make_shared<BuiltPlan>(compile(offer));
     const std::string name = name_of(offer.name);
-    if (std::optional plan = load(name)) return *plan;
-    Descriptor plan = compile(offer);
-    store(name, plan);
-    return plan;
+    if (auto kept = target_.cache->find_shared<BuiltPlan>(target_, name)) return kept;
+    std::optional plan = load(name);
+    if (!plan) store(name, plan.emplace(compile(offer)));
+    auto built = std::make_shared<BuiltPlan>(*plan);
+    target_.cache->store_shared(target_, name, built);
+    return built;
   }
 
  private:
@@ -102,6 +106,7 @@ class EngineBuilder {
 
   /// Not every engine can give its plan as JSON.
   void store(const std::string& name, const Descriptor& plan) const {
+    if (!target_.cache->has_folder()) return;
     std::vector<char> json;
     try {
       json = plan.get_all<char>(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "backend/graph.hpp"
 
 namespace cudnnxx::detail::backend {
@@ -26,7 +28,14 @@ struct Offer {
                                                     const std::vector<Graph::Binding>& bindings, const Target& target,
                                                     Search search, bool float_data);
 
-/// Runs a finalised execution plan.
-[[nodiscard]] SharedExecutable executable_of(Descriptor plan, std::vector<Graph::Binding> bindings);
+/// A finalised execution plan. cuDNN does not promise that two threads can execute one at once.
+struct BuiltPlan {
+  explicit BuiltPlan(Descriptor finalised) : plan{std::move(finalised)} {}
+
+  Descriptor plan;
+  std::mutex mutex;
+};
+
+[[nodiscard]] SharedExecutable executable_of(std::shared_ptr<BuiltPlan> built, std::vector<Graph::Binding> bindings);
 
 }  // namespace cudnnxx::detail::backend

@@ -1,7 +1,6 @@
 // Runs one of cuDNN's execution plans.
 
 #include <algorithm>
-#include <mutex>
 
 #include "backend/engines.hpp"
 
@@ -11,9 +10,10 @@ namespace {
 
 class ExecutionPlan final : public Executable {
  public:
-  ExecutionPlan(Descriptor plan, std::vector<Graph::Binding> bindings)
-      : plan_{std::move(plan)},
-        workspace_size_{static_cast<std::size_t>(plan_.get<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE))},
+  ExecutionPlan(std::shared_ptr<BuiltPlan> built, std::vector<Graph::Binding> bindings)
+      : built_{std::move(built)},
+        workspace_size_{
+            static_cast<std::size_t>(built_->plan.get<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE))},
         bindings_{std::move(bindings)} {
     for (Graph::Binding& binding : bindings_) {
       ids_.push_back(binding.id);
@@ -22,11 +22,10 @@ class ExecutionPlan final : public Executable {
   }
 
   void run(cudnnHandle_t handle, Pointers operands, void* workspace) const override {
-    // cuDNN does not promise that two threads can execute one plan at once.
-    const std::scoped_lock lock{mutex_};
+    const std::scoped_lock lock{built_->mutex};
     if (bind(operands, workspace)) pack_.reset();
     if (!pack_) pack_ = make_pack();
-    check(cudnnBackendExecute(handle, plan_.native(), pack_.get()), "running a cuDNN engine");
+    check(cudnnBackendExecute(handle, built_->plan.native(), pack_.get()), "running a cuDNN engine");
   }
 
   [[nodiscard]] std::size_t workspace_size() const override { return workspace_size_; }
@@ -63,12 +62,11 @@ class ExecutionPlan final : public Executable {
     return pack;
   }
 
-  Descriptor plan_;
+  std::shared_ptr<BuiltPlan> built_;
   std::size_t workspace_size_;
   std::vector<Graph::Binding> bindings_;
   std::vector<std::int64_t> ids_;
 
-  mutable std::mutex mutex_;
   mutable std::vector<void*> pointers_;
   mutable void* workspace_ = nullptr;
   mutable Pack pack_;
@@ -76,8 +74,8 @@ class ExecutionPlan final : public Executable {
 
 }  // namespace
 
-SharedExecutable executable_of(Descriptor plan, std::vector<Graph::Binding> bindings) {
-  return std::make_shared<ExecutionPlan>(std::move(plan), std::move(bindings));
+SharedExecutable executable_of(std::shared_ptr<BuiltPlan> built, std::vector<Graph::Binding> bindings) {
+  return std::make_shared<ExecutionPlan>(std::move(built), std::move(bindings));
 }
 
 }  // namespace cudnnxx::detail::backend

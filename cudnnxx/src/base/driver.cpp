@@ -60,4 +60,9 @@ void launch_kernel(cudaKernel_t kernel, unsigned blocks, unsigned threads, void*
         "launching a generated kernel");
 }
 
+void fill_words(void* memory, unsigned word, std::size_t count, cudaStream_t stream) {
+  static const DriverCall<decltype(cuMemsetD32Async)> fill{"cuMemsetD32Async"};
+  check(fill(reinterpret_cast<CUdeviceptr>(memory), word, count, stream), "filling memory");
+}
+
 }  // namespace cudnnxx::detail

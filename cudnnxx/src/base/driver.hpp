@@ -1,6 +1,6 @@
 #pragma once
 
-// Loads and launches compiled kernels. CUDA's runtime has such calls only from 12.8 on, so these go to the driver.
+// The calls that go to the driver: CUDA's runtime loads compiled kernels only from 12.8 on, and fills only bytes.
 
 #include <memory>
 #include <string>
@@ -22,5 +22,8 @@ class KernelLibrary {
 };
 
 void launch_kernel(cudaKernel_t kernel, unsigned blocks, unsigned threads, void** parameters, cudaStream_t stream);
+
+/// Enqueues `count` copies of a 32-bit word.
+void fill_words(void* memory, unsigned word, std::size_t count, cudaStream_t stream);
 
 }  // namespace cudnnxx::detail

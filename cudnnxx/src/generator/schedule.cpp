@@ -162,7 +162,7 @@ class Scheduler {
     }
     std::string result = fmt::format("({})({})", type, term->formula);
     if (takes_ball || (checks_ && !term->tolerance.is_exact())) {
-      result = term->formula == "a" && term->reads[0].term->type == term->type
+      result = term->formula == "a" && term->reads[0].term->type == term->type && term->tolerance.is_exact()
                    ? "a"
                    : fmt::format("bound<{}>([=]({}) {{ return {}; }}, {}, {}, {}{})", type, parameters, result,
                                  literal(term->tolerance.relative), literal(term->tolerance.absolute),

@@ -4,28 +4,12 @@
 
 #include <cudnnxx/detail/nvrtc.hpp>
 
-#include "base/hash.hpp"
-#include "planner/cache.hpp"
-
 namespace cudnnxx::detail::generator {
 
 SharedExecutable kernels_for(const std::vector<Output>& outputs, const std::vector<Slot>& slots, const Target& target) {
   Schedule steps = schedule(outputs, slots.size(), Purpose::run);
-  const std::string name = fmt::format("source {:016x}", stable_hash(steps.source, stable_hash(instructions)));
-  std::optional code = target.cache != nullptr ? target.cache->find_built(target, name) : std::nullopt;
-  if (code) {
-    target.cache->count_load();
-  } else {
-    code = Steps::compile(steps, target);
-    if (target.cache != nullptr) target.cache->store_built(target, name, *code);
-  }
-  return std::make_shared<Steps>(std::move(steps), *code, target, slots);
-}
-
-void launch(cudaKernel_t kernel, std::int64_t threads, std::span<void*> parameters, cudaStream_t stream) {
-  constexpr int block = 256;
-  const auto blocks = static_cast<unsigned>((threads + block - 1) / block);
-  launch_kernel(kernel, blocks, block, parameters.data(), stream);
+  const std::string code = code_for(std::string{instructions} + steps.source, target);
+  return std::make_shared<Steps>(std::move(steps), code, target, slots);
 }
 
 std::string Steps::compile(const Schedule& schedule, const Target& target) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/driver.hpp"
+#include "generator/code.hpp"
 #include "generator/prelude.hpp"
 #include "generator/schedule.hpp"
 
@@ -41,7 +41,5 @@ class Steps final : public Executable {
 /// Kernels that write the outputs, compiled and loaded.
 [[nodiscard]] SharedExecutable kernels_for(const std::vector<Output>& outputs, const std::vector<Slot>& slots,
                                            const Target& target);
-
-void launch(cudaKernel_t kernel, std::int64_t threads, std::span<void*> parameters, cudaStream_t stream);
 
 }  // namespace cudnnxx::detail::generator

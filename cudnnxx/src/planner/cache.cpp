@@ -21,6 +21,10 @@ Platform platform_of(const Target& target) {
   return {properties.name, properties.multiProcessorCount, cudnnGetVersion()};
 }
 
+std::string on_gpu(const Target& target, std::string_view name) {
+  return fmt::format("{} | GPU {}", name, target.device.index());
+}
+
 }  // namespace
 
 std::string cache_key(std::string_view description, const Policy& policy, const Platform& platform) {
@@ -39,6 +43,7 @@ std::string cache_key(std::string_view description, const Policy& policy, const 
 CacheState::CacheState(PlanCacheOptions options)
     : options_{std::move(options)},
       plans_{options_.capacity},
+      shared_{options_.capacity},
       measurements_{options_.capacity},
       verdicts_{options_.capacity},
       file_usable_{!options_.file.empty()} {
@@ -114,6 +119,17 @@ void CacheState::store_built(const Target& target, std::string_view name, std::s
 void CacheState::count_load() {
   const std::scoped_lock lock{mutex_};
   ++statistics_.loads;
+}
+
+std::shared_ptr<void> CacheState::find_any(const Target& target, std::string_view name) {
+  const std::scoped_lock lock{mutex_};
+  const std::shared_ptr<void>* item = shared_.find(on_gpu(target, name));
+  return item != nullptr ? *item : nullptr;
+}
+
+void CacheState::store_shared(const Target& target, std::string_view name, std::shared_ptr<void> item) {
+  const std::scoped_lock lock{mutex_};
+  shared_.put(on_gpu(target, name), std::move(item));
 }
 
 Lru<std::string, Measurements>& CacheState::shelf_for(const std::string& key) {

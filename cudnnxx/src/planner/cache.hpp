@@ -48,10 +48,18 @@ class CacheState {
   void store_built(const Target& target, std::string_view name, std::string_view bytes);
   void count_load();
 
+  /// What plans on the target's GPU share in memory under this name, or null. A name must always have one type.
+  template <class T>
+  [[nodiscard]] std::shared_ptr<T> find_shared(const Target& target, std::string_view name) {
+    return std::static_pointer_cast<T>(find_any(target, name));
+  }
+  void store_shared(const Target& target, std::string_view name, std::shared_ptr<void> item);
+
   [[nodiscard]] PlanCache::Statistics statistics() const;
 
  private:
   [[nodiscard]] Lru<std::string, Measurements>& shelf_for(const std::string& key);
+  [[nodiscard]] std::shared_ptr<void> find_any(const Target& target, std::string_view name);
   [[nodiscard]] std::string folder() const { return options_.file + ".kernels"; }
   void store(const std::string& key, Measurements measurements, std::size_t& counter);
   /// Does `action` if there is a file to use, and turns its failure into a warning.
@@ -63,6 +71,7 @@ class CacheState {
   const PlanCacheOptions options_;
   mutable std::mutex mutex_;
   Lru<std::string, SharedPlan> plans_;
+  Lru<std::string, std::shared_ptr<void>> shared_;
   Lru<std::string, Measurements> measurements_;
   Lru<std::string, Measurements> verdicts_;
   std::map<int, Platform> platforms_;

@@ -258,6 +258,10 @@ const std::vector<Fault>& table() {
          return c.attention.features.bias_gradient && (c.attention.options.soft_cap || c.attention.options.window);
        }),
        .source = measured},
+      {.reason = "the gradient of sinks comes out wrong with dropout",
+       .subject =
+           attention_backward([](const auto& c) { return c.attention.features.sinks && c.attention.features.dropout; }),
+       .source = measured},
       {.reason = "a bias that all queries share cannot have a gradient",
        .subject = attention_backward([](const auto& c) {
          return c.attention.features.bias_gradient && c.attention.bias->dim(2) != c.attention.q.dim(2);

@@ -41,9 +41,7 @@ struct Slot {
   bool is_finite = false;
   /// Whether memory with more elements than the layout is a mistake too.
   bool is_exact = false;
-  /// In the place of `sample`, what a timed search fills each element with.
-  std::function<std::int64_t(std::int64_t)> sample_at;
-  /// For the places where groups start: scratch values must rise from 0, to this at most.
+  /// For indices, such as the places where groups start: scratch values must rise from 0, to this at most.
   std::optional<std::int64_t> rises_to;
 };
 

@@ -111,7 +111,6 @@ ScratchOperands::ScratchOperands(std::span<const Slot> slots, StreamView stream,
     std::vector values = random_values(slot.layout.size(), pointers_.size());
     for (double& value : values)
       value = slot.sample.value_or(scale * (type == CUDNN_DATA_UINT8 ? std::abs(value) : value));
-    for (std::int64_t i = 0; slot.sample_at && i < std::ssize(values); ++i) values[i] = slot.sample_at(i);
     if (slot.rises_to) values = rising_values(slot, 0);
     if (slot.use == Use::host_scalar) {
       pointers_.push_back(host_.emplace_back(bytes_of(type, values)).data());

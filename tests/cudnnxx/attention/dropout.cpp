@@ -59,6 +59,17 @@ TEST_CASE("dropout goes with every other feature", "[attention][gpu]") {
   testing::check_training(attention, inputs);
 }
 
+TEST_CASE("dropout goes with a window or a soft cap", "[attention][gpu]") {
+  NEEDS_GPU();
+  const auto x = cx::heads_first<half>({2, 2, 128, 128});
+  const auto options = GENERATE(cx::AttentionOptions{.causal = Causal::top_left, .dropout = 0.3, .window = 50},
+                                cx::AttentionOptions{.dropout = 0.3, .soft_cap = 2});
+  const cx::AttentionDescriptor<half, dropping> attention{x, x, x, options};
+  auto inputs = testing::random_inputs(attention);
+  inputs.kept = kept_weights(attention, cx::plan_training(gpu().handle, attention), inputs);
+  testing::check_training(attention, inputs);
+}
+
 TEST_CASE("the seed and the offset decide what is dropped", "[attention][gpu]") {
   NEEDS_GPU();
   const double p = GENERATE(0.1, 0.75);

@@ -124,6 +124,8 @@ TEST_CASE("the combinations that cuDNN's attention gets wrong are refused", "[at
   const auto x = heads_first<half>({2, 4, 64, 64});
   check_refused(Pass::backward, Learned{x, x, x, x, {.soft_cap = 2}}, "a bias's gradient");
   check_refused(Pass::backward, Learned{x, x, x, x, {.causal = Causal::top_left, .window = 9}}, "a bias's gradient");
+  using Sinking = AttentionDescriptor<half, cx::AttentionFeatures{.dropout = true, .sinks = true}>;
+  check_refused(Pass::backward, Sinking{x, x, x, {.dropout = 0.1}}, "sinks comes out wrong with dropout");
   const auto narrow = heads_first<cx::float8_e4m3>({2, 4, 64, 64});
   check_refused(Pass::inference, AttentionDescriptor{narrow, narrow, narrow, {.soft_cap = 2}}, "with a soft cap");
 }

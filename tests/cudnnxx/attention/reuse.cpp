@@ -1,4 +1,4 @@
-// Kernels that are read back from the plan cache's folder.
+// Kernels that a plan cache shares among plans, or reads back from its folder.
 
 #include <unistd.h>
 
@@ -77,15 +77,35 @@ TEST_CASE("a second cache reads attention's kernels from the folder", "[attentio
     testing::check_gradients(results, expected, CUDNN_DATA_HALF);
     return cache.statistics().loads;
   };
-  // Two engines and three kernels of our own, one of which both passes have.
-  CHECK(loads() == 1);
-  CHECK(loads() == 5);
+  // Two engines and two kernels of our own.
+  CHECK(loads() == 0);
+  CHECK(loads() == 4);
   CHECK(folder.warnings.empty());
 
   for (const fs::path& file : folder.files()) fs::resize_file(file, fs::file_size(file) / 2);
-  CHECK(loads() == 1);
+  CHECK(loads() == 0);
   CHECK_THAT(folder.warnings, ContainsSubstring("is damaged"));
-  CHECK(loads() == 5);
+  CHECK(loads() == 4);
+}
+
+TEST_CASE("ragged batches of any number of tokens share their kernels", "[attention][gpu]") {
+  NEEDS_GPU();
+  KernelFolder folder;
+  cx::PlanCache cache{folder.options()};
+  for (const int tokens : {256, 77, 601}) {
+    const auto x = cx::tokens_first<half>({1, 2, tokens, 64});
+    const cx::AttentionDescriptor<half, cx::AttentionFeatures{.ragged = true}> attention{
+        x, x, x, cx::AttentionSequences<>{2, 1024, 1024}, {.causal = cx::Causal::top_left}};
+    auto inputs = testing::random_inputs(attention);
+    inputs.q_offsets = inputs.kv_offsets = {0, tokens / 2, tokens};
+    const auto expected = attend(attention.options(), inputs);
+    const auto results = run(attention, inputs, cx::plan_training(gpu().handle, attention, {.cache = &cache}),
+                             cx::plan_backward(gpu().handle, attention, {.cache = &cache}));
+    testing::check_forward(results, expected, CUDNN_DATA_HALF);
+    testing::check_gradients(results, expected, CUDNN_DATA_HALF);
+    // Whatever is compiled makes the folder anew.
+    CHECK((fs::remove_all(folder.path) > 0) == (tokens == 256));
+  }
 }
 
 TEST_CASE("a graph's kernel passes its check after it is read from the folder", "[gpu]") {

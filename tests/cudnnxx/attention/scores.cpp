@@ -58,6 +58,15 @@ TEST_CASE("attention with a soft cap over padded sequences", "[attention][gpu]")
   inputs.q_lengths = {200, 37, 0, 130};
   inputs.kv_lengths = {384, 150, 9, 3};
   check_training(attention, inputs);
+
+  // Lengths outside the tensors count as their ends.
+  const auto expected = attend(attention.options(), inputs);
+  inputs.q_lengths = {201, 37, -5, 130};
+  inputs.kv_lengths[0] = 1 << 30;
+  const auto actual = run(attention, inputs, cx::plan_training(testing::gpu().handle, attention),
+                          cx::plan_backward(testing::gpu().handle, attention));
+  testing::check_forward(actual, expected, CUDNN_DATA_BFLOAT16);
+  testing::check_gradients(actual, expected, CUDNN_DATA_BFLOAT16);
 }
 
 TEST_CASE("attention with sinks", "[attention][gpu]") {

@@ -82,6 +82,43 @@ TEST_CASE("attention between two ragged batches", "[attention][gpu]") {
         testing::tolerance<half>());
 }
 
+TEST_CASE("attention decodes a ragged batch", "[attention][gpu]") {
+  NEEDS_GPU();
+  const auto kv = tokens_first<half>({1, 2, 1400, 64});
+  const Ragged attention{tokens_first<half>({1, 8, 4, 64}), kv, kv, cx::AttentionSequences<>{4, 1, 1100}};
+  auto inputs = random_inputs(attention);
+  inputs.q_offsets = {0, 1, 1, 2, 3};
+  inputs.kv_offsets = {0, 1100, 1130, 1131, 1390};
+  check_inference(attention, inputs);
+  check_training(attention, inputs);
+}
+
+TEST_CASE("attention over a ragged batch with a soft cap or sinks", "[attention][gpu]") {
+  NEEDS_GPU();
+  const auto check = [](const auto& attention) {
+    auto inputs = random_inputs(attention);
+    inputs.q_offsets = {0, 150, 150, 167, 230};
+    inputs.kv_offsets = {0, 200, 210, 227, 330};
+    check_training(attention, inputs);
+  };
+  const auto q = tokens_first<half>({1, 4, 240, 64}), kv = tokens_first<half>({1, 2, 340, 64});
+  const cx::AttentionSequences<> four{4, 150, 200};
+  using Sinking = cx::AttentionDescriptor<half, cx::AttentionFeatures{.sinks = true, .ragged = true}>;
+  SECTION("a soft cap") { check(Ragged{q, kv, kv, four, {.causal = Causal::bottom_right, .soft_cap = 2}}); }
+  SECTION("sinks") { check(Sinking{q, kv, kv, four, {.causal = Causal::bottom_right}}); }
+}
+
+TEST_CASE("attention with sinks decodes from a paged cache", "[attention][gpu]") {
+  NEEDS_GPU();
+  const auto pool = tokens_first<half>({64, 2, 16, 64});
+  const cx::AttentionDescriptor<half, cx::AttentionFeatures{.sinks = true, .paged = true}> attention{
+      tokens_first<half>({3, 8, 1, 64}), pool, pool, cx::AttentionSequences<>{3, 1, 1100}};
+  auto inputs = random_inputs(attention);
+  inputs.q_lengths = {1, 1, 1};
+  inputs.kv_lengths = {1100, 1, 130};
+  check_inference(attention, inputs);
+}
+
 TEST_CASE("attention with sinks prefills and decodes a ragged batch from a paged cache", "[attention][gpu]") {
   NEEDS_GPU();
   const auto pool = tokens_first<half>({64, 2, 16, 64});

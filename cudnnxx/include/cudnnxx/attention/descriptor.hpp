@@ -121,17 +121,9 @@ class AttentionDescriptor {
   AttentionDescriptor(const TensorDescriptor<Q, QF>& q, const TensorDescriptor<K, KF>& k,
                       const TensorDescriptor<V, VF>& v, const AttentionOptions& options = {},
                       Location where = Location::current())
-      : erased_{detail::attention_layout<T>(q),
-                detail::attention_layout<T>(k),
-                detail::attention_layout<T>(v),
-                std::nullopt,
-                std::nullopt,
-                Features,
-                options,
-                std::nullopt} {
+      : AttentionDescriptor{q, k, v, std::nullopt, std::nullopt, options, where} {
     static_assert(!Features.bias, "cudnnxx: an attention with the bias feature needs the bias's descriptor");
     static_assert(!has_sequences, "cudnnxx: a paged or ragged attention needs its AttentionSequences");
-    detail::at(where, [&] { erased_.validate(); });
   }
 
   /// With the paged feature, the ragged one, or both.
@@ -139,16 +131,8 @@ class AttentionDescriptor {
   AttentionDescriptor(const TensorDescriptor<Q, QF>& q, const TensorDescriptor<K, KF>& k,
                       const TensorDescriptor<V, VF>& v, const AttentionSequences<Rank>& sequences,
                       const AttentionOptions& options = {}, Location where = Location::current())
-      : erased_{detail::attention_layout<T>(q),
-                detail::attention_layout<T>(k),
-                detail::attention_layout<T>(v),
-                std::nullopt,
-                std::nullopt,
-                Features,
-                options,
-                sequences} {
+      : AttentionDescriptor{q, k, v, std::nullopt, sequences, options, where} {
     static_assert(has_sequences, "cudnnxx: only a paged or ragged attention takes AttentionSequences");
-    detail::at(where, [&] { erased_.validate(); });
   }
 
   /// With the bias feature; `attention_bias` makes the usual descriptor for it.
@@ -156,16 +140,8 @@ class AttentionDescriptor {
   AttentionDescriptor(const TensorDescriptor<Q, QF>& q, const TensorDescriptor<K, KF>& k,
                       const TensorDescriptor<V, VF>& v, const TensorDescriptor<B, BF>& bias,
                       const AttentionOptions& options = {}, Location where = Location::current())
-      : erased_{detail::attention_layout<T>(q),
-                detail::attention_layout<T>(k),
-                detail::attention_layout<T>(v),
-                detail::attention_layout<T>(bias),
-                std::nullopt,
-                Features,
-                options,
-                std::nullopt} {
+      : AttentionDescriptor{q, k, v, detail::attention_layout<T>(bias), std::nullopt, options, where} {
     static_assert(Features.bias, "cudnnxx: only an attention with the bias feature takes a bias");
-    detail::at(where, [&] { erased_.validate(); });
   }
 
   /// The same attention with y and dy laid out as `output`. Throws `InvalidArgument` if that has another shape.
@@ -205,6 +181,21 @@ class AttentionDescriptor {
 
  private:
   friend struct detail::Access;
+
+  template <class Q, class K, class V>
+  AttentionDescriptor(const Q& q, const K& k, const V& v, const std::optional<detail::Layout>& bias,
+                      const std::optional<detail::SequenceLimits>& sequences, const AttentionOptions& options,
+                      Location where)
+      : erased_{detail::attention_layout<T>(q),
+                detail::attention_layout<T>(k),
+                detail::attention_layout<T>(v),
+                bias,
+                std::nullopt,
+                Features,
+                options,
+                sequences} {
+    detail::at(where, [&] { erased_.validate(); });
+  }
 
   detail::Attention erased_;
 };

@@ -4,9 +4,9 @@
 /// In all three passes, an operand that is written must not overlap another, though the parts of a PackedQkv may
 /// interleave. Everything is in device memory, so a captured run sees new lengths and a new seed at each replay.
 ///
-/// `q_lengths` and `kv_lengths` have a value for each sequence of the batch, from 0 to the length of q and of k. No
-/// check on the host can see them. The padding of each input must be finite; that of y and the gradients is zeroed.
-/// `seed` and `offset` are one value each, and no pass changes them. `sinks` has a value for each head of q.
+/// `q_lengths` and `kv_lengths` have a value for each sequence of the batch, from 0 to the length of q and of k. With
+/// `padding`, others are cut to that range. The padding of each input must be finite; that of y and the gradients is
+/// zeroed. `seed` and `offset` are one value each, and no pass changes them. `sinks` has a value for each head of q.
 ///
 /// `page_table` has exactly the size that the descriptor gives. Every entry must be a page of the pool, even past a
 /// sequence's end, and sequences may share pages. The rest of a sequence's last page must be finite. If q has one

@@ -89,7 +89,7 @@ Check check_of(const Kernel& kernel, const std::vector<Slot>& slots, const Targe
     const auto roundings = dy->type == CUDNN_DATA_HALF ? generator::Tolerance{4 * 0x1p-11, 0x1p-20}
                                                        : generator::Tolerance{4 * 0x1p-8, 0x1p-120};
     if (a.features.bias_gradient)
-      write(slot::dbias, reduce(Fold::sum, generator::arithmetic("+a", {gradient}, roundings), a.bias->dims()));
+      write(slot::dbias, reduce(Fold::sum, generator::arithmetic("a", {gradient}, roundings), a.bias->dims()));
   }
   // The backward kernels take infinities for masks, which the other operands of a check would belie.
   std::vector checked = slots;

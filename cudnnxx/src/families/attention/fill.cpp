@@ -1,40 +1,20 @@
 #include "families/attention/fill.hpp"
 
-#include <cuda.h>
-
 #include <algorithm>
+
+#include "base/driver.hpp"
 
 namespace cudnnxx::detail::attention {
 
 namespace {
 
-using Memset = CUresult (*)(CUdeviceptr, unsigned, std::size_t, CUstream);
-
-/// Looked up, because linking the driver would keep the library from loading on a machine that has none.
-Memset find_memset() {
-  void* function = nullptr;
-#if CUDART_VERSION < 12050
-  check(cudaGetDriverEntryPoint("cuMemsetD32Async", &function, cudaEnableLegacyStream), "finding cuMemsetD32Async");
-#else
-  constexpr unsigned cuda_version = 12000;
-  check(cudaGetDriverEntryPointByVersion("cuMemsetD32Async", &function, cuda_version, cudaEnableLegacyStream),
-        "finding cuMemsetD32Async");
-#endif
-  if (function == nullptr) raise(cudaErrorSymbolNotFound, "finding cuMemsetD32Async");
-  return reinterpret_cast<Memset>(function);
-}
-
-// The CUDA runtime can only fill memory with one byte, and a copy from the host would make a run wait.
+// A copy from the host would make a run wait.
 class Fill final : public Executable {
  public:
   Fill(std::int32_t value, std::size_t count) : value_{static_cast<unsigned>(value)}, count_{count} {}
 
   void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
-    static const Memset memset_32 = find_memset();
-    const CUresult result =
-        memset_32(reinterpret_cast<CUdeviceptr>(operands[0]), value_, count_, HandleView{handle}.stream().native());
-    // The driver and the runtime number their errors alike.
-    check(static_cast<cudaError_t>(result), "writing the sequences' lengths");
+    fill_words(operands[0], value_, count_, HandleView{handle}.stream().native());
   }
 
  private:

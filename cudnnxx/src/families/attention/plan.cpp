@@ -19,17 +19,14 @@ std::optional<Layout> values(bool present, cudnnDataType_t type, std::int64_t co
   return packed(type, Order::channels_first, {count, 1, 1, 1}, Alignment{size_of(type)});
 }
 
-/// Gives a search and a check sequences that are as long as there is room for, and pages of their own.
+/// Gives a search and a check sequences about as long as there is room for, and pages from all over the pool.
 void add_samples(std::vector<Slot>& slots, const Kernel& kernel) {
   const Attention& a = kernel.attention;
   slots[slot::q_lengths].sample = a.q.dim(axis::length);
   slots[slot::kv_lengths].sample = a.k.dim(axis::length);
-  slots[slot::page_table].sample_at = [pages = kernel.given.k.dim(axis::batch)](std::int64_t i) { return i % pages; };
-  for (const auto& [index, tensor] : {std::pair{slot::q_offsets, kernel.given.q}, {slot::kv_offsets, kernel.given.k}}) {
-    slots[index].sample_at = [tokens = tensor.dim(axis::length), count = a.q.dim(axis::batch)](std::int64_t i) {
-      return i * tokens / count;
-    };
-  }
+  slots[slot::page_table].rises_to = kernel.given.k.dim(axis::batch) - 1;
+  slots[slot::q_offsets].rises_to = kernel.given.q.dim(axis::length);
+  slots[slot::kv_offsets].rises_to = kernel.given.k.dim(axis::length);
 }
 
 bool has_slot(Pass pass, std::size_t index) {

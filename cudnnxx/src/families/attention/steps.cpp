@@ -36,72 +36,59 @@ SharedExecutable finite_log_sum_exp(const Attention& attention, const Target& ta
   return generator::kernels_for({{finite, generator::operand(1, slots[1])}}, slots, target);
 }
 
-/// One of our own kernels in the making, with the operands that it has named so far.
-class OwnKernel {
- public:
-  generator::Term read(const Ref& ref, const Layout& layout) { return add(ref, layout, Use::read); }
-  void write(const Ref& ref, const Layout& layout, const generator::Term& value) {
-    outputs_.push_back({generator::convert(layout.type(), value), add(ref, layout, Use::write)});
-  }
-  void append_to(Sequence& sequence, const Target& target) const {
-    sequence.add(generator::kernels_for(outputs_, slots_, target), refs_);
-  }
+/// Whatever the caller's lengths hold, those that cuDNN gets are within the tensors.
+constexpr std::string_view cut_lengths = R"(
+extern "C" __global__ void run(const int* given_queries, const int* given_keys, int* queries, int* keys,
+                               long long count, long long most_queries, long long most_keys) {
+  const long long i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= count) return;
+  queries[i] = within(given_queries[i], most_queries);
+  keys[i] = within(given_keys[i], most_keys);
+})";
 
- private:
-  generator::Term add(const Ref& ref, const Layout& layout, Use use) {
-    refs_.push_back(ref);
-    slots_.push_back({"", layout, use});
-    return generator::operand(slots_.size() - 1, slots_.back());
-  }
+/// From offsets in tokens, the lengths and two tensors' starts in elements, which cuDNN takes. Whatever the offsets
+/// hold, each sequence stays within its tensor and its limit. The keys may be absent.
+constexpr std::string_view measure_sequences = R"(
+void measure(const int* offsets, int* lengths, long long* a, long long* b, long long count, long long tokens,
+             long long most, long long a_stride, long long b_stride) {
+  const long long i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (offsets == nullptr || i > count) return;
+  const long long token = within(offsets[i], tokens);
+  a[i] = token * a_stride;
+  b[i] = token * b_stride;
+  if (i < count) lengths[i] = within(within(offsets[i + 1], tokens) - token, most);
+}
+extern "C" __global__ void run(const int* q_offsets, int* queries, long long* q, long long* y,
+                               const int* kv_offsets, int* keys, long long* k, long long* v, long long count,
+                               long long q_tokens, long long most_queries, long long q_stride, long long y_stride,
+                               long long kv_tokens, long long most_keys, long long k_stride, long long v_stride) {
+  measure(q_offsets, queries, q, y, count, q_tokens, most_queries, q_stride, y_stride);
+  measure(kv_offsets, keys, k, v, count, kv_tokens, most_keys, k_stride, v_stride);
+})";
 
-  std::vector<Ref> refs_;
-  std::vector<Slot> slots_;
-  std::vector<generator::Output> outputs_;
-};
-
-/// From offsets in tokens, the lengths and the starts in elements that cuDNN takes. Whatever the offsets hold, each
-/// sequence stays within its tensor and its limit.
-OwnKernel measure_sequences(const Kernel& kernel, const std::vector<Ref>& operands) {
-  OwnKernel own;
-  const auto layout = [&](std::size_t index) { return *layout_in(kernel.attention, index); };
-  using Tensors = std::initializer_list<std::pair<std::size_t, std::size_t>>;
-  const auto measure = [&](std::size_t offsets, std::size_t lengths, Tensors tensors) {
-    const std::size_t first = tensors.begin()->first;
-    const auto within = [](std::string_view x, std::int64_t most) {
-      return fmt::format("({0} < 0 ? 0 : {0} > {1} ? {1} : {0})", x, most);
-    };
-    const generator::Term token =
-        generator::map(CUDNN_DATA_INT64, within("a", layout_in(kernel.given, first)->dim(axis::length)),
-                       {own.read(operands[offsets], layout(offsets))}, generator::exact);
-    own.write(operands[lengths], layout(lengths),
-              gather(layout(lengths), generator::Fold::none, {}, within("b - a", layout(first).dim(axis::length)),
-                     {{token, {"i0", "", "", ""}}, {token, {"i0+1", "", "", ""}}}));
-    for (const auto& [tensor, starts] : tensors) {
-      const std::string formula = fmt::format("a * {}LL", layout(tensor).strides()[axis::length]);
-      own.write(operands[starts], layout(starts), generator::map(CUDNN_DATA_INT64, formula, {token}, generator::exact));
-    }
-  };
-  measure(slot::q_offsets, slot::q_lengths, {{slot::q, slot::q_starts}, {slot::y, slot::y_starts}});
-  if (!kernel.given.features.paged) {
-    measure(slot::kv_offsets, slot::kv_lengths, {{slot::k, slot::k_starts}, {slot::v, slot::v_starts}});
-  }
-  return own;
+/// One of the two above, with a thread for each sequence and one more. The first size is their count.
+SharedExecutable for_each_sequence(std::string_view source, const std::vector<std::int64_t>& sizes,
+                                   const Target& target) {
+  constexpr std::string_view within =
+      "long long within(long long x, long long most) { return x < 0 ? 0 : x > most ? most : x; }";
+  return generator::written_kernel(fmt::format("{}{}", within, source), sizes[0] + 1, sizes, target);
 }
 
 /// Turns the results of an attention without sinks into those with them: the keys keep their share of the larger sum.
-OwnKernel weigh_sinks(const Kernel& kernel, const Ref& without_sinks) {
+/// Operands: the log_sum_exp without them, the sinks, y, and in training the log_sum_exp with them.
+SharedExecutable weigh_sinks(const Kernel& kernel, const Target& target) {
   const Attention& a = kernel.given;
-  OwnKernel own;
-  const generator::Term keys = own.read(without_sinks, a.log_sum_exp());
-  const generator::Term sinks = own.read({.slot = slot::sinks}, *layout_in(a, slot::sinks));
-  const generator::Term y = own.read({.slot = slot::y}, a.output());
-  own.write({.slot = slot::y}, a.output(),
-            generator::arithmetic("a == 0 ? 0 : a / (1 + expf(c - b))", {y, keys, sinks}));
+  const std::vector<Slot> slots{{"keys", a.log_sum_exp()},
+                                {"sinks", *layout_in(a, slot::sinks)},
+                                {"y", a.output(), Use::write},
+                                {"all", a.log_sum_exp(), Use::write}};
+  const auto operand = [&](std::size_t index) { return generator::operand(index, slots[index]); };
+  const generator::Term keys = operand(0), sinks = operand(1), y = operand(2);
+  std::vector outputs{blended(generator::arithmetic("a == 0 ? 0 : a / (1 + expf(c - b))", {y, keys, sinks}), y, {})};
   if (kernel.pass == Pass::training) {
-    own.write({.slot = slot::log_sum_exp}, a.log_sum_exp(),
-              generator::arithmetic("fmaxf(a, b) + log1pf(expf(-fabsf(a - b)))", {keys, sinks}));
+    outputs.push_back({generator::arithmetic("fmaxf(a, b) + log1pf(expf(-fabsf(a - b)))", {keys, sinks}), operand(3)});
   }
-  return own;
+  return generator::kernels_for(outputs, slots, target);
 }
 
 }  // namespace
@@ -114,22 +101,35 @@ SharedExecutable complete(const Kernel& kernel, const Target& target, SharedExec
   const auto temporary = [&](std::size_t index) {
     return operands[index] = sequence->temporary(layout_in(a, index)->size_bytes());
   };
-  const auto fill_lengths = [&](std::size_t index, const Layout& tensor) {
-    sequence->add(fill(static_cast<std::int32_t>(tensor.dim(axis::length)), tensor.dim(axis::batch)),
-                  {temporary(index)});
+  const std::int64_t count = a.q.dim(axis::batch), queries = a.q.dim(axis::length), keys = a.k.dim(axis::length);
+  const auto fill_lengths = [&](std::size_t index, std::int64_t length) {
+    sequence->add(fill(static_cast<std::int32_t>(length), count), {temporary(index)});
   };
 
   if (a.features.ragged) {
-    for (const std::size_t i : {slot::q_lengths, slot::q_starts, slot::y_starts}) temporary(i);
+    std::vector refs{operands[slot::q_offsets], temporary(slot::q_lengths), temporary(slot::q_starts),
+                     temporary(slot::y_starts)};
     if (!a.features.paged) {
-      for (const std::size_t i : {slot::kv_lengths, slot::k_starts, slot::v_starts}) temporary(i);
+      refs.insert(refs.end(), {operands[slot::kv_offsets], temporary(slot::kv_lengths), temporary(slot::k_starts),
+                               temporary(slot::v_starts)});
     }
-    measure_sequences(kernel, operands).append_to(*sequence, target);
+    refs.resize(8);
+    const auto stride = [](const Layout& x) { return x.strides()[axis::length]; };
+    sequence->add(for_each_sequence(measure_sequences,
+                                    {count, kernel.given.q.dim(axis::length), queries, stride(a.q), stride(a.output()),
+                                     kernel.given.k.dim(axis::length), keys, stride(a.k), stride(a.v)},
+                                    target),
+                  refs);
+  } else if (kernel.given.features.padding) {
+    sequence->add(for_each_sequence(cut_lengths, {count, queries, keys}, target), {{.slot = slot::q_lengths},
+                                                                                   {.slot = slot::kv_lengths},
+                                                                                   temporary(slot::q_lengths),
+                                                                                   temporary(slot::kv_lengths)});
   }
   if (kernel.full_lengths) {
-    fill_lengths(slot::q_lengths, a.q);
+    fill_lengths(slot::q_lengths, queries);
     operands[slot::kv_lengths] = operands[slot::q_lengths];
-    if (a.q.dim(axis::length) != a.k.dim(axis::length)) fill_lengths(slot::kv_lengths, a.k);
+    if (queries != keys) fill_lengths(slot::kv_lengths, keys);
   } else if (a.features.padding) {
     clear_for_empty_sequences(*sequence, kernel, engine->workspace_size());
     if (kernel.accumulates_dq) {
@@ -151,7 +151,10 @@ SharedExecutable complete(const Kernel& kernel, const Target& target, SharedExec
   if (kernel.accumulates_dq) temporary(slot::dq_sums);
   if (kernel.defers_sinks) temporary(slot::log_sum_exp);
   sequence->add(std::move(engine), operands);
-  if (kernel.defers_sinks) weigh_sinks(kernel, operands[slot::log_sum_exp]).append_to(*sequence, target);
+  if (kernel.defers_sinks) {
+    sequence->add(weigh_sinks(kernel, target),
+                  {operands[slot::log_sum_exp], {.slot = slot::sinks}, {.slot = slot::y}, {.slot = slot::log_sum_exp}});
+  }
   return sequence;
 }
 
