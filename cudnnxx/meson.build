@@ -101,6 +101,7 @@ cudnnxx_folders = {
   ],
   'families/operations': [
     'ctc_loss.cpp',
+    'ctc_steps.cpp',
     'dropout.cpp',
     'normalisation.cpp',
     'rnn.cpp',

@@ -9,6 +9,7 @@
 #include "generator/steps.hpp"
 #include "planner/planner.hpp"
 #include "planner/rehearsal.hpp"
+#include "planner/sequence.hpp"
 
 namespace cudnnxx::detail::operations {
 
@@ -93,7 +94,8 @@ std::optional<Candidate> routed(const Target& target, const Operation& operation
                          return std::make_shared<Call>(target.handle, operation, kernel, layouts,
                                                        kernel_blends ? operation.blend : Blending{});
                        }};
-  return rehearsed(staged(call, layouts.size(), std::move(stagings)), target, operation.slots);
+  const Candidate whole = rehearsed(staged(call, layouts.size(), std::move(stagings)), target, operation.slots);
+  return operation.complete ? wrapped(whole, std::bind_front(operation.complete, target)) : whole;
 }
 
 generator::Output output_of(const Operation& operation) {

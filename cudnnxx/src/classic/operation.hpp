@@ -66,6 +66,8 @@ struct Operation {
   /// The last slot's value from the operands, before it is blended. `Policy::verify` checks against it, and kernels
   /// are generated from it if none of cuDNN's is deterministic.
   Formula formula;
+  /// Puts steps of the family's own around a kernel.
+  std::function<SharedExecutable(const Target&, SharedExecutable)> complete;
 };
 
 /// Plans it, with each candidate rehearsed before it is accepted.

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "harness.hpp"
 
 namespace testing {
@@ -6,6 +9,10 @@ namespace {
 using cx::detail::Blending;
 
 using Ints = std::vector<std::int32_t>;
+
+cx::DeviceBuffer<std::int32_t> upload(const Ints& values) {
+  return cx::DeviceBuffer<std::int32_t>::from_host(values, gpu().stream);
+}
 
 template <class T>
 void check_ctc(Ints labels, const Ints& label_lengths, const Ints& input_lengths, std::int64_t longest = 4) {
@@ -23,9 +30,6 @@ void check_ctc(Ints labels, const Ints& label_lengths, const Ints& input_lengths
   const HostTensor gradient = reference::gradients(function, {x}, {HostTensor{{3}, 1}})[0];
 
   const OnGpu x_gpu{scores, x};
-  const auto upload = [](const Ints& values) {
-    return cx::DeviceBuffer<std::int32_t>::from_host(values, gpu().stream);
-  };
   const std::array ints{upload(labels), upload(label_lengths), upload(input_lengths)};
   for_each_engine([&](const cx::Policy& policy) {
     auto plan = cx::plan_loss(gpu().handle, ctc, policy);
@@ -55,6 +59,38 @@ TEMPLATE_TEST_CASE("the CTC loss matches its definition", "[gpu][ctc]", float, d
   // Too few steps for the labels, and then for the blanks between the repeats.
   check_ctc<TestType>({1, 2, 3, 1, 2, 3}, {2, 1, 3}, {6, 5, 2});
   check_ctc<TestType>({1, 2, 3, 4, 4, 4, 4}, {2, 1, 4}, {6, 6, 6});
+  // No labels, and no steps.
+  check_ctc<TestType>({4, 2}, {0, 2, 0}, {6, 5, 3});
+  check_ctc<TestType>({}, {0, 0, 0}, {1, 0, 6}, 300);
+  check_ctc<TestType>({3, 1, 2}, {1, 0, 2}, {0, 4, 6});
+}
+
+TEST_CASE("a target out of range on the GPU gives NaN, and spares the samples before it", "[gpu][ctc]") {
+  NEEDS_GPU();
+  // More classes than a block has threads.
+  const cx::CtcLossOptions options{.steps = 3, .batch = 3, .classes = 300, .max_label_length = 2};
+  const std::array right{Ints{299, 7, 5, 0, 0, 0}, Ints{0, 1, 2}, Ints{3, 2, 3}};
+  const Layout scores = plain<float>({3, 3, 300});
+  const HostTensor x = random_for(scores, -2, 2);
+  const HostTensor expected = reference::evaluate(reference::ctc_loss(options, {right[0], right[1], right[2]}), {x})[0];
+  const OnGpu x_gpu{scores, x};
+  const auto plan = cx::plan_loss(gpu().handle, cx::CtcLossDescriptor<float>{options});
+  for (const std::size_t spoilt : {0, 1, 2}) {
+    for (const std::int32_t value : {-(1 << 30), -1, 300, 1 << 30}) {
+      INFO("target " << spoilt << " holds " << value);
+      std::array targets = right;
+      targets.at(spoilt)[2] = value;
+      const std::array ints{upload(targets[0]), upload(targets[1]), upload(targets[2])};
+      const OnGpu loss{plain<float>({3}), HostTensor{{3}}};
+      const OnGpu dx{scores, x};
+      gpu().run(plan, {x_gpu.as<float>(), ints[0], ints[1], ints[2], loss.as<float>(), dx.as<float>()});
+      const HostTensor losses = loss.values(), gradient = dx.values();
+      CHECK_THAT(losses[0], WithinRel(expected[0], 1e-5));
+      CHECK_THAT(losses[1], WithinRel(expected[1], 1e-5));
+      CHECK(std::isnan(losses[2]));
+      CHECK(std::ranges::count_if(gradient.values, [](double each) { return std::isnan(each); }) == 3 * 300);
+    }
+  }
 }
 
 TEST_CASE("the CTC loss knows its longest labels when planning", "[gpu][ctc]") {

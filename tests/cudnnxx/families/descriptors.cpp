@@ -145,7 +145,8 @@ TEST_CASE("the CTC loss names the sample whose targets are out of range") {
     ctc.check_targets({labels, label_lengths, input_lengths});
   };
   CHECK_NOTHROW(check({1, 4, 2, 2}, {3, 1}, {9, 1}));
-  CHECK_REFUSED("sample 1 has label length 0", check({1}, {1, 0}, {9, 9}));
+  CHECK_NOTHROW(check({1}, {1, 0}, {9, 0}));
+  CHECK_REFUSED("sample 1 has label length -1", check({1}, {1, -1}, {9, 9}));
   CHECK_REFUSED("sample 1 has label 5", check({1, 5}, {1, 1}, {9, 9}));
   CHECK_REFUSED("sample 0 has label 0", check({0, 1}, {1, 1}, {9, 9}));
   CHECK_REFUSED("sample 0 has label length 4", check({1, 1, 1, 1}, {4, 0}, {9, 9}));

@@ -21,7 +21,7 @@ Number likelihood(std::span<const std::int32_t> labels, int steps, const std::fu
       paths[s] *= probability(step, states[s]);
     }
   }
-  return paths.back() + paths[paths.size() - 2];
+  return labels.empty() ? paths[0] : paths.back() + paths[paths.size() - 2];
 }
 
 /// One direction of one layer.

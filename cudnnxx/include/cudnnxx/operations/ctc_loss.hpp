@@ -14,14 +14,15 @@ struct CtcLossOptions {
   std::int64_t max_label_length = 0;
 };
 
-/// The labels and lengths are on the GPU, where a run cannot check them: see `CtcLossDescriptor::check_targets`.
+/// The labels and lengths are on the GPU, where a run cannot throw. A sample with one that is out of range gets NaN for
+/// its loss and gradient, as do those after it if that is its label length.
 template <class T>
 struct CtcLossOperands {
   /// [steps, batch, classes], row-major: logits or log-probabilities, to which a softmax is applied.
   In<T> x;
   /// Each sample's labels, straight after the previous sample's, in room for `batch * max_label_length`.
   In<std::int32_t> labels;
-  /// One for each sample, and at least 1: cuDNN gives a sample without labels a loss of 0, which is not its loss.
+  /// One for each sample, from 0 to `max_label_length`.
   In<std::int32_t> label_lengths;
   /// How many of the steps each sample has.
   In<std::int32_t> input_lengths;
@@ -70,8 +71,7 @@ class CtcLossDescriptor : public detail::Described<detail::CtcLoss> {
 
   [[nodiscard]] const CtcLossOptions& options() const noexcept { return erased().options; }
 
-  /// Throws `InvalidArgument`, naming the sample, for a label or a length out of range. Call it before uploading
-  /// them: on the GPU such a value makes cuDNN read out of bounds.
+  /// Throws `InvalidArgument`, naming the sample, for a label or a length out of range.
   void check_targets(const CtcTargets& targets, Location where = Location::current()) const {
     detail::at(where, [&] { erased().check_targets(targets); });
   }

@@ -3,6 +3,7 @@
 #include <cudnnxx/operations/ctc_loss.hpp>
 
 #include "classic/operation.hpp"
+#include "families/operations/ctc_steps.hpp"
 
 namespace cudnnxx::detail {
 
@@ -57,8 +58,8 @@ void CtcLoss::check_targets(const CtcTargets& targets) const {
       require(value >= least && value <= most, "sample {} has {} {}, but it must be from {} to {}", sample, name, value,
               least, most);
     };
-    within("input length", input_lengths[sample], 1, options.steps);
-    within("label length", label_lengths[sample], 1, options.max_label_length);
+    within("input length", input_lengths[sample], 0, options.steps);
+    within("label length", label_lengths[sample], 0, options.max_label_length);
     const std::size_t end = next + label_lengths[sample];
     require(end <= labels.size(), "sample {}'s labels end at {}, but there are only {}", sample, end, labels.size());
     for (; next < end; ++next) within("label", labels[next], 1, options.classes - 1);
@@ -85,7 +86,8 @@ SharedPlan CtcLoss::plan(HandleView handle, const Policy& policy) const {
                            .kernels = {kernel_for(*this, CUDNN_CTC_LOSS_ALGO_DETERMINISTIC),
                                        kernel_for(*this, CUDNN_CTC_LOSS_ALGO_NON_DETERMINISTIC)},
                            .view = nullptr,
-                           .copies = std::nullopt},
+                           .copies = std::nullopt,
+                           .complete = std::bind_front(with_ctc_steps, *this)},
                           policy);
 }
 
