@@ -43,6 +43,8 @@ struct Arguments {
 inline constexpr std::string_view instructions = R"(
 float from_half(unsigned short x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
 unsigned short to_half(float x) { unsigned short y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+unsigned block_size() { return blockDim.x; }
+void wait_for_block() { __syncthreads(); }
 )";
 
 /// Follows the definitions of `Index` and `cell_count`.

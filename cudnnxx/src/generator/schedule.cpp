@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "base/layouts.hpp"
+#include "generator/code.hpp"
 #include "generator/prelude.hpp"
 #include "planner/sequence.hpp"
 
@@ -19,6 +20,8 @@ using Texts = std::vector<std::string>;
 
 /// How many places of the code one formula may be copied to.
 constexpr double max_copies = 16;
+/// How many elements with no loop a thread computes in turn, sooner than have another kernel launched.
+constexpr std::int64_t max_block_turns = 16;
 
 /// What the schedule decides about one term.
 struct Role {
@@ -77,6 +80,7 @@ class Scheduler {
       if (!is_written) rounds[{std::numeric_limits<int>::max(), output.place->dims}].push_back(output);
     }
     for (auto& [round, results] : rounds) add_steps(std::move(results));
+    add_entries();
     result_.source =
         fmt::format("using Index = {};\nconstexpr int cell_count = {};{}{}{}", reach < 1 << 30 ? "int" : "long long",
                     checks_ ? 2 * slots : slots, prelude, checks_ ? check_prelude : "", result_.source);
@@ -230,6 +234,7 @@ class Scheduler {
       Schedule::Step& step = result_.steps.emplace_back(Schedule::Step{.library = result.value->library});
       for (const Read& read : result.value->reads) step.operands.push_back(place_of(read.term));
       step.operands.push_back(place_of(result.value));
+      fits_block_ = false;
       return true;
     });
     if (!results.empty()) add_kernel(results);
@@ -272,15 +277,37 @@ class Scheduler {
       }
     }
     const std::string name = fmt::format("cudnnxx_step{}", result_.steps.size());
-    result_.source += fmt::format(
-        "extern \"C\" __global__ void {}(const Arguments m) {{\nif (thread() >= {}) return;\nIndex n = "
-        "thread();\n{}{}}}\n",
-        name, volume(bases), code, writes);
+    result_.source += fmt::format("inline void {}_at(const Arguments& m, Index n) {{\n{}{}}}\n", name, code, writes);
     result_.steps.push_back({name, volume(bases)});
+    fits_block_ &= volume(bases) <= block_size * (loops ? 1 : max_block_turns);
+  }
+
+  /// Gives each step its kernel, or all of them one.
+  void add_entries() {
+    const auto add = [&](const std::string& name, const auto& threads, const std::string& code) {
+      result_.source +=
+          fmt::format("extern \"C\" __global__ void {}(const Arguments m) {{\nif (thread() >= {}) return;\n{}}}\n",
+                      name, threads, code);
+    };
+    std::vector<Schedule::Step>& steps = result_.steps;
+    if (checks_ || !fits_block_ || steps.size() < 2) {
+      for (const Schedule::Step& step : steps) {
+        if (!step.library) add(step.kernel, step.threads, step.kernel + "_at(m, thread());\n");
+      }
+      return;
+    }
+    std::string code;
+    for (const Schedule::Step& step : steps) {
+      code += fmt::format("for (Index n = thread(); n < {}; n += block_size()) {}_at(m, n);\nwait_for_block();\n",
+                          step.threads, step.kernel);
+    }
+    add(steps[0].kernel, "block_size()", code);
+    steps = {{steps[0].kernel, block_size}};
   }
 
   std::size_t slots_;
   bool checks_;
+  bool fits_block_ = true;
   /// Each after those that it reads.
   std::vector<Term> order_;
   std::map<Term, Role> roles_;

@@ -2,6 +2,7 @@
 
 // Turns terms into kernels. A term is computed where it is read, unless that would repeat a fold or swell the code.
 // The outputs are written last, by one kernel for each shape, which reads all that it needs before it writes.
+// Kernels that are all small become one, in which a single block takes them in turn.
 
 #include <set>
 #include <string>

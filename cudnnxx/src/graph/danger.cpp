@@ -77,15 +77,47 @@ Reason in_broadcasts(const Program& program) {
   return std::nullopt;
 }
 
-Reason in_strides(const Layout& layout, bool is_image) {
+/// From the innermost, without those of size 1.
+std::vector<int> long_axes(const Layout& layout) {
   std::vector<int> axes = axes_by_stride(layout);
   std::erase_if(axes, [&](int axis) { return layout.dim(axis) == 1; });
   std::ranges::sort(axes, {}, [&](int axis) { return layout.strides()[axis]; });
+  return axes;
+}
+
+bool has_odd_gaps(const Layout& layout) {
+  const std::vector axes = long_axes(layout);
   const auto stride = [&](std::size_t i) { return layout.strides()[axes[i]]; };
-  if (!axes.empty() && stride(0) > 1) return layout.to_string() + " has no stride of 1";
-  for (std::size_t i = 2; is_image && i < axes.size(); ++i) {
+  for (std::size_t i = 2; i < axes.size(); ++i) {
     if (stride(i) != stride(i - 1) * layout.dim(axes[i - 1]) &&
         stride(i) * size_of(layout.type()) % Alignment::full != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// It has engines for any operands.
+bool is_lone_product(const Program& program) { return program.nodes.size() == 1 && program.nodes[0].multiplies; }
+
+/// After a forward convolution alone, the precompiled engines fault only on the operands of the pointwise operations,
+/// and those that compile only on the others. In any other graph of images, both may fault on either.
+Reason in_images(const Program& program, bool compiles) {
+  if (!program.has_images() || is_lone_product(program)) return std::nullopt;
+  const Node& first = program.nodes[0];
+  const auto is_pointwise = [](const Node& node) { return node.axes == Axes::any; };
+  const bool is_epilogue =
+      first.kind() == "convolve" && std::ranges::all_of(std::span{program.nodes}.subspan(1), is_pointwise);
+  for (std::size_t id = 0; id < program.tensors.size(); ++id) {
+    const Layout& layout = program.tensors[id].layout;
+    if (program.tensors[id].is_number()) continue;
+    if (layout.alignment().bytes < 4 && program.uses(id) > 0) {
+      const auto as_factor = static_cast<std::size_t>(std::ranges::count(first.inputs, id));
+      if (!is_epilogue || (compiles ? as_factor > 0 : as_factor < program.uses(id))) {
+        return layout.to_string() + " must be aligned to 4 bytes in a graph of images";
+      }
+    }
+    if ((!is_epilogue || compiles) && has_odd_gaps(layout)) {
       return layout.to_string() + " has gaps that are not aligned to 16 bytes";
     }
   }
@@ -94,8 +126,6 @@ Reason in_strides(const Layout& layout, bool is_image) {
 
 Reason in_tensors(const Program& program) {
   const bool normalizes = std::ranges::any_of(program.nodes, &Node::normalizes);
-  // It has engines for any operands.
-  const bool is_lone_product = program.nodes.size() == 1 && program.nodes[0].multiplies;
   for (std::size_t id = 0; id < program.tensors.size(); ++id) {
     const Tensor& tensor = program.tensors[id];
     const Layout& layout = tensor.layout;
@@ -105,14 +135,13 @@ Reason in_tensors(const Program& program) {
     if (layout.type() == CUDNN_DATA_BOOLEAN && tensor.storage != Storage::none) {
       return "cuDNN keeps a bool in a bit, and an operand has a byte for each";
     }
-    if (tensor.is_number() || is_lone_product) continue;
+    if (tensor.is_number() || is_lone_product(program)) continue;
     if (normalizes && layout.alignment() != Alignment{}) {
       return layout.to_string() + " must be aligned to 16 bytes in a graph that normalises";
     }
-    if (program.has_images() && program.uses(id) > 0 && layout.alignment().bytes < 4) {
-      return layout.to_string() + " must be aligned to 4 bytes in a graph of images";
+    if (const std::vector axes = long_axes(layout); !axes.empty() && layout.strides()[axes[0]] > 1) {
+      return layout.to_string() + " has no stride of 1";
     }
-    if (Reason reason = in_strides(layout, program.has_images())) return reason;
   }
   return std::nullopt;
 }
@@ -123,7 +152,9 @@ Reason danger(const Program& program) {
   for (const auto look : {in_operations, in_broadcasts, in_tensors}) {
     if (Reason reason = look(program)) return reason;
   }
-  return std::nullopt;
+  return in_images(program, true) ? in_images(program, false) : std::nullopt;
 }
+
+Reason danger(const Program& program, const Candidate& engine) { return in_images(program, engine.compiles); }
 
 }  // namespace cudnnxx::detail::builder

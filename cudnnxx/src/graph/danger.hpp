@@ -8,4 +8,7 @@ namespace cudnnxx::detail::builder {
 /// left for a check to find.
 [[nodiscard]] std::optional<std::string> danger(const Program& program);
 
+/// Why this one of cuDNN's engines must not run a program that has passed the above, if it must not.
+[[nodiscard]] std::optional<std::string> danger(const Program& program, const Candidate& engine);
+
 }  // namespace cudnnxx::detail::builder

@@ -84,6 +84,7 @@ std::vector<Candidate> fused_candidates(const Program& program, const Target& ta
 
   const bool reduces = std::ranges::count(program.nodes, Axes::reduced, &Node::axes) > 0;
   for (Candidate& engine : engines) {
+    if (const std::optional reason = danger(folded, engine)) engine = refusal(*reason, engine.name);
     // A check compiles beside such an engine, and adds little to its time.
     engine.is_unproven = !is_listed || engine.compiles;
     // They add with atomics, and their notes do not say so.

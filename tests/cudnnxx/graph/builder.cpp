@@ -227,7 +227,8 @@ TEST_CASE("memory that is one element off gives the right values", "[gpu]") {
 TEST_CASE_METHOD(Fixture, "a graph that cuDNN has no engine for runs in steps, unless the policy forbids them",
                  "[gpu]") {
   NEEDS_GPU();
-  g.output<&O::y>(batch_norm(max_pool({.size = {2, 2}}, x).y, {.scale = c, .bias = c}).y);
+  g.output<&O::y>(batch_norm(max_pool({.size = {2, 2}}, other({2, 8, 40, 40})).y, {.scale = c, .bias = c}).y);
+  g.output<&O::other_output>(relu(x));
   const auto plan = plan_graph(gpu().handle, g);
   CHECK(plan.engine() == "steps");
   CHECK(plan.steps() > 1);

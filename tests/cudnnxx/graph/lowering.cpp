@@ -155,6 +155,35 @@ TEST_CASE("irregular graphs, which fault in cuDNN's fused engines, are not given
   CHECK(candidates.at(1).name == "steps");
 }
 
+TEST_CASE("after a convolution, only the engines that fault on a misaligned operand are barred") {
+  using H = Plain<cx::half>;
+  const bool is_bias = GENERATE(false, true);
+  const cx::Alignment odd{2}, full{};
+  cg::Graph<H> g;
+  const auto a = g.input<&H::a>(Images<cx::half>{input, is_bias ? full : odd});
+  const auto product =
+      convolve(cx::ConvolutionDescriptor<float>{same_size}, a, g.input<&H::b>(Filter<cx::half>{filter}));
+  g.output<&H::y>(relu(product + g.input<&H::c>(Images<cx::half>{{1, filter.k, 1, 1}, is_bias ? odd : full})));
+  int allowed = 0, barred = 0;
+  for (const auto& engine : problem_of(g).candidates(recorded_h100(), cx::Search::timed)) {
+    if (!engine.name.starts_with("eng")) continue;
+    ++(engine.fault ? barred : allowed);
+    if (!engine.fault) CHECK(engine.compiles == is_bias);
+  }
+  CHECK((is_bias ? barred : allowed) > 0);
+}
+
+TEST_CASE("small steps share one launch") {
+  const auto [width, is_small] = GENERATE(std::pair{8192, true}, std::pair{1 << 16, false});
+  cg::Graph<F> g;
+  const auto row = rows<float, 2>({1, width});
+  const auto a = g.input<&F::a>(row), b = g.input<&F::b>(row);
+  g.output<&F::y>(relu(layer_norm(a, {.scale = b, .bias = g.input<&F::c>(row)}).y));
+  const auto plan = make_plan(recorded_h100(), problem_of(g), cx::Policy{});
+  CHECK(plan->engine == "steps");
+  CHECK((plan->executable->steps() == 1) == is_small);
+}
+
 TEST_CASE("before cuDNN 9.19, a factor that a batch shares goes only to engines that are checked") {
   const auto [minor, matrices] = GENERATE(std::pair{14, 1}, std::pair{19, 1}, std::pair{14, 3});
   cx::detail::builder::Builder g;

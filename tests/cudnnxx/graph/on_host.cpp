@@ -25,6 +25,8 @@ struct Position { unsigned x; } blockIdx, blockDim, threadIdx;
 float rsqrtf(float x) { return 1 / sqrtf(x); }
 float from_half(unsigned short x) { return __builtin_bit_cast(_Float16, x); }
 unsigned short to_half(float x) { return __builtin_bit_cast(unsigned short, _Float16(x)); }
+unsigned block_size() { return 1; }
+void wait_for_block() {}
 )";
 
 std::string name_of(std::size_t schedule, std::string_view kernel) { return fmt::format("{}_{}", kernel, schedule); }

@@ -42,6 +42,59 @@ TEST_CASE("random graphs give their models' values on the GPU", "[gpu][on_gpu]")
   CHECK(known > 0.5 * count);
 }
 
+/// A convolution, a bias or a scale, and a ReLU. One operand is misaligned, or has gaps that are.
+Model odd_layer(unsigned seed) {
+  RandomGraph graph{seed, 0};
+  enum Operand { x, w, residual, channels, y };
+  const std::int64_t odd = graph.between(x, y);
+  const auto layout = [&](Operand which, const Shape& dims) {
+    const Layout packed{graph.type, graph.order, dims, cx::Alignment{}};
+    if (which != odd) return packed;
+    if (which == w || which == channels || graph.chance(0.4)) {
+      return Layout{graph.type, graph.order, dims, cx::Alignment{detail::size_of(graph.type)}};
+    }
+    Shape strides(packed.strides().begin(), packed.strides().end());
+    const std::int64_t row = strides[2] + graph.between(0, 1);
+    for (std::int64_t& stride : strides)
+      stride = stride < packed.strides()[2] ? stride : stride / packed.strides()[2] * row;
+    strides[0] += graph.between(1, 3);
+    return Layout{graph.type, dims, strides, cx::Alignment{}};
+  };
+  const auto input = [&](Operand which, const Shape& dims) {
+    return graph.model.input(layout(which, dims), random(dims, graph.type, -0.5, 0.5));
+  };
+  const std::int64_t width = graph.one_of({3, 8, 32, 64});
+  const Shape dims{3, width, 9, 8};
+  const detail::Convolution same{CUDNN_DATA_FLOAT, 2,      {1, 1}, {1, 1},
+                                 {1, 1},           {1, 1}, 1,      cx::ConvolutionMode::cross_correlation};
+  const Modelled image = input(x, dims);
+  Modelled value =
+      graph.model.convolve(cx::Direction::forward, same, image, input(w, {width, width, 3, 3}), image.edge.layout());
+  if (odd == residual || graph.chance(0.3)) value = model::pointwise(cg::Binary::add, value, input(residual, dims));
+  const cg::Binary function = graph.chance(0.7) ? cg::Binary::add : cg::Binary::multiply;
+  value = model::pointwise(function, value, input(channels, {1, width, 1, 1}));
+  const Layout result = layout(y, dims);
+  graph.model.output(model::activate(activations()[1], value), graph.type, &result);
+  return std::move(graph.model);
+}
+
+TEST_CASE("a layer with an odd operand gives its model's values on each engine", "[gpu][on_gpu][odd]") {
+  NEEDS_GPU();
+  for (const unsigned seed : seeds(0, 6)) {
+    const Model model = odd_layer(seed);
+    INFO("seed " << seed << ": " << model.graph.to_string());
+    for (cx::Policy policy{.allow_tf32 = model.allow_tf32};;) {
+      const detail::SharedPlan plan = plan_graph(gpu().handle, model.graph, policy);
+      INFO(plan->engine);
+      Image image{model, plan->slots, plan->workspace_size, false};
+      image.run_on_gpu(plan);
+      CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
+      if (plan->engine == "steps") break;
+      policy.exclude.push_back(plan->engine.substr(0, plan->engine.find(':')));
+    }
+  }
+}
+
 TEST_CASE("FP8 and grouped products give their models' values on the GPU", "[gpu][on_gpu]") {
   NEEDS_GPU();
   enum Kind { matrices, images, groups };
