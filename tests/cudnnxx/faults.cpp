@@ -73,6 +73,10 @@ TEST_CASE("a known fault bars its engine only for its operation, versions and ca
   CHECK(barred(volume(Direction::forward), 90, {9, 15}).empty());
   CHECK(barred(volume(Direction::backward_data), 90, {9, 19}) == Names{"eng23:k2=1"});
   CHECK(barred(volume(Direction::backward_filter), 90, {9, 14}).empty());
+  detail::ConvolutionProblem line = convolution(Direction::forward, {3, 16, 280}, {8, 16, 2});
+  CHECK(barred(line, 90, {9, 19}).empty());
+  line.input = detail::packed(CUDNN_DATA_FP8_E4M3, cx::Order::channels_last, {3, 16, 280});
+  CHECK(barred(line, 90, {9, 19}) == Names{"graph"});
   CHECK(barred(image(Direction::forward), 90, {9, 14}).empty());
   CHECK(barred(image(Direction::forward), 86, {9, 23, 1}) == Names{"eng5"});
   CHECK(barred(image(Direction::forward), 89, {9, 23, 1}).empty());

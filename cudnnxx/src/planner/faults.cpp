@@ -130,6 +130,11 @@ const std::vector<Fault>& table() {
            [](const auto& p) { return p.direction == Direction::backward_data && pads_unevenly(p) && grows(p); }),
        .engine = [](const Candidate& c) { return c.numerics.tensor_cores; },
        .source = measured},
+      // Found by a random graph. What else about that shape matters is not known.
+      {.reason = "can hang on a 1-D convolution in FP8",
+       .subject = convolution(
+           [](const auto& p) { return is_forward(p) && p.convolution.rank == 1 && is_float8(p.input.type()); }),
+       .source = measured},
       // 9.14 is wrong and 9.19 is right.
       {.reason = "reads past a factor that a batch of products shares, before cuDNN 9.19",
        .subject = [](const Subject& subject) { return std::holds_alternative<SharedFactor>(subject); },
@@ -199,6 +204,11 @@ const std::vector<Fault>& table() {
        .subject = attention([](const auto& a) { return is_float8(a.q.type()) && a.q.dim(2) == 1; }),
        .architectures = {90, 100},
        .source = measured},
+      {.reason = "on Hopper, attention in FP8 can hang with a window if it is padded or has more queries than keys",
+       .subject =
+           attention([](const auto& a) { return is_float8(a.q.type()) && a.features.padding && a.options.window; }),
+       .architectures = {90, 100},
+       .source = "github.com/NVIDIA/cudnn-frontend/pull/1069"},
       {.reason = "attention in FP8 gives wrong values with a soft cap",
        .subject = attention([](const auto& a) { return is_float8(a.q.type()) && a.options.soft_cap; }),
        .source = measured},

@@ -19,13 +19,13 @@ cx::DeviceBuffer<T> quantize(testing::HostTensor& tensor, float descale) {
 /// `rounding` is the most that storing a value in T changes it, relatively.
 template <class T, cx::AttentionFeatures F>
 void check_float8(std::int64_t queries, std::int64_t keys, const cx::AttentionOptions& options, double rounding) {
-  const auto kv = cx::heads_first<T>({3, 2, keys, 128});
-  const cx::AttentionDescriptor<T, F> attention{cx::heads_first<T>({3, 4, queries, 128}), kv, kv, options};
+  const auto kv = cx::heads_first<T>({4, 2, keys, 128});
+  const cx::AttentionDescriptor<T, F> attention{cx::heads_first<T>({4, 4, queries, 128}), kv, kv, options};
   const auto random = [&](std::int64_t heads, std::int64_t length) {
-    return testing::random({3, heads, length, 128}, CUDNN_DATA_FLOAT, -2, 2);
+    return testing::random({4, heads, length, 128}, CUDNN_DATA_FLOAT, -2, 2);
   };
   testing::AttentionInputs inputs{random(4, queries), random(2, keys), random(2, keys), random(4, queries)};
-  if (F.padding) inputs.q_lengths = {100, 0, 33}, inputs.kv_lengths = {300, 5, 129};
+  if (F.padding) inputs.q_lengths = {100, 0, 33, 20}, inputs.kv_lengths = {300, 5, 129, 0};
   const std::vector scales{0.01F, 0.03F, 0.07F, 50.0F};
   const auto q = quantize<T>(inputs.q, scales[0]), k = quantize<T>(inputs.k, scales[1]),
              v = quantize<T>(inputs.v, scales[2]);

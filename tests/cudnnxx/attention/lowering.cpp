@@ -128,6 +128,8 @@ TEST_CASE("the combinations that cuDNN's attention gets wrong are refused", "[at
   check_refused(Pass::backward, Sinking{x, x, x, {.dropout = 0.1}}, "sinks comes out wrong with dropout");
   const auto narrow = heads_first<cx::float8_e4m3>({2, 4, 64, 64});
   check_refused(Pass::inference, AttentionDescriptor{narrow, narrow, narrow, {.soft_cap = 2}}, "with a soft cap");
+  using Padded = AttentionDescriptor<cx::float8_e4m3, cx::AttentionFeatures{.padding = true}>;
+  check_refused(Pass::inference, Padded{narrow, narrow, narrow, {.causal = Causal::top_left, .window = 9}}, "can hang");
 }
 
 TEST_CASE("each of attention's operands reaches the slot of its name", "[attention]") {

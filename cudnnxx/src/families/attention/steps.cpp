@@ -36,14 +36,16 @@ SharedExecutable finite_log_sum_exp(const Attention& attention, const Target& ta
   return generator::kernels_for({{finite, generator::operand(1, slots[1])}}, slots, target);
 }
 
-/// Whatever the caller's lengths hold, those that cuDNN gets are within the tensors.
+/// Whatever the caller's lengths hold, those that cuDNN gets are within the tensors. A sequence with fewer than
+/// `least_keys` gets no queries.
 constexpr std::string_view cut_lengths = R"(
 extern "C" __global__ void run(const int* given_queries, const int* given_keys, int* queries, int* keys,
-                               long long count, long long most_queries, long long most_keys) {
+                               long long count, long long most_queries, long long most_keys, long long least_keys) {
   const long long i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= count) return;
-  queries[i] = within(given_queries[i], most_queries);
-  keys[i] = within(given_keys[i], most_keys);
+  const long long length = within(given_keys[i], most_keys);
+  queries[i] = length < least_keys ? 0 : within(given_queries[i], most_queries);
+  keys[i] = length < least_keys ? least_keys : length;
 })";
 
 /// From offsets in tokens, the lengths and two tensors' starts in elements, which cuDNN takes. Whatever the offsets
@@ -121,10 +123,11 @@ SharedExecutable complete(const Kernel& kernel, const Target& target, SharedExec
                                     target),
                   refs);
   } else if (kernel.given.features.padding) {
-    sequence->add(for_each_sequence(cut_lengths, {count, queries, keys}, target), {{.slot = slot::q_lengths},
-                                                                                   {.slot = slot::kv_lengths},
-                                                                                   temporary(slot::q_lengths),
-                                                                                   temporary(slot::kv_lengths)});
+    // Hopper's kernel for FP8 never ends if queries have no key (github.com/NVIDIA/cudnn-frontend/pull/1069).
+    const std::int64_t least_keys = is_float8(a.q.type()) ? 1 : 0;
+    const std::vector refs{operands[slot::q_lengths], operands[slot::kv_lengths], temporary(slot::q_lengths),
+                           temporary(slot::kv_lengths)};
+    sequence->add(for_each_sequence(cut_lengths, {count, queries, keys, least_keys}, target), refs);
   }
   if (kernel.full_lengths) {
     fill_lengths(slot::q_lengths, queries);
