@@ -1,5 +1,7 @@
 // Attention in FP8 against the reference.
 
+#include <algorithm>
+
 #include <cudnnxx/fp8.hpp>
 
 #include "harness.hpp"
