@@ -29,6 +29,7 @@ cudnnxx_folders = {
   ],
   'generator': [
     'check.cpp',
+    'code.cpp',
     'products.cpp',
     'schedule.cpp',
     'steps.cpp',
@@ -100,6 +101,7 @@ cudnnxx_folders = {
   ],
   'families/operations': [
     'ctc_loss.cpp',
+    'ctc_steps.cpp',
     'dropout.cpp',
     'normalisation.cpp',
     'rnn.cpp',
