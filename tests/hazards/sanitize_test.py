@@ -119,7 +119,7 @@ def test_when_the_filter_breaks_racecheck_only_races_in_our_kernels_count():
     broken = "========= Internal Sanitizer Error: The Sanitizer failed to handle a hardware exception.\n"
     report = "========= Error: Race reported between Write access at {}+0x10\n========= RACECHECK SUMMARY: 1 hazard\n"
     assert sanitize(FILTERED=broken, RACECHECK=report.format("nvjet_tst_64x8")).returncode == 0
-    for ours in "void kernels::<unnamed>::scan<float>(kernels::Scan)", "formula":
+    for ours in "void kernels::<unnamed>::scan<float>(kernels::Scan)", "formula_3fa1":
         result = sanitize(FILTERED=broken, RACECHECK=report.format(ours))
         assert result.returncode == 1 and f"access at {ours}" in result.stdout, result
     assert "Internal Sanitizer Error" in sanitize(FILTERED=broken, RACECHECK=broken + CLEAN["RACECHECK"]).stdout
@@ -131,7 +131,8 @@ def test_the_filter_of_racecheck_takes_in_every_kernel_with_shared_memory():
         inside = re.search(r"^namespace kernels\b.*^}  // namespace kernels", text, re.M | re.S)
         assert (inside[0].count("__global__") if inside else 0) == text.count("__global__"), source
     generators = "".join(source.read_text() for source in ROOT.glob("autograd/src/device/codegen/*.cpp"))
-    assert re.findall(r"__global__ .*\s+void (\w+)", generators) == ["formula", "conclude"]
+    assert re.findall(r"__global__ .*\s+void (\w+)", generators) == ["KERNEL", "KERNEL"]
+    assert '"formula_{:x}"' in generators
     assert not any("__shared__" in source.read_text() for source in ROOT.glob("autograd/src/**/*pp"))
 
     def with_includes(source):

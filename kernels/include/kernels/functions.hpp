@@ -200,7 +200,7 @@ KERNELS_PORTABLE T power(T base, T exponent) {
 /// The least power of 2^`bits` that is above `x`, and at least about 2^-120. It is not finite unless `x` is.
 template <class T>
 KERNELS_PORTABLE T power_above(T x, int bits) {
-  if (is_nan(x - x)) return x;
+  if (is_nan(x) || x > std::numeric_limits<T>::max()) return x;
   return std::ldexp(T(1), ((std::ilogb(x < T(0x1p-120) ? T(0x1p-120) : x) + 120 + bits) / bits * bits) - 120);
 }
 

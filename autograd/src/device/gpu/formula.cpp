@@ -128,6 +128,7 @@ void launch_formula(Device device, const FormulaCall& call, cudaLibrary_t librar
          static_cast<void*>(&partials), maps.data()});
   if (!tiling.leaves_parts) return;
   std::vector<void*> data;
+  data.reserve(source.concluding_arrays.size());
   for (const std::size_t array : source.concluding_arrays) data.push_back(call.data[array]);
   run_compiled(device, {source.conclusion.text, [&](cudaLibrary_t second) {
                           start(device, kernel_in(second, source.conclusion.name),

@@ -15,6 +15,7 @@ constexpr std::int64_t least_points = 1 << 23;
 /// The outputs of `formula` that depend on what it reads from `buffer`, as updates.
 Formula part_that_needs(Formula formula, std::size_t buffer) {
   std::vector<bool> needs;
+  needs.reserve(formula.nodes.size());
   for (const Node& node : formula.nodes) {
     needs.push_back((node.kind == Node::Kind::read && node.array.buffer == buffer) ||
                     std::ranges::any_of(node.operands, [&](std::size_t operand) { return needs[operand]; }));
