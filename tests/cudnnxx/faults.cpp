@@ -45,7 +45,7 @@ detail::ConvolutionProblem image(Direction direction) {
 
 Names barred(const detail::Subject& subject, int architecture, cx::Version cudnn) {
   const auto list = [] {
-    return std::vector<detail::Candidate>{{"eng2"}, {"eng5"}, {"eng23:k2=1"}, {"eng230"}, {"eng58"}};
+    return std::vector<detail::Candidate>{{"eng2"}, {"eng4"}, {"eng5"}, {"eng23:k2=1"}, {"eng230"}, {"eng58"}};
   };
   Names names;
   for (const auto& engine : vetted(subject, {.architecture = architecture, .cudnn = cudnn}, list)) {
@@ -76,7 +76,10 @@ TEST_CASE("a known fault bars its engine only for its operation, versions and ca
   detail::ConvolutionProblem line = convolution(Direction::forward, {3, 16, 280}, {8, 16, 2});
   CHECK(barred(line, 90, {9, 19}).empty());
   line.input = detail::packed(CUDNN_DATA_FP8_E4M3, cx::Order::channels_last, {3, 16, 280});
-  CHECK(barred(line, 90, {9, 19}) == Names{"graph"});
+  line.filter = detail::packed(CUDNN_DATA_FP8_E4M3, cx::Order::channels_last, {8, 16, 2});
+  CHECK(barred(line, 90, {9, 19}).empty());
+  line.input = detail::packed(CUDNN_DATA_FP8_E4M3, cx::Order::channels_first, {3, 16, 280});
+  CHECK(barred(line, 90, {9, 19}) == Names{"eng4"});
   CHECK(barred(image(Direction::forward), 90, {9, 14}).empty());
   CHECK(barred(image(Direction::forward), 86, {9, 23, 1}) == Names{"eng5"});
   CHECK(barred(image(Direction::forward), 89, {9, 23, 1}).empty());

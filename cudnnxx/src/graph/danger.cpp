@@ -49,6 +49,14 @@ Reason in_operations(const Program& program) {
       return fmt::format("cuDNN does not fuse {} with {}", earlier, kind);
     }
     earlier = kind;
+    const auto is_computed_float8 = [&](std::size_t id) {
+      return is_float8(program.tensors[id].layout.type()) && std::ranges::any_of(program.nodes, [&](const Node& other) {
+               return std::ranges::count(other.results, id) > 0;
+             });
+    };
+    if (kind == "convolve" && std::ranges::any_of(node.inputs, is_computed_float8)) {
+      return "cuDNN can hang on a convolution whose FP8 factor is computed in the same graph";
+    }
     const Tensor& x = program.tensors[node.inputs[0]];
     if (node.resamples && (&node != program.nodes.data() || x.layout.alignment() != Alignment{})) {
       return kind + " must come first, and its input be aligned to 16 bytes";

@@ -130,10 +130,12 @@ const std::vector<Fault>& table() {
            [](const auto& p) { return p.direction == Direction::backward_data && pads_unevenly(p) && grows(p); }),
        .engine = [](const Candidate& c) { return c.numerics.tensor_cores; },
        .source = measured},
-      // Found by a random graph. What else about that shape matters is not known.
-      {.reason = "can hang on a 1-D convolution in FP8",
-       .subject = convolution(
-           [](const auto& p) { return is_forward(p) && p.convolution.rank == 1 && is_float8(p.input.type()); }),
+      // Seen with a cast to FP8 before it, which graph/danger.cpp also refuses: either may be the cause.
+      {.reason = "can hang on a convolution in FP8 that is not channels last",
+       .subject = convolution([](const auto& p) {
+         return is_forward(p) && is_float8(p.input.type()) && (p.input.strides()[1] != 1 || p.filter.strides()[1] != 1);
+       }),
+       .engine = named({"eng4"}),
        .source = measured},
       // 9.14 is wrong and 9.19 is right.
       {.reason = "reads past a factor that a batch of products shares, before cuDNN 9.19",

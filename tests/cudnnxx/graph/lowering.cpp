@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <cudnnxx/fp8.hpp>
 #include <cudnnxx/fused/batch_norm.hpp>
 
 #include "graph/program.hpp"
@@ -106,6 +107,15 @@ TEST_CASE("a convolution and a matrix product, which crash cuDNN's heuristics, a
   CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only),
                     ContainsSubstring("does not fuse convolve with matmul"));
   CHECK(make_plan(recorded_h100(), problem_of(g), cx::Policy{})->executable->steps() == 2);
+}
+
+TEST_CASE("a cast to FP8 and a convolution, which hang together, are not fused") {
+  using Fp8 = cx::float8_e4m3;
+  cg::Graph<F> g;
+  const auto x = g.input<&F::a>(cx::TensorDescriptor<float, cx::NHWC>{{3, 16, 1, 280}});
+  const auto w = g.input<&F::b>(cx::FilterDescriptor<float, cx::NHWC>{{8, 16, 1, 2}});
+  g.output<&F::y>(convolve(cx::ConvolutionDescriptor<float>{}, cg::cast<Fp8>(x), cg::cast<Fp8>(w)));
+  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only), ContainsSubstring("FP8 factor is computed"));
 }
 
 TEST_CASE("the ready-made graphs are planned with no check, and a scale for each channel is not") {
