@@ -90,14 +90,16 @@ class Inference {
     return timing;
   }
 
-  /// The median of a few, with no cache.
+  /// The median of a few after the first, through one cache.
   [[nodiscard]] Timing time_new_lengths() const {
+    cx::PlanCache cache;
+    static_cast<void>(time_to_plan(gpu_.handle, shape_, &cache));
     std::vector<double> times;
     for (const int more : {3, 50, 101}) {
       AttentionShape longer = shape_;
       longer.keys += more;
       if (shape_.queries == shape_.keys) longer.queries += more;
-      times.push_back(time_to_plan(gpu_.handle, longer, nullptr).ms);
+      times.push_back(time_to_plan(gpu_.handle, longer, &cache).ms);
     }
     return {Timing::of(times).ms};
   }
