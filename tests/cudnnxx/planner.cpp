@@ -82,6 +82,28 @@ TEST_CASE("a name that no engine can have is an error in a policy") {
   }
 }
 
+TEST_CASE("a policy can ask for one engine, and for fewer multiprocessors") {
+  std::vector candidates{engine("eng28"), engine("eng2:k1=1"), engine("eng2:k1=10"), engine("eng3", {.tf32 = true})};
+  CHECK(pick(candidates, {.engine = "eng2"}) == "eng2:k1=1");
+  CHECK(pick(candidates, {.engine = "eng2:k1=10"}) == "eng2:k1=10");
+  CHECK_THROWS_WITH(pick(candidates, {.engine = "eng3"}), ContainsSubstring("needs allow_tf32: eng3"));
+  CHECK_THROWS_WITH(pick(candidates, {.engine = "eng4"}),
+                    ContainsSubstring("not eng4, which the policy asks for: eng28"));
+  for (const char* name : {"28", "2 x 8 by eng5", "eng99999999999", "eng2:k99999=1"}) {
+    CHECK_THROWS_AS(pick(candidates, {.engine = name}), cx::InvalidArgument);
+  }
+
+  CHECK_THROWS_AS(pick(candidates, {.multiprocessors = -1}), cx::InvalidArgument);
+  CHECK_THROWS_WITH(pick(candidates, {.multiprocessors = 8}), ContainsSubstring("cannot be kept to 8 multiprocessors"));
+  candidates[2].is_confined = true;
+  CHECK(pick(candidates, {.multiprocessors = 8}) == "eng2:k1=10");
+
+  // These are cache keys, and the first is in files already.
+  CHECK(cx::Policy{}.to_string() == "heuristics, allow_fft, allow_winograd");
+  CHECK(cx::Policy{.engine = "eng2", .multiprocessors = 8}.to_string() ==
+        "heuristics, allow_fft, allow_winograd, by eng2, on 8 multiprocessors");
+}
+
 TEST_CASE("the next engine that fits the workspace limit is used") {
   const std::vector candidates{engine("greedy", {}, std::size_t{48} << 30), engine("exact", {}, 1024), engine("none")};
   CHECK(pick(candidates, {.workspace_limit = 1024}) == "exact");

@@ -1,5 +1,9 @@
 // What a policy promises, on the GPU, under the heuristics and under a timed search.
 
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include "batch_norm_case.hpp"
 #include "convolution_case.hpp"
 
 using cx::half;
@@ -82,6 +86,79 @@ TEST_CASE("a search respects the workspace limit", "[gpu][search]") {
   const auto plan = problem.plan<cx::Direction::forward>({.workspace_limit = limit, .search = cx::Search::timed});
   CHECK(plan.workspace_size() <= limit);
   CHECK(problem.error(plan) <= testing::tolerance<half>());
+}
+
+TEST_CASE("a policy gets the engine and the knobs that it names", "[gpu][search]") {
+  NEEDS_GPU();
+  const auto problem = convolution_case<half, cx::NHWC>({4, 32, 14, 14}, {32, 32, 3, 3});
+  cx::PlanCache cache;
+  const auto plan_by = [&](const std::string& engine) {
+    return problem.plan<cx::Direction::forward>({.cache = &cache, .engine = engine});
+  };
+  const auto any = [&](const cx::Policy& policy) { return problem.plan<cx::Direction::forward>(policy); };
+  testing::for_each_engine({.cache = &cache}, any, [&](const auto& listed) {
+    const auto plan = plan_by(listed.engine());
+    CHECK(plan.engine() == listed.engine());
+    CHECK(problem.error(plan) <= testing::tolerance<half>());
+  });
+  CHECK_THROWS_WITH(plan_by("eng999"), ContainsSubstring("not eng999, which the policy asks for"));
+
+  // Knobs that the heuristics do not suggest are checked.
+  for (const char* name : {"eng1:k2=1", "eng1:k2=2"}) {
+    const auto plan = plan_by(name);
+    CHECK(plan.engine() == name);
+    CHECK(problem.error(plan) <= testing::tolerance<half>());
+  }
+  CHECK(cache.statistics().checks >= 2);
+}
+
+TEST_CASE("batch norm is right on fewer multiprocessors", "[gpu][search]") {
+  NEEDS_GPU();
+  const testing::BatchNormCase<half, cx::NHWC> problem{cx::TensorDescriptor<half, cx::NHWC>{{8, 32, 16, 16}}};
+  problem.check(cx::plan_training(gpu().handle, problem.norm, {.multiprocessors = 8}));
+  problem.check(cx::plan_backward(gpu().handle, problem.norm, {.multiprocessors = 8}));
+}
+
+TEST_CASE("a plan keeps to the policy's multiprocessors", "[gpu][search]") {
+  NEEDS_GPU();
+  const auto problem = convolution_case<half, cx::NHWC>({8, 64, 28, 28}, {64, 64, 3, 3});
+  cx::PlanCache cache;
+  // CUDA's runtime cannot read the launches of cuDNN's kernels.
+  const auto read_launch = reinterpret_cast<decltype(&cuGraphKernelNodeGetParams)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuGraphKernelNodeGetParams_v2"));
+  REQUIRE(read_launch != nullptr);
+  const auto blocks_on = [&](int multiprocessors) {
+    const auto plan = problem.plan<cx::Direction::forward>({.cache = &cache, .multiprocessors = multiprocessors});
+    INFO(plan.to_string());
+    CHECK(problem.error(plan) <= testing::tolerance<half>());
+    cx::Workspace workspace{plan.workspace_size(), gpu().stream};
+    cudaGraph_t graph = nullptr;
+    problem.result_of<cx::Direction::forward>([&](const auto& operands) {
+      cx::check(cudaStreamBeginCapture(gpu().stream.native(), cudaStreamCaptureModeThreadLocal), "capturing");
+      plan(gpu().handle, operands, workspace);
+      cx::check(cudaStreamEndCapture(gpu().stream.native(), &graph), "capturing");
+    });
+    std::array<cudaGraphNode_t, 8> nodes{};
+    std::size_t count = nodes.size();
+    cx::check(cudaGraphGetNodes(graph, nodes.data(), &count), "listing the launches");
+    unsigned most = 0;
+    for (cudaGraphNode_t node : std::span{nodes}.first(count)) {
+      CUDA_KERNEL_NODE_PARAMS launch{};
+      if (read_launch(node, &launch) == CUDA_SUCCESS)
+        most = std::max(most, launch.gridDimX * launch.gridDimY * launch.gridDimZ);
+    }
+    cudaGraphDestroy(graph);
+    return most;
+  };
+  CHECK(blocks_on(0) > 16);
+  for (const unsigned limit : {8, 16}) {
+    const unsigned blocks = blocks_on(static_cast<int>(limit));
+    CHECK(blocks > 0);
+    CHECK(blocks <= limit);
+  }
+  CHECK_THROWS_WITH(blocks_on(100000), ContainsSubstring("but the GPU has"));
+  CHECK_THROWS_WITH(cx::plan_set(gpu().handle, problem.input, {.multiprocessors = 8}),
+                    ContainsSubstring("cannot be kept to 8 multiprocessors"));
 }
 
 TEST_CASE("a search refuses a stream that is being captured", "[gpu][search]") {

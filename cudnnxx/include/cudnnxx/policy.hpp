@@ -67,6 +67,14 @@ struct Policy {
   /// Where searches and checks get their memory, in place of `cudaMallocAsync`. Borrowed for the call that plans.
   Allocator* allocator = nullptr;
 
+  /// The one engine to use, named as in `exclude`; empty for any. The other fields still apply. An engine or knobs
+  /// that cuDNN does not suggest are checked as by `verify`. Planning throws `NotSupported` if nothing matches.
+  std::string engine;
+
+  /// How many of the GPU's multiprocessors the engine may use, or 0 for all. Copies and fills around it are not
+  /// limited. Planning throws `NotSupported` if no engine can keep to it.
+  int multiprocessors = 0;
+
   using PrintedByCudnnxx = void;
   [[nodiscard]] std::string to_string() const;
 };

@@ -28,15 +28,15 @@ std::vector<Offer> offers_in(const std::string& text) {
 /// takes far longer than reading a plan.
 ///
 /// cuDNN's dynamic shapes are not used. In 9.19, attention from its kernel cache runs with the shapes of the plan that
-/// was compiled, and shapes that are given to a run leave the strides as they were.
+/// was compiled, and shapes that are given to a run leave the tensors' bounds and strides as they were.
 class EngineBuilder {
  public:
-  EngineBuilder(std::vector<Descriptor> operations, const Target& target, Search search)
-      : operations_{std::move(operations)}, target_{target}, search_{search} {}
+  EngineBuilder(std::vector<Descriptor> operations, Target target, Search search)
+      : operations_{std::move(operations)}, target_{std::move(target)}, search_{search} {}
 
   [[nodiscard]] std::vector<Offer> offers() const {
     CacheState* const cache = target_.cache;
-    if (cache == nullptr) return listed();
+    if (cache == nullptr || !target_.engine.empty()) return listed();
     const std::string name = name_of(search_ == Search::timed ? "all engines" : "first engines");
     // Kept as text, since a configuration refers to a handle that the cache may outlive.
     if (const auto kept = cache->find_shared<std::string>(target_, name)) return offers_in(*kept);
@@ -70,7 +70,8 @@ class EngineBuilder {
   }
 
   [[nodiscard]] std::string name_of(std::string_view part) const {
-    return fmt::format("{} of graph {:016x}", part, graph().fingerprint());
+    const std::string limit = target_.multiprocessors == 0 ? "" : fmt::format(" on {}", target_.multiprocessors);
+    return fmt::format("{} of graph {:016x}{}", part, graph().fingerprint(), limit);
   }
 
   [[nodiscard]] std::vector<Offer> listed() const { return offers_for(graph().finalize(), target_, search_); }
@@ -133,7 +134,12 @@ std::vector<Candidate> candidates_for(const std::vector<Descriptor>& operations,
                           .numerics = numerics_of(offer.notes, float_data),
                           .build = [=] { return executable_of(builder->plan_for(offer), bindings); },
                           .compiles = offer.compiles,
-                          .last_resort = offer.last_resort});
+                          .last_resort = offer.last_resort,
+                          .is_unproven = offer.is_unproven,
+                          .is_confined = target.multiprocessors != 0});
+  }
+  if (candidates.empty() && target.multiprocessors != 0) {
+    return {refusal(fmt::format("cuDNN has no engine that keeps to {} multiprocessors", target.multiprocessors))};
   }
   return candidates;
 }

@@ -8,6 +8,8 @@
 #include <exception>
 #include <map>
 
+#include "planner/filter.hpp"
+
 namespace cudnnxx::detail::backend {
 
 namespace {
@@ -26,6 +28,7 @@ std::vector<Descriptor> suggested(const Descriptor& graph, const Target& target,
   if (target.profile != nullptr) {
     heuristics.set_raw(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
   }
+  if (target.multiprocessors != 0) heuristics.set(CUDNN_ATTR_ENGINEHEUR_SM_COUNT_TARGET, target.multiprocessors);
   return heuristics.finalize().get_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, most);
 }
 
@@ -56,26 +59,44 @@ bool compiles(const Descriptor& engine) {
   return std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
 }
 
+/// Nothing if the graph has no such engine, or the engine refuses the graph.
+std::optional<Descriptor> engine_at(std::int64_t index, const Descriptor& graph, const Target& target) {
+  if (index >= graph.get<std::int64_t>(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT)) return std::nullopt;
+  Descriptor engine{CUDNN_BACKEND_ENGINE_DESCRIPTOR, "an engine"};
+  engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index);
+  if (target.profile != nullptr) {
+    engine.set_raw(CUDNN_ATTR_ENGINE_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
+  }
+  if (target.multiprocessors != 0) engine.set(CUDNN_ATTR_ENGINE_SM_COUNT_TARGET, target.multiprocessors);
+  return cudnnBackendFinalize(engine.native()) == CUDNN_STATUS_SUCCESS ? std::optional{engine} : std::nullopt;
+}
+
+/// The engine with these knobs, or none if it refuses them.
+std::vector<Descriptor> configured(const Descriptor& engine, const std::vector<std::pair<int, std::int64_t>>& knobs) {
+  std::vector<Descriptor> choices;
+  for (const auto& [type, value] : knobs) {
+    Descriptor choice{CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, "a knob"};
+    choice.set_raw(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1, &type);
+    choices.push_back(choice.set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value).finalize());
+  }
+  Descriptor configuration{CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "an engine configuration"};
+  configuration.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine);
+  if (!choices.empty()) configuration.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, std::span<const Descriptor>{choices});
+  if (cudnnBackendFinalize(configuration.native()) != CUDNN_STATUS_SUCCESS) return {};
+  return {configuration};
+}
+
 /// The engine's default configuration, and those that differ from it in one knob.
 std::vector<Descriptor> configurations_of(const Descriptor& engine) {
-  std::vector<Descriptor> configurations;
-  const auto add = [&](const std::vector<Descriptor>& knobs) {
-    Descriptor configuration{CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "an engine configuration"};
-    configuration.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine);
-    if (!knobs.empty()) configuration.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, std::span{knobs});
-    if (cudnnBackendFinalize(configuration.native()) == CUDNN_STATUS_SUCCESS) configurations.push_back(configuration);
-  };
-  add({});
+  std::vector<Descriptor> configurations = configured(engine, {});
   for (const Descriptor& knob :
        engine.get_descriptors(CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, max_knobs)) {
+    const auto type = knob.get<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_INFO_TYPE);
     const auto least = knob.get<std::int64_t>(CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE);
     const auto most = knob.get<std::int64_t>(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE);
     const auto step = std::max<std::int64_t>(1, knob.get<std::int64_t>(CUDNN_ATTR_KNOB_INFO_STRIDE));
     for (std::int64_t value = least; value <= std::min(most, least + (max_knob_values - 1) * step); value += step) {
-      add({Descriptor{CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, "a knob"}
-               .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, knob.get<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_INFO_TYPE))
-               .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value)
-               .finalize()});
+      std::ranges::move(configured(engine, {{type, value}}), std::back_inserter(configurations));
     }
   }
   return configurations;
@@ -86,14 +107,10 @@ std::vector<Descriptor> transform_engines(const Descriptor& graph, const Target&
   std::vector<Descriptor> configurations;
   const auto count = graph.get<std::int64_t>(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT);
   for (std::int64_t index = 0; index < count; ++index) {
-    Descriptor engine{CUDNN_BACKEND_ENGINE_DESCRIPTOR, "an engine"};
-    engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index);
-    if (target.profile != nullptr) {
-      engine.set_raw(CUDNN_ATTR_ENGINE_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &target.profile);
-    }
-    if (cudnnBackendFinalize(engine.native()) != CUDNN_STATUS_SUCCESS) continue;
-    if (const Numerics numerics = numerics_of(notes_of(engine), false); numerics.fft || numerics.winograd) {
-      std::ranges::move(configurations_of(engine), std::back_inserter(configurations));
+    const std::optional engine = engine_at(index, graph, target);
+    if (!engine) continue;
+    if (const Numerics numerics = numerics_of(notes_of(*engine), false); numerics.fft || numerics.winograd) {
+      std::ranges::move(configurations_of(*engine), std::back_inserter(configurations));
     }
   }
   return configurations;
@@ -141,9 +158,18 @@ std::vector<Offer> offers_for(const Descriptor& graph, const Target& target, Sea
 
   // cuDNN checks each engine that it lists, and loads NVRTC anew for some. The first few usually hold one that fits.
   add_suggested(CUDNN_HEUR_MODE_A, search == Search::timed ? max_configurations : short_list);
-  if (search == Search::heuristics && !offers.empty()) return offers;
   if (search == Search::timed) add(transform_engines(graph, target), false);
-  add_suggested(CUDNN_HEUR_MODE_FALLBACK, max_configurations);
+  if (search == Search::timed || offers.empty()) add_suggested(CUDNN_HEUR_MODE_FALLBACK, max_configurations);
+
+  if (const std::optional choice = choice_in(target.engine)) {
+    const auto is_wanted = [&](const Offer& offer) { return covers(target.engine, offer.name); };
+    const std::size_t listed = offers.size();
+    const bool is_listed = std::ranges::any_of(offers, is_wanted);
+    if (const auto engine = is_listed ? std::nullopt : engine_at(choice->index, graph, target)) {
+      add(configured(*engine, choice->knobs), false);
+    }
+    if (offers.size() > listed) offers.back().is_unproven = true;
+  }
   if (offers.empty() && refusal) std::rethrow_exception(refusal);
   return offers;
 }

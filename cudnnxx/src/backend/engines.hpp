@@ -13,6 +13,8 @@ struct Offer {
   std::uint64_t notes = 0;
   bool last_resort = false;
   bool compiles = false;
+  /// Only the target asks for it, and no heuristic.
+  bool is_unproven = false;
   /// Nothing if the list was read from the cache.
   std::optional<Descriptor> configuration;
 };

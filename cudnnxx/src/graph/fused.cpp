@@ -86,7 +86,7 @@ std::vector<Candidate> fused_candidates(const Program& program, const Target& ta
   for (Candidate& engine : engines) {
     if (const std::optional reason = danger(folded, engine)) engine = refusal(*reason, engine.name);
     // A check compiles beside such an engine, and adds little to its time.
-    engine.is_unproven = !is_listed || engine.compiles;
+    engine.is_unproven |= !is_listed || engine.compiles;
     // They add with atomics, and their notes do not say so.
     engine.numerics.nondeterministic |= reduces;
   }

@@ -34,6 +34,7 @@ class Products {
  public:
   Products(const Target& target, Policy policy) : target_{target}, policy_{std::move(policy)} {
     policy_.exclude.emplace_back("steps");
+    policy_.engine.clear();
   }
 
   /// Null if cuDNN has no engine for it.

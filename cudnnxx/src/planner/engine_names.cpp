@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "base/errors.hpp"
 #include "planner/filter.hpp"
@@ -74,13 +75,40 @@ bool names_slices(std::string_view name) {
   });
 }
 
+template <class Integer>
+Integer number_in(std::string_view digits) {
+  Integer value = 0;
+  require(std::from_chars(digits.data(), digits.data() + digits.size(), value).ec == std::errc{},
+          "the number {} in the policy's engine is too large", digits);
+  return value;
+}
+
 }  // namespace
+
+std::optional<EngineChoice> choice_in(std::string_view name) {
+  const Parts parts = split(name, ":");
+  if (!is_numbered(parts[0], "eng")) return std::nullopt;
+  EngineChoice choice{number_in<int>(parts[0].substr(3))};
+  if (parts.size() == 1 || !are_knobs(parts[1])) return choice;
+  for (const std::string_view knob : split(parts[1], ",")) {
+    const Parts sides = split(knob, "=");
+    choice.knobs.emplace_back(number_in<std::int16_t>(sides[0].substr(1)), number_in<int>(sides[1]));
+  }
+  return choice;
+}
 
 bool covers(std::string_view family, std::string_view name) {
   return name.starts_with(family) && (name.size() == family.size() || name[family.size()] == ':');
 }
 
-void check_exclusions(const Policy& policy) {
+void check_policy(const Policy& policy) {
+  require(policy.multiprocessors >= 0, "the policy's multiprocessors must not be negative, but they are {}",
+          policy.multiprocessors);
+  require(policy.engine.empty() || names_one_engine(policy.engine),
+          "the policy asks for \"{}\", which no single engine is called; give a name such as \"eng28\" or "
+          "\"eng28:k2=3\"",
+          policy.engine);
+  static_cast<void>(choice_in(policy.engine));
   for (const std::string& name : policy.exclude) {
     require(names_one_engine(name) || names_slices(name),
             "the policy excludes \"{}\", which no engine is called; give what a plan's engine() returns, or that up to "

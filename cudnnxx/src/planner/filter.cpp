@@ -53,12 +53,25 @@ std::string Policy::to_string() const {
   if (micro_batch == MicroBatch::powers_of_two) text += ", slices of powers of two";
   if (micro_batch == MicroBatch::all) text += ", slices of any size";
   if (verify) text += ", verified";
+  if (!engine.empty()) text += fmt::format(", by {}", engine);
+  if (multiprocessors != 0) text += fmt::format(", on {} multiprocessors", multiprocessors);
   return text;
 }
 
 namespace detail {
 
-std::optional<std::string> objection(const Policy& policy, std::string_view name, const Numerics& numerics) {
+std::optional<std::string> objection(const Policy& policy, const Candidate& candidate) {
+  const std::string& name = candidate.name;
+  const Numerics& numerics = candidate.numerics;
+  // The engines of slices have each been through this.
+  if (candidate.slices.empty()) {
+    if (!policy.engine.empty() && !covers(policy.engine, name)) {
+      return fmt::format("not {}, which the policy asks for", policy.engine);
+    }
+    if (policy.multiprocessors != 0 && !candidate.is_confined) {
+      return fmt::format("cannot be kept to {} multiprocessors", policy.multiprocessors);
+    }
+  }
   if (std::ranges::any_of(policy.exclude, [&](const std::string& excluded) { return covers(excluded, name); })) {
     return "excluded by name";
   }

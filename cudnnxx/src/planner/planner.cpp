@@ -26,6 +26,19 @@ bool fits_memory(const Target& target, const Policy& policy, std::size_t bytes) 
          bytes <= free_memory(policy.allocator);
 }
 
+std::vector<Candidate> candidates_under(const Policy& policy, Target target, const Problem& problem, Search search) {
+  if (policy.multiprocessors != 0 && target.handle != nullptr) {
+    int all = 0;
+    check(cudaDeviceGetAttribute(&all, cudaDevAttrMultiProcessorCount, target.device.index()),
+          "counting multiprocessors");
+    require(policy.multiprocessors <= all, "the policy allows {} multiprocessors, but the GPU has {}",
+            policy.multiprocessors, all);
+  }
+  target.engine = policy.engine;
+  target.multiprocessors = policy.multiprocessors;
+  return problem.candidates(target, search);
+}
+
 /// The candidate built, or null with the reason recorded.
 SharedExecutable admit(const Target& target, const Candidate& candidate, const Policy& policy, Referee& referee,
                        Rejections& rejections) {
@@ -34,7 +47,7 @@ SharedExecutable admit(const Target& target, const Candidate& candidate, const P
     return nullptr;
   };
   if (candidate.fault) return reject(*candidate.fault);
-  if (auto reason = objection(policy, candidate.name, candidate.numerics)) return reject(*reason);
+  if (auto reason = objection(policy, candidate)) return reject(*reason);
   if (auto reason = referee.before_building(candidate)) return reject(*reason);
   SharedExecutable executable;
   try {
@@ -65,7 +78,7 @@ SharedPlan first_that_fits(const Target& target, const Problem& problem, const P
   Referee referee{target, problem, policy};
   Rejections rejections;
   for (const Search breadth : {Search::heuristics, Search::timed}) {
-    for (const Candidate& candidate : problem.candidates(target, breadth)) {
+    for (const Candidate& candidate : candidates_under(policy, target, problem, breadth)) {
       if (breadth == Search::timed && rejections.has(candidate.name)) continue;
       if (const SharedExecutable executable = admit(target, candidate, policy, referee, rejections)) {
         return finish(target, problem, candidate, executable, std::nullopt);
@@ -134,7 +147,7 @@ std::vector<Contender> recall(const Target& target, const Problem& problem, cons
   for (const Measurement& measurement : measurements) {
     const auto found = std::ranges::find(candidates, measurement.engine, &Candidate::name);
     if (found != candidates.end() && found->fault) continue;  // an earlier release may have timed it
-    if (found == candidates.end() || objection(policy, found->name, found->numerics) ||
+    if (found == candidates.end() || objection(policy, *found) ||
         workspace_objection(policy, measurement.workspace_size) || !referee.trusts(*found)) {
       return {};
     }
@@ -168,9 +181,9 @@ Candidate refusal(std::string reason, std::string name) {
 }
 
 std::vector<Contender> time_candidates(const Target& target, const Problem& problem, const Policy& policy) {
-  check_exclusions(policy);
+  check_policy(policy);
   check_slots(problem.description, problem.slots);
-  const std::vector<Candidate> candidates = problem.candidates(target, Search::timed);
+  const std::vector<Candidate> candidates = candidates_under(policy, target, problem, Search::timed);
   if (policy.cache == nullptr) return search(target, problem, policy, candidates);
 
   CacheState& cache = CacheState::of(*policy.cache);
@@ -205,7 +218,7 @@ SharedPlan make_plan(const Target& target, const Problem& problem, const Contend
 
 SharedPlan cached_plan(const Target& target, std::string_view description, const Policy& policy,
                        const std::function<SharedPlan()>& make) {
-  check_exclusions(policy);
+  check_policy(policy);
   if (policy.cache == nullptr) return make();
   CacheState& cache = CacheState::of(*policy.cache);
   // Two GPUs of one model share timings, but not built plans.

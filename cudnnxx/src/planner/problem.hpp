@@ -75,6 +75,8 @@ struct Candidate {
   std::optional<std::string> fault;
   /// No test vouches for it, so it is checked before it is used.
   bool is_unproven = false;
+  /// It keeps to the target's `multiprocessors`.
+  bool is_confined = false;
 };
 
 /// A candidate that only carries the reason why it cannot run.
@@ -98,6 +100,9 @@ struct Target {
 
   /// The policy's, for what takes long to build. May be null.
   CacheState* cache = nullptr;
+  /// The policy's, which cuDNN must be told before it lists its engines.
+  std::string engine;
+  int multiprocessors = 0;
 };
 
 /// Runs an engine with these numerics on scratch data, and says what is wrong with its results, if anything.

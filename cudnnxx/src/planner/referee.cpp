@@ -21,7 +21,8 @@ Referee::Referee(const Target& target, const Problem& problem, const Policy& pol
 
 std::string Referee::key(const Candidate& candidate) const {
   return CacheState::of(*policy_.cache)
-      .key(target_, fmt::format("{} for {}", candidate.name, problem_.description), {});
+      .key(target_, fmt::format("{} for {}", candidate.name, problem_.description),
+           {.multiprocessors = policy_.multiprocessors});
 }
 
 std::optional<std::string> Referee::verdict(const Candidate& candidate) const {
@@ -42,6 +43,7 @@ std::optional<std::string> Referee::before_building(const Candidate& candidate) 
     return "not compiled, as one like it failed its check";
   }
   if (std::optional known = verdict(candidate)) return noted(candidate, std::move(*known));
+  if (!problem_.make_check) return "cuDNN does not suggest it, and this operation cannot be verified";
   if (!check_) check_ = problem_.make_check(target_);
   return std::nullopt;
 }

@@ -59,7 +59,9 @@ class StatisticsOnly final : public Executable {
   SharedExecutable training_;
 };
 
-SharedExecutable statistics_for(const Kernel& kernel, const Target& target) {
+SharedExecutable statistics_for(const Kernel& kernel, Target target) {
+  target.engine.clear();
+  target.multiprocessors = 0;
   Kernel training = unfused(kernel);
   training.pass = Pass::training;
   const std::vector<Candidate> candidates = routes(training, target, Search::heuristics);

@@ -25,7 +25,7 @@ bool same(ClassicAlgorithm a, ClassicAlgorithm b) { return a.id == b.id && a.mat
 /// Completes cuDNN's list, drops what the policy forbids, and moves what cannot run to the end.
 ClassicResults filtered(const ClassicConvolution& convolution, cudnnHandle_t handle, const Policy& policy,
                         ClassicResults listed) {
-  check_exclusions(policy);
+  check_policy(policy);
   const bool fma_only = math_for(convolution, policy) == CUDNN_FMA_MATH;
   ClassicResults kept;
   Rejections rejections;
@@ -43,7 +43,7 @@ ClassicResults filtered(const ClassicConvolution& convolution, cudnnHandle_t han
     outcome.deterministic = !outcome.numerics.nondeterministic;
 
     const std::string name = classic_name(convolution.problem().direction, algorithm);
-    auto reason = objection(policy, name, outcome.numerics);
+    auto reason = objection(policy, {name, outcome.numerics});
     if (!reason && sized == CUDNN_STATUS_SUCCESS) reason = workspace_objection(policy, outcome.workspace_size);
     if (!reason) kept.push_back(result);
     rejections.add(name, reason.value_or(to_string(outcome.status)));
