@@ -18,7 +18,7 @@ def main() -> None:
     axes.bar_label(bars, [f"{gain}: {ours} ms against {theirs}" for *_, ours, theirs, gain in rows], padding=4)
     axes.axvline(1, color=THEIRS, linestyle="--")
     axes.invert_yaxis()
-    axes.set(xlabel="speed on an H100 (torch.compile in a CUDA graph = 1)", xlim=(0, 4), xticks=[0, 1, 2])
+    axes.set(xlabel="speed on an H200 (torch.compile in a CUDA graph = 1)", xlim=(0, 4), xticks=[0, 1, 2])
     axes.spines[["top", "right"]].set_visible(False)
     save(figure, DOCS / "steps.svg")
 
