@@ -30,6 +30,7 @@ struct TensorImpl {
 
   bool is_view = false;
   std::weak_ptr<TensorImpl> base{};  ///< Weak, so that a view keeps no more than the memory alive.
+  bool bypasses_base = false;        ///< Whether its history is a change in place, which its base has too.
   std::uint64_t rewrites_seen = 0;   ///< The storage's `rewrites` when this view's history was made.
 };
 

@@ -57,10 +57,13 @@ void take_history(std::string_view op, const Tensor& target, const Tensor& value
   ++storage_of(target).rewrites;
   if (base.defined()) adopt(base, whole);
   adopt(target, value);
+  target.impl()->bypasses_base = base.defined();
 }
 
 void refresh_history(std::string_view op, const Tensor& tensor) {
-  if (is_current(*tensor.impl())) return;
+  // While the base lasts, `grad` may be asked for its gradient, of which the view's is a part.
+  const bool rejoins = std::exchange(tensor.impl()->bypasses_base, false) && base_of(tensor).defined();
+  if (!rejoins && is_current(*tensor.impl())) return;
   const Tensor base = base_of(tensor);
   require<Error>(base.defined(), op,
                  "this view shares memory with one that was changed in place, and the tensor that both were taken from "

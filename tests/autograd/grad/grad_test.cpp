@@ -136,3 +136,9 @@ DEVICE_TEST_CASE("anomaly mode names the op that made a NaN, forward or backward
   CHECK_FALSE(ag::is_anomaly_enabled());
   CHECK_NOTHROW((x.sqrt() * 0).sum().backward());
 }
+
+TEST_CASE("the gradient for a base includes what is used through a view that changed it", "[grad]") {
+  const Tensor base = leaf({1, 2, 3}) * 2;
+  const Tensor view = base.narrow(0, 1, 2).mul_(3);
+  CHECK(reals(ag::grad({view.square().sum() + base.sum()}, {base})[0]) == Reals{1, 25, 37});
+}
