@@ -22,6 +22,15 @@ DEVICE_TEST_CASE("max and min along a dimension give the first winner the whole 
   CHECK(integers(indices) == Integers{1, 2});
   (values + (2 * x.min(1).values)).sum().backward();
   CHECK(reals(x.grad()) == Reals{2, 1, 0, 2, 0, 1});
+
+  const Tensor images = ag::randn({2, 5, 3, 4}, {.device = device}).contiguous(ag::MemoryFormat::channels_last);
+  for (const std::int64_t dim : {0, 1, 2, 3}) {
+    const Tensor leaf = images.detach().requires_grad_();
+    const auto [most, places] = leaf.max(dim, {.keepdim = true});
+    CHECK(reals(most) == reals(images.gather(dim, places)));
+    most.backward(most.detach());
+    CHECK(reals(leaf.grad()) == reals(zeros_like(images).scatter(dim, places, most.detach())));
+  }
 }
 
 DEVICE_TEST_CASE("searchsorted counts smaller, or smaller and equal, elements", "[indexing]") {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "autograd/creation.hpp"
 #include "autograd/math.hpp"
 #include "core/modes.hpp"
 #include "device/launch.hpp"
@@ -69,11 +70,36 @@ Tensor locate(Kind kind, const Tensor& input, std::optional<std::int64_t> dim, R
   return locate(kind, input.detach().flatten(), 0, {}).view(Shape(options.keepdim ? input.dim() : 0, 1));
 }
 
+/// x -> (its extremes along `dim`, their indices). It is recorded, and never applied. Unlike `gather`, both of its
+/// passes take `x` as it lies in memory, and fuse with their neighbours.
+struct Choice final : Op {
+  explicit Choice(std::int64_t along) : dim(along) {}
+  std::int64_t dim;
+
+  [[nodiscard]] std::string_view name() const override { return "max"; }
+  [[nodiscard]] Tensors save(TensorSpan, TensorSpan outputs, const std::vector<bool>&) const override {
+    return {outputs[1]};
+  }
+  [[nodiscard]] Tensors backward(const Backward& context) const override {
+    const Layout& x = context.inputs[0];
+    if (x.numel() == context.grad().numel()) return {context.grad()};
+    const Shape order = dense_like(x).order();
+    Shape along(order.size(), 1);
+    along[dim] = x.shape[dim];
+    const Tensor places = arange(along[dim], {.device = x.device}).view(along).permute(order);
+    return {where(places == context.saved[0].permute(order), context.grad().permute(order), 0).permute(inverse(order))};
+  }
+};
+
 ValuesIndices choose(std::string_view op, Kind kind, const Tensor& input, std::int64_t dim, ReduceOptions options) {
   const std::int64_t d = wrap_dim(op, dim, input.dim());
   require(input.dim() == 0 || input.size(d) > 0, op, "shape {} has no elements to choose from", input.shape());
   const Tensor indices = locate(kind, input, d, {.keepdim = true});
-  const Tensor values = input.gather(d, indices);
+  const Tensor values = apply_composed(std::make_shared<const Choice>(d), {input}, [&] {
+    const Kind extreme = kind == Kind::argmax ? Kind::max : Kind::min;
+    return Tensors{reduce(extreme, input.detach(), {d}, {.keepdim = true}, input.dtype()).contiguous().detach(),
+                   indices};
+  });
   return options.keepdim ? ValuesIndices{values, indices} : ValuesIndices{values.squeeze(d), indices.squeeze(d)};
 }
 
