@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 #include <optional>
+#include <set>
 
 #include "kernels/pointwise.hpp"
 
@@ -264,6 +265,23 @@ std::vector<std::size_t> Formula::memory_order() const {
 
 bool Formula::has_rows_innermost() const {
   return row_rank > 0 && memory_order().back() < row_rank && std::ranges::none_of(traits(), &Traits::phase);
+}
+
+std::int64_t Formula::kept() const {
+  const std::vector<Traits> traits = this->traits();
+  const auto varies_down = [&](std::size_t n) { return (traits[n].dims & rows()) != 0; };
+  std::set<std::size_t> kept;
+  for (std::size_t n = 0; n < traits.size(); ++n) {
+    if (folds_down(nodes[n])) kept.insert(n);
+    for (const std::size_t operand : nodes[n].operands) {
+      if (varies_down(n) && !varies_down(operand) && traits[operand].dims != 0) kept.insert(operand);
+    }
+  }
+  return std::ssize(kept);
+}
+
+bool Formula::can_narrow() const {
+  return !writes_bits() && contracted() == nullptr && std::ranges::none_of(traits(), &Traits::phase);
 }
 
 std::int64_t Formula::width() const {

@@ -27,6 +27,20 @@ Tensor rotated(const Tensor& x, const Tensors& p) {
   return (x * p[0].detach()) + (ag::cat({-halves[1], halves[0]}, -1) * p[1].detach());
 }
 
+Tensor rotated_in_pairs(const Tensor& x, const Tensors& p) {
+  const Tensor cos = p[0].detach().slice(0, 0, {}, 2);
+  const Tensor sin = p[1].detach().slice(0, 0, {}, 2);
+  const Tensor even = x.slice(-1, 0, {}, 2);
+  const Tensor odd = x.slice(-1, 1, {}, 2);
+  return ag::stack({(even * cos) - (odd * sin), (even * sin) + (odd * cos)}, -1).flatten(-2);
+}
+
+Tensor standardised(const Tensor& x, const Shape& dims) {
+  return (x - x.mean(dims, kept)) * (x.var(dims, {0, true}) + 1e-5).rsqrt();
+}
+
+Tensor scaled(const Tensor& x, const Tensors& p) { return (x * channels(p[0])) + channels(p[1]); }
+
 std::vector<Case> cases() {
   const auto mean = [](const Tensor& x) { return x.mean(-1, kept); };
   using In = const Tensor&;
@@ -53,6 +67,16 @@ std::vector<Case> cases() {
       {"normalize", 5, false, [](In x, P p) { return normalize(x * p[0]); }},
       {"bias and relu", 4.1, false, [](In x, P p) { return relu(x + p[1]); }},
       {"rotary", 4, false, rotated},
+      {"rotary in pairs", 4, false, rotated_in_pairs},
+      {"a gate of slices", 4, false,
+       [](In x, P) { return silu(x.slice(1, 0, x.size(1) / 2)) * x.slice(1, x.size(1) / 2); }},
+      {"tanh with a learned slope", 5, false, [](In x, P p) { return (x * p[1].mean()).tanh() * p[0]; }},
+      {"normalize with a learned length", 5, false, [](In x, P p) { return x * p[0].mean() / x.norm({2, -1, true}); }},
+      {"softmax by max", 6, false,
+       [](In x, P) {
+         const Tensor weights = (x - x.max(-1, kept).values).exp();
+         return weights / weights.sum(-1, kept);
+       }},
       {"two gates", 5, false,
        [](In x, P) {
          const Tensors halves = x.chunk(2, -1);
@@ -67,6 +91,23 @@ std::vector<Case> cases() {
       {"batch norm with a shortcut", 8, true, [](In x, P p) { return leaky_relu(norm_of_batch(x, p) + x, 0.1); }},
       {"group norm, silu", 8, true, [](In x, P p) { return silu(group_norm(x, 4, {p[0], p[1]})); }},
       {"instance norm", 8, true, [](In x, P p) { return group_norm(x, x.size(1), {p[0], p[1]}).relu(); }},
+      {"batch norm by var", 8, true, [](In x, P p) { return silu(scaled(standardised(x, {0, 2, 3}), p)); }},
+      {"batch norm by hand", 8, true,
+       [](In x, P p) {
+         const Tensor centred = x - x.mean({0, 2, 3}, kept);
+         return silu(scaled(centred / (centred.pow(2).mean({0, 2, 3}, kept) + 1e-5).sqrt(), p));
+       }},
+      {"instance norm by var", 8, true, [](In x, P p) { return silu(scaled(standardised(x, {2, 3}), p)); }},
+      {"group norm by var", 9, true,
+       [](In x, P p) { return silu(scaled(standardised(x.unflatten(1, {4, -1}), {2, 3, 4}).flatten(1, 2), p)); }},
+      {"group norm, modulated", 8, true,
+       [](In x, P p) {
+         const Tensor by_sample = ag::linspace(1, 2, x.size(0), {p[0].dtype(), x.device()}).view({-1, 1, 1, 1});
+         return silu((group_norm(x, 4, {p[0], p[1]}) * (by_sample * channels(p[1]))) + (by_sample * channels(p[0])));
+       }},
+      {"batch norm, upsampling", 15, true,
+       [](In x, P p) { return interpolate(silu(norm_of_batch(x, p)), {.scale_factor = 2.0}); }},
+      {"batch norm, average pooling", 5.8, true, [](In x, P p) { return avg_pool2d(silu(norm_of_batch(x, p)), 2); }},
       {"squeeze and excite", 7, true, [](In x, P p) { return x * (x.mean({2, 3}, kept) * channels(p[0])).sigmoid(); }},
       {"layer norm of channels", 5.1, true,
        [](In x, P p) { return layer_norm(x.permute({0, 2, 3, 1}), x.size(1), {p[0], p[1]}).permute({0, 3, 1, 2}); }},
@@ -119,7 +160,7 @@ Tensors random_program(unsigned seed, ag::TensorOptions options) {
     Shape padding(8);
     padding[6 - (2 * d)] = cut;
     padding[7 - (2 * d)] = -cut;
-    switch (below(14)) {
+    switch (below(17)) {
       case 0: values.push_back((a * leaf(repeated)) + b); break;
       case 1: values.push_back(relu(a + leaf(shape))); break;
       case 2: values.push_back(a - b.tanh().mean(dims, kept)); break;
@@ -133,6 +174,9 @@ Tensors random_program(unsigned seed, ag::TensorOptions options) {
       case 10: values.push_back(pad(a * 2, padding, {.value = 0.5}) * b); break;
       case 11: values.push_back(silu(a.transpose(d, 3).reshape(shape)) - b); break;
       case 12: values.push_back(where(b.detach().flip(d) > 0.3, a, a.norm({2, dims, true}))); break;
+      case 13: values.push_back((a - a.mean(dims, kept)) / (b.var(dims, {0, true}) + 1).sqrt() * leaf({})); break;
+      case 14: values.push_back(ag::cat({a.slice(d, 1, {}, 2).sin(), a.slice(d, 0, {}, 2)}, d) * b); break;
+      case 15: values.push_back(avg_pool2d(interpolate(a, {.scale_factor = {1.0, 2.0}}).sin(), {1, 2}) + b); break;
       default: values.push_back((a * 1.5).add_(b.select(d, cut).unsqueeze(d)).relu_()); break;
     }
   }
@@ -153,7 +197,7 @@ TEST_CASE("a block moves no more memory than its arithmetic needs", "[fusion]") 
     const Shape shape = each.takes_images ? Shape{4, 32, 48, 48} : Shape{512, 256};
     auto step = ag::compile(
         step_for(each.block, shape, {ag::float32}, each.takes_images ? channels_last : ag::MemoryFormat::contiguous)());
-    const double bytes = 4.0 * static_cast<double>(step()[0].numel());
+    const double bytes = 4.0 * static_cast<double>(step()[1].numel());
     double units = 0;
     for (const ag::Profile::Step& done : step.profile().steps)
       units += done.op == "flip" ? 0 : static_cast<double>(done.bytes) / bytes;
@@ -189,6 +233,56 @@ DEVICE_TEST_CASE("norms of long rows and in half types give the eager results", 
         step_for(shape.size() == 2 ? of_rows : of_groups, shape, {dtype, device}, ag::MemoryFormat::contiguous),
         tolerance);
   }
+}
+
+DEVICE_TEST_CASE("a variance that shares the mean's pass is as accurate as one that waits for it", "[fusion]") {
+  const auto [level, spread] = GENERATE(std::pair{1e4, 1.0}, std::pair{0.0, 1e25}, std::pair{1e-25, 1e-26});
+  const Tensor x = (ag::randn({5000, 8}, {.device = device}) * spread) + level;
+  x.select(1, 3).fill_(level + (0.1 * spread));
+  auto step = ag::compile([](const Tensor& data) {
+    const Tensor leaf = data.detach().requires_grad_();
+    const Tensor deviation = leaf.std(0);
+    deviation.sum().backward();
+    return Tensors{deviation.detach(), leaf.grad()};
+  });
+  const Tensors results = step(x);
+  const Tensor exact = x.to(ag::float64).requires_grad_();
+  exact.std(0).sum().backward();
+  CHECK(kernels_with(step.trace(), "deviation") == 1);
+  CHECK(error_between(results[0], exact.std(0)) < 1e-5);
+  CHECK(error_between(results[1], exact.grad()) < 1e-3);
+  // Equal elements have no spread, and so no gradient.
+  CHECK(results[0][3].item<float>() == 0);
+  CHECK(results[1].select(1, 3).abs().max().item<float>() == 0);
+}
+
+DEVICE_TEST_CASE("the gradients of slices are joined if they cover the tensor, however they are cut", "[fusion]") {
+  using Cut = std::function<Tensors(const Tensor&)>;
+  const auto pads_for = [&](const Cut& cut) {
+    const Block block = [=](const Tensor& x, const Tensors&) {
+      Tensors parts;
+      for (const Tensor& part : cut(x)) parts.push_back((part * (1 + std::ssize(parts))).sin().flatten());
+      return ag::cat(parts).view({2, -1});
+    };
+    const std::string trace = trace_if_equal_to_eager(
+        step_for(block, {4, 12, 6}, {ag::float64, device}, ag::MemoryFormat::contiguous), 1e-12);
+    return steps_named(trace, "pad");
+  };
+  const auto every = [](std::int64_t dim, std::int64_t step, const Shape& starts, const Tensor& x) {
+    Tensors parts;
+    for (const std::int64_t start : starts) parts.push_back(x.slice(dim, start, {}, step));
+    return parts;
+  };
+  CHECK(pads_for([&](const Tensor& x) { return every(1, 3, {2, 0, 1, 0}, x); }) == 0);
+  CHECK(pads_for([&](const Tensor& x) { return Tensors{x.slice(2, 1, {}, 2), x, x.slice(2, 0, {}, 2)}; }) == 0);
+  CHECK(pads_for([](const Tensor& x) {
+          Tensors parts;
+          for (int k = 0; k < 4; ++k) parts.push_back(x.slice(1, k % 2, {}, 2).slice(2, k / 2, {}, 2));
+          return parts;
+        }) == 0);
+  CHECK(pads_for([&](const Tensor& x) { return every(1, 3, {0, 2}, x); }) == 2);
+  CHECK(pads_for([&](const Tensor& x) { return every(1, 2, {0, 3}, x); }) == 2);
+  CHECK(pads_for([&](const Tensor& x) { return every(1, 5, {0, 1, 2, 3, 4}, x); }) == 5);
 }
 
 DEVICE_TEST_CASE("random programs of reductions, norms and rearrangements give the eager results", "[fusion]") {

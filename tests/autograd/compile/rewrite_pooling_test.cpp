@@ -1,5 +1,6 @@
-// Max pooling moved before the batch norm and the ReLU that it follows.
+// Max pooling moved before the ReLU, and the bias or the batch norm, that it follows.
 #include <memory>
+#include <sstream>
 
 #include "compile/rewrites.hpp"
 
@@ -52,6 +53,29 @@ DEVICE_TEST_CASE("a max pooling goes before its batch norm, whatever the weights
     return pooled.sin() + pooled.cos();
   });
   CHECK(pools_first(used_twice));
+}
+
+DEVICE_TEST_CASE("a max pooling goes before a bias and a ReLU, which then see only the winners", "[rewrite]") {
+  const auto [has_bias, has_relu] = GENERATE(std::pair{true, true}, std::pair{true, false}, std::pair{false, true});
+  const ag::TensorOptions where{ag::float64, device};
+  const MakeStep make = [=, has_bias = has_bias, has_relu = has_relu] {
+    return [=] {
+      const Tensor x = ag::randn({3, 16, 7, 6}, where).contiguous(channels_last).requires_grad_();
+      const Tensor bias = (ag::randn({16, 1, 1}, where) - 1).requires_grad_();
+      const Tensor linear = has_bias ? x + bias : x;
+      const Tensor y = max_pool2d(has_relu ? relu(linear) : linear, 3, {.stride = 2, .padding = 1});
+      (y * ag::randn_like(y) * bias).sum().backward();
+      return Tensors{y.detach(), x.grad(), bias.grad()};
+    };
+  };
+  std::istringstream trace{trace_if_equal_to_eager(make, 1e-12)};
+  INFO(trace.str());
+  int whole = 0;
+  for (std::string line; std::getline(trace, line);) {
+    const bool is_whole = count_in(line, "[3,16,7,6]") + count_in(line, "126,16]") + count_in(line, "[2016]") > 0;
+    whole += is_whole && (count_in(line, "relu") + count_in(line, "add") + count_in(line, "sum") > 0) ? 1 : 0;
+  }
+  CHECK(whole == 0);
 }
 
 TEST_CASE("a max pooling stays where it is if moving it would change a value or save nothing", "[rewrite]") {

@@ -7,6 +7,7 @@ Trace rewrite(Trace trace, Rewrites which) {
   Rewriter rewriter{std::move(trace), which};
   for (const auto pass : {
            undo_changes_in_place,
+           join_slice_gradients,
            copy_whole_cats,
            remove_copies,
            remove_repeats,
@@ -27,8 +28,9 @@ Trace rewrite(Trace trace, Rewrites which) {
            hoist_invariants,
            keep_half_weights,
 
-           pool_before_batch_norms,
+           pool_early,
            lower_batch_norms,
+           lower_resampling,
            lower_dropouts,
            lower_kinks,
            remove_dead_steps,
@@ -41,6 +43,7 @@ Trace rewrite(Trace trace, Rewrites which) {
            take_contractions,
            recompute_values,
            fuse_neighbours,
+           share_sums,
            repeat_small_kernels,
            fuse_counters,
            repeat_for_weight_gradients,

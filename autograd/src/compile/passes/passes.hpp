@@ -9,6 +9,8 @@ namespace autograd::detail::passes {
 
 /// Gives an elementwise step that overwrites a whole temporary a new one to write, so that later passes see values.
 void undo_changes_in_place(Rewriter& trace);
+/// Makes a `cat` of the gradients of slices that cover a tensor. The sums that it replaces are left unused.
+void join_slice_gradients(Rewriter& trace);
 /// Makes a copy of a `cat` whose parts already lie side by side, as attention's three gradients may.
 void copy_whole_cats(Rewriter& trace);
 /// Lets the readers of a copy, or of fused ones that come to that, read the original, if neither changes.
@@ -48,11 +50,13 @@ void reuse_logits(Rewriter& trace);
 void normalise_by_gram(Rewriter& trace);
 /// Makes sums of products that have one row, and one sum of those that share it.
 void lower_vector_products(Rewriter& trace);
-/// Moves a max pooling before the batch norm and the ReLU that it follows.
-void pool_before_batch_norms(Rewriter& trace);
+/// Moves a max pooling before the ReLU, and the bias or the batch norm, that it follows.
+void pool_early(Rewriter& trace);
 void lower_batch_norms(Rewriter& trace);
 /// Lowers softmax and the layer, RMS and group norms.
 void lower_rows(Rewriter& trace);
+/// Lowers average pooling and the nearest pixel, where their windows are small blocks that tile the images.
+void lower_resampling(Rewriter& trace);
 /// Makes a dropout a mask of bits, and an elementwise step that reads it.
 void lower_dropouts(Rewriter& trace);
 /// Makes the comparison in the gradient of a ReLU or a leaky one a step of its own.
@@ -64,6 +68,8 @@ void lower_kinks(Rewriter& trace);
 void fuse_chains(Rewriter& trace);
 /// Fuses each step with any that it reads from, and with those that read what it reads.
 void fuse_neighbours(Rewriter& trace);
+/// Has sums share a pass although one waits for the other, or goes over more dimensions.
+void share_sums(Rewriter& trace);
 /// Has generated kernels work out the depthwise convolutions, and on Hopper the short products, that they read.
 void take_contractions(Rewriter& trace);
 /// Has a small kernel repeat the work of its operand's maker for each row, which takes less time than a launch.

@@ -18,6 +18,13 @@ inline bool is_plain(const Rewriter& trace, const std::optional<Match<Pointwise>
          std::ssize(step->inputs) == kernels::info(function).arity && std::ranges::all_of(step->inputs, is_alike);
 }
 
+/// Whether `term` has one value for each channel of the images `sum`.
+inline bool is_per_channel(const Layout& term, const Layout& sum) {
+  const std::int64_t channels = sum.shape[1];
+  const std::int64_t dim = 1 + std::ssize(term.shape) - std::ssize(sum.shape);
+  return dim >= 0 && term.shape[dim] == channels && term.numel() == channels;
+}
+
 /// Whether `value` stays as it is from step `id` to the end of the trace.
 inline bool is_final_at(const Rewriter& trace, const Value& value, StepId id) {
   const std::vector<StepId>& writers = trace.users(value.buffer).writers;

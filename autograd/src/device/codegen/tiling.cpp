@@ -67,6 +67,7 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
   if (formula.volume(formula.all()) <= 1 << 14 && !folds_along && !folds_down && !formula.writes_bits() &&
       formula.contracted() == nullptr)
     width = 1;
+  if (width == 8 && formula.kept() > Formula::most_kept && formula.can_narrow()) width = 4;
   std::int64_t bytes = 0;
   std::int64_t run = formula.sizes.empty() ? 1 : formula.sizes.back() / width;
   for (std::size_t n = 0; n < traits.size(); ++n) {

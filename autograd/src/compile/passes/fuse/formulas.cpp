@@ -210,6 +210,12 @@ void drop_unread_outputs(const Rewriter& trace, const std::vector<StepId>& old, 
   });
 }
 
+void prune(Rewriter& trace, StepId id, Formula formula) {
+  const std::size_t outputs = formula.outputs.size();
+  drop_unread_outputs(trace, {id}, formula);
+  if (formula.outputs.size() < outputs && settle(formula)) replace_by(trace, {id}, formula);
+}
+
 bool settle(Formula& formula) {
   std::vector<Node>& nodes = formula.nodes;
   std::vector<bool> is_needed(nodes.size());

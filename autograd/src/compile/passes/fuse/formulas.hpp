@@ -41,6 +41,9 @@ class Importer {
 /// Drops the outputs that no step but those of `old` would miss.
 void drop_unread_outputs(const Rewriter& trace, const std::vector<StepId>& old, Formula& formula);
 
+/// Has step `id`, whose formula this is, write only what some other step needs.
+void prune(Rewriter& trace, StepId id, Formula formula);
+
 /// Drops the nodes that no output needs, and arranges it. Says whether it is then one kernel of a reasonable size.
 [[nodiscard]] bool settle(Formula& formula);
 

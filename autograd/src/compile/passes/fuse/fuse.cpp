@@ -2,9 +2,12 @@
 #include <map>
 
 #include "compile/passes/fuse/joining.hpp"
+#include "compile/passes/fuse/sums.hpp"
 #include "compile/passes/passes.hpp"
 #include "ops/elementwise/copy.hpp"
+#include "ops/elementwise/fused.hpp"
 #include "ops/reduce/moments.hpp"
+#include "ops/reduce/reduce.hpp"
 #include "ops/shape/rearrange.hpp"
 
 namespace autograd::detail::passes {
@@ -42,6 +45,12 @@ void fuse_with_partners(Rewriter& trace, StepId id, bool widely) {
       if (next) break;
     }
   }
+}
+
+bool has_folds(const Rewriter& trace, StepId id) {
+  const auto fused = trace.as<Fused>(id);
+  return fused ? std::ranges::count(fused->op.formula().nodes, Node::Kind::fold, &Node::kind) > 0
+               : trace.as<Reduce>(id).has_value();
 }
 
 void write_in_parts(Rewriter& trace, const Match<Cat>& cat) {
@@ -82,6 +91,19 @@ void fuse_neighbours(Rewriter& trace) {
   trace.for_each<Moments>([&](const Match<Moments>& step) {
     if (const std::optional<Formula> formula = formula_of(trace, step.id)) replace_by(trace, {step.id}, *formula);
   });
+}
+
+void share_sums(Rewriter& trace) {
+  for (;;) {
+    bool has_shared = false;
+    for (const StepId id : trace.steps()) {
+      if (!trace.is_live(id) || !has_folds(trace, id)) continue;
+      const auto shares = [&](StepId partner) { return has_folds(trace, partner) && share_pass(trace, partner, id); };
+      has_shared |= std::ranges::any_of(partners_of(trace, id, true), shares);
+    }
+    if (!has_shared) return;
+    for (const auto pass : {fuse_neighbours, recompute_values, remove_dead_steps, fuse_neighbours}) pass(trace);
+  }
 }
 
 void repeat_small_kernels(Rewriter& trace) {

@@ -65,12 +65,6 @@ class Chain {
   const Rewriter& trace_;
 };
 
-bool is_per_channel(const Layout& term, const Layout& sum) {
-  const std::int64_t channels = sum.shape[1];
-  const std::int64_t dim = 1 + std::ssize(term.shape) - std::ssize(sum.shape);
-  return dim >= 0 && term.shape[dim] == channels && term.numel() == channels;
-}
-
 /// `filters` times `scale`, rounded once, straight into `layout`.
 Tensor scaled(const Tensor& filters, const Tensor& scale, const Layout& layout) {
   Tensors inputs;

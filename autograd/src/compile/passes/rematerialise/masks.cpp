@@ -1,13 +1,12 @@
+#include "compile/passes/rematerialise/masks.hpp"
+
 #include <algorithm>
 #include <set>
 
-#include "compile/passes/fuse/formulas.hpp"
 #include "compile/passes/passes.hpp"
 
 namespace autograd::detail::passes {
-namespace {
 
-/// One of the few boolean nodes through which alone `formula` uses its node `read`, with nothing but constants.
 std::optional<std::size_t> condition_on(const Formula& formula, std::size_t read) {
   enum Source : std::uint8_t { constants, that_read, others };
   std::vector<Source> sources;
@@ -25,6 +24,8 @@ std::optional<std::size_t> condition_on(const Formula& formula, std::size_t read
   const bool are_few = !uses.empty() && std::set(uses.begin(), uses.end()).size() <= 3;
   return are_few && std::ranges::all_of(uses, is_test) ? std::optional{uses[0]} : std::nullopt;
 }
+
+namespace {
 
 /// Has the maker of what node `read` of step `id` reads write the condition on it, as bits. Returns the new reader.
 std::optional<StepId> pack_mask(Rewriter& trace, StepId id, const Formula& old, std::size_t read) {
@@ -62,8 +63,7 @@ std::optional<StepId> pack_mask(Rewriter& trace, StepId id, const Formula& old, 
   const StepId maker_id = trace.newest();
   if (!replace_by(trace, {id}, reader)) return std::nullopt;
   const StepId reader_id = trace.newest();
-  drop_unread_outputs(trace, {maker_id}, *maker);
-  if (settle(*maker)) replace_by(trace, {maker_id}, *maker);
+  prune(trace, maker_id, *maker);
   return reader_id;
 }
 

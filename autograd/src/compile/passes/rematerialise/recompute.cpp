@@ -1,11 +1,11 @@
 // Arithmetic is free beside the memory traffic, so a kernel works out a value again wherever that moves fewer bytes
 // than storing and reading it.
 #include <algorithm>
-#include <set>
 
 #include "compile/passes/fuse/joining.hpp"
 #include "compile/passes/passes.hpp"
 #include "compile/passes/patterns.hpp"
+#include "compile/passes/rematerialise/masks.hpp"
 #include "ops/linear/matmul.hpp"
 
 namespace autograd::detail::passes {
@@ -23,20 +23,6 @@ auto output_in(const Formula& formula, std::size_t buffer) {
   return std::ranges::find(formula.outputs, buffer, [](const Formula::Output& output) { return output.array.buffer; });
 }
 
-/// The values for each column that a thread keeps in registers from row to row.
-std::int64_t kept_by(const Formula& formula) {
-  const std::vector<Formula::Traits> traits = formula.traits();
-  const auto varies_down = [&](std::size_t n) { return (traits[n].dims & formula.rows()) != 0; };
-  std::set<std::size_t> kept;
-  for (std::size_t n = 0; n < traits.size(); ++n) {
-    if (formula.folds_down(formula.nodes[n])) kept.insert(n);
-    for (const std::size_t operand : formula.nodes[n].operands) {
-      if (varies_down(n) && !varies_down(operand) && traits[operand].dims != 0) kept.insert(operand);
-    }
-  }
-  return std::ssize(kept);
-}
-
 /// Whether a kernel that was `before` has registers to be `after`.
 bool has_registers(const Formula& before, const Formula& after) {
   const auto streams = [](const Formula& formula) {
@@ -45,7 +31,7 @@ bool has_registers(const Formula& before, const Formula& after) {
     });
   };
   // A contraction leaves few to its epilogue.
-  return kept_by(after) <= std::max<std::int64_t>(kept_by(before), 8) &&
+  return after.kept() <= std::max(before.kept(), Formula::most_kept) &&
          (after.contracted() == nullptr || streams(after) <= std::max<std::int64_t>(streams(before), 2));
 }
 
@@ -88,9 +74,7 @@ class Recomputation {
       maker_id_ = trace_.newest();
     }
     for (const Offer& offer : offers) replace_by(trace_, {offer.reader}, offer.formula);
-    const std::size_t outputs = maker_.outputs.size();
-    drop_unread_outputs(trace_, {maker_id_}, maker_);
-    if (maker_.outputs.size() < outputs && settle(maker_)) replace_by(trace_, {maker_id_}, maker_);
+    prune(trace_, maker_id_, maker_);
   }
 
  private:
@@ -161,10 +145,18 @@ class Recomputation {
       if (read->type != maker_.nodes[root].type || (repeats && steps > most_repeated_nodes)) return std::nullopt;
       if (!substitute(reader, read - reader.nodes.begin(), stops)) return std::nullopt;
     }
-    if (!settle(reader) || !has_registers(old, reader) || narrows(old, reader)) return std::nullopt;
+    if (!settle(reader) || narrows(old, reader)) return std::nullopt;
     // A trade that only breaks even is not worth its arithmetic.
-    const std::int64_t cost = traffic_of(reader) - traffic_of(old) + (trace_.buffer({buffer_}).bytes / 32);
-    return Offer{id, std::move(reader), cost};
+    const std::int64_t margin = trace_.buffer({buffer_}).bytes / 32;
+    const std::int64_t more = traffic_of(reader) - traffic_of(old);
+    // Narrower threads have room for half as many values again. That does not pay for more loads, nor for a mask's
+    // bits.
+    if (!has_registers(old, reader) &&
+        (!reader.can_narrow() || reader.kept() > Formula::most_kept * 3 / 2 || more >= margin ||
+         condition_on(old, read_of(old, buffer_) - old.nodes.begin()))) {
+      return std::nullopt;
+    }
+    return Offer{id, std::move(reader), more + margin};
   }
 
   /// Puts the value's formula in the place of the node that reads it.
