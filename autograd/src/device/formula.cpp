@@ -235,8 +235,8 @@ Layout Formula::layout_of(const Array& array, DType type, Device device) const {
   Shape end = sizes;
   for (const Window& window : array.windows) {
     const std::size_t d = window.dim();
-    first[d] = std::max(first[d], -window.place.offset);
-    end[d] = std::min(end[d], window.size - window.place.offset);
+    first[d] = std::max(first[d], -window.place.offset / window.place.strides[d]);
+    end[d] = std::min(end[d], (window.size - window.place.offset) / window.place.strides[d]);
   }
   Layout layout{{}, {}, array.place.offset, type, device};
   for (std::size_t d = 0; d < sizes.size(); ++d) {

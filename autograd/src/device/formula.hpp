@@ -34,7 +34,8 @@ struct Formula {
     friend bool operator==(const Affine&, const Affine&) = default;
   };
 
-  /// The points at which `place` is in [0, size). It has one stride, of 1.
+  /// The points at which `place` is in [0, size). It has one stride, of 1, until a tiling splits packs off that
+  /// dimension. Their width divides its offset and its size.
   struct Window {
     Affine place;
     std::int64_t size = 0;
