@@ -52,6 +52,9 @@ topics = [
   'optim/scaler',
   'optim/schedule',
 ]
+if with_cuda
+  topics += 'device/generated'
+endif
 if cpp.has_header('dlpack/dlpack.h')
   topics += 'core/dlpack'
 endif
@@ -61,6 +64,7 @@ sources = files(
   'cases/losses.cpp',
   'cases/sequences.cpp',
   'cases/tensors.cpp',
+  'compile/blocks.cpp',
   'files.cpp',
   'helpers.cpp',
 )

@@ -29,7 +29,8 @@ class EveryRewrite {
   }
 
   [[nodiscard]] std::string trace() const { return describe(plan_->program()); }
-  [[nodiscard]] std::size_t step_count() const { return plan_->program().trace().steps.size(); }
+  [[nodiscard]] const ag::detail::Trace& rewritten() const { return plan_->program().trace(); }
+  [[nodiscard]] std::size_t step_count() const { return rewritten().steps.size(); }
 
  private:
   Function function_;
