@@ -1,11 +1,8 @@
-"""Checks that each folder of a library's sources includes only the layers before it, and reports in TAP."""
+"""Checks that each folder of a library's sources includes only the layers before it."""
 
 import graphlib
 import re
-import sys
 from pathlib import Path
-
-import tap
 
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = {
@@ -52,7 +49,3 @@ def test_no_folders_form_a_circle():
 def test_no_family_includes_another():
     pairs = [pair for pair in includes("cudnnxx") if pair[0].parts[0] == pair[1].parts[0] == "families"]
     assert pairs and all(file.parts[1] == header.parts[1] for file, header in pairs)
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

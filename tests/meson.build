@@ -15,13 +15,14 @@ test_support_dep = declare_dependency(
 catch_test = {'protocol': 'tap', 'timeout': 900, 'args': ['--tap']}
 # For a custom target that makes one source of its inputs, which hold only test cases.
 test_batch = {'output': 'batch-tests.cpp', 'command': [batcher, '--apart', '@INPUT@']}
-python_test = {'protocol': 'tap', 'timeout': 900, 'env': {'PYTHONPATH': meson.current_source_dir() / 'support'}}
+pytest = find_program('support/pytest')
+python_test = {'protocol': 'tap', 'timeout': 900}
 
 # The suite `tools` tests the scripts, the installation and what compiles, so a sanitizer has nothing to find in it.
 foreach name : ['locate', 'run']
-  test(name, python, args: files('scripts' / name + '_test.py'), suite: 'tools', kwargs: python_test)
+  test(name, pytest, args: files('scripts' / name + '_test.py'), suite: 'tools', kwargs: python_test)
 endforeach
-test('layers', python, args: files('layers_test.py'), suite: 'tools', kwargs: python_test)
+test('layers', pytest, args: files('layers_test.py'), suite: 'tools', kwargs: python_test)
 subdir('consumers')
 subdir('docs')
 subdir('released')

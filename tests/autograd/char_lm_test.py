@@ -1,16 +1,15 @@
-"""Runs the char_lm example as a user would, and reports in TAP.
+"""Runs the char_lm example as a user would.
 
-Usage: char_lm_test.py CHAR_LM
+Arguments: CHAR_LM
 """
 
 import re
 import subprocess
-import sys
 from pathlib import Path
 
-import tap
+from harness import ARGUMENTS
 
-EXAMPLE = Path(sys.argv[1]).resolve()
+EXAMPLE = Path(ARGUMENTS[0]).resolve()
 
 
 def run(*arguments: str) -> subprocess.CompletedProcess[str]:
@@ -30,7 +29,3 @@ def test_it_learns_a_text_and_continues_it_past_its_context() -> None:
 def test_it_refuses_a_missing_file() -> None:
     result = run("absent")
     assert result.returncode == 1 and "absent is not a readable file" in result.stderr, result.stderr
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -1,15 +1,13 @@
-"""Gives cudnnxx-train folders and class names in the shapes that people have them, and reports in TAP.
+"""Gives cudnnxx-train folders and class names in the shapes that people have them.
 
-Usage: folders_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT
+Arguments: CUDNNXX_TRAIN CUDNNXX_PREDICT
 """
 
 import json
 import re
 import shutil
-import sys
 from pathlib import Path
 
-import tap
 from programs import (
     COLOURS,
     SMALL,
@@ -157,7 +155,3 @@ def test_all_bad_pictures_are_reported_at_once_and_a_failed_start_leaves_no_fold
         assert_refused(result, 1, "6 of 9 pictures cannot be read")
         assert re.findall(r"'(.*)': it is cut short", result.stderr) == list(map(str, spoilt))
         assert "saved" not in result.stderr and list(Path().iterdir()) == [folder]
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -1,6 +1,6 @@
-"""Runs cudnnxx-generate on the folders in language/, against what transformers gave for them, and reports in TAP.
+"""Runs cudnnxx-generate on the folders in language/, against what transformers gave for them.
 
-Usage: generate_test.py CUDNNXX_GENERATE
+Arguments: CUDNNXX_GENERATE
 """
 
 import json
@@ -9,13 +9,13 @@ import re
 import shutil
 import struct
 import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
-import tap
+import pytest
+from harness import ARGUMENTS
 
-PROGRAM = Path(sys.argv[1]).resolve()
+PROGRAM = Path(ARGUMENTS[0]).resolve()
 FOLDERS = Path(__file__).resolve().parent / "language"
 EXPECTED = json.loads((FOLDERS / "expected.json").read_text())
 MODELS = ("llama", "qwen2", "gpt2")
@@ -29,7 +29,7 @@ def generate(model: str | Path, flags: str = "", prompt: str = EXPECTED["prompt"
     command += [f"--{name}={value}" for name, value in chosen.items()]
     result = subprocess.run(command, capture_output=True, check=False)
     if b"no GPU can be used" in result.stderr:
-        raise tap.NoGpu
+        pytest.skip("no GPU")
     return result
 
 
@@ -203,7 +203,3 @@ def test_bad_input_is_named() -> None:
     weights = edited("llama", "config.json") / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-32] + b"\xff" * 32)
     assert_refused(generate(weights.parent), "NaN")
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

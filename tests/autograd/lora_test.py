@@ -1,6 +1,6 @@
-"""Runs the lora example on language/llama, against what PEFT gave for it, and reports in TAP.
+"""Runs the lora example on language/llama, against what PEFT gave for it.
 
-Usage: lora_test.py LORA
+Arguments: LORA
 """
 
 import array
@@ -9,12 +9,11 @@ import math
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
-import tap
+from harness import ARGUMENTS
 
-EXAMPLE = Path(sys.argv[1]).resolve()
+EXAMPLE = Path(ARGUMENTS[0]).resolve()
 FOLDERS = Path(__file__).resolve().parent / "language"
 PEFT = json.loads((FOLDERS / "lora.json").read_text())
 TEXT = "\n".join(PEFT["lines"]).encode()
@@ -77,7 +76,3 @@ def test_it_refuses_what_it_cannot_use_and_keeps_earlier_adapters() -> None:
         (run(TEXT, 1, "earlier"), "earlier already has adapters"),
     ]:
         assert result.returncode == 1 and reason in result.stderr, result.stderr
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

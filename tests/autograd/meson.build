@@ -111,7 +111,7 @@ if with_cuda
 endif
 
 # These are among the longest, so they start first.
-program_test = python_test + {'env': python_test['env'] + shared_cores, 'priority': 1}
+program_test = python_test + {'env': shared_cores, 'priority': 1}
 stuck_blas = shared_module('stuck-blas', 'stuck_blas.cpp', cpp_args: '-fno-sanitize=all', link_args: '-fno-sanitize=all')
 foreach name, more : {
   'folders': [],
@@ -122,47 +122,47 @@ foreach name, more : {
 }
   test(
     name,
-    python,
+    pytest,
     args: [files(name + '_test.py'), train_program, predict_program, more],
     suite: 'autograd',
     kwargs: program_test,
   )
 endforeach
 if icu_dep.found()
-  test('generate', python, args: [files('generate_test.py'), generate_program], suite: 'autograd', kwargs: program_test)
-  test('lora', python, args: [files('lora_test.py'), autograd_examples['lora']], suite: 'autograd', kwargs: program_test)
+  test('generate', pytest, args: [files('generate_test.py'), generate_program], suite: 'autograd', kwargs: program_test)
+  test('lora', pytest, args: [files('lora_test.py'), autograd_examples['lora']], suite: 'autograd', kwargs: program_test)
 endif
 test(
   'char_lm',
-  python,
+  pytest,
   args: [files('char_lm_test.py'), autograd_examples['char_lm']],
   suite: 'autograd',
   kwargs: program_test,
 )
 test(
   'vae',
-  python,
+  pytest,
   args: [files('vae_test.py'), autograd_examples['vae'], fashion_sample],
   suite: 'autograd',
   kwargs: program_test,
 )
 test(
   'own_module',
-  python,
+  pytest,
   args: [files('own_module_test.py'), autograd_examples['own_module']],
   suite: 'autograd',
   kwargs: python_test,
 )
 test(
   'custom_example',
-  python,
+  pytest,
   args: [files('custom_example_test.py'), autograd_examples['custom_op']],
   suite: 'autograd',
   kwargs: python_test,
 )
 test(
   'networks',
-  python,
+  pytest,
   args: [files('networks_test.py'), autograd_examples['unet'], autograd_examples['mobilenet_v2']],
   suite: 'autograd',
   kwargs: program_test,

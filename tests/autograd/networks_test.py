@@ -1,17 +1,16 @@
-"""Runs the unet and mobilenet_v2 examples as a user would, and reports in TAP. They take the GPU if there is one.
+"""Runs the unet and mobilenet_v2 examples as a user would. They take the GPU if there is one.
 
-Usage: networks_test.py UNET MOBILENET_V2
+Arguments: UNET MOBILENET_V2
 """
 
 import re
 import subprocess
-import sys
 from pathlib import Path
 
-import tap
+from harness import ARGUMENTS, takes_long
 from programs import checkpoint_shapes
 
-UNET, MOBILENET_V2 = (Path(argument).resolve() for argument in sys.argv[1:])
+UNET, MOBILENET_V2 = (Path(argument).resolve() for argument in ARGUMENTS)
 
 
 def output_of(*command: str | Path) -> str:
@@ -21,7 +20,7 @@ def output_of(*command: str | Path) -> str:
 
 
 def test_the_unet_learns_to_tell_discs_from_squares() -> None:
-    tap.takes_long()
+    takes_long()
     output = output_of(UNET)
     scores = [float(score) for score in re.findall(r"IoU of \w+: (\S+)", output)]
     # Finding every shape exactly, and guessing its kind, would give 0.33.
@@ -36,7 +35,3 @@ def test_mobilenet_v2_has_the_keys_of_torchvision_and_learns() -> None:
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
     # Knowing only which two of the 1000 classes occur would give 0.69.
     assert losses[0] > 6 and min(losses[-3:]) < 0.3, output
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -1,16 +1,15 @@
-"""Runs the own_module example, and reports in TAP.
+"""Runs the own_module example.
 
-Usage: own_module_test.py OWN_MODULE
+Arguments: OWN_MODULE
 """
 
 import re
 import subprocess
-import sys
 from pathlib import Path
 
-import tap
+from harness import ARGUMENTS
 
-EXAMPLE = Path(sys.argv[1]).resolve()
+EXAMPLE = Path(ARGUMENTS[0]).resolve()
 
 
 def test_it_learns_the_curve_and_its_noise() -> None:
@@ -19,7 +18,3 @@ def test_it_learns_the_curve_and_its_noise() -> None:
     errors = re.search(r"^error of the mean (\S+), of the deviation (\S+)$", output, re.M)
     # The best constants are 0.66 and 0.075 away.
     assert errors and float(errors[1]) < 0.05 and float(errors[2]) < 0.02, output
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -1,14 +1,12 @@
-"""Trains on folders of pictures, fine-tunes and predicts, as a user would, and reports in TAP.
+"""Trains on folders of pictures, fine-tunes and predicts, as a user would.
 
-Usage: pictures_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT
+Arguments: CUDNNXX_TRAIN CUDNNXX_PREDICT
 """
 
 import json
 import re
-import sys
 from pathlib import Path
 
-import tap
 from programs import (
     COLOURS,
     SMALL,
@@ -148,7 +146,3 @@ def test_class_names_and_weights_come_as_people_have_them():
     ):
         assert_refused(predict("--weights", weights, "data/red/0.PNG"), 1, reason)
     assert_refused(predict("data/red/0.PNG"), 2, "--weights is required")
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -6,13 +6,13 @@ import random
 import re
 import struct
 import subprocess
-import sys
 import zlib
 from pathlib import Path
 
-import tap
+import pytest
+from harness import ARGUMENTS
 
-TRAIN, PREDICT = (Path(argument).resolve() for argument in sys.argv[1:3])
+TRAIN, PREDICT = (Path(argument).resolve() for argument in ARGUMENTS[:2])
 COLOURS = {"blue": (0, 0, 200), "café au lait": (150, 120, 60), "red": (200, 0, 0)}
 SMALL = ("--device", "cpu", "--model", "cnn", "--image-size", "12", "--batch-size", "8")
 Result = subprocess.CompletedProcess[str]
@@ -21,7 +21,7 @@ Result = subprocess.CompletedProcess[str]
 def train(*flags: str | Path, **variables: str) -> Result:
     result = subprocess.run([TRAIN, *flags], capture_output=True, text=True, env=os.environ | variables, check=False)
     if "this build has no libpng" in result.stderr:
-        raise tap.Skip("no libpng")
+        pytest.skip("no libpng")
     return result
 
 
@@ -44,7 +44,7 @@ def predict(*flags: str | Path, device: str = "cpu") -> Result:
 
 def accuracy(result: Result, split: str = "test") -> float:
     if "no GPU can be used" in result.stderr:
-        raise tap.NoGpu
+        pytest.skip("no GPU")
     assert result.returncode == 0, result.stderr
     found = re.fullmatch(split + r" accuracy: (\d+\.\d\d)%", result.stdout.splitlines()[-1])
     assert found, result.stdout

@@ -1,6 +1,6 @@
-"""Runs cudnnxx-train and the train_step example as a user would, and reports in TAP.
+"""Runs cudnnxx-train and the train_step example as a user would.
 
-Usage: programs_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT TRAIN_STEP SAMPLE_FOLDER
+Arguments: CUDNNXX_TRAIN CUDNNXX_PREDICT TRAIN_STEP SAMPLE_FOLDER
 """
 
 import contextlib
@@ -10,20 +10,19 @@ import os
 import pty
 import re
 import subprocess
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-import tap
+from harness import ARGUMENTS, takes_long
 from programs import TRAIN, accuracy, assert_refused, card_of, checkpoint_shapes, idx, make_data, train
 
-EXAMPLE, SAMPLE = (Path(argument).resolve() for argument in sys.argv[3:])
+EXAMPLE, SAMPLE = (Path(argument).resolve() for argument in ARGUMENTS[2:])
 IMAGES = "train-images-idx3-ubyte"
 LABELS = "train-labels-idx1-ubyte"
 
 
 def test_with_no_gpu_and_no_data_it_says_so_and_learns_the_sample() -> None:
-    tap.takes_long()
+    takes_long()
     result = train(CUDA_VISIBLE_DEVICES="", CUDNNXX_FASHION_MNIST="absent")
     # After only 20 steps the running statistics lag, and rounding alone moves the accuracy between 41% and 50%.
     assert accuracy(result) > 30
@@ -178,7 +177,3 @@ def test_the_example_lowers_its_loss_and_saves_its_weights() -> None:
     assert len(losses) == 20 and losses[-1] < losses[0] - 0.1, output
     assert "\ntensor([" in output
     assert checkpoint_shapes(Path("model.safetensors"))["5.bias"] == [10]
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

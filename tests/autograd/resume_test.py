@@ -1,6 +1,6 @@
-"""Kills, interrupts and resumes cudnnxx-train, and reports in TAP.
+"""Kills, interrupts and resumes cudnnxx-train.
 
-Usage: resume_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT STUCK_BLAS
+Arguments: CUDNNXX_TRAIN CUDNNXX_PREDICT STUCK_BLAS
 """
 
 import os
@@ -8,14 +8,13 @@ import random
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
-import tap
+from harness import ARGUMENTS, takes_long
 from programs import TRAIN, accuracy, assert_refused, make_data, make_pictures, read_safetensors, results, start, train
 
-STUCK_BLAS = Path(sys.argv[3]).resolve()
+STUCK_BLAS = Path(ARGUMENTS[2]).resolve()
 
 
 def wait_for_checkpoint(process):
@@ -55,7 +54,7 @@ def check_kills(kills, split, *flags):
 
 
 def test_killed_fifty_times_it_ends_with_the_bits_of_a_whole_run():
-    tap.takes_long()
+    takes_long()
     check_kills(50, "test", "--data", make_data(), "--device", "cpu", "--epochs", "30")
 
 
@@ -99,7 +98,7 @@ def test_sigterm_ends_a_run_that_is_stuck() -> None:
 
 
 def test_a_float16_run_resumes_with_its_loss_scale_and_the_type_may_change() -> None:
-    tap.takes_long()
+    takes_long()
     flags = ("--data", make_data(), "--device", "cpu", "--epochs", "12", "--batch-size", "16")
     assert accuracy(train(*flags, "--dtype", "float16", "--out", "whole")) > 95
     assert "scaler/scale" in read_safetensors("whole/checkpoint.safetensors")[0]
@@ -166,7 +165,3 @@ def test_a_checkpoint_keeps_the_names_that_version_1_gave_it():
     shapes = {name: entry["shape"] for name, entry in header.items() if name.startswith("metrics/")}
     assert shapes == {"metrics/epochs": [1, 6], "metrics/seconds": [], "metrics/totals": [2]}
     assert {"optimizer/state.0.momentum_buffer", "optimizer/param_groups.0.lr", "schedule/last_epoch"} < header.keys()
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -1,14 +1,12 @@
 """Tests which run cudnnxx-train takes for --resume and --overwrite, and what it refuses. Reports in TAP.
 
-Usage: run_folder_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT
+Arguments: CUDNNXX_TRAIN CUDNNXX_PREDICT
 """
 
 import json
 import signal
-import sys
 from pathlib import Path
 
-import tap
 from programs import (
     SMALL,
     accuracy,
@@ -105,7 +103,3 @@ def test_a_model_is_saved_through_a_link() -> None:
     for _ in range(2):
         accuracy(train("--data", make_data(), "--device", "cpu", "--out", "run", "--overwrite"))
         assert Path("run/model.safetensors").is_symlink() and card_of("kept")["model"] == "cnn"
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -1,17 +1,16 @@
-"""Runs the vae example as a user would, and reports in TAP.
+"""Runs the vae example as a user would.
 
-Usage: vae_test.py VAE SAMPLE_FOLDER
+Arguments: VAE SAMPLE_FOLDER
 """
 
 import re
 import struct
 import subprocess
-import sys
 from pathlib import Path
 
-import tap
+from harness import ARGUMENTS
 
-VAE, SAMPLE = (Path(argument).resolve() for argument in sys.argv[1:])
+VAE, SAMPLE = (Path(argument).resolve() for argument in ARGUMENTS)
 
 
 def test_it_learns_and_writes_a_picture() -> None:
@@ -27,7 +26,3 @@ def test_it_learns_and_writes_a_picture() -> None:
 def test_it_names_a_folder_that_has_no_data() -> None:
     result = subprocess.run([VAE, "nowhere"], capture_output=True, text=True, check=False)
     assert result.returncode == 1 and "nowhere" in result.stderr, result.stderr
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

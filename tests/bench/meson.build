@@ -5,7 +5,7 @@ test(
 )
 test(
   'bench-and-info',
-  python,
+  pytest,
   args: [files('programs_test.py'), cudnnxx_bench, cudnnxx_info, shared_module('stale', 'stale_library.cpp')],
   kwargs: python_test,
 )

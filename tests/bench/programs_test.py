@@ -1,18 +1,18 @@
 """Runs cudnnxx-bench and cudnnxx-info as a user would.
 
-Usage: programs_test.py CUDNNXX_BENCH CUDNNXX_INFO STALE_LIBRARY
+Arguments: CUDNNXX_BENCH CUDNNXX_INFO STALE_LIBRARY
 """
 
 import json
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
-import tap
+import pytest
+from harness import ARGUMENTS
 
-BENCH, INFO, STALE_LIBRARY = (Path(argument).resolve() for argument in sys.argv[1:])
+BENCH, INFO, STALE_LIBRARY = (Path(argument).resolve() for argument in ARGUMENTS)
 HEADER = "n,c,h,w,k,r,s,pad_h,pad_w,stride_h,stride_w\n"
 
 
@@ -22,7 +22,7 @@ def run(*command, **variables):
 
 def need_gpu():
     if re.search(r"^GPU +none", run(INFO).stdout, re.M):
-        raise tap.NoGpu
+        pytest.skip("no GPU")
 
 
 def rows(result):
@@ -118,7 +118,3 @@ def test_a_sublibrary_of_another_version_is_named_with_both_versions():
         result = run(*command, LD_LIBRARY_PATH=path)
         assert result.returncode == 1, result
         assert f"is version 9.1.2, but libcudnn is {loaded}" in result.stdout + result.stderr, result
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -1,6 +1,6 @@
 """Builds the last commit as others would get it: as a Meson wrap from a git URL, and from the archive of `meson dist`.
 
-Usage: from_source_test.py BUILD_DIR
+Arguments: BUILD_DIR
 
 It builds the libraries again and needs CUDA, so `.ci/run` calls it and `./run test` does not.
 """
@@ -14,10 +14,10 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
 
-import tap
 from consumer import ROOT, check_convolution, check_train_step, output, start_project
+from harness import ARGUMENTS
 
-BUILD = Path(sys.argv[1]).resolve()
+BUILD = Path(ARGUMENTS[0]).resolve()
 JOBS = str(len(os.sched_getaffinity(0)))
 
 
@@ -87,7 +87,3 @@ def test_the_archive_builds_installs_and_trains_with_its_sources_gone():
     # With no Fashion-MNIST to find, it falls back on the sample that was installed.
     log = output(prefix / "bin/cudnnxx-train", "--epochs", "1", "--out", "run", CUDNNXX_FASHION_MNIST="/nowhere")
     assert "accuracy" in log and Path("run/model.safetensors").exists(), log
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

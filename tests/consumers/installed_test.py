@@ -1,20 +1,20 @@
 """Installs the project, moves the installed copy, and builds the README's programs against it.
 
-Usage: installed_test.py BUILD_DIR COMPILER...
+Arguments: BUILD_DIR COMPILER...
 """
 
 import json
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
-import tap
+import pytest
 from consumer import ROOT, check_convolution, check_train_step, output, run, start_project
+from harness import ARGUMENTS
 
-BUILD, COMPILER = Path(sys.argv[1]), sys.argv[2:]
+BUILD, COMPILER = Path(ARGUMENTS[0]), ARGUMENTS[1:]
 OPTIONS = {o["name"]: o["value"] for o in json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())}
 VERSION = json.loads((BUILD / "meson-info/intro-projectinfo.json").read_text())["version"]
 STAGE = tempfile.TemporaryDirectory()
@@ -52,7 +52,7 @@ def test_pkg_config_builds_the_programs():
 
 def configure_with_cmake():
     if not shutil.which("cmake"):
-        raise tap.Skip("no cmake")
+        pytest.skip("no cmake")
     return run("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={PREFIX}", CXX=shlex.join(COMPILER))
 
 
@@ -88,12 +88,8 @@ if WITH_CUDA:
 
     def test_every_example_of_cudnnxx_runs():
         if "every GPU ran" not in output(BUILD / "cudnnxx/cudnnxx-info"):
-            raise tap.NoGpu
+            pytest.skip("no GPU")
         examples = [path for path in (BUILD / "cudnnxx").glob("example-*") if path.is_file()]
         assert len(examples) >= len(list((ROOT / "cudnnxx/examples").glob("*.cpp")))
         for example in examples:
             assert output(example), example
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -22,15 +22,14 @@ if nccl_dep.found()
   test('lost-link', lost_link_test, suite: 'distributed', kwargs: catch_test)
 endif
 
-helper_folders = ':'.join([meson.current_source_dir() / '../support', meson.current_source_dir() / '../autograd'])
 mpirun = find_program('mpirun', required: false)
 if mpi_dep.found() and mpi_dep.name() == 'ompi-c' and mpirun.found()
   test(
     'mpirun',
-    python,
+    pytest,
     args: [files('mpirun_test.py'), train_program, predict_program, distributed_tests, mpirun.full_path()],
     suite: 'distributed',
     priority: 1,
-    kwargs: python_test + {'env': {'PYTHONPATH': helper_folders}},
+    kwargs: python_test + {'env': {'PYTHONPATH': meson.current_source_dir() / '../autograd'}},
   )
 endif

@@ -1,6 +1,6 @@
-"""Runs several ranks on this machine, over shared memory and loopback alone, and reports in TAP.
+"""Runs several ranks on this machine, over shared memory and loopback alone.
 
-Usage: mpirun_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT DISTRIBUTED_TESTS MPIRUN
+Arguments: CUDNNXX_TRAIN CUDNNXX_PREDICT DISTRIBUTED_TESTS MPIRUN
 """
 
 import csv
@@ -8,14 +8,14 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
-import tap
+import pytest
+from harness import ARGUMENTS
 from programs import TRAIN, accuracy, make_data, read_safetensors, train
 
-TESTS, MPIRUN = Path(sys.argv[3]).resolve(), sys.argv[4]
+TESTS, MPIRUN = Path(ARGUMENTS[2]).resolve(), ARGUMENTS[3]
 ON_THE_CPU = "[group]~[gpu],[parallel]~[gpu],[several]"
 ENVIRONMENT = {
     **os.environ,
@@ -64,7 +64,7 @@ def test_three_ranks_pass_the_tests() -> None:
 def test_two_ranks_that_share_a_gpu_pass_the_tests() -> None:
     output = succeed(2, TESTS, "[gpu]")
     if "skipped, not passed" in output:
-        raise tap.NoGpu
+        pytest.skip("no GPU")
     assert output.count("All tests passed") == 2, output
 
 
@@ -139,7 +139,3 @@ def test_killing_a_rank_ends_the_job_with_a_message_and_a_checkpoint_that_more_r
 def test_a_signal_to_one_rank_stops_and_saves_all() -> None:
     output = interrupt_a_rank(signal.SIGTERM)
     assert "stopped and saved" in output, output
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

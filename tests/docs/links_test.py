@@ -1,10 +1,8 @@
 """The links among the Markdown pages, and from them to the source."""
 
 import re
-import sys
 from collections import Counter
 
-import tap
 from pages import ROOT, pages, prose
 
 LINK = re.compile(r"""\]\(([^)\s]+)\)|^\[[^]]+\]: *(\S+)|\b(?:href|src)="([^"]+)\"""", re.MULTILINE)
@@ -47,7 +45,3 @@ def test_the_readme_leads_to_every_page_of_the_manual():
     reached = {file for _, file, _ in links(ROOT / "README.md")}
     missing = set(ROOT.glob("docs/**/*.md")) - reached
     assert not missing, missing
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

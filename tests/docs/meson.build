@@ -8,4 +8,4 @@ test(
   suite: 'tools',
   kwargs: python_test,
 )
-test('docs-links', python, args: files('links_test.py'), suite: 'tools', kwargs: python_test)
+test('docs-links', pytest, args: files('links_test.py'), suite: 'tools', kwargs: python_test)

@@ -1,17 +1,16 @@
-"""Runs cudnnxx-info with a part of cuDNN missing, and reports in TAP.
+"""Runs cudnnxx-info with a part of cuDNN missing.
 
-Usage: installation_test.py CUDNNXX_INFO HIDING_AUDITOR
+Arguments: CUDNNXX_INFO HIDING_AUDITOR
 """
 
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
-import tap
+from harness import ARGUMENTS
 
-INFO, AUDITOR = (Path(argument).resolve() for argument in sys.argv[1:])
+INFO, AUDITOR = (Path(argument).resolve() for argument in ARGUMENTS)
 
 
 def test_a_missing_sublibrary_is_named_with_the_versions_found():
@@ -19,7 +18,3 @@ def test_a_missing_sublibrary_is_named_with_the_versions_found():
     result = subprocess.run([INFO], capture_output=True, text=True, env=variables, check=False)
     assert result.returncode == 1 and re.search(r"libcudnn_cnn\b.* does not load", result.stdout), result
     assert re.search(r"compiled against 9\.\d+\.\d+, loaded 9\.\d+\.\d+", result.stdout), result
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -1,6 +1,6 @@
 # README.md says which test guards against what. Those that belong to no one topic are here.
-test('hazards-table', python, args: files('table_test.py'), suite: 'tools', kwargs: python_test)
-test('sanitize-gpu', python, args: files('sanitize_test.py'), suite: 'tools', kwargs: python_test)
+test('hazards-table', pytest, args: files('table_test.py'), suite: 'tools', kwargs: python_test)
+test('sanitize-gpu', pytest, args: files('sanitize_test.py'), suite: 'tools', kwargs: python_test)
 
 if with_cuda
   program = executable(
@@ -18,7 +18,7 @@ if with_cuda
 
   # The loader starts an auditor before any sanitizer's run-time library.
   auditor = shared_module('hiding-auditor', 'hiding_auditor.cpp', cpp_args: '-fno-sanitize=all', link_args: '-fno-sanitize=all')
-  test('installation', python, args: [files('installation_test.py'), cudnnxx_info, auditor], suite: 'hazards', kwargs: python_test)
+  test('installation', pytest, args: [files('installation_test.py'), cudnnxx_info, auditor], suite: 'hazards', kwargs: python_test)
 endif
 
 if with_autograd

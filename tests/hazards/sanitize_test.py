@@ -4,10 +4,7 @@ import json
 import re
 import runpy
 import subprocess
-import sys
 from pathlib import Path
-
-import tap
 
 ROOT = Path(__file__).resolve().parents[2]
 KERNEL_FOLDERS = [ROOT / "kernels/src", ROOT / "kernels/include"]
@@ -147,7 +144,3 @@ def test_the_filter_of_racecheck_takes_in_every_kernel_with_shared_memory():
         seen |= names
         assert not (names & left_out and "__shared__" in with_includes(source)), source
     assert left_out < seen
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

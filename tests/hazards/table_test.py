@@ -1,10 +1,7 @@
-"""Checks that each test that README.md in this folder names is in the file that it names, and reports in TAP."""
+"""Checks that each test that README.md in this folder names is in the file that it names."""
 
 import re
-import sys
 from pathlib import Path
-
-import tap
 
 TESTS = Path(__file__).resolve().parents[1]
 PAGE = (TESTS / "hazards/README.md").read_text()
@@ -29,7 +26,3 @@ def test_every_row_names_tests_that_exist():
             assert found, citation
             missing = set(re.findall(r'"([^"]+)"', found[2])) - names_in(found[1])
             assert not missing, (found[1], missing)
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -8,8 +8,6 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-import tap
-
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.append(str(ROOT / "toolchain"))
 import locate  # noqa: E402
@@ -123,7 +121,3 @@ def test_meson_stops_with_that_message_when_a_folder_was_named():
     command = ["meson", "setup", f"-Dtoolkit_root={Path.cwd()}", "build", ROOT]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 1 and f"{Path.cwd()}: no cuda_runtime_api.h" in result.stdout, result.stdout
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import tap
-
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -63,7 +61,3 @@ def test_a_crash_a_silent_program_and_an_empty_log_are_failures():
 def test_an_unknown_command_gets_the_usage():
     result = subprocess.run([ROOT / "run", "trian"], capture_output=True, text=True, check=False)
     assert result.returncode == 2 and 'no command "trian"' in result.stderr and "Usage:" in result.stderr
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))

@@ -13,8 +13,8 @@ foreach name : ['api', 'checkpoint']
 endforeach
 test(
   'programs',
-  python,
+  pytest,
   args: [files('programs_test.py'), train_program, predict_program],
   suite: 'released',
-  kwargs: python_test + {'env': python_test['env'] + one_thread},
+  kwargs: python_test + {'env': one_thread},
 )

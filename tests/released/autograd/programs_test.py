@@ -3,7 +3,7 @@
 run.tar.xz holds `data`, `pictures`, and `run`, which was stopped in its second epoch of three. Its `cnn` started from
 weights that are zero but for four channels a layer, so that it packs small. expected.json has how the run ended.
 
-Usage: programs_test.py CUDNNXX_TRAIN CUDNNXX_PREDICT
+Arguments: CUDNNXX_TRAIN CUDNNXX_PREDICT
 """
 
 import csv
@@ -11,12 +11,12 @@ import json
 import math
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
-import tap
+import pytest
+from harness import ARGUMENTS
 
-TRAIN, PREDICT = (Path(argument).resolve() for argument in sys.argv[1:])
+TRAIN, PREDICT = (Path(argument).resolve() for argument in ARGUMENTS)
 HERE = Path(__file__).resolve().parent
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 
@@ -24,7 +24,7 @@ EXPECTED = json.loads((HERE / "expected.json").read_text())
 def output_of(program: Path, flags: str) -> str:
     result = subprocess.run([program, *flags.split()], capture_output=True, text=True, check=False)
     if "this build has no libpng" in result.stderr:
-        raise tap.Skip("no libpng")
+        pytest.skip("no libpng")
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -67,7 +67,3 @@ def test_the_programs_take_the_flags_that_they_had() -> None:
     for program in (TRAIN, PREDICT):
         assert output_of(program, "--version").startswith(f"{program.name} ")
         assert subprocess.run([program, "--no-such-flag"], capture_output=True, check=False).returncode == 2
-
-
-if __name__ == "__main__":
-    sys.exit(tap.run(globals()))
