@@ -68,10 +68,18 @@ struct Boxes {
       capacity *= extents[d];
       (is_row ? down : across) *= kernels::ceil_div(formula.sizes[d], extents[d]);
     }
+    homes.resize(traits.size());
+    for (std::size_t k = 0; k < formula.outputs.size(); ++k) {
+      const auto& [node, array, is_update] = formula.outputs[k];
+      if (!is_update && !array.is_bits && formula.nodes[node].kind == NodeKind::map && !order.empty() &&
+          traits[node].dims == formula.all() && array.place.strides[order[0]] == 1)
+        homes[node] = k;
+    }
   }
 
   std::vector<Formula::Traits> traits;
-  std::vector<std::size_t> order;  ///< The innermost first.
+  std::vector<std::size_t> order;                 ///< The innermost first.
+  std::vector<std::optional<std::size_t>> homes;  ///< For a node, the output that it is worked out straight into.
   bool has_late = false;
   Extents extents{};
   std::int64_t capacity = 1;
@@ -115,7 +123,8 @@ class Interpreter {
     }
     for (const Formula::Output& output : formula_.outputs) {
       const Formula::DimSet dims = output.array.place.dims();
-      if (is_late == (dims != formula_.all() && dims != formula_.rows())) store(output, *origin);
+      const bool is_home = boxes_.homes[output.node] == &output - formula_.outputs.data();
+      if (!is_home && is_late == (dims != formula_.all() && dims != formula_.rows())) store(output, *origin);
       ++origin;
     }
   }
@@ -186,7 +195,12 @@ class Interpreter {
 
   void evaluate(std::size_t n, char* origin) {
     const Formula::Node& node = formula_.nodes[n];
-    const Pointwise::Output own = held(n, node.type, boxes_.traits[n].dims);
+    Pointwise::Output own = held(n, node.type, boxes_.traits[n].dims);
+    if (const std::optional<std::size_t> k = boxes_.homes[n]) {
+      const auto [offset, strides] = in_box(formula_.outputs[*k].array.place);
+      own = {origins_[origins_.size() - formula_.outputs.size() + *k] + (offset * element_size(node.type)), own.type,
+             strides};
+    }
     values_[n] = as_input(own);
     if (node.kind == NodeKind::constant) {
       values_[n] = {.real = std::bit_cast<double>(node.bits), .integer = node.bits};

@@ -87,14 +87,26 @@ void run_strips(const Pointwise& call, std::int64_t first, std::int64_t last) {
   }
 }
 
+#ifdef __x86_64__
+// Without FMA, so that the results are the same on every processor.
+[[gnu::flatten, gnu::target("avx2")]] void run_floats_by_avx2(const Pointwise& call, std::int64_t first,
+                                                              std::int64_t last) {
+  run_strips<float>(call, first, last);
+}
+#endif
+
 template <class T>
 void run_as(const Pointwise& call) {
   const std::int64_t strips = call.count() / call.sizes[0] * kernels::ceil_div(call.sizes[0], strip);
-  if (call.count() <= parallel_grain) return run_strips<T>(call, 0, strips);
+  auto* run_some = run_strips<T>;
+#ifdef __x86_64__
+  if (std::is_same_v<T, float> && __builtin_cpu_supports("avx2")) run_some = run_floats_by_avx2;
+#endif
+  if (call.count() <= parallel_grain) return run_some(call, 0, strips);
   const std::int64_t per_task = kernels::ceil_div(parallel_grain, std::min(strip, call.sizes[0]));
 #pragma omp parallel for schedule(static)
   for (std::int64_t first = 0; first < strips; first += per_task)
-    run_strips<T>(call, first, std::min(first + per_task, strips));
+    run_some(call, first, std::min(first + per_task, strips));
 }
 
 }  // namespace
