@@ -71,6 +71,13 @@ DEVICE_TEST_CASE("a variance that shares the mean's pass is as accurate as one t
   CHECK(results[1].select(1, 3).abs().max().item<float>() == 0);
 }
 
+DEVICE_TEST_CASE("distances from the maximum stay infinite where an element is masked", "[fusion]") {
+  const Tensor x = ag::randn({300, 8}, {.device = device});
+  x[0][2].fill_(-INFINITY);
+  const auto inverse_distance = [](const Tensor& data) { return 1 / (data - data.amax(0, kept)).norm({.dim = 0}); };
+  CHECK(error_between(ag::compile(inverse_distance)(x), inverse_distance(x)) < 1e-5);
+}
+
 DEVICE_TEST_CASE("the gradients of slices are joined if they cover the tensor, however they are cut", "[fusion]") {
   using Cut = std::function<Tensors(const Tensor&)>;
   const auto pads_for = [&](const Cut& cut) {

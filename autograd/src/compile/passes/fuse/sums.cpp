@@ -71,14 +71,29 @@ class Expansion {
     return add_node(to_, std::move(node));
   }
 
-  /// For a node x - m, where m is steady: the mean of that, and the deviation of x. The sum of x would cancel.
+  [[nodiscard]] std::size_t unconverted(std::size_t n) const {
+    return is_open(n) && from_.nodes[n].function == Function::copy ? unconverted(from_.nodes[n].operands[0]) : n;
+  }
+
+  /// Whether node `m` is made of the sum or the mean of `x`. An infinity, which spoils the moments, then gives NaN
+  /// anyway.
+  [[nodiscard]] bool is_centre(std::size_t m, std::size_t x) const {
+    const Node& node = from_.nodes[m];
+    if (node.kind == Node::Kind::fold)
+      return (node.fold == Fold::sum || node.fold == Fold::mean) && unconverted(node.operands[0]) == unconverted(x);
+    constexpr std::array keep_infinity{Function::copy, Function::add, Function::sub, Function::mul, Function::div};
+    return is_open(m) && std::ranges::count(keep_infinity, node.function) > 0 && is_centre(node.operands[0], x);
+  }
+
+  /// For a node x - m, where m is the centre of x: the mean of that, and the deviation of x. The sum of x would cancel.
   std::pair<Written, Written> moments(std::size_t n) {
+    n = unconverted(n);
     const Node& node = from_.nodes[n];
     if (!is_open(n) || fold_.compute != float32) return {};
-    const std::size_t x = node.operands[0];
-    if (node.function == Function::copy) return moments(x);
-    if (node.function != Function::sub || traits_[x].is_late || !is_steady(node.operands[1])) return {};
-    return {map(Function::sub, {fold(Fold::mean, x), import_(node.operands[1])}), fold(Fold::deviation, x)};
+    const std::size_t x = node.operands.front();
+    const std::size_t m = node.operands.back();
+    if (node.function != Function::sub || traits_[x].is_late || !is_steady(m) || !is_centre(m, x)) return {};
+    return {map(Function::sub, {fold(Fold::mean, x), import_(m)}), fold(Fold::deviation, x)};
   }
 
   /// The root of the mean square.
