@@ -16,6 +16,7 @@ void adopt(const Tensor& tensor, const Tensor& source) {
   impl.requires_grad = source.requires_grad();
   impl.producer = source.impl()->producer;
   impl.output = source.impl()->output;
+  impl.bypasses_base = false;
   impl.rewrites_seen = impl.storage->rewrites;
 }
 
@@ -62,8 +63,8 @@ void take_history(std::string_view op, const Tensor& target, const Tensor& value
 
 void refresh_history(std::string_view op, const Tensor& tensor) {
   // While the base lasts, `grad` may be asked for its gradient, of which the view's is a part.
-  const bool rejoins = std::exchange(tensor.impl()->bypasses_base, false) && base_of(tensor).defined();
-  if (!rejoins && is_current(*tensor.impl())) return;
+  const TensorImpl& impl = *tensor.impl();
+  if (is_current(impl) && !(impl.bypasses_base && base_of(tensor).defined())) return;
   const Tensor base = base_of(tensor);
   require<Error>(base.defined(), op,
                  "this view shares memory with one that was changed in place, and the tensor that both were taken from "
