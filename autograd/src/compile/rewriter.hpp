@@ -149,9 +149,7 @@ class Rewriter {
   /// The same for steps that are ready made.
   bool replace_steps(const std::vector<StepId>& old, std::vector<Step> added);
 
-  /// Returns its number, which is the count of those before it.
   std::size_t add_buffer(Trace::Buffer buffer);
-  [[nodiscard]] std::size_t buffer_count() const { return users_.size(); }
 
   /// The last step that a replacement added.
   [[nodiscard]] StepId newest() const { return steps_.size() - 1; }

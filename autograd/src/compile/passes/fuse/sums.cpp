@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <span>
 
 #include "compile/passes/fuse/joining.hpp"
 
@@ -22,12 +23,13 @@ using Written = std::optional<std::size_t>;
 /// times that of x, and the sums of x - m and of its square follow from the moments of x.
 class Expansion {
  public:
-  Expansion(Formula& to, const Formula& from, Importer& import, const Node& fold)
+  Expansion(Formula& to, const Formula& from, std::span<const Formula::Traits> traits, Importer& import,
+            const Node& fold)
       : to_(to),
         from_(from),
         import_(import),
         fold_(fold),
-        traits_(from.traits()),
+        traits_(traits),
         folded_(from.all() & ~fold.array.place.dims()),
         count_(static_cast<double>(from.volume(folded_))) {}
 
@@ -124,7 +126,7 @@ class Expansion {
   const Formula& from_;
   Importer& import_;
   const Node& fold_;
-  std::vector<Formula::Traits> traits_;
+  std::span<const Formula::Traits> traits_;
   DimSet folded_;
   double count_;
   int visits_ = 0;  ///< A term that is used twice is expanded twice.
@@ -147,7 +149,7 @@ std::vector<Formula> without_waiting(const Formula& earlier, const Formula& late
   for (std::size_t n = 0; n < traits.size(); ++n) {
     const Node& node = both->nodes[n];
     if (!both->folds_down(node) || !traits[node.operands[0]].is_late) continue;
-    import.known[n] = Expansion{expanded, *both, import, node}.value();
+    import.known[n] = Expansion{expanded, *both, traits, import, node}.value();
     if (!import.known[n]) return {};
   }
   for (Formula::Output& output : expanded.outputs) output.node = import(output.node);
@@ -156,8 +158,8 @@ std::vector<Formula> without_waiting(const Formula& earlier, const Formula& late
 }
 
 /// Has the sums of `first` stop at the dimensions `shared`, and takes from it the outputs that wait for them. Those
-/// make the result, which reads the partial sums from buffers that are numbered from `buffer`.
-std::optional<Formula> second_stage(Formula& first, DimSet shared, std::size_t buffer) {
+/// make the result, which reads the partial sums from new buffers.
+std::optional<Formula> second_stage(Rewriter& trace, Formula& first, DimSet shared) {
   const Formula whole = first;
   Formula second{.sizes = whole.sizes};
   Formula::Affine place{0, Shape(whole.sizes.size())};
@@ -181,7 +183,8 @@ std::optional<Formula> second_stage(Formula& first, DimSet shared, std::size_t b
     first.nodes[n].type = node.compute;
     first.nodes[n].array.place = place;
     first.nodes[n].bits = bits_of(1.0, float64);
-    const Formula::Array& partial = first.outputs.emplace_back(n, Formula::Array{buffer++, place}).array;
+    const Formula::Array partial{trace.add_buffer({elements * element_size(node.compute)}), place};
+    first.outputs.push_back({n, partial});
     node.operands = {add_node(second, {.kind = Node::Kind::read, .type = node.compute, .array = partial})};
     import.known[n] = add_node(second, std::move(node));
   }
@@ -214,18 +217,12 @@ std::vector<Formula> in_two_stages(Rewriter& trace, const Formula& earlier, cons
   for (const DimSet shared : choices) {
     if (formula.volume(shared) < fewest_terms) continue;
     std::vector stages{formula};
-    const std::optional<Formula> second = second_stage(stages[0], shared, trace.buffer_count());
+    const std::optional<Formula> second = second_stage(trace, stages[0], shared);
     if (!second) continue;
     std::map<DimSet, std::vector<Formula::Output>> by_kept;
     for (const Formula::Output& output : second->outputs) by_kept[output.array.place.dims()].push_back(output);
     for (const auto& [kept, outputs] : by_kept) stages.emplace_back(*second).outputs = outputs;
-    if (!std::ranges::all_of(stages, settle)) continue;
-    // Only now do the partial sums get the buffers that were numbered for them.
-    for (const auto& [node, array, is_update] : stages[0].outputs) {
-      if (array.buffer == trace.buffer_count())
-        trace.add_buffer({formula.volume(~shared) * element_size(stages[0].nodes[node].type)});
-    }
-    return stages;
+    if (std::ranges::all_of(stages, settle)) return stages;
   }
   return {};
 }
