@@ -66,6 +66,7 @@ cudnnxx_folders = {
     'reduction.cpp',
     'resample.cpp',
     'shape.cpp',
+    'staging.cpp',
     'steps.cpp',
   ],
   'families/attention': [

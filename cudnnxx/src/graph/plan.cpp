@@ -8,6 +8,7 @@
 
 #include "generator/check.hpp"
 #include "graph/fused.hpp"
+#include "graph/staging.hpp"
 #include "graph/steps.hpp"
 #include "planner/checks.hpp"
 #include "planner/planner.hpp"
@@ -71,6 +72,7 @@ Problem problem_of(const Program& program, const Policy& policy) {
     std::vector<Candidate> all = fused_candidates(program, target, search);
     // The planner asks for the longer list when none on the short one will do.
     if (search == Search::timed || std::ranges::all_of(all, [](const Candidate& c) { return c.fault.has_value(); })) {
+      std::ranges::move(staged_candidates(program, target, search), std::back_inserter(all));
       std::ranges::move(stepwise_candidates(folded, target, policy), std::back_inserter(all));
     }
     return all;

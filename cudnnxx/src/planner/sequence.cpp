@@ -9,21 +9,26 @@ namespace cudnnxx::detail {
 
 namespace {
 
-class Zero final : public Executable {
+class Fill final : public Executable {
  public:
-  explicit Zero(std::size_t bytes) : bytes_{bytes} {}
+  Fill(std::size_t bytes, bool copies) : bytes_{bytes}, copies_{copies} {}
 
   void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
-    check(cudaMemsetAsync(operands[0], 0, bytes_, HandleView{handle}.stream().native()), "zeroing temporary memory");
+    cudaStream_t stream = HandleView{handle}.stream().native();
+    check(copies_ ? cudaMemcpyAsync(operands[1], operands[0], bytes_, cudaMemcpyDefault, stream)
+                  : cudaMemsetAsync(operands[0], 0, bytes_, stream),
+          "filling temporary memory");
   }
 
  private:
   std::size_t bytes_;
+  bool copies_;
 };
 
 }  // namespace
 
-SharedExecutable zero(std::size_t bytes) { return std::make_shared<Zero>(bytes); }
+SharedExecutable zero(std::size_t bytes) { return std::make_shared<Fill>(bytes, false); }
+SharedExecutable copy_bytes(std::size_t bytes) { return std::make_shared<Fill>(bytes, true); }
 
 std::vector<Ref> Ref::to_slots(std::size_t count) {
   std::vector<Ref> refs(count);

@@ -49,6 +49,9 @@ class Sequence final : public Executable {
 /// A step whose one operand is set to zero.
 [[nodiscard]] SharedExecutable zero(std::size_t bytes);
 
+/// A step that copies its first operand to its second.
+[[nodiscard]] SharedExecutable copy_bytes(std::size_t bytes);
+
 /// The candidate with what it builds passed through `wrap`.
 [[nodiscard]] Candidate wrapped(Candidate candidate, std::function<SharedExecutable(SharedExecutable)> wrap);
 

@@ -176,11 +176,28 @@ TEST_CASE("after a convolution, only the engines that fault on a misaligned oper
   g.output<&H::y>(relu(product + g.input<&H::c>(Images<cx::half>{{1, filter.k, 1, 1}, is_bias ? odd : full})));
   int allowed = 0, barred = 0;
   for (const auto& engine : problem_of(g).candidates(recorded_h100(), cx::Search::timed)) {
-    if (!engine.name.starts_with("eng")) continue;
+    if (!engine.name.starts_with("eng") || engine.name.ends_with(":staged")) continue;
     ++(engine.fault ? barred : allowed);
     if (!engine.fault) CHECK(engine.compiles == is_bias);
   }
   CHECK((is_bias ? barred : allowed) > 0);
+}
+
+TEST_CASE("a product with an irregular input keeps its epilogue") {
+  using H = Plain<cx::half>;
+  cg::Graph<H> g;
+  SECTION("every other element of a factor") {
+    const auto a = g.input<&H::a>(cx::TensorDescriptor<cx::half, cx::Strided<3>>{{2, 64, 32}, {4096, 64, 2}});
+    g.output<&H::y>(relu(matmul(a, g.input<&H::b>(rows<cx::half, 3>({2, 32, 48})))));
+  }
+  SECTION("a misaligned bias after three channels") {
+    const auto a = g.input<&H::a>(Images<cx::half>{{8, 3, 14, 14}});
+    const auto product =
+        convolve(cx::ConvolutionDescriptor<float>{same_size}, a, g.input<&H::b>(Filter<cx::half>{{64, 3, 3, 3}}));
+    g.output<&H::y>(relu(product + g.input<&H::c>(Images<cx::half>{{1, 64, 1, 1}, cx::Alignment{2}})));
+  }
+  const std::vector candidates = problem_of(g).candidates(recorded_h100(), cx::Search::timed);
+  CHECK(std::ranges::any_of(candidates, [](const auto& engine) { return engine.name.ends_with(":staged"); }));
 }
 
 TEST_CASE("small steps share one launch") {

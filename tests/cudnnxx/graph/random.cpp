@@ -89,6 +89,7 @@ TEST_CASE("a layer with an odd operand gives its model's values on each engine",
       Image image{model, plan->slots, plan->workspace_size, false};
       image.run_on_gpu(plan);
       CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
+      if (policy.exclude.empty()) note(fmt::format("seed {} first takes {}", seed, plan->engine));
       if (plan->engine == "steps") break;
       policy.exclude.push_back(plan->engine.substr(0, plan->engine.find(':')));
     }
