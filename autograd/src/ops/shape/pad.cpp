@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "autograd/creation.hpp"
 #include "autograd/math.hpp"
 #include "ops/shape/rearrange.hpp"
 
@@ -43,12 +42,23 @@ Tensor pad_from_inside(const Tensor& input, Margins margins, PadMode mode) {
   require(mode == PadMode::replicate || std::max(before, after) <= most, "pad",
           "expected padding of at most {} for dimension {} of shape {}, got {} and {}", most, d, input.shape(), before,
           after);
-  const Tensor places = arange(-before, size + after, {.device = input.device()});
-  switch (mode) {
-    case PadMode::reflect: return input.index_select(d, most - abs(most - abs(places)));
-    case PadMode::circular: return input.index_select(d, remainder(places, size));
-    default: return input.index_select(d, places.clamp({0, size - 1}));
-  }
+  const auto margin = [&](std::int64_t count, bool is_before) {
+    if (mode == PadMode::circular) return input.narrow(d, is_before ? size - count : 0, count);
+    if (mode == PadMode::reflect) {
+      const Tensor inner = input.narrow(d, is_before ? 1 : most - count, count);
+      return count > 1 ? inner.flip(d) : inner;
+    }
+    Shape shape = input.shape();
+    shape[d] = count;
+    return input.narrow(d, is_before ? 0 : size - 1, 1).expand(shape);
+  };
+  std::vector parts{input};
+  if (before > 0) parts.insert(parts.begin(), margin(before, true));
+  if (after > 0) parts.push_back(margin(after, false));
+  const Tensor whole = detail::apply_one(detail::Cat{d, detail::dense_like(detail::layout_of(input)).order()}, parts);
+  return std::min(before, after) < 0
+             ? whole.narrow(d, std::max<std::int64_t>(-before, 0), size + before + after).clone()
+             : whole;
 }
 
 }  // namespace

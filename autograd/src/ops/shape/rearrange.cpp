@@ -60,6 +60,7 @@ std::vector<Result> Cat::infer(TensorSpan inputs) const {
     shape[dim] += inputs[i].size(dim);
     dtype = promote_types(dtype, inputs[i].dtype());
   }
+  if (!order.empty()) return {{dense(shape, order, dtype, inputs[0].device())}};
   const bool images =
       shape.size() >= 4 && !inputs[0].is_contiguous() && inputs[0].is_contiguous(MemoryFormat::channels_last);
   return {{dense(shape, dtype, inputs[0].device(), images ? MemoryFormat::channels_last : MemoryFormat::contiguous)}};

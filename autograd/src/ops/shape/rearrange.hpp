@@ -7,8 +7,9 @@ namespace autograd::detail {
 
 /// Joins its inputs along `dim`.
 struct Cat final : Op {
-  explicit Cat(std::int64_t along) : dim(along) {}
+  explicit Cat(std::int64_t along, Shape in_memory = {}) : dim(along), order(std::move(in_memory)) {}
   std::int64_t dim;
+  Shape order;  ///< Of the result. If empty, it is channels-last where the first input is, and else row-major.
 
   bool operator==(const Cat&) const = default;
   [[nodiscard]] std::string_view name() const override { return "cat"; }
