@@ -111,8 +111,8 @@ __global__ void __launch_bounds__(block_size, loss_blocks<T>)
     const std::int64_t label = writes ? problem.labels[row] : 0;
     Sums<T> sums;
     if (row < problem.rows && !problem.normalized) {
-      sums = scan_logits(static_cast<const T*>(problem.logits), row * problem.classes, (row + 1) * problem.classes,
-                         member, team);
+      sums = scan_logits(static_cast<const T*>(problem.logits), problem.start(row),
+                         problem.start(row) + problem.classes, member, team);
     }
     if (team > 1) sums.share(team < warp_size ? team : warp_size);
     if (team == block_size) {
@@ -140,7 +140,7 @@ template <class T, int Width>
 __device__ __forceinline__ void differentiate(const CrossEntropyBackward& args, std::int64_t at,
                                               const Pack<T, Width>& logits) {
   using W = Wide<T>;
-  const std::int64_t classes = args.problem.classes;
+  const std::int64_t classes = args.problem.classes + args.problem.gap;
   std::int64_t index = at / classes;
   std::int64_t column = at - (index * classes);
   auto row = args.row<T>(index);
@@ -171,7 +171,7 @@ __global__ void __launch_bounds__(block_size, loss_blocks<T>)
   constexpr int width = widest<T>;
   constexpr int stride = block_size * width;
   const T* const logits = static_cast<const T*>(args.problem.logits);
-  const std::int64_t count = args.problem.rows * args.problem.classes;
+  const std::int64_t count = args.problem.start(args.problem.rows);
   const std::int64_t packed_count = count / width * width;
   for (std::int64_t at = (std::int64_t{blockIdx.x} * packs_in_flight * stride) + (threadIdx.x * width);
        at < packed_count; at += std::int64_t{gridDim.x} * packs_in_flight * stride) {
@@ -197,7 +197,7 @@ void launch(const CrossEntropy& args, const Queue& queue) {
 void launch(const CrossEntropyBackward& args, const Queue& queue) {
   dispatch_real(args.problem.type, [&]<class T>(T) {
     start("cross-entropy gradient", cross_entropy_backward<T>,
-          blocks_for(args.problem.rows * args.problem.classes, packs_in_flight * block_size * widest<T>), block_size,
+          blocks_for(args.problem.start(args.problem.rows), packs_in_flight * block_size * widest<T>), block_size,
           queue, args);
   });
 }

@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(largest_team, 2)
   extern __shared__ uint4 kept[];
   const Classification& problem = args.forward.problem;
   const std::int64_t row = blockIdx.x;
-  const std::int64_t first = row * problem.classes;
+  const std::int64_t first = problem.start(row);
   const T* const logits = static_cast<const T*>(problem.logits) + first;
   const auto classes = static_cast<int>(problem.classes);
   const int head = min(static_cast<int>(-first & (logits_width - 1)), classes);

@@ -220,15 +220,20 @@ void Rewriter::redirect(std::size_t from, std::size_t to, StepId after, std::int
   }
 }
 
-void Rewriter::renew(StepId id, std::shared_ptr<const Op> op) {
-  Step& renewed = *steps_[id];
-  const std::size_t old = renewed.outputs[0].buffer;
-  const std::size_t fresh = add_buffer({trace_.buffers[old].bytes});
+void Rewriter::amend(StepId id, Step step) {
+  const Op& op = *step.op;
   set_listed(id, false);
-  renewed.op = std::move(op);
-  renewed.inputs.pop_back();
-  renewed.outputs[0].buffer = fresh;
+  kinds_[id] = &typeid(op);
+  *steps_[id] = std::move(step);
   set_listed(id, true);
+}
+
+void Rewriter::renew(StepId id, std::shared_ptr<const Op> op) {
+  Step renewed{std::move(op), step(id).inputs, step(id).outputs};
+  const std::size_t old = renewed.outputs[0].buffer;
+  const std::size_t fresh = renewed.outputs[0].buffer = add_buffer({trace_.buffers[old].bytes});
+  renewed.inputs.pop_back();
+  amend(id, std::move(renewed));
   redirect(old, fresh, id);
 }
 

@@ -163,6 +163,9 @@ class Rewriter {
   /// Makes the steps after step `after` use buffer `to` wherever they used buffer `from`, `shift` elements further on.
   void redirect(std::size_t from, std::size_t to, StepId after, std::int64_t shift = 0);
 
+  /// Puts `step` in the place of step `id`, under its number. Nothing is checked.
+  void amend(StepId id, Step step);
+
   /// For a step that overwrites all of its last input: `op`, of the same kind, takes the other inputs and writes a new
   /// buffer, which the later steps use instead.
   void renew(StepId id, std::shared_ptr<const Op> op);

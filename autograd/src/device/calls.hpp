@@ -160,6 +160,7 @@ struct MatmulCall {
     bool has_bias = false;
     /// If set, that of a's bytes, and b's are e4m3. Each is packed along k and has a scale, and the batch is 1.
     std::optional<Float8> format{};
+    Matrix c{false, n, m* n};  ///< By rows.
 
     friend auto operator<=>(const Problem&, const Problem&) = default;
   };

@@ -104,6 +104,8 @@ bool is_one_kernel(const Formula& formula) {
   }
   // Each fold down the rows holds registers for the whole kernel. A thread may have to gather its moments twice.
   if (down > (along > 0 ? 4 : 6) || (has_moments && along > 0)) return false;
+  // A team that holds a row would take a sector of memory for each element.
+  if (along > 0 && formula.crosswise()) return false;
   if (const Formula::Node* const node = formula.contracted();
       node != nullptr && (along > 0 || (node->contraction->is_wide && down > 2) || !suits_contraction(formula, *node)))
     return false;
@@ -265,6 +267,16 @@ std::vector<std::size_t> Formula::memory_order() const {
 
 bool Formula::has_rows_innermost() const {
   return row_rank > 0 && memory_order().back() < row_rank && std::ranges::none_of(traits(), &Traits::phase);
+}
+
+std::optional<std::size_t> Formula::crosswise() const {
+  std::optional<std::size_t> found;
+  for_each_array([&](const Array& array, DType /*type*/) {
+    const Shape& strides = array.place.strides;
+    const auto dim = static_cast<std::size_t>(std::ranges::find(strides, 1) - strides.begin());
+    if (dim < row_rank && sizes[dim] >= 8 && strides.back() >= 8 && volume(array.place.dims()) > large) found = dim;
+  });
+  return row_rank < sizes.size() ? found : std::nullopt;
 }
 
 std::int64_t Formula::kept() const {

@@ -22,6 +22,9 @@ struct Formula {
   /// A row of up to so many elements stays in registers, so what is folded along it can be used on all of it.
   static constexpr std::int64_t longest_row = 8192;
 
+  /// Up to so many points, a launch takes longer than the work.
+  static constexpr std::int64_t large = 1 << 18;
+
   /// How many values for each column fit in the registers of a thread whose `width` is 8.
   static constexpr std::int64_t most_kept = 8;
 
@@ -151,6 +154,8 @@ struct Formula {
   [[nodiscard]] std::vector<std::size_t> memory_order() const;
   /// Whether the innermost dimension in memory is one of the rows', as in a sum along rows that are too long to hold.
   [[nodiscard]] bool has_rows_innermost() const;
+  /// A dimension of the rows along which a large array lies in memory, while its columns lie far apart.
+  [[nodiscard]] std::optional<std::size_t> crosswise() const;
   /// The values for each column that a thread of a GPU keeps in registers from row to row.
   [[nodiscard]] std::int64_t kept() const;
   /// How many neighbours along the innermost dimension a thread of a GPU does together. Writing bits takes 8.

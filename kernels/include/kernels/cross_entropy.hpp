@@ -9,7 +9,7 @@
 
 namespace kernels {
 
-/// Packed (rows, classes) logits at an address that is a multiple of 16, and one label a row. A row whose label is
+/// Row-major (rows, classes) logits at an address that is a multiple of 16, and one label a row. A row whose label is
 /// `ignore_index` has no loss and no gradient; nor has one whose label is out of range, which is reported as a fault.
 struct Classification {
   Type type{};  ///< Of the logits and their gradient. Every other real array is of its `Wide` type.
@@ -20,6 +20,9 @@ struct Classification {
   std::int64_t ignore_index = 0;
   double smoothing = 0;
   bool normalized = false;  ///< Whether the logits are already log-probabilities. Then there is no smoothing.
+  std::int64_t gap = 0;     ///< The elements after each row, which the gradient may overwrite.
+
+  [[nodiscard]] KERNELS_PORTABLE std::int64_t start(std::int64_t row) const { return row * (classes + gap); }
 
   [[nodiscard]] KERNELS_PORTABLE bool counts(std::int64_t label) const {
     return label != ignore_index && label >= 0 && label < classes;
@@ -51,7 +54,7 @@ struct CrossEntropy {
     W weight = 0;
     W loss = 0;
     if (problem.counts(label)) {
-      W chosen = convert<W>(static_cast<const T*>(problem.logits)[(row * problem.classes) + label]) - normalizer.top;
+      W chosen = convert<W>(static_cast<const T*>(problem.logits)[problem.start(row) + label]) - normalizer.top;
       // A masked class makes `total` minus infinity, which must not be multiplied by zero.
       if (const auto share = static_cast<W>(problem.smoothing); share != 0) {
         chosen = ((1 - share) * chosen) + (share * total / static_cast<W>(problem.classes));

@@ -18,6 +18,9 @@ struct Case {
 
 std::vector<Case> cases();
 
+/// For large matrices: a norm and a residual whose operands lie in different orders.
+Tensor mixed_orders(const Tensor& x, const Tensors& p);
+
 /// A step in which the block's input and incoming gradient come from kernels that nothing fuses with.
 MakeStep step_for(const Block& block, const Shape& shape, ag::TensorOptions options, ag::MemoryFormat format);
 

@@ -50,6 +50,12 @@ DEVICE_TEST_CASE("norms of long rows and in half types give the eager results", 
   }
 }
 
+DEVICE_TEST_CASE("large operands in different orders give the eager results", "[fusion]") {
+  const auto [shape, dtype, tolerance] =
+      GENERATE(std::tuple{Shape{600, 520}, ag::bfloat16, 0x1p-5}, std::tuple{Shape{5501, 49}, ag::float32, 1e-4});
+  trace_if_equal_to_eager(step_for(mixed_orders, shape, {dtype, device}, ag::MemoryFormat::contiguous), tolerance);
+}
+
 DEVICE_TEST_CASE("a variance that shares the mean's pass is as accurate as one that waits for it", "[fusion]") {
   const auto [level, spread] = GENERATE(std::pair{1e4, 1.0}, std::pair{0.0, 1e25}, std::pair{1e-25, 1e-26});
   const Tensor x = (ag::randn({5000, 8}, {.device = device}) * spread) + level;

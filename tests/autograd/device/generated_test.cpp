@@ -172,6 +172,15 @@ TEST_CASE("the kernels of blocks do on the host what their formulas say", "[gene
   CHECK(kernels.any([](const auto& tiling) { return tiling.leaves_parts && tiling.per_result > 1; }));
 }
 
+TEST_CASE("the kernels of large operands in different orders do on the host what their formulas say", "[generated]") {
+  HostKernels kernels;
+  for (const Shape& shape : {Shape{520, 512}, Shape{5501, 49}})
+    kernels.add(blocks::step_for(blocks::mixed_orders, shape, {ag::bfloat16}, ag::MemoryFormat::contiguous)());
+  kernels.check();
+  CHECK(kernels.any([](const auto& tiling) { return tiling.across == 4 && tiling.columns >= 512; }));
+  CHECK(kernels.any([](const auto& tiling) { return tiling.depth == 8; }));
+}
+
 TEST_CASE("the kernels of depthwise convolutions do on the host what their formulas say", "[generated]") {
   HostKernels kernels;
   for (const auto& [size, stride, dtype] :

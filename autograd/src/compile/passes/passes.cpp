@@ -51,7 +51,9 @@ Trace rewrite(Trace trace, Rewrites which) {
            guess_scales,
 
            reuse_logits,
+           enlarge_odd_products,
            convert_arguments_directly,
+           generate_irregular_steps,
            overlap_filter_gradients,
            overlap_collectives,
        }) {

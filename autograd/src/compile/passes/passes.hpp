@@ -93,6 +93,11 @@ void pack_masks(Rewriter& trace);
 
 // place/
 
+/// Rounds a product's sizes up to those of the fast kernels. Its temporaries get gaps, and other operands are copied.
+void enlarge_odd_products(Rewriter& trace);
+/// Generates the kernels of the large steps that are still alone, and that the precompiled ones would do one element at
+/// a time.
+void generate_irregular_steps(Rewriter& trace);
 /// Moves to the prologue a conversion that is an argument's only reader, which spares the argument's copy.
 void convert_arguments_directly(Rewriter& trace);
 /// Puts the gradients of filters and of small weights, which only the optimizer waits for, on the side lane.

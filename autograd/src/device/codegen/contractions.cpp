@@ -14,7 +14,9 @@ std::int64_t even_part(std::int64_t count, std::int64_t most) { return ceil_div(
 
 void share_product(Tiling& tiling, std::int64_t terms, bool is_wide) {
   tiling.multipliers = is_wide ? 256 : 128;
-  tiling.across = (is_wide ? 256 : even_part(tiling.columns / 8, 16) * 8) / tiling.width;
+  // Two blocks that wrote to one sector would each have it read from memory.
+  const std::int64_t whole_sectors = even_part(ceil_div(tiling.columns, 16), 8) * 16;
+  tiling.across = (is_wide ? 256 : std::min(tiling.columns, whole_sectors)) / tiling.width;
   tiling.down = (384 - tiling.multipliers) / tiling.across;
   const std::int64_t rows_each = 128 / tiling.down;
   tiling.turns = ceil_div(rows_each, 4);

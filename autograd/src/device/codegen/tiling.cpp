@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
+#include <span>
 
 #include "device/codegen/contractions.hpp"
 
@@ -25,8 +27,10 @@ void share_rows(Tiling& tiling, std::int64_t bytes) {
                                 : bytes > 2 && !is_small                            ? 16
                                                                                     : 32;
   const std::int64_t packs = tiling.columns / tiling.width;
+  // Narrow packs need many neighbouring threads to fill the sectors that they touch.
   const std::int64_t threads =
-      std::min<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)), 512);
+      std::clamp<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)),
+                               std::min<std::int64_t>(ceil_div(packs, 4), 32), 512);
   tiling.across = threads <= 32 ? power_above(threads) : ceil_div(threads, 32) * 32;
   tiling.held = ceil_div(packs, tiling.across);
   tiling.down = std::max<std::int64_t>((tiling.folds_down ? usual_block : usual_block / 2) / tiling.across, 1);
@@ -35,12 +39,15 @@ void share_rows(Tiling& tiling, std::int64_t bytes) {
 /// `run` packs of a row are neighbours in memory.
 void share_columns(Tiling& tiling, std::int64_t bytes, std::int64_t run) {
   constexpr std::int64_t bytes_in_flight = 200;
-  const bool is_large = tiling.folds_down || tiling.rows * tiling.columns > 1 << 18;
-  while (tiling.persists && is_large && tiling.depth < std::min<std::int64_t>(4, tiling.rows) &&
+  const bool is_large = tiling.folds_down || tiling.rows * tiling.columns > Formula::large;
+  // One narrow pack for each thread would leave too few bytes in flight.
+  const bool is_narrow = tiling.width * bytes < 16;
+  tiling.persists |= is_large && is_narrow && tiling.rows > 1;
+  while (tiling.persists && is_large && tiling.depth < std::min<std::int64_t>(is_narrow ? 8 : 4, tiling.rows) &&
          2 * tiling.depth * tiling.width * bytes <= bytes_in_flight) {
     tiling.depth *= 2;
   }
-  tiling.across = ceil_div(run, ceil_div(run, tiling.folds_down ? 8 : 32));
+  tiling.across = ceil_div(run, ceil_div(run, tiling.folds_down && tiling.width >= 4 ? 8 : 32));
   tiling.down = usual_block / tiling.across;
   if (const std::int64_t enough = power_above(ceil_div(tiling.rows, tiling.depth)); enough < tiling.down) {
     tiling.down = enough;
@@ -91,6 +98,13 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
     for (std::size_t d = 0; d + 1 < order.size(); ++d) order[d] = d <= last ? d : d + 1;
     formula.select(order);
     per_result = width;
+  } else if (const auto dim = formula.crosswise(); dim && formula.contracted() == nullptr) {
+    // A warp takes a patch of a few packs by many rows, which are neighbours in the other array.
+    std::vector<std::size_t> order(formula.sizes.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_partition(std::span{order}.first(formula.row_rank), [&](std::size_t d) { return d != *dim; });
+    formula.select(order);
+    run = std::min<std::int64_t>(run, width >= 4 ? 4 : 8);
   }
   rows = formula.volume(formula.rows());
   columns = formula.volume(~formula.rows());

@@ -25,7 +25,7 @@ void run(const kernels::CrossEntropy& call) {
         call.finish<T>(row, problem.labels[row], {}, W{0});
         continue;
       }
-      const std::span logits(static_cast<const T*>(problem.logits) + (row * problem.classes), problem.classes);
+      const std::span logits(static_cast<const T*>(problem.logits) + problem.start(row), problem.classes);
       W top = std::numeric_limits<W>::lowest();
       for (const T x : logits) top = convert<W>(x) > top ? convert<W>(x) : top;
       double exponentials = 0;
@@ -45,8 +45,8 @@ void run(const kernels::CrossEntropyBackward& call) {
   kernels::dispatch_real(problem.type, [&]<class T>(T) {
 #pragma omp parallel for schedule(static) if (problem.rows * problem.classes > parallel_grain)
     for (std::int64_t index = 0; index < problem.rows; ++index) {
-      const T* const x = static_cast<const T*>(problem.logits) + (index * problem.classes);
-      T* const dx = static_cast<T*>(call.dlogits) + (index * problem.classes);
+      const T* const x = static_cast<const T*>(problem.logits) + problem.start(index);
+      T* const dx = static_cast<T*>(call.dlogits) + problem.start(index);
       const auto row = call.row<T>(index);
       for (std::int64_t i = 0; i < problem.classes; ++i) {
         dx[i] = convert<T>(row.gradient(convert<kernels::Wide<T>>(x[i]), i == row.label));

@@ -42,9 +42,9 @@ void multiply(const MatmulCall& call) {
   const MatmulCall::Problem& p = call.problem;
   Factor<T> a{call.a, p.dtype, p.a, p.m, p.k};
   Factor<T> b{call.b, p.dtype, p.b, p.k, p.n};
-  std::vector<T> unrounded(is_half(p.dtype) && !p.widens ? p.m * p.n : 0);
+  std::vector<T> unrounded((is_half(p.dtype) && !p.widens) || p.c.leading > p.n ? p.m * p.n : 0);
   for (std::int64_t i = 0; i < p.batch; ++i) {
-    const Strided result{kernel_type(p.dtype), i * p.m * p.n, p.m, p.n, p.n};
+    const Strided result{kernel_type(p.widens ? float32 : p.dtype), i * p.c.batch_stride, p.m, p.n, p.c.leading};
     T* const c = unrounded.empty() ? static_cast<T*>(call.c) + result.offset : unrounded.data();
     if (p.has_bias) Strided{result.type, 0, p.m, p.n, 0}.read(call.bias, c);
     gemm<T>(p.m, p.n, p.k, a.at(i), b.at(i), c, p.n, p.has_bias);

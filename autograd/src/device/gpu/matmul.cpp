@@ -90,8 +90,7 @@ class Product {
                                                                   : CUDA_R_8F_E5M2,
                            p.a, p.m, p.k)),
         b_(describe_matrix(p, p.format ? CUDA_R_8F_E4M3 : cuda_type(p.dtype), p.b, p.k, p.n)),
-        c_(describe_matrix(p, cuda_type(p.widens ? float32 : p.dtype), {.leading = p.n, .batch_stride = p.m * p.n}, p.m,
-                           p.n)) {}
+        c_(describe_matrix(p, cuda_type(p.widens ? float32 : p.dtype), p.c, p.m, p.n)) {}
 
   /// At most `count`, the most promising first.
   [[nodiscard]] std::vector<cublasLtMatmulHeuristicResult_t> algorithms(int count) const {

@@ -51,9 +51,11 @@ Tensor broadcast_multiply(std::string_view op, const Tensor& a, const Tensor& b,
 
   Shape shape = broadcast(op, {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
   const auto batched = [&](const Tensor& x) {
+    // Where this has to copy, a matrix that lies by columns stays so.
+    const std::int64_t outer = x.stride(-2) < x.stride(-1) ? -1 : -2;
     Shape sizes = shape;
     sizes.insert(sizes.end(), {x.size(-2), x.size(-1)});
-    return x.expand(std::move(sizes)).flatten(0, -3);
+    return x.expand(std::move(sizes)).transpose(outer, -2).flatten(0, -3).transpose(outer, -2);
   };
   const Tensor result = b.dim() == 2 ? multiply(a.flatten(0, -2), b, bias) : multiply(batched(a), batched(b));
   shape.insert(shape.end(), {a.size(-2), b.size(-1)});
@@ -106,6 +108,7 @@ void Matmul::run(TensorSpan inputs, TensorSpan outputs) const {
                   data_of(inputs[1]), data_of(outputs[0]), inputs.size() > 2 ? data_of(inputs[2]) : nullptr};
   call.problem.alignment = std::min(alignment_of(inputs[0]), alignment_of(inputs[1]));
   call.problem.widens = widens;
+  call.problem.c = *as_matrix(layout_of(outputs[0]));
   launch(outputs[0].device(), call);
 }
 

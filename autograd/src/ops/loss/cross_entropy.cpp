@@ -13,8 +13,16 @@ namespace detail {
 namespace {
 
 kernels::Classification classification(const LabelRule& rule, const Tensor& logits, const Tensor& labels) {
-  return {kernel_type(logits.dtype()),   logits.size(0),    logits.size(1), data_of(logits),
-          data_of<std::int64_t>(labels), rule.ignore_index, rule.smoothing, rule.normalized};
+  const std::int64_t gap = logits.size(0) > 1 ? logits.stride(0) - logits.size(1) : 0;
+  return {kernel_type(logits.dtype()),
+          logits.size(0),
+          logits.size(1),
+          data_of(logits),
+          data_of<std::int64_t>(labels),
+          rule.ignore_index,
+          rule.smoothing,
+          rule.normalized,
+          gap};
 }
 
 /// What `CrossEntropyBackward` computes, in ops that have gradients of their own.

@@ -14,6 +14,7 @@ struct LabelRule {
 };
 
 /// Inputs: packed logits (rows, classes) of any floating-point type; packed labels (rows); and perhaps class weights.
+/// Compile may leave gaps between the rows of the logits, here and below.
 /// Outputs, like those weights in the logits' compute type: losses (rows); row weights (rows); normalizers (rows, 2).
 struct CrossEntropy final : Op {
   explicit CrossEntropy(LabelRule settings) : rule(settings) {}

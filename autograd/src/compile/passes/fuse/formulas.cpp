@@ -155,6 +155,13 @@ std::optional<Formula> formula_of(const Rewriter& trace, StepId id) {
   for (Node& node : formula.nodes) {
     if (node.kind == Node::Kind::read) node.array.buffer = (input++)->buffer;
   }
+  for (Node& node : formula.nodes) {
+    if (!node.contraction) continue;
+    Formula::Contraction contraction = *node.contraction;
+    for (Formula::Contraction::Operand& operand : contraction.operands) operand.buffer = (input++)->buffer;
+    node.contraction = std::make_shared<const Formula::Contraction>(std::move(contraction));
+  }
+  for (std::size_t k = 0; k < formula.outputs.size(); ++k) formula.outputs[k].array.buffer = fused->outputs[k].buffer;
   return formula;
 }
 
@@ -238,8 +245,9 @@ bool settle(Formula& formula) {
 
 std::int64_t traffic_of(const Formula& formula) {
   std::int64_t bytes = 0;
-  formula.for_each_array(
-      [&](const Formula::Array& array, DType type) { bytes += Value{0, formula.layout_of(array, type)}.bytes(); });
+  formula.for_each_array([&](const Formula::Array& array, DType type) {
+    bytes += Value{0, formula.layout_of(array, type)}.bytes();
+  });
   return bytes;
 }
 

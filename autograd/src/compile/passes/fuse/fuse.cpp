@@ -131,6 +131,17 @@ void fuse_counters(Rewriter& trace) {
   });
 }
 
+void generate_irregular_steps(Rewriter& trace) {
+  for (const StepId id : trace.steps()) {
+    const std::optional<Formula> formula = trace.as<Fused>(id) ? std::nullopt : formula_of(trace, id);
+    if (!formula || formula->sizes.size() < 2 || has_folds(trace, id)) continue;
+    bool is_irregular = formula->sizes.back() % 8 != 0;
+    formula->for_each_array(
+        [&](const Formula::Array& array, DType) { is_irregular |= array.place.strides.back() > 1; });
+    if (is_irregular && trace.pays(formula->volume(formula->all()) > Formula::large)) replace_by(trace, {id}, *formula);
+  }
+}
+
 void write_cats_in_parts(Rewriter& trace) {
   trace.for_each<Cat>([&](const Match<Cat>& cat) { write_in_parts(trace, cat); });
 }

@@ -14,7 +14,7 @@ void multiply_pixels(Rewriter& trace) {
   trace.for_each<Convolution>([&](const Match<Convolution>& step) {
     const Layout& first = step.inputs[0].layout;
     const ConvolutionCall::Problem p = step.op.problem(first, step.inputs[1].layout);
-    if (!is_pixel_product(step) || !trace.pays(is_half(p.dtype) && p.x.c % 8 == 0 && p.y.c % 8 == 0)) return;
+    if (!is_pixel_product(step) || !trace.pays(is_half(p.dtype))) return;
     trace.replace({step.id}, [&](Draft& draft) {
       const Tensor a = pixel_rows(draft[step.inputs[0]]);
       const Tensor b = pixel_rows(draft[step.inputs[1]]);

@@ -5,6 +5,7 @@
 #include "ops/elementwise/pointwise.hpp"
 #include "ops/image/convolution.hpp"
 #include "ops/linear/matmul.hpp"
+#include "ops/reduce/reduce.hpp"
 #include "ops/training/optimizer.hpp"
 
 namespace autograd::detail::passes {
@@ -12,18 +13,17 @@ namespace autograd::detail::passes {
 namespace {
 
 /// Whether a step sums over many rows for a gradient that only the optimizer waits for. It has too few tiles to fill a
-/// GPU by itself.
+/// GPU by itself, or leaves the tensor cores idle.
 bool is_narrow_gradient(const Rewriter& trace, StepId id) {
   if (const auto step = trace.as<Convolution>(id)) return step->op.pass == Convolution::Pass::backward_filter;
   const auto product = trace.as<Matmul>(id);
-  const auto fused = trace.as<Fused>(id);
   const auto is_last = [&](const Value& value) {
     const auto updates = [&](StepId reader) { return trace.as<Update>(reader).has_value(); };
     return !trace.is_temporary(value) && std::ranges::all_of(trace.readers(value), updates);
   };
   const bool is_narrow =
       product ? product->inputs[0].layout.shape.back() >= 4 * std::ranges::max(product->outputs[0].layout.shape)
-              : fused && fused->op.formula().contracted() != nullptr;
+              : trace.as<Fused>(id) || trace.as<Reduce>(id);
   return is_narrow && std::ranges::all_of(trace.step(id).outputs, is_last);
 }
 
