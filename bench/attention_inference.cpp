@@ -45,13 +45,18 @@ class Inference {
     time_runs(*plan);
     context_.report.add({.name = "  first plan", .ours = first, .baseline = cold});
     context_.report.add({.name = "  plan from a cache file", .ours = time_from_file(), .baseline = cold});
-    context_.report.add({.name = "  plan a new length", .ours = time_new_lengths(), .baseline = cold});
-    if (!IsPaged)
-      context_.report.add({.name = "  plan a new ragged length", .ours = time_ragged_lengths(), .baseline = cold});
+    // A paged plan serves every length.
+    if (IsPaged) return;
+    context_.report.add({.name = "  plan a new length", .ours = time_new_lengths({}), .baseline = cold});
+    const auto room = [](std::int64_t length) { return length == 1 ? 1 : std::max<std::int64_t>(2 * length, 256); };
+    const Limits limits = cx::AttentionSequences<>{shape_.batch, room(shape_.queries), room(shape_.keys + 1)};
+    context_.report.add({.name = "  the same within limits", .ours = time_new_lengths(limits), .baseline = cold});
+    time_runs(cx::plan_inference(gpu_.handle, describe(shape_, limits)), "  run within limits");
   }
 
  private:
   static constexpr cx::AttentionFeatures features{.paged = IsPaged};
+  using Limits = decltype(cx::AttentionOptions::limits);
   using Plan = cx::AttentionInferencePlan<T, features>;
 
   static cx::AttentionTensor<T> keys_of(const AttentionShape& s) {
@@ -59,9 +64,9 @@ class Inference {
     return cx::tokens_first<T>({s.batch * ((s.keys - 1) / s.page + 1), s.kv_heads, s.page, s.head_size});
   }
 
-  static cx::AttentionDescriptor<T, features> describe(const AttentionShape& s) {
+  static cx::AttentionDescriptor<T, features> describe(const AttentionShape& s, const Limits& limits = {}) {
     const auto q = cx::tokens_first<T>({s.batch, s.heads, s.queries, s.head_size});
-    const cx::AttentionOptions options{.causal = cx::Causal::bottom_right};
+    const cx::AttentionOptions options{.causal = cx::Causal::bottom_right, .limits = limits};
     if constexpr (IsPaged) {
       return {q, keys_of(s), keys_of(s), cx::AttentionSequences<>{s.batch, s.queries, s.keys}, options};
     } else {
@@ -69,8 +74,9 @@ class Inference {
     }
   }
 
-  static Timing time_to_plan(cx::HandleView handle, const AttentionShape& shape, cx::PlanCache* cache) {
-    return time_once([&] { static_cast<void>(cx::plan_inference(handle, describe(shape), {.cache = cache})); });
+  static Timing time_to_plan(cx::HandleView handle, const AttentionShape& shape, cx::PlanCache* cache,
+                             const Limits& limits = {}) {
+    return time_once([&] { static_cast<void>(cx::plan_inference(handle, describe(shape, limits), {.cache = cache})); });
   }
 
   [[nodiscard]] std::string ask(std::string_view what) const {
@@ -91,42 +97,20 @@ class Inference {
   }
 
   /// The median of a few after the first, through one cache.
-  [[nodiscard]] Timing time_new_lengths() const {
+  [[nodiscard]] Timing time_new_lengths(const Limits& limits) const {
     cx::PlanCache cache;
-    static_cast<void>(time_to_plan(gpu_.handle, shape_, &cache));
+    static_cast<void>(time_to_plan(gpu_.handle, shape_, &cache, limits));
     std::vector<double> times;
     for (const int more : {3, 50, 101}) {
       AttentionShape longer = shape_;
       longer.keys += more;
-      if (shape_.queries == shape_.keys) longer.queries += more;
-      times.push_back(time_to_plan(gpu_.handle, longer, &cache).ms);
+      if (shape_.queries == shape_.keys && shape_.queries > 1) longer.queries += more;
+      times.push_back(time_to_plan(gpu_.handle, longer, &cache, limits).ms);
     }
     return {Timing::of(times).ms};
   }
 
-  /// The median of a few after the first, through one cache and within the same limits.
-  [[nodiscard]] Timing time_ragged_lengths() const {
-    cx::PlanCache cache;
-    std::vector<double> times;
-    for (const int more : {0, 3, 50, 101}) {
-      const auto tokens = [&](std::int64_t heads, std::int64_t length) {
-        return cx::tokens_first<T>({1, heads, shape_.batch * (length + more), shape_.head_size});
-      };
-      const auto kv = tokens(shape_.kv_heads, shape_.keys);
-      const cx::AttentionDescriptor<T, cx::AttentionFeatures{.ragged = true}> attention{
-          tokens(shape_.heads, shape_.queries),
-          kv,
-          kv,
-          cx::AttentionSequences<>{shape_.batch, shape_.queries + 128, shape_.keys + 128},
-          {.causal = cx::Causal::bottom_right}};
-      const Timing timing =
-          time_once([&] { static_cast<void>(cx::plan_inference(gpu_.handle, attention, {.cache = &cache})); });
-      if (more > 0) times.push_back(timing.ms);
-    }
-    return {Timing::of(times).ms};
-  }
-
-  void time_runs(const Plan& plan) const {
+  void time_runs(const Plan& plan, const std::string& name = "") const {
     const auto attention = describe(shape_);
     const cx::Policy next{.exclude = {plan.engine()}};
     const Plan other = cx::try_plan_inference(gpu_.handle, attention, next).value_or(plan);
@@ -166,6 +150,7 @@ class Inference {
             .workspace = plan.workspace_size(),
             .engine = plan.engine(),
             .baseline_engine = frontend_ != nullptr ? "cudnn-frontend" : other.engine()};
+    if (!name.empty()) row.name = name;
     run(plan, y);
     run(other, other_y);
     row.error = gpu_.require_close(row.name, y, other_y, 0x1p-7);

@@ -108,6 +108,43 @@ TEST_CASE("ragged batches of any number of tokens share their kernels", "[attent
   }
 }
 
+TEST_CASE("plain shapes within limits share their kernels", "[attention][gpu]") {
+  NEEDS_GPU();
+  const int most_queries = GENERATE(1, 512);
+  KernelFolder folder;
+  cx::PlanCache cache{folder.options()};
+  const cx::AttentionOptions options{.causal = cx::Causal::bottom_right,
+                                     .limits = cx::AttentionSequences<>{4, most_queries, 1024}};
+  for (const auto [batch, queries, keys] : {std::array{2, 200, 200}, {4, 77, 601}, {3, 1, 1}, {1, 512, 1024}}) {
+    const auto kv = cx::tokens_first<half>({batch, 2, keys, 64});
+    const cx::AttentionDescriptor attention{cx::tokens_first<half>({batch, 4, std::min(queries, most_queries), 64}), kv,
+                                            kv, options};
+    INFO(attention.to_string());
+    const auto plan = cx::plan_inference(gpu().handle, attention, {.cache = &cache});
+    CHECK((fs::remove_all(folder.path) > 0) == (batch == 2));
+    auto inputs = testing::random_inputs(attention);
+    const auto expected = attend(attention.options(), inputs).y;
+    CHECK(relative_error(run(attention, inputs, plan).y, expected) <= testing::tolerance<half>());
+    if (batch == 1) continue;
+    // What follows a sequence in memory does not reach it.
+    for (testing::HostTensor* x : {&inputs.k, &inputs.v}) x->values[x->values.size() / batch] = NAN;
+    const auto y = run(attention, inputs, plan).y;
+    CHECK(std::none_of(y.values.begin(), y.values.begin() + (std::ssize(y.values) / batch),
+                       [](double x) { return std::isnan(x); }));
+  }
+}
+
+TEST_CASE("limits are refused where they cannot be kept") {
+  const auto describe = [](const cx::AttentionTensor<half>& x) {
+    return cx::AttentionDescriptor{x, x, x, {.limits = cx::AttentionSequences<>{4, 256, 256}}};
+  };
+  CHECK_NOTHROW(describe(cx::tokens_first<half>({4, 2, 256, 64})));
+  CHECK_THROWS_WITH(describe(cx::tokens_first<half>({5, 2, 256, 64})), ContainsSubstring("exceed"));
+  CHECK_THROWS_WITH(describe(cx::tokens_first<half>({4, 2, 257, 64})), ContainsSubstring("exceed"));
+  CHECK_THROWS_WITH(describe(cx::heads_first<half>({4, 2, 256, 64})), ContainsSubstring("tokens first"));
+  CHECK_THROWS_WITH(describe({{4, 2, 100, 64}, {32768, 64, 128, 1}}), ContainsSubstring("no gap"));
+}
+
 TEST_CASE("a graph's kernel passes its check after it is read from the folder", "[gpu]") {
   NEEDS_GPU();
   KernelFolder folder;

@@ -26,19 +26,6 @@ struct AttentionFeatures {
   bool ragged = false;         ///< sequences lie end to end, and start where `q_offsets` and `kv_offsets` say
 };
 
-/// The parts of an attention that need no operand.
-struct AttentionOptions {
-  Causal causal = Causal::none;
-  /// Multiplies the scores. By default 1 / sqrt(the queries' head size).
-  std::optional<double> scale;
-  /// The chance that training drops a weight, from 0 to below 1. Needs `AttentionFeatures::dropout` unless it is 0.
-  double dropout = 0;
-  /// A sliding window: of the keys that the causal mask leaves a query, it sees only this many, the last ones.
-  std::optional<std::int64_t> window;
-  /// Bounds each scaled score s, before the bias, to soft_cap * tanh(s / soft_cap).
-  std::optional<double> soft_cap;
-};
-
 /// The sequences of a paged or ragged attention, whose tensors' shapes do not give them. One plan serves all lengths up
 /// to the limits, 0 among them. Name it as `AttentionSequences<>`: it is a template only so that leaving out a field
 /// does not compile.
@@ -61,6 +48,27 @@ struct SequenceLimits {
   std::int64_t max_queries;
   std::int64_t max_keys;
 };
+
+}  // namespace detail
+
+/// The parts of an attention that need no operand.
+struct AttentionOptions {
+  Causal causal = Causal::none;
+  /// Multiplies the scores. By default 1 / sqrt(the queries' head size).
+  std::optional<double> scale;
+  /// The chance that training drops a weight, from 0 to below 1. Needs `AttentionFeatures::dropout` unless it is 0.
+  double dropout = 0;
+  /// A sliding window: of the keys that the causal mask leaves a query, it sees only this many, the last ones.
+  std::optional<std::int64_t> window;
+  /// Bounds each scaled score s, before the bias, to soft_cap * tanh(s / soft_cap).
+  std::optional<double> soft_cap;
+  /// `AttentionSequences` that the batch and the lengths are within. Through a `PlanCache`, the inference plans of all
+  /// shapes with the same limits then share a kernel, which runs somewhat slower. The tensors must be tokens first,
+  /// with no gap between sequences, and of a half type; and the attention has no feature but dropout.
+  std::optional<detail::SequenceLimits> limits;
+};
+
+namespace detail {
 
 /// An attention as run-time values.
 struct Attention {

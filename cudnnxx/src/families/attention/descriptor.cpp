@@ -48,12 +48,34 @@ void validate_options(const AttentionOptions& options, AttentionFeatures feature
           "attention's soft cap must be a finite float above 0, but it is {}", cap);
 }
 
-void validate_sequences(const Attention& a) {
-  const auto [count, queries, keys] = *a.sequences;
+void validate_range(const SequenceLimits& limits) {
+  const auto [count, queries, keys] = limits;
   constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
   require(std::min({count, queries, keys}) >= 1 && std::max({count, queries, keys}) <= most,
           "the count and the limits of attention's sequences must be from 1 to {}, but they are {}, {} and {}", most,
           count, queries, keys);
+}
+
+void validate_limits(const Attention& a) {
+  const auto [count, queries, keys] = *a.options.limits;
+  validate_range(*a.options.limits);
+  require(a.q.dim(axis::batch) <= count && a.q.dim(axis::length) <= queries && a.k.dim(axis::length) <= keys,
+          "q {} and k {} exceed attention's limits of {} sequences, {} queries and {} keys", a.q.dims(), a.k.dims(),
+          count, queries, keys);
+  require(!a.bias && !a.sequences && !a.features.padding && !a.features.sinks && !is_float8(a.q.type()),
+          "an attention with limits is of a half type, and has no feature but dropout");
+  for (const Layout& x : {a.q, a.k, a.v, a.output()}) {
+    const bool is_even = x.dim(axis::batch) == 1 || x.dim(axis::length) == 1 ||
+                         x.strides()[axis::batch] == x.dim(axis::length) * x.strides()[axis::length];
+    require(is_even && attention::is_tokens_first(x),
+            "with limits, attention's tensors must be tokens first with no gap between sequences, but one is {}",
+            x.to_string());
+  }
+}
+
+void validate_sequences(const Attention& a) {
+  const auto [count, queries, keys] = *a.sequences;
+  validate_range(*a.sequences);
   if (a.features.ragged) {
     require(a.q.dim(axis::batch) == 1,
             "a ragged q must have a batch of 1, with the tokens of all sequences as its length, but it is {}",
@@ -114,6 +136,7 @@ void Attention::validate() const {
             "attention's output must have the shape {}, but it has {}", expected.dims(), strided_output->dims());
   }
   validate_options(options, features);
+  if (options.limits) validate_limits(*this);
 }
 
 Layout Attention::output() const {
@@ -151,9 +174,9 @@ std::string Attention::to_string() const {
   if (features.sinks) text += ", with sinks";
   if (features.paged) text += ", paged";
   if (features.ragged) text += ", ragged";
-  if (sequences) {
-    text += fmt::format(", {} sequences of up to {} queries and {} keys", sequences->count, sequences->max_queries,
-                        sequences->max_keys);
+  if (const auto limits = sequences ? sequences : options.limits) {
+    text += fmt::format(", {} sequences of up to {} queries and {} keys", limits->count, limits->max_queries,
+                        limits->max_keys);
   }
   return text;
 }

@@ -48,6 +48,8 @@ struct Kernel : AttentionCall {
   bool defers_sinks = false;
 };
 
+[[nodiscard]] bool is_tokens_first(const Layout& x);
+
 [[nodiscard]] Kernel kernel_for(Pass pass, const Attention& attention);
 
 /// Which operand's layout the engines cannot take, if any. cuDNN would accept some such and then fault.

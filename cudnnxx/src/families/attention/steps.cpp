@@ -49,23 +49,25 @@ extern "C" __global__ void run(const int* given_queries, const int* given_keys, 
 })";
 
 /// From offsets in tokens, the lengths and two tensors' starts in elements, which cuDNN takes. Whatever the offsets
-/// hold, each sequence stays within its tensor and its limit. The keys may be absent.
+/// hold, each sequence stays within its tensor and its limit. With no offsets, each has `even` tokens. The keys may be
+/// absent.
 constexpr std::string_view measure_sequences = R"(
 void measure(const int* offsets, int* lengths, long long* a, long long* b, long long count, long long tokens,
-             long long most, long long a_stride, long long b_stride) {
+             long long even, long long most, long long a_stride, long long b_stride) {
   const long long i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (offsets == nullptr || i > count) return;
-  const long long token = within(offsets[i], tokens);
-  a[i] = token * a_stride;
-  b[i] = token * b_stride;
-  if (i < count) lengths[i] = within(within(offsets[i + 1], tokens) - token, most);
+  if (a == nullptr || i > count) return;
+  const auto start = [&](long long j) { return within(offsets != nullptr ? offsets[j] : j * even, tokens); };
+  a[i] = start(i) * a_stride;
+  b[i] = start(i) * b_stride;
+  if (i < count) lengths[i] = within(start(i + 1) - start(i), most);
 }
 extern "C" __global__ void run(const int* q_offsets, int* queries, long long* q, long long* y,
                                const int* kv_offsets, int* keys, long long* k, long long* v, long long count,
-                               long long q_tokens, long long most_queries, long long q_stride, long long y_stride,
-                               long long kv_tokens, long long most_keys, long long k_stride, long long v_stride) {
-  measure(q_offsets, queries, q, y, count, q_tokens, most_queries, q_stride, y_stride);
-  measure(kv_offsets, keys, k, v, count, kv_tokens, most_keys, k_stride, v_stride);
+                               long long batch, long long q_length, long long most_queries, long long q_stride,
+                               long long y_stride, long long kv_length, long long most_keys, long long k_stride,
+                               long long v_stride) {
+  measure(q_offsets, queries, q, y, count, batch * q_length, q_length, most_queries, q_stride, y_stride);
+  measure(kv_offsets, keys, k, v, count, batch * kv_length, kv_length, most_keys, k_stride, v_stride);
 })";
 
 /// One of the two above, with a thread for each sequence and one more. The first size is their count.
@@ -117,10 +119,11 @@ SharedExecutable complete(const Kernel& kernel, const Target& target, SharedExec
     }
     refs.resize(8);
     const auto stride = [](const Layout& x) { return x.strides()[axis::length]; };
-    sequence->add(for_each_sequence(measure_sequences,
-                                    {count, kernel.given.q.dim(axis::length), queries, stride(a.q), stride(a.output()),
-                                     kernel.given.k.dim(axis::length), keys, stride(a.k), stride(a.v)},
-                                    target),
+    sequence->add(for_each_sequence(
+                      measure_sequences,
+                      {count, kernel.given.q.dim(axis::batch), kernel.given.q.dim(axis::length), queries, stride(a.q),
+                       stride(a.output()), kernel.given.k.dim(axis::length), keys, stride(a.k), stride(a.v)},
+                      target),
                   refs);
   } else if (kernel.given.features.padding) {
     // Hopper's kernel for FP8 never ends if queries have no key (github.com/NVIDIA/cudnn-frontend/pull/1069).
@@ -133,7 +136,7 @@ SharedExecutable complete(const Kernel& kernel, const Target& target, SharedExec
     fill_lengths(slot::q_lengths, queries);
     operands[slot::kv_lengths] = operands[slot::q_lengths];
     if (queries != keys) fill_lengths(slot::kv_lengths, keys);
-  } else if (a.features.padding) {
+  } else if (kernel.given.features.padding || kernel.given.sequences) {
     clear_for_empty_sequences(*sequence, kernel, engine->workspace_size());
     if (kernel.accumulates_dq) {
       sequence->add(finite_log_sum_exp(a, target), {{.slot = slot::log_sum_exp}, temporary(slot::log_sum_exp)});

@@ -37,13 +37,18 @@ std::optional<std::string> bias_objection(const Kernel& kernel) {
 Layout by_sequence(const Layout& stored, std::int64_t count, std::int64_t length) {
   const Dims<4> dims{count, stored.dim(axis::heads), length, stored.dim(axis::head_size)};
   Dims<4> strides = to_dims<4>(stored.strides());
-  if (stored.dim(axis::length) == 1) strides[axis::length] = dims[axis::heads] * strides[axis::heads];
+  if (stored.dim(axis::length) == 1) {
+    strides[axis::length] =
+        stored.dim(axis::batch) > 1 ? strides[axis::batch] : dims[axis::heads] * strides[axis::heads];
+  }
   strides[axis::batch] = length * strides[axis::length];
   return {stored.type(), dims, strides, stored.alignment()};
 }
 
-Attention by_sequence(const Attention& given) {
+Attention by_sequence(Pass pass, const Attention& given) {
   Attention a = given;
+  // A ragged graph is the same for any number of tokens.
+  if (pass == Pass::inference && a.options.limits) a.features.ragged = true, a.sequences = a.options.limits;
   if (!a.sequences) return a;
   const auto [count, queries, keys] = *a.sequences;
   if (a.features.ragged) {
@@ -58,14 +63,14 @@ Attention by_sequence(const Attention& given) {
   return a;
 }
 
+}  // namespace
+
 bool is_tokens_first(const Layout& x) {
   return x.dim(axis::heads) == 1 || x.dim(axis::length) == 1 || x.strides()[axis::length] > x.strides()[axis::heads];
 }
 
-}  // namespace
-
 Kernel kernel_for(Pass pass, const Attention& attention) {
-  Kernel kernel{{pass, by_sequence(attention)}, attention};
+  Kernel kernel{{pass, by_sequence(pass, attention)}, attention};
   AttentionFeatures& features = kernel.attention.features;
   AttentionOptions& options = kernel.attention.options;
   const std::int64_t queries = kernel.attention.q.dim(axis::length);
