@@ -94,6 +94,22 @@ TEST_CASE("many images are widened", "[compile][convolution][gpu][no_racecheck]"
   CHECK(steps_named(check_training(many, {8, 3, 7, 7}, stem, ag::bfloat16, 0x1p-5), "space_to_depth") == 2);
 }
 
+TEST_CASE("a large convolution gives the same whichever engine is the fastest", "[compile][convolution][gpu]") {
+  NEEDS_GPU();
+  const Tensor images = ag::randn({9, 96, 48, 50}, {ag::bfloat16, ag::Device::cuda()});
+  const Tensor filters = ag::randn({40, 96, 3, 3}, {ag::bfloat16, ag::Device::cuda()}) / 32;
+  const auto passes = [&](ag::DType dtype) {
+    const Tensor x = images.to(dtype).detach().requires_grad_();
+    const Tensor w = filters.to(dtype).detach().requires_grad_();
+    const Tensor y = conv2d(x, w, {.padding = 1});
+    y.square().sum().backward();
+    return Tensors{y.detach(), x.grad(), w.grad()};
+  };
+  const Tensors results = ag::compile([&] { return passes(ag::bfloat16); })();
+  const Tensors exact = passes(ag::float64);
+  for (std::size_t k = 0; k < exact.size(); ++k) CHECK(error_between(results[k], exact[k]) < 0x1p-6);
+}
+
 TEST_CASE("other convolutions are not widened", "[compile][convolution]") {
   const auto is_widened = [](const Shape& images, const Shape& filters, std::int64_t groups, Widening widening) {
     return steps_named(check_training(ag::randn(images), filters, {.groups = groups}, {}, 1e-5, widening),

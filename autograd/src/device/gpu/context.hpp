@@ -187,4 +187,7 @@ class Context {
 /// Throws Error, or OutOfMemory, unless a cuBLAS call succeeded.
 void check_cublas(cublasStatus_t status, std::string_view action);
 
+/// Whether this thread is launching the steps of a compiled program, which will run many times.
+bool is_in_program();
+
 }  // namespace autograd::detail::gpu

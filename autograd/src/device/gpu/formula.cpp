@@ -172,6 +172,8 @@ void run_library(Device device, const SourceCall& call) {
        launch, check});
 }
 
+bool is_in_program() { return ahead != nullptr; }
+
 void compiling_ahead(Device device, const std::vector<FormulaCall>& formulas, const std::function<void()>& body) {
   std::vector<std::string> sources;
   for (const FormulaCall& call : formulas) {
