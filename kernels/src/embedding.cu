@@ -1,5 +1,6 @@
 // The table's rows are dealt out by the low bits of their index, and its columns in strips. One warp owns each such
 // share: it reads all the indices, and adds the slices that are its own in order. So there is no sort and no atomic.
+// With several tables, each has warps of its own, which read only its indices.
 #include <bit>
 
 #include "device.cuh"
@@ -20,7 +21,9 @@ struct Strip {
   std::int64_t row = -1;
   Pack<T, Width> sum{};
 
-  __device__ __forceinline__ T* place() const { return static_cast<T*>(args.table) + (row * args.size) + column; }
+  __device__ __forceinline__ T* place() const {
+    return static_cast<T*>(args.table) + (((blockIdx.z * args.length) + row) * args.size) + column;
+  }
 
   __device__ __forceinline__ void put_back() const {
     if (row >= 0) store(place(), sum);
@@ -62,12 +65,13 @@ __global__ void __launch_bounds__(warps* warp_size) embedding_backward(const __g
 
   Strip<T, Width> strip{args, ((std::int64_t{blockIdx.x} * warp_size) + lane) * Width};
   int count = 0;
-  for (std::int64_t first = 0; first < args.count; first += ids_at_once * warp_size) {
+  const std::int64_t end = args.count * (blockIdx.z + 1) / args.parts;
+  for (std::int64_t first = args.count * blockIdx.z / args.parts; first < end; first += ids_at_once * warp_size) {
     std::int64_t indices[ids_at_once];
 #pragma unroll
     for (int k = 0; k < ids_at_once; ++k) {
       const std::int64_t position = first + (k * warp_size) + lane;
-      indices[k] = position < args.count ? args.indices[position] : -1;
+      indices[k] = position < end ? args.indices[position] : -1;
     }
 #pragma unroll
     for (int k = 0; k < ids_at_once; ++k) {
@@ -76,7 +80,7 @@ __global__ void __launch_bounds__(warps* warp_size) embedding_backward(const __g
       if (owned) waiting[count + __popc(found & ((1U << lane) - 1))] = first + (k * warp_size) + lane;
       count += __popc(found);
     }
-    if (count < warp_size && first + (ids_at_once * warp_size) < args.count) continue;
+    if (count < warp_size && first + (ids_at_once * warp_size) < end) continue;
     __syncwarp();
     strip.add(waiting, count);
     __syncwarp();
@@ -90,9 +94,10 @@ void start_strips(const EmbeddingBackward& args, const Queue& queue) {
   // More owners share the additions out better, but each must read every index.
   constexpr std::int64_t wanted_warps = 4096;
   const std::int64_t strips = ceil_div(args.size, warp_size * Width);
-  const auto owners = std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(wanted_warps / strips, warps, 1024));
-  start("embedding gradient", embedding_backward<T, Width>, dim3(strips, owners / warps), dim3{warp_size, warps}, queue,
-        args);
+  const auto owners =
+      std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(wanted_warps / strips / args.parts, warps, 1024));
+  start("embedding gradient", embedding_backward<T, Width>, dim3(strips, owners / warps, args.parts),
+        dim3{warp_size, warps}, queue, args);
 }
 
 }  // namespace

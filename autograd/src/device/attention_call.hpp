@@ -39,6 +39,7 @@ struct AttentionCall {
     bool causal = false;
     double scale = 1;
     double dropout = 0;
+    bool learns_bias = false;  ///< Whether the backward pass gives its gradient.
 
     friend auto operator<=>(const Problem&, const Problem&) = default;
   };
@@ -57,6 +58,7 @@ struct AttentionCall {
   void* dq = nullptr;
   void* dk = nullptr;
   void* dv = nullptr;
+  void* dbias = nullptr;
 };
 
 }  // namespace autograd::detail

@@ -18,6 +18,7 @@ struct EmbeddingBackward {
   const std::int64_t* indices = nullptr;
   const void* slices = nullptr;
   void* table = nullptr;
+  std::int64_t parts = 1;  ///< For a GPU: there are so many tables, and each takes an equal run of the slices.
 
   /// Whether a slice with this index is added. The forward pass has reported any that is out of range.
   [[nodiscard]] KERNELS_PORTABLE bool counts(std::int64_t index) const {

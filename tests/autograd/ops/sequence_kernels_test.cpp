@@ -39,7 +39,7 @@ void check_against(const Function& function, const Function& formula, const std:
 Tensor last_mean(const Tensor& x) { return x.mean(-1, {.keepdim = true}); }
 Tensor log_shares(const Tensor& x) { return x - x.logsumexp(-1, {.keepdim = true}); }
 
-/// Attention through a mask that needs a gradient, which no fused kernel takes.
+/// Attention through a mask that needs a gradient, which the CPU's fused kernel does not take.
 Tensor unfused(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& allowed) {
   const Tensor bias = where(allowed, ag::zeros({}, {q.dtype(), q.device(), true}), -INFINITY);
   return scaled_dot_product_attention(q, k, v, {.attn_mask = bias, .enable_gqa = true});
@@ -70,12 +70,15 @@ DEVICE_TEST_CASE("softmax and norms are right for rows of every length", "[rows]
                 device);
   check_against([](In x) { return x[0].log_softmax(1); }, [](In x) { return log_shares(x[0]); }, {shape}, dtype,
                 device);
-  check_against([&](In x) { return layer_norm(x[0], row, {x[1], x[2]}); },
-                [](In x) {
-                  const Tensor centred = x[0] - last_mean(x[0]);
-                  return (centred * (last_mean(centred.square()) + 1e-5).rsqrt() * x[1]) + x[2];
-                },
-                {shape, row, row}, dtype, device);
+  check_against(
+      [&](In x) {
+        return layer_norm(x[0], row, {x[1], x[2]});
+      },
+      [](In x) {
+        const Tensor centred = x[0] - last_mean(x[0]);
+        return (centred * (last_mean(centred.square()) + 1e-5).rsqrt() * x[1]) + x[2];
+      },
+      {shape, row, row}, dtype, device);
   check_against([&](In x) { return rms_norm(x[0], row, {.eps = 0.1}); },
                 [](In x) { return x[0] * (last_mean(x[0].square()) + 0.1).rsqrt(); }, {shape}, dtype, device);
 }
@@ -195,6 +198,33 @@ DEVICE_TEST_CASE("an embedding's gradient is summed in order, without the paddin
   CHECK_REFUSED(reals(embedding(ag::tensor({1, 2500}, {.device = device}), table)),
                 "embedding: index 2500 is out of range");
   CHECK(embedding(ag::zeros({0}, {ag::int64, device}), table).shape() == Shape{0, size});
+}
+
+DEVICE_TEST_CASE("a small table takes the gradients of many indices", "[embedding]") {
+  const std::int64_t size = GENERATE(3, 132);
+  const Tensor ids = where(ag::rand({7, 3001}) < 0.3, 7, ag::randint(65, {7, 3001}));
+  const Tensor dy = ag::randn({7, 3001, size});
+  const Tensor expected =
+      ag::zeros({65, size}, {ag::float64}).index_add(0, ids.flatten(), dy.flatten(0, 1).to(ag::float64));
+  expected[3].zero_();
+  const Tensor table = ag::randn({65, size}, {ag::float32, device, true});
+  embedding(ids.to(device), table, {.padding_idx = 3}).backward(dy.to(device));
+  CHECK(error_between(table.grad(), expected) < 1e-5);
+}
+
+DEVICE_TEST_CASE("attention gives the gradient of a learned bias, also where keys are hidden", "[attention]") {
+  const Shape bias = GENERATE(Shape{3, 49, 49}, Shape{2, 1, 1, 49}, Shape{2, 3, 49, 49});
+  const Tensor hidden = ag::rand(bias) < 0.2;
+  if (bias.size() == 3) hidden.select(1, 4).fill_(true);
+  const auto attend = [&](In x) {
+    return scaled_dot_product_attention(x[0], x[1], x[2], {x[3].masked_fill(hidden.to(x[3].device()), -INFINITY)});
+  };
+  const Shape heads{2, 3, 49, 32};
+  check_against(attend, attend, {heads, heads, heads, bias}, ag::bfloat16, device);
+  const Tensor x = ag::zeros(heads, {ag::bfloat16, device});
+  const Tensor learned = ag::zeros(bias, {ag::bfloat16, device, true});
+  const std::string ops = ops_of([&] { return attend({x, x, x, learned}); });
+  CHECK((ops.find("attention_backward") != std::string::npos) == device.is_cuda());
 }
 
 DEVICE_TEST_CASE("fused attention reads a packed projection where it lies", "[attention]") {

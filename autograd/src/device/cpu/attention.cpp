@@ -138,7 +138,7 @@ template <>
 void run(const AttentionCall& call) {
   const AttentionCall::Problem& p = call.problem;
   if (call.supported != nullptr) {
-    *call.supported = p.dropout == 0;
+    *call.supported = p.dropout == 0 && !p.learns_bias;
     return;
   }
   require_blas_sizes("scaled_dot_product_attention", {p.q.sizes[2], p.k.sizes[2], p.q.sizes[3], p.v.sizes[3]});

@@ -25,7 +25,7 @@ cx::AttentionDescriptor<T, Features> describe_attention(const AttentionCall::Pro
 }
 
 template <bool Present, class T>
-auto operand_if(const void* data, std::int64_t count) {
+auto operand_if(auto* data, std::int64_t count) {
   if constexpr (Present) {
     return span_of<T>(data, count);
   } else {
@@ -86,18 +86,18 @@ Runner<AttentionCall> plan_with(Context& context, const AttentionCall::Problem& 
   return runner_for(context, cx::try_plan_backward(context.cudnn(), attention, policy), [=](const auto& call) {
     return operands<cx::AttentionBackwardOperands<T, Features>, T, Features>(
         call, seed(call), seed(call), y(call.y), saved(call), y(call.dy), span_of<T>(call.dq, p.q.span()),
-        span_of<T>(call.dk, p.k.span()), span_of<T>(call.dv, p.v.span()), cx::NoOperand{});
+        span_of<T>(call.dk, p.k.span()), span_of<T>(call.dv, p.v.span()),
+        operand_if<Features.bias_gradient, T>(call.dbias, p.bias.span()));
   });
 }
 
-template <class T>
+template <class T, bool Drops = false>
 Runner<AttentionCall> plan(Context& context, const AttentionCall::Problem& p) {
   using Features = cx::AttentionFeatures;
-  if (p.dropout > 0) {
-    return p.has_bias ? plan_with<T, Features{.bias = true, .dropout = true}>(context, p)
-                      : plan_with<T, Features{.dropout = true}>(context, p);
-  }
-  return p.has_bias ? plan_with<T, Features{.bias = true}>(context, p) : plan_with<T, Features{}>(context, p);
+  if (!Drops && p.dropout > 0) return plan<T, true>(context, p);
+  if (p.learns_bias) return plan_with<T, Features{.bias = true, .bias_gradient = true, .dropout = Drops}>(context, p);
+  return p.has_bias ? plan_with<T, Features{.bias = true, .dropout = Drops}>(context, p)
+                    : plan_with<T, Features{.dropout = Drops}>(context, p);
 }
 
 }  // namespace

@@ -63,9 +63,9 @@ void check_mask(const Tensor& mask, const Tensor& q, const Shape& scores) {
           mask.shape());
 }
 
-/// The fused op takes four dimensions and broadcasts only the bias, which must be of the queries' type and constant.
+/// The fused op takes four dimensions and broadcasts only the bias, which must be of the queries' type.
 Tensor try_fused(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias, const Shape& scores,
-                 const AttentionSettings& settings) {
+                 AttentionSettings settings) {
   const auto batch_of = [](const Tensor& x) { return product(x.shape(), 0, std::max<std::int64_t>(x.dim() - 3, 0)); };
   const auto four = [](const Tensor& x) {
     Shape sizes = x.shape();
@@ -77,8 +77,9 @@ Tensor try_fused(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor
   if (!plain || q.numel() == 0 || k.numel() == 0 || v.numel() == 0 || settings.dropout == 1) return {};
   Tensor shift;
   if (bias.defined()) {
-    if (bias.dtype() != q.dtype() || (bias.requires_grad() && is_grad_enabled())) return {};
-    shift = four(bias).expand({-1, -1, -1, scores.back()});
+    if (bias.dtype() != q.dtype()) return {};
+    settings.learns_bias = bias.requires_grad() && is_grad_enabled();
+    shift = four(bias).expand({-1, -1, settings.learns_bias ? q.size(-2) : -1, scores.back()});
   }
   Tensor y = try_fused_attention(four(q), four(k), four(v), shift, settings);
   while (y.defined() && y.dim() > q.dim()) y = y.squeeze(0);

@@ -9,6 +9,7 @@ struct AttentionSettings {
   bool causal = false;
   double scale = 1;
   double dropout = 0;  ///< Above 0, the ops take a seed.
+  bool learns_bias = false;
 
   friend bool operator==(const AttentionSettings&, const AttentionSettings&) = default;
 };
@@ -31,7 +32,7 @@ struct Attention final : Op {
 };
 
 /// (q, k, v, [bias], [seed], y, log_sum_exp, dy) -> flat buffers that hold dq, dk and dv with the strides of q, k and
-/// v: one each, or one for all if those are the `interleaved` parts of one projection.
+/// v: one each, or one for all if those are the `interleaved` parts of one projection. Then a learned bias's.
 struct AttentionBackward final : Op {
   AttentionBackward(const AttentionSettings& chosen, bool one_buffer) : settings(chosen), interleaved(one_buffer) {}
   AttentionSettings settings;

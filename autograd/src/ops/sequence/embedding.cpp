@@ -1,7 +1,10 @@
 #include "ops/sequence/embedding.hpp"
 
+#include <algorithm>
+
 #include "autograd/functional/embedding.hpp"
 #include "autograd/math.hpp"
+#include "autograd/modes.hpp"
 #include "device/launch.hpp"
 #include "kernels/embedding.hpp"
 #include "ops/elementwise/copy.hpp"
@@ -32,7 +35,11 @@ struct Embedding final : Op {
   [[nodiscard]] Tensors backward(const Backward& context) const override {
     const Layout& table = context.inputs[0];
     const Tensor dy = packed(context.grad().to(compute_type(table.dtype)));
-    return {apply_one(EmbeddingBackward{table.shape[0], padding_index}, {dy, context.saved[0]})};
+    // One warp adds all the slices of a row, so a table with few rows for its indices would leave a GPU idle.
+    const std::int64_t share = context.saved[0].numel() / std::max<std::int64_t>(4 * table.shape[0], 1024);
+    const std::int64_t parts = dy.is_cuda() && !is_grad_enabled() ? std::clamp<std::int64_t>(share, 1, 128) : 1;
+    const Tensor tables = apply_one(EmbeddingBackward{table.shape[0], padding_index, parts}, {dy, context.saved[0]});
+    return {parts > 1 ? tables.unflatten(0, {parts, table.shape[0]}).sum(0) : tables};
   }
 };
 
@@ -40,7 +47,7 @@ struct Embedding final : Op {
 
 std::vector<Result> EmbeddingBackward::infer(TensorSpan inputs) const {
   if (inputs.size() > 2) return {Result::in_place(2)};
-  return {{dense({length, inputs[0].size(-1)}, inputs[0].dtype(), inputs[0].device())}};
+  return {{dense({parts * length, inputs[0].size(-1)}, inputs[0].dtype(), inputs[0].device())}};
 }
 
 void EmbeddingBackward::run(TensorSpan inputs, TensorSpan outputs) const {
@@ -48,7 +55,7 @@ void EmbeddingBackward::run(TensorSpan inputs, TensorSpan outputs) const {
   if (inputs.size() == 2) launch_zero(outputs[0]);
   launch(dy.device(),
          kernels::EmbeddingBackward{kernel_type(dy.dtype()), inputs[1].numel(), length, dy.size(-1), padding_index,
-                                    data_of<std::int64_t>(inputs[1]), data_of(dy), data_of(outputs[0])});
+                                    data_of<std::int64_t>(inputs[1]), data_of(dy), data_of(outputs[0]), parts});
 }
 
 Tensors EmbeddingBackward::backward(const Backward& context) const {

@@ -47,7 +47,8 @@ AttentionCall::Problem problem_of(AttentionPass pass, const AttentionSettings& s
           .bias = settings.has_bias ? array_of(layout_of(inputs[3])) : AttentionCall::Array{},
           .causal = settings.causal,
           .scale = settings.scale,
-          .dropout = settings.dropout};
+          .dropout = settings.dropout,
+          .learns_bias = settings.learns_bias};
 }
 
 AttentionCall call_of(AttentionPass pass, const AttentionSettings& settings, TensorSpan inputs) {
@@ -87,8 +88,9 @@ bool are_interleaved(TensorSpan qkv) {
   return Layout{{q.shape[0], q.shape[2], width}, {q.strides[0], q.strides[2], 1}}.is_dense();
 }
 
-/// dq, dk and dv in the buffers that `AttentionBackward` gives.
-Tensors gradients_in(TensorSpan buffers, TensorSpan qkv) {
+/// dq, dk, dv and a learned bias's gradient, in the results of `AttentionBackward`.
+Tensors gradients_in(TensorSpan results, TensorSpan qkv, const AttentionSettings& settings) {
+  const TensorSpan buffers = results.first(results.size() - (settings.learns_bias ? 1 : 0));
   Tensors grads;
   for (std::size_t i = 0; i < 3; ++i) {
     const Tensor& buffer = buffers[i % buffers.size()];
@@ -96,6 +98,7 @@ Tensors gradients_in(TensorSpan buffers, TensorSpan qkv) {
     layout.offset = layout_of(buffer).offset + (buffers.size() == 1 ? layout.offset - layout_of(qkv[0]).offset : 0);
     grads.push_back(make_tensor(buffer.impl()->storage, std::move(layout)));
   }
+  if (settings.learns_bias) grads.push_back(results.back());
   return grads;
 }
 
@@ -170,11 +173,10 @@ Tensors Attention::backward(const Backward& context) const {
   if (is_grad_enabled()) {
     require<Error>(settings.dropout == 0, name(),
                    "cuDNN keeps its dropout mask to itself, so there is no second derivative; use float32 inputs");
-    const Tensor bias = settings.has_bias ? context.saved[3] : Tensor{};
     const auto composite = [&](const Tensors& x) {
-      return Tensors{composite_attention(x[0], x[1], x[2], bias, settings)};
+      return Tensors{composite_attention(x[0], x[1], x[2], settings.has_bias ? x[3] : Tensor{}, settings)};
     };
-    return gradients_through(composite, qkv, context);
+    return gradients_through(composite, context.saved.first(context.inputs.size()), context);
   }
 
   const Layout& y = layout_of(context.saved[context.inputs.size()]);
@@ -182,19 +184,21 @@ Tensors Attention::backward(const Backward& context) const {
   const bool as_y = dy.has_strides(y.strides) && dy.offset == 0;
   Tensors inputs{context.saved.begin(), context.saved.end()};
   inputs.push_back(as_y ? context.grad() : copy_as(context.grad(), y));
-  return gradients_in(apply_all(AttentionBackward{settings, are_interleaved(qkv)}, inputs), qkv);
+  return gradients_in(apply_all(AttentionBackward{settings, are_interleaved(qkv)}, inputs), qkv, settings);
 }
 
 std::vector<Result> AttentionBackward::infer(TensorSpan inputs) const {
   const auto buffer = [&](std::int64_t size) { return Result{dense({size}, inputs[0].dtype(), inputs[0].device())}; };
-  if (interleaved) return {buffer(inputs[0].numel() + inputs[1].numel() + inputs[2].numel())};
   const auto own = [&](std::size_t i) { return buffer(array_of(layout_of(inputs[i])).span()); };
-  return {own(0), own(1), own(2)};
+  std::vector results{own(0), own(1), own(2)};
+  if (interleaved) results = {buffer(inputs[0].numel() + inputs[1].numel() + inputs[2].numel())};
+  if (settings.learns_bias) results.push_back({dense(inputs[3].shape(), inputs[3].dtype(), inputs[3].device())});
+  return results;
 }
 
 void AttentionBackward::run(TensorSpan inputs, TensorSpan outputs) const {
   const TensorSpan results = inputs.last(3);
-  const Tensors grads = gradients_in(outputs, inputs.first(3));
+  const Tensors grads = gradients_in(outputs, inputs.first(3), settings);
   AttentionCall call = call_of(AttentionPass::backward, settings, inputs);
   call.y = data_of(results[0]);
   call.log_sum_exp = data_of(results[1]);
@@ -202,12 +206,14 @@ void AttentionBackward::run(TensorSpan inputs, TensorSpan outputs) const {
   call.dq = data_of(grads[0]);
   call.dk = data_of(grads[1]);
   call.dv = data_of(grads[2]);
+  if (settings.learns_bias) call.dbias = data_of(grads[3]);
   launch(outputs[0].device(), call);
 }
 
 Tensor try_fused_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias,
                            const AttentionSettings& settings) {
-  const bool needs_gradient = is_grad_enabled() && (q.requires_grad() || k.requires_grad() || v.requires_grad());
+  const bool needs_gradient =
+      is_grad_enabled() && (q.requires_grad() || k.requires_grad() || v.requires_grad() || settings.learns_bias);
   const bool training = needs_gradient || settings.dropout > 0;
   const bool is_ours = !training && is_one_query(q, k, v);
   const bool suits_cudnn = is_half(q.dtype()) && q.size(2) > 1 && q.size(3) % 8 == 0 && v.size(3) % 8 == 0;
