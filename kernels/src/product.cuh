@@ -175,6 +175,7 @@ class Product {
   struct Cursor {
     Index top;
     int step = 0;
+    int fetched = 0;  ///< Stages so far.
   };
 
   /// Has the copy engine fill a stage, if one is left. What lies outside the matrices comes as zeros.
@@ -183,19 +184,22 @@ class Product {
     if (threadIdx.x % warp_size == 0) {
       const int term = next.step * terms;
       const unsigned barrier = filled(slot);
+      // With few terms, a stage always holds the same part of the right operand.
+      const bool has_b = next.fetched >= stages && steps <= stages && stages % steps == 0;
       asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier),
-                   "n"((tile_rows + multiplied) * terms * 2)
+                   "r"((tile_rows + (has_b ? 0 : multiplied)) * terms * 2)
                    : "memory");
       fetch_box(shared().stage[slot].a, maps.a, term, next.top, barrier);
 #pragma unroll
-      for (int column = 0; column < multiplied; column += 64) {
+      for (int column = 0; column < multiplied && !has_b; column += 64) {
         const int left = left_ + column;
         fetch_box(shared().stage[slot].b + (column * terms), maps.b, S::is_b_row_major ? left : term,
                   S::is_b_row_major ? term : left, barrier);
       }
     }
     __syncwarp();
-    if (++next.step == steps) next = {next.top + jump_};
+    next.fetched += next.fetched < stages;
+    if (++next.step == steps) next = {next.top + jump_, 0, next.fetched};
   }
 
   /// For each 64 rows of a band.

@@ -89,10 +89,19 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
     persists |= varies_across && !varies_down && !folds_along && formula.row_rank > 0;
   }
   persists |= folds_down;
+  // A team of one or two would have each of its neighbours in another line of the cache.
+  const std::int64_t all_packs = formula.volume(~formula.rows()) / width;
+  if (run < 4) run = std::max(run, all_packs);
 
   if (formula.has_rows_innermost()) {
     const std::size_t last = formula.row_rank - 1;
     run = formula.sizes[last] == width && formula.row_rank < formula.sizes.size() ? formula.sizes.back() : 1;
+    // A warp takes a patch if the columns are neighbours in another array.
+    formula.for_each_array([&](const Formula::Array& array, DType /*type*/) {
+      if (array.place.dims() == formula.all() && formula.row_rank < formula.sizes.size() &&
+          array.place.strides.back() == 1)
+        run = std::max(run, std::min<std::int64_t>(formula.sizes.back(), 8));
+    });
     formula.split(last, width);
     std::vector<std::size_t> order(formula.sizes.size(), last + 1);
     for (std::size_t d = 0; d + 1 < order.size(); ++d) order[d] = d <= last ? d : d + 1;

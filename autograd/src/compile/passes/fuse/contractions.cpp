@@ -46,6 +46,15 @@ double busy_share(const MatmulCall::Problem& p) {
   return static_cast<double>(p.m * p.n) / static_cast<double>(132 * 256 * 128 * kernels::ceil_div(p.m, 128 * parts));
 }
 
+/// Whether a few threads can keep up with the tensor cores. Exact logarithms and the like take too many instructions.
+bool is_light(const Formula& formula) {
+  using enum Function;
+  constexpr std::array slow{expm1, log, log1p, sin, cos, tanh, erf, logsigmoid, pow, elu, softplus};
+  return std::ranges::none_of(formula.nodes, [&](const Node& node) {
+    return node.kind == Node::Kind::map && std::ranges::count(slow, node.function) > 0;
+  });
+}
+
 void take_product(Rewriter& trace, const Match<Matmul>& step) {
   const MatmulCall::Problem p = Matmul::problem(step.inputs[0].layout, step.inputs[1].layout, step.inputs.size() > 2);
   if (step.op.widens || p.batch != 1 || p.k == 0 || p.m < 2 || p.n < 2 || !trace.producer<Op>(step.outputs[0]) ||
@@ -55,8 +64,7 @@ void take_product(Rewriter& trace, const Match<Matmul>& step) {
   // Wide tiles multiply as fast as cuBLASLt, but on fewer multiprocessors. A pass over the result costs 256 terms.
   const double busy = busy_share(p);
   if (p.k >= 512 && busy > 0.8 && static_cast<double>(p.k) * ((1 / busy) - 1) <= 256 &&
-      take_epilogue(trace, step.id, storing(trace.step(step.id), {p, {}, p.m, p.n, true}, p.dtype),
-                    [](const Formula&) { return true; })) {
+      take_epilogue(trace, step.id, storing(trace.step(step.id), {p, {}, p.m, p.n, true}, p.dtype), is_light)) {
     return;
   }
   // Narrow ones are a fifth slower. Over this many terms, that is worth one pass over the result.
