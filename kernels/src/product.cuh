@@ -88,7 +88,7 @@ class Product {
   static constexpr int band = tile_rows / groups;
   static constexpr int at_handover = (4 - groups) * 128;  ///< One such group, and the threads of the formula.
   static constexpr int terms = 64;                        ///< Of a stage.
-  static constexpr int stages = multiplied == 64 ? 5 : multiplied == 128 ? 4 : 3;
+  static constexpr int stages = multiplied == 64 ? 6 : multiplied == 128 ? 4 : 3;
   static constexpr int pitch = multiplied + 8;
   enum : int { handed_over = 1, taken = handed_over + groups };  ///< Barriers, one for each band.
 

@@ -4,8 +4,8 @@
 
 namespace cudnnxx::detail::builder {
 
-/// For a product with other operations: the fused engines that take it once its inputs that are misaligned or have gaps
-/// are copied to the workspace. That spares the product's own trip through memory.
+/// For a product with other operations: the fused engines that take it if its operands that are misaligned or have gaps
+/// go through the workspace. That spares the product its trip through memory in float.
 [[nodiscard]] std::vector<Candidate> staged_candidates(Program program, const Target& target, Search search);
 
 }  // namespace cudnnxx::detail::builder

@@ -106,6 +106,8 @@ DEVICE_TEST_CASE("a generated product has the right values and gradients", "[con
   std::vector<Shape> cases{{300, 24, 16}, {129, 200, 136}, {1000, 520, 72}, {device.is_cpu() ? 70 : 40'001, 64, 384}};
   // Wide tiles, of a right operand in either order.
   if (device.is_cuda()) cases.insert(cases.end(), {{12'601, 744, 1000}, {16'700, 512, 768}});
+  // Each block takes several tiles, and keeps its right operand in two or three stages.
+  if (device.is_cuda()) cases.push_back({140'001, 72, 40}), cases.push_back({140'001, 136, 24});
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Shape& sizes = cases[i];
     const ag::DType dtype = device.is_cpu() ? ag::float32 : i % 2 == 0 ? ag::bfloat16 : ag::float16;

@@ -97,13 +97,14 @@ TEST_CASE("a factor and an output can have gaps", "[gpu]") {
   t.check();
 }
 
-TEST_CASE("a factor that is every other element, and a misaligned bias, are staged for a fused engine", "[gpu]") {
+TEST_CASE("a misaligned bias, and operands that are every other element, are staged for a fused engine", "[gpu]") {
   NEEDS_GPU();
   using Strided = cx::TensorDescriptor<cx::half, cx::Strided<3>>;
   cg::Graph<H> g;
   const auto a = g.input<&H::a>(Strided{{2, 24, 32}, {1536, 64, 2}});
   const auto bias = g.input<&H::c>(Strided{{1, 1, 40}, {40, 40, 1}, cx::Alignment{2}});
-  g.output<&H::y>(relu(matmul(a, g.input<&H::b>(rows<cx::half, 3>({2, 32, 40}))) + bias));
+  g.output<&H::y>(relu(matmul(a, g.input<&H::b>(rows<cx::half, 3>({2, 32, 40}))) + bias),
+                  Strided{{2, 24, 40}, {1920, 80, 2}});
   Trial t{g};
   t.expect("y", relu(matmul(t["a"], t["b"]) + t["c"]));
   t.check({.exclude = {"steps"}});

@@ -71,7 +71,8 @@ void take_product(Rewriter& trace, const Match<Matmul>& step) {
   constexpr std::int64_t terms_for_a_pass = 512;
   const bool fills_the_gpu = kernels::ceil_div(p.m, 128) * kernels::ceil_div(p.n, 128) >= 64 && p.n <= 64 * 128;
   take_epilogue(trace, step.id, storing(trace.step(step.id), {p, {}, p.m, p.n}, p.dtype), [&](const Formula& both) {
-    return trace.pays(fills_the_gpu && p.k <= terms_for_a_pass * (both.output_of_contraction() ? 1 : 2));
+    return trace.pays(fills_the_gpu && (p.k < 256 || is_light(both)) &&
+                      p.k <= terms_for_a_pass * (both.output_of_contraction() ? 1 : 2));
   });
 }
 
