@@ -35,6 +35,41 @@ bool is_plainly_grouped(const Program& program) {
   return program.nodes.size() == 1 && std::ranges::all_of(node.inputs, is_plain) && is_plain(node.results[0]);
 }
 
+/// Of a convolution with a factor that is computed in the same graph.
+Reason in_prologue(const Program& program, const Node& node) {
+  const auto* const convolution = node.subject ? std::get_if<ConvolutionProblem>(&*node.subject) : nullptr;
+  if (convolution == nullptr) return std::nullopt;
+  const auto is_bytes = [](const Tensor& tensor) {
+    return size_of(tensor.layout.type()) == 1 && tensor.layout.type() != CUDNN_DATA_BOOLEAN;
+  };
+  for (const std::size_t id : node.inputs) {
+    if (std::ranges::none_of(program.nodes,
+                             [&](const Node& other) { return std::ranges::count(other.results, id) > 0; }))
+      continue;
+    const Layout& factor = program.tensors[id].layout;
+    if (is_float8(factor.type()))
+      return "cuDNN can hang on a convolution whose FP8 factor is computed in the same graph";
+    if (factor.strides()[1] != 1 && factor.dim(1) > 1)
+      return "cuDNN can hang on a convolution whose computed factor is not channels-last";
+    if (convolution->convolution.groups > 1 && std::ranges::any_of(program.tensors, is_bytes))
+      return "a grouped convolution with a computed factor takes no 8-bit type";
+  }
+  return std::nullopt;
+}
+
+/// Of an operation whose sums over the batch cuDNN writes by itself.
+Reason in_epilogue(const Program& program, const Node& node) {
+  const std::string kind = node.kind();
+  if ((kind == "layer_norm_backward" || kind == "rms_norm_backward") && program.nodes.size() > 1)
+    return kind + " is fused with nothing";
+  const auto is_final = [&](std::size_t id) {
+    return program.uses(id) == 0 && program.tensors[id].layout.type() == CUDNN_DATA_FLOAT;
+  };
+  if ((kind == "statistics" || kind == "batch_norm_weight_gradients") && !std::ranges::all_of(node.results, is_final))
+    return "the results of " + kind + " must be in float, and go to no other operation";
+  return std::nullopt;
+}
+
 Reason in_operations(const Program& program) {
   std::string earlier;
   for (const Node& node : program.nodes) {
@@ -49,14 +84,8 @@ Reason in_operations(const Program& program) {
       return fmt::format("cuDNN does not fuse {} with {}", earlier, kind);
     }
     earlier = kind;
-    const auto is_computed_float8 = [&](std::size_t id) {
-      return is_float8(program.tensors[id].layout.type()) && std::ranges::any_of(program.nodes, [&](const Node& other) {
-               return std::ranges::count(other.results, id) > 0;
-             });
-    };
-    if (kind == "convolve" && std::ranges::any_of(node.inputs, is_computed_float8)) {
-      return "cuDNN can hang on a convolution whose FP8 factor is computed in the same graph";
-    }
+    if (Reason reason = in_prologue(program, node)) return reason;
+    if (Reason reason = in_epilogue(program, node)) return reason;
     const Tensor& x = program.tensors[node.inputs[0]];
     if (node.resamples && (&node != program.nodes.data() || x.layout.alignment() != Alignment{})) {
       return kind + " must come first, and its input be aligned to 16 bytes";

@@ -160,9 +160,36 @@ TEST_CASE("irregular graphs, which fault in cuDNN's fused engines, are not given
     g.output<&H::y>(relu(g.input<&H::a>(cx::TensorDescriptor<cx::half, cx::Strided<2>>{{3, 40}, {96, 2}})));
     reason = "no stride of 1";
   }
+  SECTION("a computed factor with its channels first") {
+    const auto a = cast<cx::half>(relu(g.input<&H::a>(cx::TensorDescriptor<cx::half, cx::NCHW>{input})));
+    const auto w = g.input<&H::b>(cx::FilterDescriptor<cx::half, cx::NCHW>{filter});
+    g.output<&H::y>(convolve(cx::ConvolutionDescriptor<float>{same_size}, a, w));
+    reason = "not channels-last";
+  }
+  SECTION("groups of a factor that was bytes") {
+    const auto a = cast<cx::half>(cast<std::uint8_t>(g.input<&H::a>(Images<cx::half>{input})));
+    const auto w = g.input<&H::b>(Filter<cx::half>{{64, 8, 1, 1}});
+    g.output<&H::y>(convolve(cx::ConvolutionDescriptor<float>{{.groups = 8}}, a, w));
+    reason = "no 8-bit type";
+  }
+  SECTION("statistics in a half type") {
+    const auto a = g.input<&H::a>(Images<cx::half>{input});
+    const auto w = g.input<&H::b>(Filter<cx::half>{filter});
+    g.output<&H::y>(statistics(cast<cx::half>(convolve(cx::ConvolutionDescriptor<float>{same_size}, a, w))).sum);
+    reason = "must be in float";
+  }
   const std::vector candidates = problem_of(g).candidates(recorded_h100(), cx::Search::heuristics);
   CHECK_THAT(candidates.at(0).fault.value_or(""), ContainsSubstring(reason));
   CHECK(candidates.at(1).name == "steps");
+}
+
+TEST_CASE("a row norm's gradient, whose engines fault with an epilogue, is not given one") {
+  cg::Graph<F> g;
+  const auto x = g.input<&F::a>(rows<float, 2>({3, 32}));
+  const auto scale = g.input<&F::b>(rows<float, 2>({1, 32}));
+  g.output<&F::y>(relu(rms_norm_backward(x, {x, scale, g.input<&F::c>(rows<float, 2>({3, 1}))}).dx));
+  CHECK_THAT(problem_of(g).candidates(recorded_h100(), cx::Search::heuristics).at(0).fault.value_or(""),
+             ContainsSubstring("fused with nothing"));
 }
 
 TEST_CASE("after a convolution, only the engines that fault on a misaligned operand are barred") {

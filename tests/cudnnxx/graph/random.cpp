@@ -96,6 +96,24 @@ TEST_CASE("a layer with an odd operand gives its model's values on each engine",
   }
 }
 
+TEST_CASE("a product with odd rows keeps its partial sums in float", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  for (const std::int64_t terms : {12, 36}) {
+    RandomGraph graph{0, 0};
+    const auto matrix = [&](const Shape& dims) {
+      return graph.model.input(Layout{CUDNN_DATA_BFLOAT16, cx::Order::channels_first, dims, cx::Alignment{}},
+                               random(dims, CUDNN_DATA_BFLOAT16, -1, 1));
+    };
+    const Modelled a = matrix({1, 16, terms});
+    graph.model.output(graph.model.matmul(a, matrix({1, terms, 64})), CUDNN_DATA_BFLOAT16, nullptr);
+    const detail::SharedPlan plan = plan_graph(gpu().handle, graph.model.graph, {});
+    INFO(terms << " terms by " << plan->engine);
+    Image image{graph.model, plan->slots, plan->workspace_size, false};
+    image.run_on_gpu(plan);
+    CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
+  }
+}
+
 TEST_CASE("FP8 and grouped products give their models' values on the GPU", "[gpu][on_gpu]") {
   NEEDS_GPU();
   enum Kind { matrices, images, groups };
