@@ -17,14 +17,16 @@ namespace {
 bool is_narrow_gradient(const Rewriter& trace, StepId id) {
   if (const auto step = trace.as<Convolution>(id)) return step->op.pass == Convolution::Pass::backward_filter;
   const auto product = trace.as<Matmul>(id);
+  const auto fused = trace.as<Fused>(id);
+  const std::vector<Value>& outputs = trace.step(id).outputs;
   const auto is_last = [&](const Value& value) {
     const auto updates = [&](StepId reader) { return trace.as<Update>(reader).has_value(); };
     return !trace.is_temporary(value) && std::ranges::all_of(trace.readers(value), updates);
   };
-  const bool is_narrow =
-      product ? product->inputs[0].layout.shape.back() >= 4 * std::ranges::max(product->outputs[0].layout.shape)
-              : trace.as<Fused>(id) || trace.as<Reduce>(id);
-  return is_narrow && std::ranges::all_of(trace.step(id).outputs, is_last);
+  if (!std::ranges::all_of(outputs, is_last)) return false;
+  if (product) return product->inputs[0].layout.shape.back() >= 4 * std::ranges::max(outputs[0].layout.shape);
+  if (fused && fused->op.formula().contracted() != nullptr) return true;
+  return (fused || trace.as<Reduce>(id)) && !trace.readers(outputs[0]).empty();
 }
 
 }  // namespace
