@@ -51,13 +51,9 @@ std::vector<Case> cases() {
          return (centred * (mean(centred.square()) + 1e-6).rsqrt() * p[0]) + p[1];
        }},
       {"layer norm by var", 5, false,
-       [=](In x, P p) {
-         return (x - mean(x)) / (x.var(-1, {0, true}) + 1e-5).sqrt() * p[0];
-       }},
+       [=](In x, P p) { return (x - mean(x)) / (x.var(-1, {0, true}) + 1e-5).sqrt() * p[0]; }},
       {"layer norm between gates", 5, false,
-       [](In x, P p) {
-         return gelu(layer_norm(silu(x), x.size(1), {p[0], p[1]}));
-       }},
+       [](In x, P p) { return gelu(layer_norm(silu(x), x.size(1), {p[0], p[1]})); }},
       {"masked softmax", 5, false, [](In x, P p) { return ((x * 0.125) + p[1].detach()).softmax(-1); }},
       {"softmax by hand", 5, false,
        [](In x, P) {
@@ -72,10 +68,7 @@ std::vector<Case> cases() {
       {"a gate of slices", 4, false,
        [](In x, P) { return silu(x.slice(1, 0, x.size(1) / 2)) * x.slice(1, x.size(1) / 2); }},
       {"tanh with a learned slope", 5, false, [](In x, P p) { return (x * p[1].mean()).tanh() * p[0]; }},
-      {"normalize with a learned length", 5, false,
-       [](In x, P p) {
-         return x * p[0].mean() / x.norm({2, -1, true});
-       }},
+      {"normalize with a learned length", 5, false, [](In x, P p) { return x * p[0].mean() / x.norm({2, -1, true}); }},
       {"softmax by max", 6, false,
        [](In x, P) {
          const Tensor weights = (x - x.max(-1, kept).values).exp();
@@ -86,45 +79,26 @@ std::vector<Case> cases() {
          const Tensors halves = x.chunk(2, -1);
          return ag::cat({silu(halves[0]) * halves[1], halves[0].tanh() - halves[1]}, -1);
        }},
-      {"shift", 5, false,
-       [](In x, P p) {
-         return lerp(x, pad(x.sin(), {0, 0, 1, -1}), p[0]);
-       }},
+      {"shift", 5, false, [](In x, P p) { return lerp(x, pad(x.sin(), {0, 0, 1, -1}), p[0]); }},
       {"over the norm of a shifted copy", 5, false,
-       [](In x, P) {
-         return x / pad(x.detach(), {8, -8}, {.value = 0.5}).norm();
-       }},
+       [](In x, P) { return x / pad(x.detach(), {8, -8}, {.value = 0.5}).norm(); }},
       {"batch norm, relu", 8, true, [](In x, P p) { return norm_of_batch(x, p).relu(); }},
       {"batch norm, silu", 8, true, [](In x, P p) { return silu(norm_of_batch(x, p)); }},
       {"batch norm, relu6", 8, true, [](In x, P p) { return relu6(norm_of_batch(x, p) * 4); }},
       {"batch norm, hardswish", 8, true, [](In x, P p) { return hardswish(norm_of_batch(x, p)); }},
       {"mish, batch norm", 8, true, [](In x, P p) { return norm_of_batch(mish(x), p); }},
       {"batch norm with a shortcut", 8, true, [](In x, P p) { return leaky_relu(norm_of_batch(x, p) + x, 0.1); }},
-      {"group norm, silu", 8, true,
-       [](In x, P p) {
-         return silu(group_norm(x, 4, {p[0], p[1]}));
-       }},
-      {"instance norm", 8, true,
-       [](In x, P p) {
-         return group_norm(x, x.size(1), {p[0], p[1]}).relu();
-       }},
-      {"batch norm by var", 8, true,
-       [](In x, P p) {
-         return silu(scaled(standardised(x, {0, 2, 3}), p));
-       }},
+      {"group norm, silu", 8, true, [](In x, P p) { return silu(group_norm(x, 4, {p[0], p[1]})); }},
+      {"instance norm", 8, true, [](In x, P p) { return group_norm(x, x.size(1), {p[0], p[1]}).relu(); }},
+      {"batch norm by var", 8, true, [](In x, P p) { return silu(scaled(standardised(x, {0, 2, 3}), p)); }},
       {"batch norm by hand", 8, true,
        [](In x, P p) {
          const Tensor centred = x - x.mean({0, 2, 3}, kept);
          return silu(scaled(centred / (centred.pow(2).mean({0, 2, 3}, kept) + 1e-5).sqrt(), p));
        }},
-      {"instance norm by var", 8, true,
-       [](In x, P p) {
-         return silu(scaled(standardised(x, {2, 3}), p));
-       }},
+      {"instance norm by var", 8, true, [](In x, P p) { return silu(scaled(standardised(x, {2, 3}), p)); }},
       {"group norm by var", 9, true,
-       [](In x, P p) {
-         return silu(scaled(standardised(x.unflatten(1, {4, -1}), {2, 3, 4}).flatten(1, 2), p));
-       }},
+       [](In x, P p) { return silu(scaled(standardised(x.unflatten(1, {4, -1}), {2, 3, 4}).flatten(1, 2), p)); }},
       {"group norm, modulated", 8, true,
        [](In x, P p) {
          const Tensor by_sample = ag::linspace(1, 2, x.size(0), {p[0].dtype(), x.device()}).view({-1, 1, 1, 1});
@@ -133,14 +107,9 @@ std::vector<Case> cases() {
       {"batch norm, upsampling", 15, true,
        [](In x, P p) { return interpolate(silu(norm_of_batch(x, p)), {.scale_factor = 2.0}); }},
       {"batch norm, average pooling", 5.8, true, [](In x, P p) { return avg_pool2d(silu(norm_of_batch(x, p)), 2); }},
-      {"squeeze and excite", 7, true,
-       [](In x, P p) {
-         return x * (x.mean({2, 3}, kept) * channels(p[0])).sigmoid();
-       }},
+      {"squeeze and excite", 7, true, [](In x, P p) { return x * (x.mean({2, 3}, kept) * channels(p[0])).sigmoid(); }},
       {"layer norm of channels", 5.1, true,
-       [](In x, P p) {
-         return layer_norm(x.permute({0, 2, 3, 1}), x.size(1), {p[0], p[1]}).permute({0, 3, 1, 2});
-       }},
+       [](In x, P p) { return layer_norm(x.permute({0, 2, 3, 1}), x.size(1), {p[0], p[1]}).permute({0, 3, 1, 2}); }},
   };
 }
 

@@ -70,15 +70,12 @@ DEVICE_TEST_CASE("softmax and norms are right for rows of every length", "[rows]
                 device);
   check_against([](In x) { return x[0].log_softmax(1); }, [](In x) { return log_shares(x[0]); }, {shape}, dtype,
                 device);
-  check_against(
-      [&](In x) {
-        return layer_norm(x[0], row, {x[1], x[2]});
-      },
-      [](In x) {
-        const Tensor centred = x[0] - last_mean(x[0]);
-        return (centred * (last_mean(centred.square()) + 1e-5).rsqrt() * x[1]) + x[2];
-      },
-      {shape, row, row}, dtype, device);
+  check_against([&](In x) { return layer_norm(x[0], row, {x[1], x[2]}); },
+                [](In x) {
+                  const Tensor centred = x[0] - last_mean(x[0]);
+                  return (centred * (last_mean(centred.square()) + 1e-5).rsqrt() * x[1]) + x[2];
+                },
+                {shape, row, row}, dtype, device);
   check_against([&](In x) { return rms_norm(x[0], row, {.eps = 0.1}); },
                 [](In x) { return x[0] * (last_mean(x[0].square()) + 0.1).rsqrt(); }, {shape}, dtype, device);
 }

@@ -245,9 +245,8 @@ bool settle(Formula& formula) {
 
 std::int64_t traffic_of(const Formula& formula) {
   std::int64_t bytes = 0;
-  formula.for_each_array([&](const Formula::Array& array, DType type) {
-    bytes += Value{0, formula.layout_of(array, type)}.bytes();
-  });
+  formula.for_each_array(
+      [&](const Formula::Array& array, DType type) { bytes += Value{0, formula.layout_of(array, type)}.bytes(); });
   return bytes;
 }
 
