@@ -80,6 +80,9 @@ void guess_scales(Rewriter& trace);
 void fuse_counters(Rewriter& trace);
 /// Has the kernels that make the parts of a `cat` write them into it.
 void write_cats_in_parts(Rewriter& trace);
+/// Generates the kernels of the large steps that are still alone, and that the precompiled ones would do one element at
+/// a time.
+void generate_irregular_steps(Rewriter& trace);
 
 // rematerialise/
 
@@ -95,12 +98,9 @@ void pack_masks(Rewriter& trace);
 
 /// Rounds a product's sizes up to those of the fast kernels. Its temporaries get gaps, and other operands are copied.
 void enlarge_odd_products(Rewriter& trace);
-/// Generates the kernels of the large steps that are still alone, and that the precompiled ones would do one element at
-/// a time.
-void generate_irregular_steps(Rewriter& trace);
 /// Moves to the prologue a conversion that is an argument's only reader, which spares the argument's copy.
 void convert_arguments_directly(Rewriter& trace);
-/// Puts the gradients of filters and of small weights, which only the optimizer waits for, on the side lane.
+/// Puts the gradients of filters, small weights and biases, which only the optimizer waits for, on the side lane.
 void overlap_filter_gradients(Rewriter& trace);
 /// Starts each collective as soon as its operand is ready, on the communication lane.
 void overlap_collectives(Rewriter& trace);

@@ -6,8 +6,7 @@
 namespace autograd::detail {
 
 /// (a, b, [bias]) -> a b + bias, packed. `a` and `b` are both matrices or, with no bias, both batches of one length,
-/// and each has rows or columns of neighbours. The bias is packed. Compile may leave gaps in
-/// the result.
+/// and each has rows or columns of neighbours. The bias is packed. Compile may leave gaps in the result.
 struct Matmul final : Op {
   bool widens = false;  ///< Gives float32 from a half type. Only compile sets it.
 
