@@ -1,5 +1,6 @@
-// cuDNN's fused engines take a regular graph for granted, and are offered for others too. Each rule here answers a
-// crash or a fault that was measured on Hopper.
+// cuDNN offers its fused engines for graphs on which they crash, hang or fault the GPU, and no check survives that. So
+// they are given only the kinds of graph that random tests on Hopper have found them to bear. Pointwise operations and
+// the epilogues of forward products bear most operands, and all else only regular ones.
 
 #include "graph/danger.hpp"
 
@@ -35,33 +36,56 @@ bool is_plainly_grouped(const Program& program) {
   return program.nodes.size() == 1 && std::ranges::all_of(node.inputs, is_plain) && is_plain(node.results[0]);
 }
 
-/// Of a convolution with a factor that is computed in the same graph.
-Reason in_prologue(const Program& program, const Node& node) {
-  const auto* const convolution = node.subject ? std::get_if<ConvolutionProblem>(&*node.subject) : nullptr;
-  if (convolution == nullptr) return std::nullopt;
-  const auto is_bytes = [](const Tensor& tensor) {
-    return size_of(tensor.layout.type()) == 1 && tensor.layout.type() != CUDNN_DATA_BOOLEAN;
-  };
-  for (const std::size_t id : node.inputs) {
-    if (std::ranges::none_of(program.nodes,
-                             [&](const Node& other) { return std::ranges::count(other.results, id) > 0; }))
-      continue;
-    const Layout& factor = program.tensors[id].layout;
-    if (is_float8(factor.type()))
-      return "cuDNN can hang on a convolution whose FP8 factor is computed in the same graph";
-    if (factor.strides()[1] != 1 && factor.dim(1) > 1)
-      return "cuDNN can hang on a convolution whose computed factor is not channels-last";
-    if (convolution->convolution.groups > 1 && std::ranges::any_of(program.tensors, is_bytes))
-      return "a grouped convolution with a computed factor takes no 8-bit type";
+bool is_floating(const Tensor& tensor) {
+  const cudnnDataType_t type = tensor.layout.type();
+  return type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16;
+}
+
+/// The tensors that pointwise operations compute on the way to one with axes of its own.
+std::set<std::size_t> prologue_of(const Program& program) {
+  std::set<std::size_t> leading, prologue;
+  for (auto node = program.nodes.rbegin(); node != program.nodes.rend(); ++node) {
+    const bool leads = leading.contains(node->results[0]);
+    if (leads && node->axes == Axes::any) prologue.insert(node->results[0]);
+    if (leads || node->axes > Axes::reduced) leading.insert(node->inputs.begin(), node->inputs.end());
+  }
+  return prologue;
+}
+
+/// Of a convolution that has a computed factor, or is a filter's gradient, and is not alone.
+Reason in_convolution(const Program& program, const Node& node) {
+  for (const std::size_t id : {node.inputs[0], node.inputs[1], node.results[0]}) {
+    const Layout& layout = program.tensors[id].layout;
+    const bool is_filter = std::ranges::equal(layout.dims(), std::get<ConvolutionProblem>(*node.subject).filter.dims());
+    const bool is_one_pixel = std::cmp_equal(layout.count(), layout.dim(0) * layout.dim(1));
+    if (!layout.is_packed_as(Order::channels_last) || layout.dim(1) % 8 != 0 || (is_one_pixel && !is_filter))
+      return node.kind() + " is fused like this only for images of several pixels, with channels last and by eights";
   }
   return std::nullopt;
 }
 
-/// Of an operation whose sums over the batch cuDNN writes by itself.
-Reason in_epilogue(const Program& program, const Node& node) {
+/// Of a layer norm, an RMS norm or a gradient of theirs that is not alone.
+Reason in_row_norm(const Program& program, const Node& norm) {
+  std::ptrdiff_t others = 0;
+  for (const Node& node : program.nodes) {
+    const bool forks = program.uses(node.results[0]) + (program.tensors[node.results[0]].storage != Storage::none) > 1;
+    if (forks || node.kind().ends_with("backward")) return norm.kind() + " is fused only in a chain with no gradient";
+    if (&node != &norm)
+      others +=
+          std::ranges::count_if(node.inputs, [&](std::size_t id) { return !program.tensors[id].is_number(); }) - 1;
+  }
+  if (others > 1) return norm.kind() + " is fused with at most one more tensor";
+  if (program.tensors[norm.results.back()].layout.count() == 1)
+    return norm.kind() + " of one row is fused with nothing";
+  return std::nullopt;
+}
+
+/// Of an operation with axes of its own that is not alone.
+Reason in_company(const Program& program, const Node& node, bool has_prologue) {
   const std::string kind = node.kind();
-  if ((kind == "layer_norm_backward" || kind == "rms_norm_backward") && program.nodes.size() > 1)
-    return kind + " is fused with nothing";
+  if (kind == "convolve_backward_filter" || (kind.starts_with("convolve") && has_prologue))
+    return in_convolution(program, node);
+  if (kind.starts_with("layer_norm") || kind.starts_with("rms_norm")) return in_row_norm(program, node);
   const auto is_final = [&](std::size_t id) {
     return program.uses(id) == 0 && program.tensors[id].layout.type() == CUDNN_DATA_FLOAT;
   };
@@ -70,7 +94,30 @@ Reason in_epilogue(const Program& program, const Node& node) {
   return std::nullopt;
 }
 
+/// Integers and FP8 are for pointwise graphs and forward products. Otherwise they may only be a pooling's indices, the
+/// starts of groups, the conditions of an epilogue, and weights that a matrix product's prologue widens.
+Reason in_types(const Program& program, const std::set<std::size_t>& prologue) {
+  const auto is_forward = [](const Node& node) {
+    return node.axes <= Axes::reduced || node.kind() == "matmul" || node.kind() == "convolve";
+  };
+  if (prologue.empty() && std::ranges::all_of(program.nodes, is_forward)) return std::nullopt;
+  for (const Node& node : program.nodes) {
+    const Tensor& result = program.tensors[node.results[0]];
+    const bool is_condition = result.layout.type() == CUDNN_DATA_BOOLEAN && !prologue.contains(node.results[0]);
+    const auto suits = [&](std::size_t id) {
+      const Tensor& input = program.tensors[id];
+      const bool is_widened = input.layout.type() == CUDNN_DATA_INT8 && node.is_cast && !program.has_images() &&
+                              std::ranges::any_of(program.nodes, &Node::multiplies);
+      return input.storage != Storage::operand || is_floating(input) || is_widened || node.resamples || node.is_grouped;
+    };
+    if (!(is_floating(result) || is_condition) || !std::ranges::all_of(node.inputs, suits))
+      return node.kind() + " must be in half, bfloat16 or float, for cuDNN to be given this graph";
+  }
+  return std::nullopt;
+}
+
 Reason in_operations(const Program& program) {
+  const std::set prologue = prologue_of(program);
   std::string earlier;
   for (const Node& node : program.nodes) {
     if (!node.lower) return node.kind() + " runs only in steps";
@@ -84,16 +131,14 @@ Reason in_operations(const Program& program) {
       return fmt::format("cuDNN does not fuse {} with {}", earlier, kind);
     }
     earlier = kind;
-    if (Reason reason = in_prologue(program, node)) return reason;
-    if (Reason reason = in_epilogue(program, node)) return reason;
+    if (Reason reason = program.nodes.size() > 1 ? in_company(program, node, !prologue.empty()) : std::nullopt)
+      return reason;
     const Tensor& x = program.tensors[node.inputs[0]];
     if (node.resamples && (&node != program.nodes.data() || x.layout.alignment() != Alignment{})) {
       return kind + " must come first, and its input be aligned to 16 bytes";
     }
-    const bool is_one_row = x.layout.count() == static_cast<std::size_t>(x.layout.dims().back());
-    if (node.normalizes && is_one_row && program.nodes.size() > 1) return kind + " of one row is fused with nothing";
   }
-  return std::nullopt;
+  return in_types(program, prologue);
 }
 
 Reason in_broadcasts(const Program& program) {
@@ -134,8 +179,11 @@ bool has_odd_gaps(const Layout& layout) {
   return false;
 }
 
-/// It has engines for any operands.
-bool is_lone_product(const Program& program) { return program.nodes.size() == 1 && program.nodes[0].multiplies; }
+/// It has engines for any operands, unless it rounds to bytes.
+bool is_lone_product(const Program& program) {
+  const Node& node = program.nodes[0];
+  return program.nodes.size() == 1 && node.multiplies && size_of(program.tensors[node.results[0]].layout.type()) > 1;
+}
 
 /// After a forward convolution alone, the precompiled engines fault only on the operands of the pointwise operations,
 /// and those that compile only on the others. In any other graph of images, both may fault on either.

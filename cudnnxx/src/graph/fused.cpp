@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/layouts.hpp"
+#include "classic/elementwise.hpp"
 #include "graph/danger.hpp"
 #include "graph/lowering.hpp"
 #include "graph/proven.hpp"
@@ -41,6 +42,21 @@ std::optional<Program> as_batches_of_matrices(Program program) {
     tensor.layout = prefer_packed({old.type(), dims, strides, old.alignment()}, Order::channels_first);
   }
   return program;
+}
+
+/// For a lone product of a half type: the precompiled engines that sum into float, each followed by a copy that rounds.
+std::vector<Candidate> rounded_afterwards(Program program, const Target& target, Search search) {
+  Tensor& result = program.tensors[program.nodes[0].results[0]];
+  const Layout given = result.layout;
+  if (program.nodes.size() > 1 || program.nodes[0].kind() != "matmul" || size_of(given.type()) != 2) return {};
+  result.layout = like(given, CUDNN_DATA_FLOAT, given.dims());
+  std::vector<Candidate> found;
+  for (Candidate& engine : fused_candidates(program, target, search)) {
+    if (engine.fault || engine.compiles) continue;
+    engine.name += ":staged";
+    found.push_back(staged(std::move(engine), program.slots.size(), {{result.slot, given, result.layout, Use::write}}));
+  }
+  return found;
 }
 
 }  // namespace
@@ -89,6 +105,10 @@ std::vector<Candidate> fused_candidates(const Program& program, const Target& ta
     engine.is_unproven |= !is_listed || engine.compiles;
     // They add with atomics, and their notes do not say so.
     engine.numerics.nondeterministic |= reduces;
+  }
+  if (std::ranges::none_of(engines, [](const Candidate& engine) { return !engine.fault && !engine.compiles; })) {
+    const std::vector others = rounded_afterwards(folded, target, search);
+    engines.insert(engines.begin(), others.begin(), others.end());
   }
   return engines;
 }

@@ -93,12 +93,22 @@ class Lowering final : Site {
   Sequence temporaries_;
 };
 
+/// A matrix product's operands change after its node is made, as casts are folded and batches merged.
+std::optional<Subject> subject_of(const Program& program, const Node& node) {
+  if (node.kind() != "matmul") return node.subject;
+  const auto layout = [&](std::size_t id) { return program.tensors[id].layout; };
+  const Layout last = layout(program.nodes.back().results[0]);
+  return MatrixProduct{layout(node.inputs[0]), layout(node.inputs[1]),
+                       last.rank() >= 2 ? last : layout(node.results[0])};
+}
+
 }  // namespace
 
 std::vector<Candidate> cudnn_candidates(const Program& program, const Target& target, Search search) try {
   std::function list = [&] { return Lowering{program}.candidates(target, search); };
   for (const Node& node : program.nodes) {
-    if (node.subject) list = [&, unvetted = list] { return vetted(*node.subject, target, unvetted); };
+    if (const std::optional subject = subject_of(program, node))
+      list = [&target, subject, unvetted = list] { return vetted(*subject, target, unvetted); };
   }
   return list();
 } catch (const Error& error) {

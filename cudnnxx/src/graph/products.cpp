@@ -97,9 +97,8 @@ Edge matmul(cudnnDataType_t compute, const Edge& a, const Edge& b) {
   };
   const Layout sums{compute, dims, by_rows.strides(), Alignment{}};
   const auto define = [sums](const Terms& inputs) { return Terms{generator::matmul(inputs[0], inputs[1], sums)}; };
-  Node node{.name = "matmul", .lower = lower, .axes = Axes::fixed, .multiplies = true, .define = define};
-  if (!std::ranges::equal(left.dims().first(rows), right.dims().first(rows))) node.subject = SharedFactor{};
-  return add_node(std::move(node), {a, b}, {sums})[0];
+  const Node node{.name = "matmul", .lower = lower, .axes = Axes::fixed, .multiplies = true, .define = define};
+  return add_node(node, {a, b}, {sums})[0];
 }
 
 Edge grouped_matmul(const Edge& x, const Edge& weights, const Edge& starts) {

@@ -55,18 +55,6 @@ bool is_packed_matrices(const Layout& layout) {
   return generator::same_memory(layout, {layout.type(), layout.dims(), by_columns, Alignment{}});
 }
 
-/// If a matrix has rows that are not aligned to 16 bytes, some of cuBLASLt's kernels split the terms and add up the
-/// parts in the result's type. The engine's notes do not say so.
-bool may_round_partial_sums(const Program& program) {
-  const Node& node = program.nodes[0];
-  const auto has_odd_rows = [&](std::size_t id) {
-    const Layout& matrix = program.tensors[id].layout;
-    return std::max(matrix.strides().end()[-2], matrix.strides().back()) % 8 != 0;
-  };
-  return node.kind() == "matmul" && size_of(program.tensors[node.results[0]].layout.type()) == 2 &&
-         (std::ranges::any_of(node.inputs, has_odd_rows) || has_odd_rows(node.results[0]));
-}
-
 }  // namespace
 
 std::string pattern_of(const Program& program) {
@@ -100,8 +88,6 @@ std::string pattern_of(const Program& program) {
 
 std::span<const std::string_view> proven_patterns() { return patterns; }
 
-bool is_proven(const Program& program) {
-  return std::ranges::count(patterns, pattern_of(program)) > 0 && !may_round_partial_sums(program);
-}
+bool is_proven(const Program& program) { return std::ranges::count(patterns, pattern_of(program)) > 0; }
 
 }  // namespace cudnnxx::detail::builder

@@ -34,12 +34,15 @@ struct Fault {
   std::string_view source;
 };
 
-Condition convolution(bool (*holds)(const ConvolutionProblem&)) {
+template <class Kind>
+Condition where(bool (*holds)(const Kind&)) {
   return [holds](const Subject& subject) {
-    const auto* problem = std::get_if<ConvolutionProblem>(&subject);
+    const auto* problem = std::get_if<Kind>(&subject);
     return problem != nullptr && holds(*problem);
   };
 }
+
+constexpr auto convolution = where<ConvolutionProblem>;
 
 Condition attention(bool (*holds)(const Attention&) = nullptr) {
   return [holds](const Subject& subject) {
@@ -66,6 +69,19 @@ bool pads_unevenly(const ConvolutionProblem& p) { return p.convolution.padding !
 
 bool grows(const ConvolutionProblem& p) {
   return !std::ranges::equal(p.output.dims().subspan(2), p.input.dims().subspan(2), std::less_equal{});
+}
+
+bool is_precompiled(const Candidate& engine) { return !engine.compiles; }
+
+bool shares_a_factor(const MatrixProduct& p) {
+  return !std::ranges::equal(p.a.dims().first(p.a.rank() - 2), p.b.dims().first(p.b.rank() - 2));
+}
+
+bool rounds_odd_rows(const MatrixProduct& p) {
+  return size_of(p.result.type()) == 2 && std::ranges::any_of(std::array{p.a, p.b, p.result}, [](const Layout& matrix) {
+           return matrix.alignment() != Alignment{} ||
+                  std::max(matrix.strides().end()[-2], matrix.strides().back()) % 8 != 0;
+         });
 }
 
 std::pair<std::int64_t, std::int64_t> head_sizes(const Attention& a) { return {a.q.dim(3), a.v.dim(3)}; }
@@ -139,9 +155,14 @@ const std::vector<Fault>& table() {
        .source = measured},
       // 9.14 is wrong and 9.19 is right.
       {.reason = "reads past a factor that a batch of products shares, before cuDNN 9.19",
-       .subject = [](const Subject& subject) { return std::holds_alternative<SharedFactor>(subject); },
-       .engine = [](const Candidate& c) { return !c.compiles; },
+       .subject = where(shares_a_factor),
+       .engine = is_precompiled,
        .cudnn = {{}, {9, 19}},
+       .source = measured},
+      // They are cuBLASLt's. A check could miss this in a long sum, whose bound is wide.
+      {.reason = "can add up partial sums in a half type, if a matrix has rows that are not aligned to 16 bytes",
+       .subject = where(rounds_odd_rows),
+       .engine = is_precompiled,
        .source = measured},
       // A race, which a check could miss.
       {.reason = "gives a dscale that is wrong on some runs, by as much as one sample's share",

@@ -23,11 +23,13 @@ struct AttentionCall {
 };
 
 struct InstanceNormBackward {};
-/// A batch of matrix products, some of which share a factor.
-struct SharedFactor {};
+/// A batch of matrix products. The result is that of their epilogue, if they have one.
+struct MatrixProduct {
+  Layout a, b, result;
+};
 
 /// What cuDNN's engines are asked to compute.
-using Subject = std::variant<ConvolutionProblem, AttentionCall, InstanceNormBackward, SharedFactor>;
+using Subject = std::variant<ConvolutionProblem, AttentionCall, InstanceNormBackward, MatrixProduct>;
 
 /// The engines that `list` gives for the subject, with a `fault` on each that the table bars on this target. If it
 /// bars them all, `list` is not called, and one refusal stands for them.

@@ -9,26 +9,29 @@ namespace cudnnxx::detail {
 
 namespace {
 
-class Fill final : public Executable {
- public:
-  Fill(std::size_t bytes, bool copies) : bytes_{bytes}, copies_{copies} {}
-
-  void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
-    cudaStream_t stream = HandleView{handle}.stream().native();
-    check(copies_ ? cudaMemcpyAsync(operands[1], operands[0], bytes_, cudaMemcpyDefault, stream)
-                  : cudaMemsetAsync(operands[0], 0, bytes_, stream),
-          "filling temporary memory");
-  }
-
- private:
-  std::size_t bytes_;
-  bool copies_;
-};
+/// One call of CUDA's on the handle's stream.
+SharedExecutable enqueuing(std::function<cudaError_t(Pointers, cudaStream_t)> call) {
+  struct Step final : Executable {
+    explicit Step(decltype(call) given) : enqueue{std::move(given)} {}
+    void run(cudnnHandle_t handle, Pointers operands, void* /*workspace*/) const override {
+      check(enqueue(operands, HandleView{handle}.stream().native()), "filling temporary memory");
+    }
+    decltype(call) enqueue;
+  };
+  return std::make_shared<Step>(std::move(call));
+}
 
 }  // namespace
 
-SharedExecutable zero(std::size_t bytes) { return std::make_shared<Fill>(bytes, false); }
-SharedExecutable copy_bytes(std::size_t bytes) { return std::make_shared<Fill>(bytes, true); }
+SharedExecutable zero(std::size_t bytes) {
+  return enqueuing([=](Pointers at, cudaStream_t stream) { return cudaMemsetAsync(at[0], 0, bytes, stream); });
+}
+
+SharedExecutable copy_bytes(std::size_t bytes) {
+  return enqueuing([=](Pointers at, cudaStream_t stream) {
+    return cudaMemcpyAsync(at[1], at[0], bytes, cudaMemcpyDefault, stream);
+  });
+}
 
 std::vector<Ref> Ref::to_slots(std::size_t count) {
   std::vector<Ref> refs(count);

@@ -115,7 +115,7 @@ TEST_CASE("a cast to FP8 and a convolution, which hang together, are not fused")
   const auto x = g.input<&F::a>(cx::TensorDescriptor<float, cx::NHWC>{{3, 16, 1, 280}});
   const auto w = g.input<&F::b>(cx::FilterDescriptor<float, cx::NHWC>{{8, 16, 1, 2}});
   g.output<&F::y>(convolve(cx::ConvolutionDescriptor<float>{}, cg::cast<Fp8>(x), cg::cast<Fp8>(w)));
-  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only), ContainsSubstring("FP8 factor is computed"));
+  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only), ContainsSubstring("cast must be in half"));
 }
 
 TEST_CASE("the ready-made graphs are planned with no check, and a scale for each channel is not") {
@@ -164,13 +164,13 @@ TEST_CASE("irregular graphs, which fault in cuDNN's fused engines, are not given
     const auto a = cast<cx::half>(relu(g.input<&H::a>(cx::TensorDescriptor<cx::half, cx::NCHW>{input})));
     const auto w = g.input<&H::b>(cx::FilterDescriptor<cx::half, cx::NCHW>{filter});
     g.output<&H::y>(convolve(cx::ConvolutionDescriptor<float>{same_size}, a, w));
-    reason = "not channels-last";
+    reason = "with channels last";
   }
   SECTION("groups of a factor that was bytes") {
     const auto a = cast<cx::half>(cast<std::uint8_t>(g.input<&H::a>(Images<cx::half>{input})));
     const auto w = g.input<&H::b>(Filter<cx::half>{{64, 8, 1, 1}});
     g.output<&H::y>(convolve(cx::ConvolutionDescriptor<float>{{.groups = 8}}, a, w));
-    reason = "no 8-bit type";
+    reason = "cast must be in half";
   }
   SECTION("statistics in a half type") {
     const auto a = g.input<&H::a>(Images<cx::half>{input});
@@ -189,7 +189,7 @@ TEST_CASE("a row norm's gradient, whose engines fault with an epilogue, is not g
   const auto scale = g.input<&F::b>(rows<float, 2>({1, 32}));
   g.output<&F::y>(relu(rms_norm_backward(x, {x, scale, g.input<&F::c>(rows<float, 2>({3, 1}))}).dx));
   CHECK_THAT(problem_of(g).candidates(recorded_h100(), cx::Search::heuristics).at(0).fault.value_or(""),
-             ContainsSubstring("fused with nothing"));
+             ContainsSubstring("with no gradient"));
 }
 
 TEST_CASE("after a convolution, only the engines that fault on a misaligned operand are barred") {
@@ -238,18 +238,25 @@ TEST_CASE("small steps share one launch") {
   CHECK((plan->executable->steps() == 1) == is_small);
 }
 
-TEST_CASE("before cuDNN 9.19, a factor that a batch shares goes only to engines that are checked") {
-  const auto [minor, matrices] = GENERATE(std::pair{14, 1}, std::pair{19, 1}, std::pair{14, 3});
-  cx::detail::builder::Builder g;
-  const auto a = g.input({"a"}, cx::detail::layout_of(rows<cx::half, 3>({3, 96, 24})));
-  (void)matmul(CUDNN_DATA_FLOAT, a, g.input({"b"}, cx::detail::layout_of(rows<cx::half, 3>({matrices, 24, 8}))));
-  cx::detail::Target target = recorded_h100();
-  target.cudnn = {9, minor};
-  std::vector<cx::detail::Candidate> engines{{.name = "eng0"}, {.name = "eng7"}};
-  engines[1].compiles = true;
-  if (const auto& subject = g.program().nodes[0].subject) engines = vetted(*subject, target, [&] { return engines; });
-  CHECK(engines[0].fault.has_value() == (minor == 14 && matrices == 1));
-  CHECK_FALSE(engines[1].fault);
+TEST_CASE("precompiled engines get no factor that a batch shares before cuDNN 9.19, and no odd rows to round") {
+  const auto is_barred = []<class Y>(Y, int minor, std::int64_t matrices, std::int64_t terms) {
+    using cx::detail::layout_of;
+    const cx::detail::MatrixProduct product{layout_of(rows<cx::half, 3>({3, 96, terms})),
+                                            layout_of(rows<cx::half, 3>({matrices, terms, 8})),
+                                            layout_of(rows<Y, 3>({3, 96, 8}))};
+    cx::detail::Target target = recorded_h100();
+    target.cudnn = {9, minor};
+    const std::vector engines = vetted(product, target, [] {
+      return std::vector<cx::detail::Candidate>{{.name = "eng0"}, {.name = "eng7", .compiles = true}};
+    });
+    CHECK_FALSE(engines[1].fault);
+    return engines[0].fault.has_value();
+  };
+  CHECK(is_barred(cx::half{}, 14, 1, 24));
+  CHECK_FALSE(is_barred(cx::half{}, 19, 1, 24));
+  CHECK_FALSE(is_barred(cx::half{}, 14, 3, 24));
+  CHECK(is_barred(cx::half{}, 19, 3, 12));
+  CHECK_FALSE(is_barred(float{}, 19, 3, 12));
 }
 
 TEST_CASE("other ranks are tried before a graph is split") {

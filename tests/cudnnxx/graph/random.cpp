@@ -25,7 +25,7 @@ TEST_CASE("random graphs give their models' values on the GPU", "[gpu][on_gpu]")
   NEEDS_GPU();
   double known = 0;
   int fused = 0, count = 0;
-  for (const unsigned seed : seeds(0, 60)) {
+  for (const unsigned seed : seeds(first_focused_seed - 40, 80)) {
     const RandomGraph graph = random_graph(seed);
     INFO("seed " << seed << ": " << graph.model.graph.to_string());
     const detail::SharedPlan plan = plan_graph(gpu().handle, graph.model.graph, policy_for(graph.model, seed));
@@ -89,7 +89,6 @@ TEST_CASE("a layer with an odd operand gives its model's values on each engine",
       Image image{model, plan->slots, plan->workspace_size, false};
       image.run_on_gpu(plan);
       CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
-      if (policy.exclude.empty()) note(fmt::format("seed {} first takes {}", seed, plan->engine));
       if (plan->engine == "steps") break;
       policy.exclude.push_back(plan->engine.substr(0, plan->engine.find(':')));
     }
@@ -98,7 +97,7 @@ TEST_CASE("a layer with an odd operand gives its model's values on each engine",
 
 TEST_CASE("a product with odd rows keeps its partial sums in float", "[gpu][on_gpu]") {
   NEEDS_GPU();
-  for (const std::int64_t terms : {12, 36}) {
+  for (const std::int64_t terms : {12, 36, 4099}) {
     RandomGraph graph{0, 0};
     const auto matrix = [&](const Shape& dims) {
       return graph.model.input(Layout{CUDNN_DATA_BFLOAT16, cx::Order::channels_first, dims, cx::Alignment{}},
@@ -152,12 +151,23 @@ TEST_CASE("FP8 and grouped products give their models' values on the GPU", "[gpu
 }
 
 TEST_CASE("random graphs are planned for a recorded GPU", "[planning]") {
-  for (const unsigned seed : seeds(100, 24)) {
+  for (const unsigned seed : seeds(first_focused_seed - 24, 48)) {
     const RandomGraph graph = random_graph(seed);
     INFO("seed " << seed << ": " << graph.model.graph.to_string());
     const cx::Policy policy = policy_for(graph.model, seed);
     const detail::Problem problem = problem_of(graph.model.graph.program(), policy);
     CHECK(make_plan(recorded_h100(), problem, policy)->slots.size() == problem.slots.size());
+  }
+}
+
+TEST_CASE("graphs on which cuDNN's engines crash, hang, fault or pass the check wrongly are not given to them",
+          "[planning]") {
+  for (const unsigned seed : {1003090U, 1008772U, 1085573U, 1097099U, 1014703U, 1000037U, 1012138U, 1091574U,
+                              1000373U, 1011740U, 1014161U, 1083168U, 1050116U, 1011875U, 1044078U, 1037092U,
+                              1019699U, 1086022U, 1048567U, 1025636U, 1058089U, 1010591U, 1058797U}) {
+    const builder::Program program = random_graph(seed).model.graph.program();
+    INFO("seed " << seed << ": " << program.to_string());
+    CHECK(make_plan(recorded_h100(), problem_of(program), cx::Policy{})->engine == "steps");
   }
 }
 

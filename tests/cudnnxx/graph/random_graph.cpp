@@ -438,6 +438,28 @@ void RandomGraph::grow() {
   output(x, chance(0.15) ? x.type() : some_type(false));
 }
 
+void RandomGraph::grow_around_one() {
+  const std::int64_t kind = between(0, 11);
+  const int rank = kind == 0 ? one_of({2, 3}) : kind <= 3 ? one_of({2, 3, 3, 4, 4}) : one_of({3, 4, 4, 4, 4, 5});
+  if (kind <= 3 && rank < 4) order = Order::channels_first;
+  Shape dims = some_dims(rank);
+  if (rank == 4 && chance(0.25)) dims[1] = one_of({64, 128}), dims[2] = std::min<std::int64_t>(dims[2], 6);
+  Modelled x = input(dims, chance(0.05) ? CUDNN_DATA_INT8 : type);
+  for (int count = one_of({0, 0, 0, 1, 1, 2}); count > 0; --count) x = pointwise(x);
+  x = kind == 0    ? matmul(x)
+      : kind <= 3  ? norm(x)
+      : kind <= 7  ? convolution(x, static_cast<cx::Direction>(std::max<std::int64_t>(kind - 5, 0)))
+      : kind <= 9  ? resampling(x)
+      : kind == 10 ? batch_norm_part(x, static_cast<int>(between(0, 3)))
+                   : reduction(x);
+  if (chance(0.1)) output(x, type);
+  for (int count = one_of({0, 1, 1, 1, 2, 2, 3}); count > 0; --count) x = pointwise(x);
+  const bool sums = chance(0.15);
+  if (sums && chance(0.5)) output(x, type);
+  if (sums) x = kind > 3 && chance(0.5) ? batch_norm_part(x, one_of({0, 3})) : reduction(x);
+  output(x, sums ? CUDNN_DATA_FLOAT : some_type(false));
+}
+
 std::vector<unsigned> seeds(unsigned first, unsigned count) {
   const char* chosen = std::getenv("CUDNNXX_TEST_GRAPHS");
   if (chosen != nullptr && std::sscanf(chosen, "%u:%u", &first, &count) != 2) {
@@ -449,9 +471,10 @@ std::vector<unsigned> seeds(unsigned first, unsigned count) {
 }
 
 RandomGraph random_graph(std::uint64_t seed) {
-  RandomGraph graph{seed, std::array{0.0, 0.1, 0.4}[seed % 3]};
+  const bool is_focused = seed >= first_focused_seed;
+  RandomGraph graph{seed, (is_focused ? std::array{0.0, 0.0, 0.1} : std::array{0.0, 0.1, 0.4})[seed % 3]};
   graph.has_rarities = seed % 5 >= 3;
-  graph.grow();
+  is_focused ? graph.grow_around_one() : graph.grow();
   return graph;
 }
 
