@@ -41,6 +41,13 @@ bool is_floating(const Tensor& tensor) {
   return type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16;
 }
 
+bool rounds_to_integers(const Program& program, const Node& node) {
+  const cudnnDataType_t type = program.tensors[node.results[0]].layout.type();
+  const bool adds_integers =
+      node.multiplies && type == CUDNN_DATA_INT32 && !is_floating(program.tensors[node.inputs[0]]);
+  return generator::is_integer(type) && type != CUDNN_DATA_BOOLEAN && !node.counted_axis && !adds_integers;
+}
+
 /// The tensors that pointwise operations compute on the way to one with axes of its own.
 std::set<std::size_t> prologue_of(const Program& program) {
   std::set<std::size_t> leading, prologue;
@@ -54,27 +61,32 @@ std::set<std::size_t> prologue_of(const Program& program) {
 
 /// Of a convolution that has a computed factor, or is a filter's gradient, and is not alone.
 Reason in_convolution(const Program& program, const Node& node) {
-  for (const std::size_t id : {node.inputs[0], node.inputs[1], node.results[0]}) {
+  const auto& problem = std::get<ConvolutionProblem>(*node.subject);
+  const Layout& x = problem.input;
+  const auto is_regular = [&](std::size_t id) {
     const Layout& layout = program.tensors[id].layout;
-    const bool is_filter = std::ranges::equal(layout.dims(), std::get<ConvolutionProblem>(*node.subject).filter.dims());
-    const bool is_one_pixel = std::cmp_equal(layout.count(), layout.dim(0) * layout.dim(1));
-    if (!layout.is_packed_as(Order::channels_last) || layout.dim(1) % 8 != 0 || (is_one_pixel && !is_filter))
-      return node.kind() + " is fused like this only for images of several pixels, with channels last and by eights";
+    return layout.is_packed_as(Order::channels_last) && layout.dim(1) % 8 == 0;
+  };
+  if (!std::ranges::all_of(node.inputs, is_regular) || !is_regular(node.results[0]))
+    return node.kind() + " is fused like this only with channels last, and in multiples of 8";
+  if (problem.convolution.padding != problem.convolution.padding_end ||
+      std::cmp_equal(x.count(), x.dim(0) * x.dim(1)) ||
+      !std::ranges::equal(problem.output.dims().subspan(2), x.dims().subspan(2), std::less_equal{})) {
+    return node.kind() + " is fused like this only for several pixels, padded evenly and to no more than they were";
   }
   return std::nullopt;
 }
 
 /// Of a layer norm, an RMS norm or a gradient of theirs that is not alone.
 Reason in_row_norm(const Program& program, const Node& norm) {
-  std::ptrdiff_t others = 0;
-  for (const Node& node : program.nodes) {
-    const bool forks = program.uses(node.results[0]) + (program.tensors[node.results[0]].storage != Storage::none) > 1;
-    if (forks || node.kind().ends_with("backward")) return norm.kind() + " is fused only in a chain with no gradient";
-    if (&node != &norm)
-      others +=
-          std::ranges::count_if(node.inputs, [&](std::size_t id) { return !program.tensors[id].is_number(); }) - 1;
-  }
-  if (others > 1) return norm.kind() + " is fused with at most one more tensor";
+  const auto is_link = [&](const Node& node) {
+    const auto is_tensor = [&](std::size_t id) { return !program.tensors[id].is_number(); };
+    const bool is_output = program.tensors[node.results[0]].storage != Storage::none;
+    return program.uses(node.results[0]) == (is_output ? 0 : 1) && !node.kind().ends_with("backward") &&
+           (&node == &norm || std::ranges::count_if(node.inputs, is_tensor) == 1);
+  };
+  if (!std::ranges::all_of(program.nodes, is_link))
+    return norm.kind() + " is fused only in a chain with no gradient and no other tensor";
   if (program.tensors[norm.results.back()].layout.count() == 1)
     return norm.kind() + " of one row is fused with nothing";
   return std::nullopt;
@@ -86,6 +98,14 @@ Reason in_company(const Program& program, const Node& node, bool has_prologue) {
   if (kind == "convolve_backward_filter" || (kind.starts_with("convolve") && has_prologue))
     return in_convolution(program, node);
   if (kind.starts_with("layer_norm") || kind.starts_with("rms_norm")) return in_row_norm(program, node);
+  const auto is_repeated = [&](const Node& other) {
+    const auto is_smaller = [&](std::size_t id) {
+      return program.tensors[id].layout.count() < program.tensors[other.results[0]].layout.count();
+    };
+    return other.axes == Axes::any && std::ranges::any_of(other.inputs, is_smaller);
+  };
+  if (kind.ends_with("_norm") && std::ranges::any_of(program.nodes, is_repeated))
+    return kind + " is fused with no broadcast";
   const auto is_final = [&](std::size_t id) {
     return program.uses(id) == 0 && program.tensors[id].layout.type() == CUDNN_DATA_FLOAT;
   };
@@ -124,6 +144,12 @@ Reason in_operations(const Program& program) {
     if (node.is_grouped && !is_plainly_grouped(program)) {
       return "cuDNN is given a grouped product only alone, packed and aligned, with its weights by columns";
     }
+    // Whether cuDNN keeps one depends on where it lies, so no check could vouch for it.
+    if (node.axes == Axes::reduced && node.name != "reduce<sum>") return node.name + " can drop a NaN in cuDNN";
+    if (node.axes == Axes::reduced && !earlier.empty() && earlier != "matmul" && earlier != "convolve")
+      return "a sum is not fused with " + earlier;
+    if (rounds_to_integers(program, node) && program.uses(node.results[0]) > 0)
+      return "cuDNN keeps an integer in float while it computes with it";
     if (node.axes <= Axes::reduced) continue;
     const std::string kind = node.kind();
     if (!earlier.empty() &&
@@ -221,6 +247,7 @@ Reason in_tensors(const Program& program) {
       return "cuDNN keeps a bool in a bit, and an operand has a byte for each";
     }
     if (tensor.is_number() || is_lone_product(program)) continue;
+    if (layout.type() == CUDNN_DATA_INT64) return "cuDNN can cut an int64 to 32 bits";
     if (normalizes && layout.alignment() != Alignment{}) {
       return layout.to_string() + " must be aligned to 16 bytes in a graph that normalises";
     }
@@ -240,6 +267,14 @@ Reason danger(const Program& program) {
   return in_images(program, true) ? in_images(program, false) : std::nullopt;
 }
 
-Reason danger(const Program& program, const Candidate& engine) { return in_images(program, engine.compiles); }
+Reason danger(const Program& program, const Candidate& engine) {
+  const auto stores_packs = [&](const Node& node) { return node.resamples || (node.multiplies && engine.compiles); };
+  for (const Slot& slot : program.slots) {
+    if (slot.use == Use::write && slot.layout.alignment() != Alignment{} &&
+        std::ranges::any_of(program.nodes, stores_packs))
+      return slot.name + " must be aligned to 16 bytes for this engine";
+  }
+  return in_images(program, engine.compiles);
+}
 
 }  // namespace cudnnxx::detail::builder

@@ -170,7 +170,7 @@ TEST_CASE("irregular graphs, which fault in cuDNN's fused engines, are not given
     const auto a = cast<cx::half>(cast<std::uint8_t>(g.input<&H::a>(Images<cx::half>{input})));
     const auto w = g.input<&H::b>(Filter<cx::half>{{64, 8, 1, 1}});
     g.output<&H::y>(convolve(cx::ConvolutionDescriptor<float>{{.groups = 8}}, a, w));
-    reason = "cast must be in half";
+    reason = "keeps an integer in float";
   }
   SECTION("statistics in a half type") {
     const auto a = g.input<&H::a>(Images<cx::half>{input});
