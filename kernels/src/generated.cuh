@@ -63,16 +63,31 @@ __forceinline__ void store_rounded(T* target, const Pack<float, Width>& values) 
   *reinterpret_cast<Pack<unsigned, Width / 2>*>(target) = pairs;
 }
 
+/// a / b with no branch, and with most of the work on `b` alone, which many elements often share. The hardware's
+/// inverse is good enough for a half type. Otherwise the remainder corrects it, so an exact quotient stays exact.
+template <bool IsRough>
+__forceinline__ float quotient(float a, float b) {
+  const float scale = fabsf(b) < 0x1p-126F ? 0x1p24F : fabsf(b) > 0x1p126F ? 0.25F : 1;
+  const float divisor = fabsf(b) * scale;
+  const float inverse = rough_inverse(divisor);
+  float result = a * inverse;
+  const float excess = fmaf(result, divisor, -a);
+  if (!IsRough && fabsf(excess) < std::numeric_limits<float>::infinity()) result = fmaf(-excess, inverse, result);
+  return product(result, copysignf(scale, b));
+}
+
 /// One step of a formula, as a kernel of its own would do it.
 template <Function F, class Compute, class Result, class A, class B = A, class C = A>
 __forceinline__ auto step(A a, B b = {}, C c = {}) {
   using enum Function;
   constexpr bool is_exact = !Real<Compute> || !std::is_same_v<Compute, Result> || F == copy || F == add || F == sub ||
-                            F == multiply_add || F == where || F == relu;
+                            F == multiply_add || F == where || F == relu || F == div;
   if constexpr (F == mul && !is_exact) {
     return product(convert<Compute>(a), convert<Compute>(b));
   } else {
-    const Compute value = Definition<F>::at(convert<Compute>(a), convert<Compute>(b), convert<Compute>(c));
+    Compute value = Definition<F>::at(convert<Compute>(a), convert<Compute>(b), convert<Compute>(c));
+    if constexpr (F == div && std::is_same_v<Compute, float>)
+      value = quotient<Narrow<Result>>(convert<float>(a), convert<float>(b));
     if constexpr (Narrow<Result>) {
       return Rounded<Result>::of(convert<float>(value));
     } else if constexpr (is_exact) {
@@ -119,6 +134,14 @@ __forceinline__ Pack<T, Width> load_apart(const T* source, Index stride) {
   for (int lane = 0; lane < Width; ++lane) values[lane] = source[lane * stride];
   return values;
 }
+
+/// Every `Step`th element of whole packs, from the one at `Phase`.
+template <class T, int Width, int Step, int Phase>
+struct Woven {
+  Loaded<T, Width * Step> all;
+
+  __forceinline__ T operator[](int lane) const { return all[(lane * Step) + Phase]; }
+};
 
 template <int Width, class T, class Index>
 __forceinline__ void store_apart(T* target, Index stride, const Pack<T, Width>& values) {

@@ -185,7 +185,7 @@ class Product {
       const int term = next.step * terms;
       const unsigned barrier = filled(slot);
       // With few terms, a stage always holds the same part of the right operand.
-      const bool has_b = next.fetched >= stages && steps <= stages && stages % steps == 0;
+      const bool has_b = next.fetched >= stages && stages % steps == 0;
       asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier),
                    "r"((tile_rows + (has_b ? 0 : multiplied)) * terms * 2)
                    : "memory");

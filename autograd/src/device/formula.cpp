@@ -59,10 +59,11 @@ bool suits_contraction(const Formula& formula, const Formula::Node& node) {
          (std::ranges::none_of(formula.nodes, needs_moments) || formula.output_of_contraction());
 }
 
-/// The dimensions of a grid in memory order that are to number its rows. Nothing if its folds disagree.
-std::optional<DimSet> rows_for(const Formula& formula) {
+/// The dimensions of a grid in memory order that are to number its rows, and its lines. Nothing if its folds disagree.
+std::optional<std::pair<DimSet, DimSet>> rows_and_lines(const Formula& formula) {
   const std::size_t rank = formula.sizes.size();
   std::optional<DimSet> rows;
+  std::optional<DimSet> lines;
   if (const Formula::Node* const node = formula.contracted()) {
     rows = 0;
     for (std::size_t d = 0; d < rank; ++d)
@@ -74,18 +75,23 @@ std::optional<DimSet> rows_for(const Formula& formula) {
     const DimSet folded = formula.all() & ~kept;
     const bool is_along =
         has(folded, rank - 1) && formula.volume(folded) <= Formula::longest_row && !node.needs_moments();
-    if (rows.value_or(is_along ? kept : folded) != (is_along ? kept : folded)) return std::nullopt;
-    rows = is_along ? kept : folded;
+    const DimSet wanted = is_along ? kept : folded;
+    if (std::exchange(is_along ? lines : rows, wanted).value_or(wanted) != wanted) return std::nullopt;
   }
-  if (rows || rank == 0) return rows.value_or(0);
+  if (rows && lines) return (*rows & ~*lines) == 0 ? std::optional{std::pair{*rows, *lines}} : std::nullopt;
 
   // A thread keeps its columns, so what is the same in all rows is read once.
-  const DimSet second = (DimSet{1} << (rank - 1)) / 2;
-  const auto skips_only_it = [&](const Formula::Node& node) {
-    return node.kind == Kind::read && node.array.place.dims() == (formula.all() & ~second);
-  };
-  const bool prefers_it = formula.volume(second) >= 64 && std::ranges::any_of(formula.nodes, skips_only_it);
-  return prefers_it ? second : formula.all() / 2;
+  DimSet free_rows = formula.all() / 2;
+  for (std::int64_t least = 64, d = 1; d + 1 < std::ssize(formula.sizes); ++d) {
+    const auto skips_it = [&](const Formula::Node& node) {
+      const DimSet dims = node.kind == Kind::read ? node.array.place.dims() : 0;
+      return !has(dims, d) && dims >> d != 0 && dims % (1U << d) != 0;
+    };
+    if (formula.sizes[d] >= least && std::ranges::any_of(formula.nodes, skips_it))
+      free_rows = 1U << d, least = formula.sizes[d];
+  }
+  const DimSet both = rows.value_or(lines.value_or(free_rows));
+  return std::pair{both, both};
 }
 
 bool is_one_kernel(const Formula& formula) {
@@ -115,7 +121,7 @@ bool is_one_kernel(const Formula& formula) {
     if (output.array.is_bits && formula.width() != 8) return false;
     if (dims == formula.all()) return !value.is_late && !(has_moments && output.is_update);
     const bool has_a_writer =
-        dims == rows ? along > 0 && !output.is_update : dims == (formula.all() & ~rows) && down > 0;
+        dims == formula.lines() ? along > 0 && !output.is_update : dims == (formula.all() & ~rows) && down > 0;
     return has_a_writer && (value.dims & ~dims) == 0;
   });
 }
@@ -141,12 +147,14 @@ bool Formula::arrange() {
   select(memory_order());
   merge_neighbours(*this);
   if (const Node* const node = contracted()) split_at_columns(*this, *node);
-  const std::optional<DimSet> chosen = rows_for(*this);
+  const std::optional chosen = rows_and_lines(*this);
   if (!chosen || sizes.size() > kernels::Pointwise::max_rank) return false;
   std::vector<std::size_t> order = dims_where(*this, [](std::size_t) { return true; });
-  std::ranges::sort(order, {}, [&](std::size_t d) { return std::pair{!has(*chosen, d), d}; });
+  std::ranges::sort(order, {},
+                    [&](std::size_t d) { return std::tuple{!has(chosen->first, d), !has(chosen->second, d), d}; });
   select(order);
-  row_rank = std::popcount(*chosen);
+  row_rank = std::popcount(chosen->first);
+  sheet_rank = std::popcount(chosen->second) - row_rank;
   return is_one_kernel(*this);
 }
 
@@ -183,7 +191,7 @@ std::int64_t Formula::volume(DimSet dims) const {
 }
 
 bool Formula::folds_down(const Node& node) const {
-  return node.kind == Kind::fold && node.array.place.dims() != rows();
+  return node.kind == Kind::fold && node.array.place.dims() != lines();
 }
 
 std::size_t Formula::keeper_of(std::size_t n) const {
@@ -274,7 +282,7 @@ std::optional<std::size_t> Formula::crosswise() const {
   for_each_array([&](const Array& array, DType /*type*/) {
     const Shape& strides = array.place.strides;
     const auto dim = static_cast<std::size_t>(std::ranges::find(strides, 1) - strides.begin());
-    if (dim < row_rank && sizes[dim] >= 8 && strides.back() >= 8 && volume(array.place.dims()) > large) found = dim;
+    if (dim < line_rank() && sizes[dim] >= 8 && strides.back() >= 8 && volume(array.place.dims()) > large) found = dim;
   });
   return row_rank < sizes.size() ? found : std::nullopt;
 }
@@ -286,7 +294,10 @@ std::int64_t Formula::kept() const {
   for (std::size_t n = 0; n < traits.size(); ++n) {
     if (folds_down(nodes[n])) kept.insert(n);
     for (const std::size_t operand : nodes[n].operands) {
-      if (varies_down(n) && !varies_down(operand) && traits[operand].dims != 0) kept.insert(operand);
+      if (!varies_down(n) || varies_down(operand) || traits[operand].dims == 0) continue;
+      kept.insert(operand);
+      // A divisor's inverse is kept too.
+      if (nodes[n].function == kernels::Function::div && operand == nodes[n].operands[1]) kept.insert(~operand);
     }
   }
   return std::ssize(kept);

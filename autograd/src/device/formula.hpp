@@ -123,9 +123,12 @@ struct Formula {
   std::vector<Output> outputs;
   /// Buffers that each start with a float32. If those are equal, it does nothing. It has no contraction and no fold.
   std::optional<std::array<std::size_t, 2>> unless_equal{};
+  /// The first so many dimensions of the columns cut a row into lines, which are folded apart. So a fold down the
+  /// tokens of each sample can share a pass with one along each token.
+  std::size_t sheet_rank = 0;
 
   /// Brings the grid to the fewest dimensions, as rows and columns. Returns whether one kernel can do the work: each
-  /// fold goes along a short row or down all rows, and what waits for the latter is the same in every row.
+  /// fold goes along a short line or down all rows, and what waits for the latter is the same in every row.
   [[nodiscard]] bool arrange();
 
   /// Makes two dimensions of one. The inner one, of `size`, follows it.
@@ -136,6 +139,8 @@ struct Formula {
 
   [[nodiscard]] DimSet all() const { return (DimSet{1} << sizes.size()) - 1; }
   [[nodiscard]] DimSet rows() const { return (DimSet{1} << row_rank) - 1; }
+  [[nodiscard]] std::size_t line_rank() const { return row_rank + sheet_rank; }
+  [[nodiscard]] DimSet lines() const { return (DimSet{1} << line_rank()) - 1; }
   [[nodiscard]] std::int64_t volume(DimSet dims) const;
   [[nodiscard]] bool folds_down(const Node& node) const;
   /// The fold that keeps the state of fold `n`. A mean and a deviation of one operand share theirs.

@@ -103,15 +103,21 @@ KERNELS_PORTABLE T gate_exp(T x) {
 #endif
 }
 
+/// Within one unit of the last place, where both `x` and its inverse are normal. A division would need a branch.
+template <class T>
+KERNELS_PORTABLE T rough_inverse(T x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<T, float>) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+#endif
+  return 1 / x;
+}
+
 template <class T>
 KERNELS_PORTABLE T logistic(T x) {
-#ifdef KERNELS_ROUGH_GATES
-  float gate;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(gate) : "f"(static_cast<float>(1 + gate_exp(-x))));
-  return gate;
-#else
-  return 1 / (1 + gate_exp(-x));
-#endif
+  return rough_inverse(1 + gate_exp(-x));
 }
 
 /// In float the tail's logarithm is a minimax polynomial, which is within 1e-7 and falls for ever. With erf, GELU of a

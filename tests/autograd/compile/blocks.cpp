@@ -65,6 +65,17 @@ std::vector<Case> cases() {
       {"bias and relu", 4.1, false, [](In x, P p) { return relu(x + p[1]); }},
       {"rotary", 4, false, rotated},
       {"rotary in pairs", 4, false, rotated_in_pairs},
+      {"rotary by turned pairs", 4, false,
+       [](In x, P p) {
+         const Tensors pair = x.unflatten(-1, {-1, 2}).unbind(-1);
+         return (x * p[0].detach()) + (ag::stack({-pair[1], pair[0]}, -1).flatten(-2) * p[1].detach());
+       }},
+      {"a gate of pairs", 4, false, [](In x, P) { return silu(x.slice(1, 0, {}, 2)) * x.slice(1, 1, {}, 2); }},
+      {"softmax through its maximum", 5, false,
+       [](In x, P) {
+         const Tensor weights = (x - x.amax(-1, kept)).exp();
+         return weights / weights.sum(-1, kept);
+       }},
       {"a gate of slices", 4, false,
        [](In x, P) { return silu(x.slice(1, 0, x.size(1) / 2)) * x.slice(1, x.size(1) / 2); }},
       {"tanh with a learned slope", 5, false, [](In x, P p) { return (x * p[1].mean()).tanh() * p[0]; }},
@@ -107,6 +118,14 @@ std::vector<Case> cases() {
       {"batch norm, upsampling", 15, true,
        [](In x, P p) { return interpolate(silu(norm_of_batch(x, p)), {.scale_factor = 2.0}); }},
       {"batch norm, average pooling", 5.8, true, [](In x, P p) { return avg_pool2d(silu(norm_of_batch(x, p)), 2); }},
+      {"layer norm of channels, modulated", 5.1, true,
+       [](In x, P p) {
+         const Tensor by_sample = ag::linspace(1, 2, x.size(0), {p[0].dtype(), x.device()}).view({-1, 1, 1, 1});
+         const Tensor normal = layer_norm(x.permute({0, 2, 3, 1}), x.size(1), {p[0]});
+         return ((normal * (by_sample * p[1])) + (by_sample * p[0])).permute({0, 3, 1, 2});
+       }},
+      {"shuffle of four groups", 5, true,
+       [](In x, P) { return silu(x).unflatten(1, {4, -1}).transpose(1, 2).flatten(1, 2); }},
       {"squeeze and excite", 7, true, [](In x, P p) { return x * (x.mean({2, 3}, kept) * channels(p[0])).sigmoid(); }},
       {"layer norm of channels", 5.1, true,
        [](In x, P p) { return layer_norm(x.permute({0, 2, 3, 1}), x.size(1), {p[0], p[1]}).permute({0, 3, 1, 2}); }},

@@ -56,6 +56,37 @@ DEVICE_TEST_CASE("large operands in different orders give the eager results", "[
   trace_if_equal_to_eager(step_for(mixed_orders, shape, {dtype, device}, ag::MemoryFormat::contiguous), tolerance);
 }
 
+DEVICE_TEST_CASE("large blocks with pairs innermost, or with many sums, give the eager results", "[fusion]") {
+  const auto [dtype, tolerance] = GENERATE(std::pair{ag::bfloat16, 0x1p-5}, std::pair{ag::float32, 1e-4});
+  for (const Case& each : cases()) {
+    const bool is_wanted = std::ranges::any_of(std::array{"pairs", "shuffle", "modulated"}, [&](const char* word) {
+      return each.name.find(word) != std::string::npos;
+    });
+    if (!is_wanted) continue;
+    CAPTURE(each.name, ag::to_string(dtype));
+    trace_if_equal_to_eager(step_for(each.block, each.takes_images ? Shape{70, 240, 10, 13} : Shape{1100, 272},
+                                     {dtype, device}, each.takes_images ? channels_last : ag::MemoryFormat::contiguous),
+                            tolerance);
+  }
+}
+
+DEVICE_TEST_CASE("a fused quotient is the eager one, over all of float's range", "[fusion]") {
+  const auto both_signs = [&](const Tensor& sizes) { return ag::cat({sizes, -sizes}).to(ag::float32).to(device); };
+  const Tensor special = ag::tensor({0.0, 1.0, 3.0, 1e-44, 1e-39, 1e38, 3.4e38, double{INFINITY}, double{NAN}});
+  const Tensor a =
+      both_signs(ag::cat({special.to(ag::float32), ag::arange(1, 200) * 7.0, (ag::randn({300}) * 25).exp()}));
+  const Tensor b =
+      both_signs(ag::cat({special.to(ag::float32), ag::arange(1, 24) * 1.0, (ag::randn({96}) * 25).exp()}));
+  const auto quotients = [](const Tensor& x, const Tensor& y) { return -(x.unsqueeze(1) / y); };
+  auto step = ag::compile(quotients);
+  const Tensor found = step(a, b);
+  const Tensor exact = quotients(a, b);
+  REQUIRE(kernels_with(step.trace(), "div") == 1);
+  CHECK(allclose(found, exact, {.rtol = 0x1p-22, .atol = 1e-44, .equal_nan = true}));
+  CHECK(allclose(1 / found, 1 / exact, {.rtol = 1e-5, .atol = 1e-44, .equal_nan = true}));
+  CHECK(equal(found.slice(0, 9, 208).slice(1, 9, 32), exact.slice(0, 9, 208).slice(1, 9, 32)));
+}
+
 DEVICE_TEST_CASE("a variance that shares the mean's pass is as accurate as one that waits for it", "[fusion]") {
   const auto [level, spread] = GENERATE(std::pair{1e4, 1.0}, std::pair{0.0, 1e25}, std::pair{1e-25, 1e-26});
   const Tensor x = (ag::randn({5000, 8}, {.device = device}) * spread) + level;

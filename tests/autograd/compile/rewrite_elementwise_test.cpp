@@ -170,7 +170,7 @@ TEST_CASE("folds along rows and down them compile with NVRTC", "[rewrite]") {
   }
   REQUIRE(formula.arrange());
   const detail::gpu::FormulaSource source = detail::gpu::source_for(formula);
-  CHECK(source.tiling.leaves_parts);
+  CHECK(source.tiling.leaves_parts());
   const std::vector codes = detail::gpu::compile_kernels({}, 75, {source.formula.text, source.conclusion.text});
   CHECK(codes[0].starts_with("\177ELF"));
   CHECK(codes[0].find(source.formula.name) != std::string::npos);

@@ -59,7 +59,7 @@ class HostKernels {
       FormulaSource source = detail::gpu::source_for(fused->formula());
       if (source.tiling.multipliers > 0) continue;
       add_text(source.formula, "rows, columns, ");
-      if (source.tiling.leaves_parts) add_text(source.conclusion, "");
+      if (source.tiling.leaves_parts()) add_text(source.conclusion, "");
       steps_.push_back({{.buffers = trace.buffers}, step, std::move(source)});
     }
   }
@@ -115,11 +115,11 @@ extern "C" void launch_{0}(unsigned blocks, unsigned threads, Arrays* arrays, lo
           blocks, threads, words.data(), tiling.rows, tiling.columns, parts, partials.data());
     };
     launch(source.formula, tiling.tiles() * parts, tiling.block(), arrays);
-    if (!tiling.leaves_parts) return;
+    if (!tiling.leaves_parts()) return;
     Tensors late;
     for (const std::size_t array : source.concluding_arrays) late.push_back(arrays[array]);
-    launch(source.conclusion, kernels::ceil_div(tiling.results(), FormulaSource::concluded),
-           FormulaSource::concluding_threads, late);
+    launch(source.conclusion, kernels::ceil_div(tiling.results(), tiling.concluded()), detail::gpu::Tiling::usual_block,
+           late);
   }
 
   void compare(const Generated& each) const {
@@ -169,7 +169,8 @@ TEST_CASE("the kernels of blocks do on the host what their formulas say", "[gene
   }
   kernels.check();
   CHECK(kernels.any([](const auto& tiling) { return tiling.folds_along && tiling.folds_down; }));
-  CHECK(kernels.any([](const auto& tiling) { return tiling.leaves_parts && tiling.per_result > 1; }));
+  CHECK(kernels.any([](const auto& tiling) { return tiling.sheets > 1 && tiling.leaves_parts(); }));
+  CHECK(kernels.any([](const auto& tiling) { return tiling.leaves_parts() && tiling.per_result > 1; }));
 }
 
 TEST_CASE("the kernels of large operands in different orders do on the host what their formulas say", "[generated]") {

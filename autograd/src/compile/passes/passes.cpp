@@ -53,6 +53,7 @@ Trace rewrite(Trace trace, Rewrites which) {
            reuse_logits,
            enlarge_odd_products,
            convert_arguments_directly,
+           unroll_pairs,
            generate_irregular_steps,
            overlap_filter_gradients,
            overlap_collectives,

@@ -14,8 +14,8 @@ constexpr std::string_view kernel_start = R"(
 extern "C" __global__ __launch_bounds__({threads}, {least_blocks})
 void KERNEL(const Arrays arrays, std::int64_t all_rows, std::int64_t all_columns, unsigned parts, Down* partials{maps}) {{
 const Index rows = {rows}, columns = {columns};
-{teams}const unsigned tiles = {tiles};
-const Index tile = {tile}, part = {part}, team = threadIdx.x / across;
+{teams}const unsigned sheets = {sheets}, tiles = Count(columns + across * held * width - 1) / (across * held * width);
+const Index sheet = blockIdx.x % sheets, tile = {tile}, part = {part}, team = threadIdx.x / across;
 const bool leads = threadIdx.x % across == 0 && tile == 0;
 Index column[held];
 bool has[held];
@@ -80,7 +80,7 @@ class KernelWriter {
 
   std::string text() {
     std::string text = state_type("Down", down_);
-    if (tiling_.folds_down && !tiling_.leaves_parts) text += finish();
+    if (tiling_.folds_down && !tiling_.leaves_parts()) text += finish();
     const std::string hoisted = tiling_.persists ? hoist() : "";
     const std::string rows = all_turns(text);
     const bool is_flat = formula_.row_rank == 0 && !tiling_.folds_along;
@@ -89,15 +89,15 @@ class KernelWriter {
     // A product's blocks may be several waves, each of which is to read few columns of the right operand.
     const auto [tile, part] = is_flat        ? std::pair{"blockIdx.x", "0"}
                               : is_product() ? std::pair{"blockIdx.x / parts", "blockIdx.x % parts"}
-                                             : std::pair{"blockIdx.x % tiles", "blockIdx.x / tiles"};
-    text += fmt::format(
-        kernel_start, fmt::arg("threads", tiling_.block()), fmt::arg("least_blocks", tiling_.least_blocks),
-        fmt::arg("maps", is_product() ? ", const __grid_constant__ TensorMaps maps" : ""),
-        fmt::arg("rows", formula_.row_rank == 0 ? "1" : "all_rows"),
-        fmt::arg("columns", is_literal ? std::to_string(tiling_.columns) : "all_columns"), fmt::arg("teams", teams()),
-        fmt::arg("tiles", "Count(columns + across * held * width - 1) / (across * held * width)"),
-        fmt::arg("tile", tile), fmt::arg("part", part),
-        fmt::arg("fills", is_literal && tiling_.columns % tile_columns == 0));
+                                             : std::pair{"blockIdx.x % tiles", "blockIdx.x / (tiles * sheets)"};
+    text +=
+        fmt::format(kernel_start, fmt::arg("threads", tiling_.block()), fmt::arg("least_blocks", tiling_.least_blocks),
+                    fmt::arg("maps", is_product() ? ", const __grid_constant__ TensorMaps maps" : ""),
+                    fmt::arg("rows", formula_.row_rank == 0 ? "1" : "all_rows"),
+                    fmt::arg("columns", is_literal ? std::to_string(tiling_.columns) : "all_columns"),
+                    fmt::arg("teams", teams()), fmt::arg("sheets", tiling_.sheets), fmt::arg("tile", tile),
+                    fmt::arg("part", part), fmt::arg("fills", is_literal && tiling_.columns % tile_columns == 0));
+    text += main_.coordinates("sheet", formula_.row_rank, formula_.line_rank());
     // The L2 cache is coherent, so a block may ask for its rows while the kernel before it still runs.
     if (!tiling_.persists && tiling_.folds_along)
       text += fmt::format("if (blockIdx.x < 2048) {{\n{}}}\n", prefetches("part * down"));
@@ -114,9 +114,8 @@ class KernelWriter {
   std::string conclusion() {
     const std::string text = state_type("Down", down_) + finish();
     const std::string kernel =
-        fmt::format(second_kernel, fmt::arg("threads", FormulaSource::concluding_threads),
-                    fmt::arg("across", FormulaSource::concluded),
-                    fmt::arg("down", FormulaSource::concluding_threads / FormulaSource::concluded),
+        fmt::format(second_kernel, fmt::arg("threads", Tiling::usual_block), fmt::arg("across", tiling_.concluded()),
+                    fmt::arg("down", Tiling::usual_block / tiling_.concluded()),
                     fmt::arg("results", numbers_.index(tiling_.results())));
     return arguments() + text + kernel;
   }
@@ -260,7 +259,7 @@ class KernelWriter {
   [[nodiscard]] std::string prefetches(std::string_view first) const {
     std::string text;
     for (std::size_t n = 0; n < traits_.size(); ++n) {
-      if (formula_.nodes[n].kind != Formula::Node::Kind::read || (traits_[n].dims & ~formula_.rows()) == 0) continue;
+      if (formula_.nodes[n].kind != Formula::Node::Kind::read || (traits_[n].dims & ~formula_.lines()) == 0) continue;
       if (is_streamed(n)) {
         text += main_.prefetch(n);
       } else if (!tiling_.persists) {
@@ -358,8 +357,9 @@ class KernelWriter {
     return fmt::format(kernel_end, fmt::arg("states", states), fmt::arg("rows", rows), fmt::arg("gathered", gathered),
                        fmt::arg("spare_bytes", tiling_.spare_bytes),
                        fmt::arg("sweeps", has_moments ? "if (!sweep(0.0F)) sweep(0.0)" : "sweep(0.0F)"),
-                       fmt::arg("use", tiling_.leaves_parts ? "partials[part * (columns / per_result) + result] = all"
-                                                            : "finish(arrays, result, all)"));
+                       fmt::arg("use", tiling_.leaves_parts()
+                                           ? "partials[(part * sheets + sheet) * (columns / per_result) + result] = all"
+                                           : "finish(arrays, sheet * columns + result, all)"));
   }
 
   const Formula& formula_;
@@ -397,7 +397,7 @@ FormulaSource source_for(Formula formula) {
   const Tiling tiling{formula};
   KernelWriter writer{formula, tiling, tiling.folds_along || tiling.strip > 0};
   FormulaSource source{kernel_of(formula, writer.text(), writer), {}, tiling, writer.partial_bytes()};
-  if (!tiling.leaves_parts) return source;
+  if (!tiling.leaves_parts()) return source;
   const Formula late = late_part(formula, source.concluding_arrays);
   KernelWriter second{late, tiling, false};
   source.conclusion = kernel_of(late, second.conclusion(), second);

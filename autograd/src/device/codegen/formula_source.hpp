@@ -13,10 +13,6 @@ namespace autograd::detail::gpu {
 ///
 /// `Arrays` are the addresses of a FormulaCall, and then `numbers`.
 struct FormulaSource {
-  /// The results that a block of the conclusion finishes, and its threads.
-  static constexpr std::int64_t concluded = 8;
-  static constexpr std::int64_t concluding_threads = 256;
-
   struct Kernel {
     std::string text;  ///< It can be compiled together with others that have the same first line.
     std::string name;

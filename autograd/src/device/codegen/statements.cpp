@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/types.hpp"
+#include "device/codegen/tiling.hpp"
 
 namespace autograd::detail::gpu {
 namespace {
@@ -77,7 +78,7 @@ std::string Statements::coordinates(std::string_view index, std::size_t first, s
 
 std::string Statements::for_each_pack(std::string_view body) const {
   return fmt::format("#pragma unroll\nfor (int h = 0; h < held; ++h) {{\n{}{}}}\n",
-                     coordinates("column[h]", formula_.row_rank, formula_.sizes.size()), body);
+                     coordinates("column[h]", formula_.line_rank(), formula_.sizes.size()), body);
 }
 
 std::string Statements::pointer(std::size_t number, const Formula::Array& array, DType type) const {
@@ -99,13 +100,21 @@ std::string Statements::prefetch(std::size_t node) const {
   return fmt::format("if ({}) prefetch({});\n", condition, address(node));
 }
 
-bool Statements::moves_whole(const Formula::Array& array, DType type) const {
-  const auto& [start, strides] = array.place;
-  const auto is_aligned = [&](std::int64_t elements) {
-    return elements % std::min(width_, 16 / element_size(type)) == 0;
-  };
-  return !strides.empty() && strides.back() == 1 && is_aligned(start) &&
-         std::all_of(strides.begin(), strides.end() - 1, is_aligned);
+std::vector<std::size_t> Statements::woven_with(std::size_t output) const {
+  const auto& [node, array, is_update] = formula_.outputs[output];
+  const std::int64_t step = step_of_packs(array, formula_.nodes[node].type, width_);
+  std::vector<std::size_t> found;
+  Formula::Array wanted = array;
+  for (std::int64_t phase = 0; phase < step; ++phase) {
+    wanted.place.offset = array.place.offset - (array.place.offset % step) + phase;
+    const auto other = std::ranges::find(formula_.outputs, wanted, &Formula::Output::array);
+    if (other == formula_.outputs.end() || traits_[other->node].phase != traits_[node].phase ||
+        formula_.nodes[other->node].type != formula_.nodes[node].type) {
+      return {};
+    }
+    found.push_back(other - formula_.outputs.begin());
+  }
+  return found;
 }
 
 std::pair<std::string, std::string> Statements::load(std::size_t n) const {
@@ -119,10 +128,11 @@ std::pair<std::string, std::string> Statements::load(std::size_t n) const {
                        is_pack ? "" : "[0]");
     if (is_pack) type = "Bits";
   } else if (is_pack) {
-    const bool is_whole = moves_whole(array, dtype);
-    text = is_whole ? fmt::format("load_whole<width>({})", address(n))
+    const std::int64_t step = step_of_packs(array, dtype, width_);
+    const std::int64_t phase = step > 0 ? kernels::floor_remainder(array.place.offset, step) : 0;
+    type = step > 0 ? fmt::format("Woven<{}, width, {}, {}>", type, step, phase) : fmt::format("Pack<{}, width>", type);
+    text = step > 0 ? fmt::format("*(const {}*)({} - {})", type, address(n), phase)
                     : fmt::format("load_apart<width>({}, {})", address(n), numbers_.index(array.place.strides.back()));
-    type = fmt::format("{}<{}, width>", is_whole ? "Loaded" : "Pack", type);
   }
   if (!array.windows.empty()) text = fmt::format("{} ? {} : {}{{}}", inside(array.windows), text, type);
   return {type, text};
@@ -226,15 +236,23 @@ void Statements::store(std::size_t output, std::string_view condition) {
     before_ += fmt::format("if ({}{}) {}[{}] = {};\n", condition, width_ > 0 ? " && leads" : "", start, at, result);
     return;
   }
-  const bool rounds_pairs = is_half(type) && width_ > 1 && moves_whole(array, type);
-  in_pack_ += fmt::format("Pack<{}, width> y{};\n", code_name(rounds_pairs ? float32 : type), output);
-  in_lane_ += fmt::format("y{}[k] = {}({});\n", output, rounds_pairs ? "unrounded" : "", result);
+  const std::vector<std::size_t> woven = woven_with(output);
+  if (!woven.empty() && woven[0] != output) return;
+  const std::vector<std::size_t> parts = woven.empty() ? std::vector{output} : woven;
+  const bool rounds_pairs = is_half(type) && width_ > 1 && !woven.empty();
+  in_pack_ +=
+      fmt::format("Pack<{}, width * {}> y{};\n", code_name(rounds_pairs ? float32 : type), parts.size(), output);
+  for (std::size_t phase = 0; phase < parts.size(); ++phase) {
+    const std::string part = value(formula_.outputs[parts[phase]].node);
+    in_lane_ +=
+        fmt::format("y{}[k * {} + {}] = {}({});\n", output, parts.size(), phase, rounds_pairs ? "unrounded" : "", part);
+  }
   after_lanes_ += fmt::format("if ({} && has[h]) ", condition);
-  after_lanes_ += array.is_bits              ? fmt::format("{}[({}) >> 3] = to_bits(y{});\n", start, at, output)
-                  : moves_whole(array, type) ? fmt::format("kernels::store{}({} + ({}), y{});\n",
-                                                           rounds_pairs ? "_rounded" : "", start, at, output)
-                                             : fmt::format("store_apart({} + ({}), {}, y{});\n", start, at,
-                                                           numbers_.index(array.place.strides.back()), output);
+  after_lanes_ += array.is_bits   ? fmt::format("{}[({}) >> 3] = to_bits(y{});\n", start, at, output)
+                  : woven.empty() ? fmt::format("store_apart({} + ({}), {}, y{});\n", start, at,
+                                                numbers_.index(array.place.strides.back()), output)
+                                  : fmt::format("kernels::store{}({} + ({}), y{});\n", rounds_pairs ? "_rounded" : "",
+                                                start, at, output);
 }
 
 std::pair<std::string, std::string> Statements::store_down(std::size_t output) {

@@ -55,14 +55,15 @@ class Statements {
   std::string take();
 
  private:
-  [[nodiscard]] bool varies_across(Formula::DimSet dims) const { return width_ > 0 && (dims & ~formula_.rows()) != 0; }
+  [[nodiscard]] bool varies_across(Formula::DimSet dims) const { return width_ > 0 && (dims & ~formula_.lines()) != 0; }
   [[nodiscard]] std::string linear(std::int64_t offset, const Shape& strides) const;
   [[nodiscard]] std::string inside(const std::vector<Formula::Window>& windows) const;
   [[nodiscard]] std::string pointer(std::size_t number, const Formula::Array& array, DType type) const;
   [[nodiscard]] std::string offset(const Formula::Array& array, DType type) const;
   /// Where the first element of a read's pack is.
   [[nodiscard]] std::string address(std::size_t node) const;
-  [[nodiscard]] bool moves_whole(const Formula::Array& array, DType type) const;
+  /// The outputs that fill whole packs together with this one, in their order there. None if it must go lane by lane.
+  [[nodiscard]] std::vector<std::size_t> woven_with(std::size_t output) const;
   /// The type and the expression of a read.
   [[nodiscard]] std::pair<std::string, std::string> load(std::size_t n) const;
   [[nodiscard]] std::string expression(std::size_t n);

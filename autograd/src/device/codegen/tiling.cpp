@@ -13,27 +13,28 @@ namespace {
 
 using kernels::ceil_div;
 
-constexpr std::int64_t usual_block = 256;
+constexpr std::int64_t usual_block = Tiling::usual_block;
 
 std::int64_t power_above(std::int64_t count) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
 }
 
-/// A team holds a whole row. `bytes` are those that it reads for one point.
-void share_rows(Tiling& tiling, std::int64_t bytes) {
+/// A team holds a whole row. `bytes` are those that it reads for one point, and it keeps `kept` values for each column.
+void share_rows(Tiling& tiling, std::int64_t bytes, std::int64_t kept) {
+  const std::int64_t packs = tiling.columns / tiling.width;
   // A few rows are done soonest by many threads. In a small grid, what each thread does once for its row counts most.
   const bool is_small = tiling.rows * tiling.columns <= 1 << 21;
-  const std::int64_t elements = tiling.folds_down || bytes > 8 || tiling.rows < 128 ? 8
-                                : bytes > 2 && !is_small                            ? 16
-                                                                                    : 32;
-  const std::int64_t packs = tiling.columns / tiling.width;
+  std::int64_t elements = bytes > 8 || tiling.rows < 128 ? 8 : bytes > 2 && !is_small ? 16 : 32;
+  // Sums down the rows take registers too. Where there is room, a warp that holds a row alone waits at no barrier.
+  if (tiling.folds_down) elements = tiling.width < 8 || bytes > 4 || kept > 4 || is_small ? 8 : packs <= 96 ? 24 : 16;
   // Narrow packs need many neighbouring threads to fill the sectors that they touch.
   const std::int64_t threads =
       std::clamp<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)),
                                std::min<std::int64_t>(ceil_div(packs, 4), 32), 512);
   tiling.across = threads <= 32 ? power_above(threads) : ceil_div(threads, 32) * 32;
   tiling.held = ceil_div(packs, tiling.across);
-  tiling.down = std::max<std::int64_t>((tiling.folds_down ? usual_block : usual_block / 2) / tiling.across, 1);
+  const std::int64_t block = tiling.folds_down && tiling.held < 3 ? usual_block : usual_block / 2;
+  tiling.down = std::max<std::int64_t>(block / tiling.across, 1);
 }
 
 /// `run` packs of a row are neighbours in memory.
@@ -55,6 +56,17 @@ void share_columns(Tiling& tiling, std::int64_t bytes, std::int64_t run) {
   }
 }
 
+/// Hundreds of tiles fill a GPU's last wave badly, or make many short ones. Fewer and wider ones may do better.
+void widen_tiles(Tiling& tiling) {
+  constexpr std::int64_t resident = 2 * 132;
+  for (Tiling wider = tiling; wider.tiles() > resident / 4 && wider.down >= 8 && wider.down % 2 == 0;) {
+    wider.across *= 2;
+    wider.down /= 2;
+    wider.stretches = ceil_div(wider.rows, wider.down * wider.depth);
+    if (wider.fastest(resident).second < 0.95 * tiling.fastest(resident).second) tiling = wider;
+  }
+}
+
 /// How many of the last columns are neighbours in an array.
 std::int64_t neighbours(const Formula& formula, const Formula::Affine& place) {
   std::int64_t count = 1;
@@ -65,6 +77,19 @@ std::int64_t neighbours(const Formula& formula, const Formula::Affine& place) {
 }
 
 }  // namespace
+
+std::int64_t step_of_packs(const Formula::Array& array, DType type, std::int64_t width) {
+  const auto& [start, strides] = array.place;
+  const std::int64_t step = strides.empty() || array.is_bits ? 0 : strides.back();
+  if (step != 1 && (width < 2 || (step != 2 && step != 4))) return 0;
+  const auto is_aligned = [&](std::int64_t elements) {
+    return elements % std::min(width * step, 16 / element_size(type)) == 0;
+  };
+  return is_aligned(start - kernels::floor_remainder(start, step)) &&
+                 std::all_of(strides.begin(), strides.end() - 1, is_aligned)
+             ? step
+             : 0;
+}
 
 Tiling::Tiling(Formula& formula) : width(formula.width()) {
   const std::vector<Formula::Traits> traits = formula.traits();
@@ -81,9 +106,9 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
     const Formula::Node& node = formula.nodes[n];
     if (node.kind != Formula::Node::Kind::read || node.array.is_bits) continue;
     const bool varies_down = (traits[n].dims & formula.rows()) != 0;
-    const bool varies_across = (traits[n].dims & ~formula.rows()) != 0;
+    const bool varies_across = (traits[n].dims & ~formula.lines()) != 0;
     if (varies_down && varies_across && streams(formula, traits[n].dims)) {
-      bytes += element_size(node.type);
+      bytes += element_size(node.type) * std::max<std::int64_t>(step_of_packs(node.array, node.type, width), 1);
       run = std::max(run, neighbours(formula, node.array.place) / width);
     }
     persists |= varies_across && !varies_down && !folds_along && formula.row_rank > 0;
@@ -116,12 +141,13 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
     run = std::min<std::int64_t>(run, width >= 4 ? 4 : 8);
   }
   rows = formula.volume(formula.rows());
-  columns = formula.volume(~formula.rows());
+  sheets = formula.volume(formula.lines()) / rows;
+  columns = formula.volume(~formula.lines());
   if (const Formula::Node* const node = formula.contracted()) {
     persists = true;
     share_contraction(*this, *node->contraction, formula.writes_bits());
   } else {
-    folds_along ? share_rows(*this, bytes) : share_columns(*this, bytes, run);
+    folds_along ? share_rows(*this, bytes, formula.kept()) : share_columns(*this, bytes, run);
     if (std::ranges::any_of(formula.outputs, [&](const auto& output) { return can_store_down(formula, output); })) {
       persists = transposes = true;
       depth = 8;
@@ -129,9 +155,10 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
       down = usual_block / across;
     }
     stretches = ceil_div(rows, down * depth);
+    if (persists && !folds_along && !transposes && per_result == 1 && run >= 8 && width >= 4) widen_tiles(*this);
     least_blocks = persists && threads() <= usual_block ? 2 : 1;
+    if (folds_down && held == 3 && width == 8 && formula.kept() <= 3) least_blocks = 3;
   }
-  leaves_parts = folds_down && tiles() < 512 && stretches > 2;
 }
 
 bool Tiling::can_store_down(const Formula& formula, const Formula::Output& output) const {
@@ -145,25 +172,25 @@ bool Tiling::can_store_down(const Formula& formula, const Formula::Output& outpu
 bool Tiling::streams(const Formula& formula, Formula::DimSet dims) const {
   if (formula.row_rank == 0) return true;
   const std::size_t last = formula.row_rank - 1;
-  const bool is_in_cache = folds_down && !folds_along && per_result == 1 && (dims & ~formula.rows()) != 0 &&
+  const bool is_in_cache = (folds_down || folds_along) && per_result == 1 && (dims & ~formula.lines()) != 0 &&
                            (dims >> last & 1U) == 0 && formula.sizes[last] >= 32;
   return (dims & formula.rows()) != 0 && !is_in_cache;
 }
 
-std::int64_t Tiling::parts(std::int64_t resident) const {
-  if (!persists) return stretches;
-  if (folds_down && !leaves_parts) return 1;
+std::pair<std::int64_t, double> Tiling::fastest(std::int64_t resident) const {
+  if (!persists) return {stretches, 0};
   // Every block makes the same number of turns. Where one wave of them would leave many places empty, more are tried.
   std::int64_t best = 1;
   double least = INFINITY;
   for (std::int64_t waves = least_waves; waves < least_waves + (multipliers > 0 ? 1 : 4); ++waves) {
-    const std::int64_t turns = ceil_div(stretches, std::max<std::int64_t>(waves * resident / tiles(), 1));
+    const std::int64_t turns =
+        ceil_div(stretches, folds_down && !leaves_parts() ? 1 : std::max<std::int64_t>(waves * resident / tiles(), 1));
     const std::int64_t count = ceil_div(stretches, turns);
     // To start and to end a block takes about as long as a few turns.
     const auto time = static_cast<double>(ceil_div(tiles() * count, resident) * (turns + 3));
     if (time < 0.95 * least) least = time, best = count;
   }
-  return best;
+  return {best, least};
 }
 
 }  // namespace autograd::detail::gpu

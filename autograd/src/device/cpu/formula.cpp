@@ -54,11 +54,11 @@ struct Boxes {
     std::ranges::reverse(order);
     has_late = std::ranges::any_of(traits, &Formula::Traits::is_late);
     const bool has_whole_rows = std::ranges::any_of(traits, &Formula::Traits::phase);
-    std::int64_t room = has_whole_rows ? 4096 / formula.volume(~formula.rows()) : 4096;
+    std::int64_t room = has_whole_rows ? 4096 / formula.volume(~formula.lines()) : 4096;
     std::int64_t room_for_columns = has_late ? 128 : room;
     for (const std::size_t d : order) {
       const bool is_row = d < formula.row_rank;
-      if (has_whole_rows && !is_row) {
+      if (has_whole_rows && d >= formula.line_rank()) {
         extents[d] = formula.sizes[d];
       } else {
         extents[d] = std::clamp<std::int64_t>(is_row ? room : std::min(room, room_for_columns), 1, formula.sizes[d]);
@@ -124,7 +124,7 @@ class Interpreter {
     for (const Formula::Output& output : formula_.outputs) {
       const Formula::DimSet dims = output.array.place.dims();
       const bool is_home = boxes_.homes[output.node] == &output - formula_.outputs.data();
-      if (!is_home && is_late == (dims != formula_.all() && dims != formula_.rows())) store(output, *origin);
+      if (!is_home && is_late == (dims != formula_.all() && dims != formula_.lines())) store(output, *origin);
       ++origin;
     }
   }

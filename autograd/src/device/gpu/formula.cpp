@@ -121,19 +121,19 @@ void launch_formula(Device device, const FormulaCall& call, cudaLibrary_t librar
   }
   auto parts =
       static_cast<unsigned>(tiling.parts(std::int64_t{each} * attribute_of(device, cudaDevAttrMultiProcessorCount)));
-  void* partials = context.workspace(tiling.leaves_parts ? parts * tiling.results() * source.partial_bytes : 0).data();
+  void* partials =
+      context.workspace(tiling.leaves_parts() ? parts * tiling.results() * source.partial_bytes : 0).data();
 
   start(device, kernel, tiling.tiles() * parts, tiling.block(), tiling.shared_bytes,
         {arrays_for(source.formula, call.data).data(), &tiling.rows, &tiling.columns, &parts,
          static_cast<void*>(&partials), maps.data()});
-  if (!tiling.leaves_parts) return;
+  if (!tiling.leaves_parts()) return;
   std::vector<void*> data;
   data.reserve(source.concluding_arrays.size());
   for (const std::size_t array : source.concluding_arrays) data.push_back(call.data[array]);
   run_compiled(device, {source.conclusion.text, [&](cudaLibrary_t second) {
                           start(device, kernel_in(second, source.conclusion.name),
-                                kernels::ceil_div(tiling.results(), FormulaSource::concluded),
-                                FormulaSource::concluding_threads, 0,
+                                kernels::ceil_div(tiling.results(), tiling.concluded()), Tiling::usual_block, 0,
                                 {arrays_for(source.conclusion, data).data(), &parts, static_cast<void*>(&partials)});
                         }});
 }
@@ -179,7 +179,7 @@ void compiling_ahead(Device device, const std::vector<FormulaCall>& formulas, co
   for (const FormulaCall& call : formulas) {
     const FormulaSource& source = source_of(call);
     sources.push_back(source.formula.text);
-    if (source.tiling.leaves_parts) sources.push_back(source.conclusion.text);
+    if (source.tiling.leaves_parts()) sources.push_back(source.conclusion.text);
   }
   Context& context = Context::of(device);
   context.use([&] {

@@ -190,8 +190,8 @@ Tensors Attention::backward(const Backward& context) const {
 std::vector<Result> AttentionBackward::infer(TensorSpan inputs) const {
   const auto buffer = [&](std::int64_t size) { return Result{dense({size}, inputs[0].dtype(), inputs[0].device())}; };
   const auto own = [&](std::size_t i) { return buffer(array_of(layout_of(inputs[i])).span()); };
-  std::vector results{own(0), own(1), own(2)};
-  if (interleaved) results = {buffer(inputs[0].numel() + inputs[1].numel() + inputs[2].numel())};
+  std::vector results = interleaved ? std::vector{buffer(inputs[0].numel() + inputs[1].numel() + inputs[2].numel())}
+                                    : std::vector{own(0), own(1), own(2)};
   if (settings.learns_bias) results.push_back({dense(inputs[3].shape(), inputs[3].dtype(), inputs[3].device())});
   return results;
 }

@@ -80,9 +80,10 @@ std::optional<Formula> formula_for(const Match<Reduce>& step) {
   using enum Reduce::Kind;
   const Layout& x = step.inputs[0].layout;
   const Reduce::Kind kind = step.op.kind;
-  if (!is_floating_point(x.dtype) || kind == argmax || kind == argmin) return std::nullopt;
+  const bool counts = x.dtype == boolean && kind == sum && x.shape[1] <= 1 << 24;
+  if (!(is_floating_point(x.dtype) || counts) || kind == argmax || kind == argmin) return std::nullopt;
   Builder builder{x};
-  const DType compute = compute_type(x.dtype);
+  const DType compute = counts ? float32 : compute_type(x.dtype);
   // A grid has no dimension of one to fold.
   if (x.shape[1] == 1 && (kind == squares || step.op.divisor != 1)) return std::nullopt;
   if (x.shape[1] == 1) {

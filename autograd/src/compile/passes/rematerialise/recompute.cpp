@@ -96,7 +96,7 @@ class Recomputation {
   /// The output from which a reader is to take node `n`, if any. A row's statistics are given one, and
   /// so is a value that the stored one only widens.
   std::optional<std::size_t> stop_at(std::size_t n, const Formula& reader, bool takes_outputs) {
-    const bool is_statistic = traits_[n].phase > 0 && traits_[n].dims == maker_.rows();
+    const bool is_statistic = traits_[n].phase > 0 && traits_[n].dims == maker_.lines();
     for (std::size_t k = 0; k < maker_.outputs.size(); ++k) {
       const auto& [node, array, is_update] = maker_.outputs[k];
       if (node != n || array.buffer == buffer_ || is_update || trace_.users(array.buffer).writers.size() > 1) continue;
@@ -113,7 +113,7 @@ class Recomputation {
     std::int64_t elements = 1;
     const std::vector<std::size_t> order = maker_.memory_order();
     for (const std::size_t d : std::vector(order.rbegin(), order.rend())) {
-      if (is_narrower || d < maker_.row_rank) place.strides[d] = std::exchange(elements, elements * maker_.sizes[d]);
+      if (is_narrower || d < maker_.line_rank()) place.strides[d] = std::exchange(elements, elements * maker_.sizes[d]);
     }
     maker_.outputs.push_back({n, {trace_.add_buffer({elements * element_size(node.type)}), std::move(place)}});
     return maker_.outputs.size() - 1;
@@ -122,7 +122,7 @@ class Recomputation {
   /// `takes_outputs` says to start from the maker's other outputs rather than from its inputs.
   std::optional<Offer> offer_for(StepId id, const Formula& old, bool takes_outputs) {
     const std::size_t root = output_in(maker_, buffer_)->node;
-    if (traits_[root].is_late || (traits_[root].phase > 0 && traits_[root].dims == maker_.rows())) return std::nullopt;
+    if (traits_[root].is_late || (traits_[root].phase > 0 && traits_[root].dims == maker_.lines())) return std::nullopt;
     std::vector<std::optional<std::size_t>> stops(root + 1);
     std::vector<bool> is_needed(root + 1);
     is_needed[root] = true;
