@@ -53,6 +53,7 @@ cudnnxx_folders = {
   'graph': [
     'arrangement.cpp',
     'danger.cpp',
+    'danger_operations.cpp',
     'fixed_graph.cpp',
     'fused.cpp',
     'lowering.cpp',

@@ -19,7 +19,8 @@ enum class Data { small, positive, wide, round, special };
 double sample(Data data, const Slot& slot, double random) {
   const cudnnDataType_t type = slot.layout.type();
   const double size = std::abs(random);
-  if (slot.use == Use::host_scalar) return data == Data::round ? 1 : data == Data::wide ? -1 - size : 0.25 + size / 2;
+  if (slot.use == Use::host_scalar)
+    return data == Data::round ? 1 : data == Data::wide && !slot.sample ? -1 - size : 0.25 + size / 2;
   if (is_integer(type)) {
     const double most = data == Data::wide ? std::min(std::ldexp(1, 8 * size_of(type) - 1), 0x1p52) - 1 : 4;
     // Half of the wide ones are so close that float would confuse them.

@@ -14,159 +14,6 @@ namespace cudnnxx::detail::builder {
 
 namespace {
 
-using Reason = std::optional<std::string>;
-
-/// The operations, other than pointwise ones and reductions, that cuDNN fuses with each other.
-constexpr std::pair<std::string_view, std::string_view> partners[]{
-    {"matmul", "matmul"},
-    {"batch_norm", "batch_norm"},
-    {"batch_norm_backward", "batch_norm_backward"},
-    {"convolve", "statistics"},
-    {"convolve_backward_data", "batch_norm_weight_gradients"},
-};
-
-bool is_plainly_grouped(const Program& program) {
-  const Node& node = program.nodes[0];
-  const auto is_plain = [&](std::size_t id) {
-    const Layout& given = program.tensors[id].layout;
-    const std::vector order = id == node.inputs[1] ? std::vector{0, 2, 1} : std::vector{0, 1, 2};
-    const Layout plain{given.type(), given.dims(), generator::packed_strides(dims_of(given), order), Alignment{}};
-    return given.alignment() == Alignment{} && generator::same_memory(given, plain);
-  };
-  return program.nodes.size() == 1 && std::ranges::all_of(node.inputs, is_plain) && is_plain(node.results[0]);
-}
-
-bool is_floating(const Tensor& tensor) {
-  const cudnnDataType_t type = tensor.layout.type();
-  return type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16;
-}
-
-bool rounds_to_integers(const Program& program, const Node& node) {
-  const cudnnDataType_t type = program.tensors[node.results[0]].layout.type();
-  const bool adds_integers =
-      node.multiplies && type == CUDNN_DATA_INT32 && !is_floating(program.tensors[node.inputs[0]]);
-  return generator::is_integer(type) && type != CUDNN_DATA_BOOLEAN && !node.counted_axis && !adds_integers;
-}
-
-/// The tensors that pointwise operations compute on the way to one with axes of its own.
-std::set<std::size_t> prologue_of(const Program& program) {
-  std::set<std::size_t> leading, prologue;
-  for (auto node = program.nodes.rbegin(); node != program.nodes.rend(); ++node) {
-    const bool leads = leading.contains(node->results[0]);
-    if (leads && node->axes == Axes::any) prologue.insert(node->results[0]);
-    if (leads || node->axes > Axes::reduced) leading.insert(node->inputs.begin(), node->inputs.end());
-  }
-  return prologue;
-}
-
-/// Of a convolution that has a computed factor, or is a filter's gradient, and is not alone.
-Reason in_convolution(const Program& program, const Node& node) {
-  const auto& problem = std::get<ConvolutionProblem>(*node.subject);
-  const Layout& x = problem.input;
-  const auto is_regular = [&](std::size_t id) {
-    const Layout& layout = program.tensors[id].layout;
-    return layout.is_packed_as(Order::channels_last) && layout.dim(1) % 8 == 0;
-  };
-  if (!std::ranges::all_of(node.inputs, is_regular) || !is_regular(node.results[0]))
-    return node.kind() + " is fused like this only with channels last, and in multiples of 8";
-  if (problem.convolution.padding != problem.convolution.padding_end ||
-      std::cmp_equal(x.count(), x.dim(0) * x.dim(1)) ||
-      !std::ranges::equal(problem.output.dims().subspan(2), x.dims().subspan(2), std::less_equal{})) {
-    return node.kind() + " is fused like this only for several pixels, padded evenly and to no more than they were";
-  }
-  return std::nullopt;
-}
-
-/// Of a layer norm, an RMS norm or a gradient of theirs that is not alone.
-Reason in_row_norm(const Program& program, const Node& norm) {
-  const auto is_link = [&](const Node& node) {
-    const auto is_tensor = [&](std::size_t id) { return !program.tensors[id].is_number(); };
-    const bool is_output = program.tensors[node.results[0]].storage != Storage::none;
-    return program.uses(node.results[0]) == (is_output ? 0 : 1) && !node.kind().ends_with("backward") &&
-           (&node == &norm || std::ranges::count_if(node.inputs, is_tensor) == 1);
-  };
-  if (!std::ranges::all_of(program.nodes, is_link))
-    return norm.kind() + " is fused only in a chain with no gradient and no other tensor";
-  if (program.tensors[norm.results.back()].layout.count() == 1)
-    return norm.kind() + " of one row is fused with nothing";
-  return std::nullopt;
-}
-
-/// Of an operation with axes of its own that is not alone.
-Reason in_company(const Program& program, const Node& node, bool has_prologue) {
-  const std::string kind = node.kind();
-  if (kind == "convolve_backward_filter" || (kind.starts_with("convolve") && has_prologue))
-    return in_convolution(program, node);
-  if (kind.starts_with("layer_norm") || kind.starts_with("rms_norm")) return in_row_norm(program, node);
-  const auto is_repeated = [&](const Node& other) {
-    const auto is_smaller = [&](std::size_t id) {
-      return program.tensors[id].layout.count() < program.tensors[other.results[0]].layout.count();
-    };
-    return other.axes == Axes::any && std::ranges::any_of(other.inputs, is_smaller);
-  };
-  if (kind.ends_with("_norm") && std::ranges::any_of(program.nodes, is_repeated))
-    return kind + " is fused with no broadcast";
-  const auto is_final = [&](std::size_t id) {
-    return program.uses(id) == 0 && program.tensors[id].layout.type() == CUDNN_DATA_FLOAT;
-  };
-  if ((kind == "statistics" || kind == "batch_norm_weight_gradients") && !std::ranges::all_of(node.results, is_final))
-    return "the results of " + kind + " must be in float, and go to no other operation";
-  return std::nullopt;
-}
-
-/// Integers and FP8 are for pointwise graphs and forward products. Otherwise they may only be a pooling's indices, the
-/// starts of groups, the conditions of an epilogue, and weights that a matrix product's prologue widens.
-Reason in_types(const Program& program, const std::set<std::size_t>& prologue) {
-  const auto is_forward = [](const Node& node) {
-    return node.axes <= Axes::reduced || node.kind() == "matmul" || node.kind() == "convolve";
-  };
-  if (prologue.empty() && std::ranges::all_of(program.nodes, is_forward)) return std::nullopt;
-  for (const Node& node : program.nodes) {
-    const Tensor& result = program.tensors[node.results[0]];
-    const bool is_condition = result.layout.type() == CUDNN_DATA_BOOLEAN && !prologue.contains(node.results[0]);
-    const auto suits = [&](std::size_t id) {
-      const Tensor& input = program.tensors[id];
-      const bool is_widened = input.layout.type() == CUDNN_DATA_INT8 && node.is_cast && !program.has_images() &&
-                              std::ranges::any_of(program.nodes, &Node::multiplies);
-      return input.storage != Storage::operand || is_floating(input) || is_widened || node.resamples || node.is_grouped;
-    };
-    if (!(is_floating(result) || is_condition) || !std::ranges::all_of(node.inputs, suits))
-      return node.kind() + " must be in half, bfloat16 or float, for cuDNN to be given this graph";
-  }
-  return std::nullopt;
-}
-
-Reason in_operations(const Program& program) {
-  const std::set prologue = prologue_of(program);
-  std::string earlier;
-  for (const Node& node : program.nodes) {
-    if (!node.lower) return node.kind() + " runs only in steps";
-    if (node.is_grouped && !is_plainly_grouped(program)) {
-      return "cuDNN is given a grouped product only alone, packed and aligned, with its weights by columns";
-    }
-    // Whether cuDNN keeps one depends on where it lies, so no check could vouch for it.
-    if (node.axes == Axes::reduced && node.name != "reduce<sum>") return node.name + " can drop a NaN in cuDNN";
-    if (node.axes == Axes::reduced && !earlier.empty() && earlier != "matmul" && earlier != "convolve")
-      return "a sum is not fused with " + earlier;
-    if (rounds_to_integers(program, node) && program.uses(node.results[0]) > 0)
-      return "cuDNN keeps an integer in float while it computes with it";
-    if (node.axes <= Axes::reduced) continue;
-    const std::string kind = node.kind();
-    if (!earlier.empty() &&
-        std::ranges::count(partners, std::pair<std::string_view, std::string_view>{earlier, kind}) == 0) {
-      return fmt::format("cuDNN does not fuse {} with {}", earlier, kind);
-    }
-    earlier = kind;
-    if (Reason reason = program.nodes.size() > 1 ? in_company(program, node, !prologue.empty()) : std::nullopt)
-      return reason;
-    const Tensor& x = program.tensors[node.inputs[0]];
-    if (node.resamples && (&node != program.nodes.data() || x.layout.alignment() != Alignment{})) {
-      return kind + " must come first, and its input be aligned to 16 bytes";
-    }
-  }
-  return in_types(program, prologue);
-}
-
 Reason in_broadcasts(const Program& program) {
   std::set<std::size_t> from_products;
   for (const Node& node : program.nodes) {
@@ -261,7 +108,8 @@ Reason in_tensors(const Program& program) {
 }  // namespace
 
 Reason danger(const Program& program) {
-  for (const auto look : {in_operations, in_broadcasts, in_tensors}) {
+  if (Reason reason = danger_in_operations(program)) return reason;
+  for (const auto look : {in_broadcasts, in_tensors}) {
     if (Reason reason = look(program)) return reason;
   }
   return in_images(program, true) ? in_images(program, false) : std::nullopt;
@@ -274,6 +122,7 @@ Reason danger(const Program& program, const Candidate& engine) {
         std::ranges::any_of(program.nodes, stores_packs))
       return slot.name + " must be aligned to 16 bytes for this engine";
   }
+  if (Reason reason = danger_in_operations(program, engine)) return reason;
   return in_images(program, engine.compiles);
 }
 

@@ -1,6 +1,7 @@
 // Random graphs against their models.
 
 #include <bit>
+#include <cmath>
 
 #include "generator/steps.hpp"
 #include "graph/steps.hpp"
@@ -113,6 +114,24 @@ TEST_CASE("a product with odd rows keeps its partial sums in float", "[gpu][on_g
   }
 }
 
+TEST_CASE("maxima and max pooling keep a NaN wherever it lies", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  const Shape dims{2, 32, 4, 4};
+  HostTensor values = random(dims, CUDNN_DATA_HALF, -1, 1);
+  for (std::size_t place = 0; place < 16; ++place) values[17 * place] = NAN;
+  for (const bool pools : {true, false}) {
+    Model model;
+    const Modelled x = model.input(Layout{CUDNN_DATA_HALF, cx::Order::channels_last, dims, cx::Alignment{}}, values);
+    model.output(pools ? model::max_pool({{2, 2}, {2, 2}, {0, 0}, {0, 0}}, x)[0]
+                       : model::reduce(cg::Reduction::max, x, {0, 2, 3}),
+                 CUDNN_DATA_FLOAT);
+    const detail::SharedPlan plan = plan_graph(gpu().handle, model.graph, {});
+    Image image{model, plan->slots, plan->workspace_size, false};
+    image.run_on_gpu(plan);
+    CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
+  }
+}
+
 TEST_CASE("FP8 and grouped products give their models' values on the GPU", "[gpu][on_gpu]") {
   NEEDS_GPU();
   enum Kind { matrices, images, groups };
@@ -166,7 +185,7 @@ TEST_CASE("graphs on which cuDNN's engines crash, hang, fault or pass the check 
        {1003090U, 1008772U, 1085573U,    1097099U,    1014703U,    1000037U, 1012138U,    1091574U, 1000373U,
         1011740U, 1014161U, 1083168U,    1050116U,    1011875U,    1044078U, 1037092U,    1019699U, 1086022U,
         1048567U, 1025636U, 1058089U,    1010591U,    1058797U,    2002178U, 1100033432U, 2003765U, 1100024892U,
-        2051750U, 3012377U, 1200030089U, 1200022809U, 1200035039U, 3007097U, 3013751U}) {
+        2051750U, 3012377U, 1200030089U, 1200022809U, 1200035039U, 3007097U, 3013751U,    4027652U, 1300003036U}) {
     const builder::Program program = random_graph(seed).model.graph.program();
     INFO("seed " << seed << ": " << program.to_string());
     CHECK(make_plan(recorded_h100(), problem_of(program), cx::Policy{})->engine == "steps");
