@@ -26,7 +26,8 @@ void share_rows(Tiling& tiling, std::int64_t bytes, std::int64_t kept) {
   const bool is_small = tiling.rows * tiling.columns <= 1 << 21;
   std::int64_t elements = bytes > 8 || tiling.rows < 128 ? 8 : bytes > 2 && !is_small ? 16 : 32;
   // Sums down the rows take registers too. Where there is room, a warp that holds a row alone waits at no barrier.
-  if (tiling.folds_down) elements = tiling.width < 8 || bytes > 4 || kept > 4 || is_small ? 8 : packs <= 96 ? 24 : 16;
+  if (tiling.folds_down)
+    elements = tiling.width < 8 || bytes > 4 || kept > 4 || packs <= 8 || is_small ? 8 : packs <= 96 ? 24 : 16;
   // Narrow packs need many neighbouring threads to fill the sectors that they touch.
   const std::int64_t threads =
       std::clamp<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)),
@@ -81,14 +82,11 @@ std::int64_t neighbours(const Formula& formula, const Formula::Affine& place) {
 std::int64_t step_of_packs(const Formula::Array& array, DType type, std::int64_t width) {
   const auto& [start, strides] = array.place;
   const std::int64_t step = strides.empty() || array.is_bits ? 0 : strides.back();
-  if (step != 1 && (width < 2 || (step != 2 && step != 4))) return 0;
-  const auto is_aligned = [&](std::int64_t elements) {
-    return elements % std::min(width * step, 16 / element_size(type)) == 0;
-  };
-  return is_aligned(start - kernels::floor_remainder(start, step)) &&
-                 std::all_of(strides.begin(), strides.end() - 1, is_aligned)
-             ? step
-             : 0;
+  const std::int64_t widest = 16 / element_size(type);
+  if (step != 1 && (width < 2 || (step != 2 && step != 4) || step > widest)) return 0;
+  const auto is_aligned = [&](std::int64_t elements) { return elements % std::min(width * step, widest) == 0; };
+  if (!is_aligned(start - kernels::floor_remainder(start, step))) return 0;
+  return std::all_of(strides.begin(), strides.end() - 1, is_aligned) ? step : 0;
 }
 
 Tiling::Tiling(Formula& formula) : width(formula.width()) {

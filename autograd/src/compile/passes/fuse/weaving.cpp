@@ -6,6 +6,8 @@
 namespace autograd::detail::passes {
 namespace {
 
+using kernels::Function;
+
 /// Adds to `whole` what `formula` does at one place of its innermost dimension.
 void add_place(Formula& whole, Formula formula, std::int64_t place) {
   formula.for_each_affine([&](Formula::Affine& own) { own.offset += place * std::exchange(own.strides.back(), 0); });
