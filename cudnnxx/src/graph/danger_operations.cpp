@@ -144,6 +144,8 @@ Reason danger_in_operations(const Program& program) {
     // Whether cuDNN's maxima keep a NaN depends on where it lies, so no check could vouch for it.
     if ((node.axes == Axes::reduced && node.name != "reduce<sum>") || node.kind() == "max_pool")
       return node.name + " can drop a NaN in cuDNN";
+    // A check sees that only if its exponents are whole, which a single one seldom is.
+    if (node.kind() == "pow") return "cuDNN's pow can give NaN for a base that is not positive";
     if (node.axes == Axes::reduced && !earlier.empty() && earlier != "matmul" && earlier != "convolve")
       return "a sum is not fused with " + earlier;
     if (rounds_to_integers(program, node) && program.uses(node.results[0]) > 0)
@@ -167,7 +169,15 @@ Reason danger_in_operations(const Program& program) {
 
 Reason danger_in_operations(const Program& program, const Candidate& engine) {
   const Node& first = program.nodes[0];
-  return engine.compiles && first.kind() == "convolve_backward_filter" ? in_convolution(program, first) : std::nullopt;
+  if (!engine.compiles || !first.kind().starts_with("convolve")) return std::nullopt;
+  const auto& problem = std::get<ConvolutionProblem>(*first.subject);
+  const Convolution& convolution = problem.convolution;
+  for (int axis = 0; axis < convolution.rank; ++axis) {
+    const std::int64_t window = (problem.filter.dim(axis + 2) - 1) * convolution.dilation[axis] + 1;
+    if (std::max(convolution.padding[axis], convolution.padding_end[axis]) > window / 2)
+      return "can hang if the padding is more than half of the filter";
+  }
+  return problem.direction == Direction::backward_filter ? in_convolution(program, first) : std::nullopt;
 }
 
 }  // namespace cudnnxx::detail::builder

@@ -182,10 +182,11 @@ TEST_CASE("random graphs are planned for a recorded GPU", "[planning]") {
 TEST_CASE("graphs on which cuDNN's engines crash, hang, fault or pass the check wrongly are not given to them",
           "[planning]") {
   for (const unsigned seed :
-       {1003090U, 1008772U, 1085573U,    1097099U,    1014703U,    1000037U, 1012138U,    1091574U, 1000373U,
-        1011740U, 1014161U, 1083168U,    1050116U,    1011875U,    1044078U, 1037092U,    1019699U, 1086022U,
-        1048567U, 1025636U, 1058089U,    1010591U,    1058797U,    2002178U, 1100033432U, 2003765U, 1100024892U,
-        2051750U, 3012377U, 1200030089U, 1200022809U, 1200035039U, 3007097U, 3013751U,    4027652U, 1300003036U}) {
+       {1003090U,    1008772U, 1085573U,    1097099U,    1014703U,    1000037U,    1012138U,    1091574U,
+        1000373U,    1011740U, 1014161U,    1083168U,    1050116U,    1011875U,    1044078U,    1037092U,
+        1019699U,    1086022U, 1048567U,    1025636U,    1058089U,    1010591U,    1058797U,    2002178U,
+        1100033432U, 2003765U, 1100024892U, 2051750U,    3012377U,    1200030089U, 1200022809U, 1200035039U,
+        3007097U,    3013751U, 4027652U,    1300003036U, 1100010245U, 1300029997U, 1300006477U, 1300006457U}) {
     const builder::Program program = random_graph(seed).model.graph.program();
     INFO("seed " << seed << ": " << program.to_string());
     CHECK(make_plan(recorded_h100(), problem_of(program), cx::Policy{})->engine == "steps");
