@@ -7,6 +7,7 @@ support = [
   'model_windows.cpp',
   'on_host.cpp',
   'random_graph.cpp',
+  'random_growth.cpp',
   'reference.cpp',
   'trial.cpp',
 ]

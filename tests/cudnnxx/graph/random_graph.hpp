@@ -15,8 +15,8 @@ class RandomGraph {
 
   /// A few operations of any kind, and outputs.
   void grow();
-  /// One operation with axes of its own, of which each kind is as likely, among pointwise ones. cuDNN offers engines
-  /// for many of these.
+  /// One operation with axes of its own, often a rare one, among pointwise ones. cuDNN offers engines for many of
+  /// these.
   void grow_around_one();
 
   Model model;
@@ -75,8 +75,10 @@ class RandomGraph {
 /// These seeds, unless CUDNNXX_TEST_GRAPHS=FIRST:COUNT chooses others.
 std::vector<unsigned> seeds(unsigned first, unsigned count);
 
-/// One of three kinds of oddness, grown. From this seed on, they are nearly regular and grown around one operation.
+/// From this seed on, graphs are nearly regular, and grown around one operation.
 constexpr unsigned first_focused_seed = 1'000'000'000;
+
+/// One of three kinds of oddness, grown.
 RandomGraph random_graph(std::uint64_t seed);
 
 }  // namespace testing
