@@ -64,11 +64,8 @@ Reason in_convolution(const Program& program, const Node& node) {
   };
   if (!std::ranges::all_of(node.inputs, is_regular) || !is_regular(node.results[0]))
     return node.kind() + " is fused like this only with channels last, and in multiples of 8";
-  if (problem.convolution.padding != problem.convolution.padding_end ||
-      std::cmp_equal(x.count(), x.dim(0) * x.dim(1)) ||
-      !std::ranges::equal(problem.output.dims().subspan(2), x.dims().subspan(2), std::less_equal{})) {
+  if (pads_unevenly(problem) || grows(problem) || std::cmp_equal(x.count(), x.dim(0) * x.dim(1)))
     return node.kind() + " is fused like this only for several pixels, padded evenly and to no more than they were";
-  }
   return std::nullopt;
 }
 
@@ -90,6 +87,8 @@ Reason in_row_norm(const Program& program, const Node& norm) {
 /// Of an operation with axes of its own that is not alone.
 Reason in_company(const Program& program, const Node& node, bool has_prologue) {
   const std::string kind = node.kind();
+  const Layout& x = program.tensors[node.inputs[0]].layout;
+  if (node.normalizes && std::cmp_equal(x.count(), x.dims().back())) return kind + " of one row is fused with nothing";
   if (kind == "convolve_backward_filter" || (kind.starts_with("convolve") && has_prologue))
     return in_convolution(program, node);
   if (kind.starts_with("layer_norm") || kind.starts_with("rms_norm")) return in_row_norm(program, node);

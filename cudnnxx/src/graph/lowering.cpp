@@ -93,7 +93,8 @@ class Lowering final : Site {
   Sequence temporaries_;
 };
 
-/// A matrix product's operands change after its node is made, as casts are folded and batches merged.
+}  // namespace
+
 std::optional<Subject> subject_of(const Program& program, const Node& node) {
   if (node.kind() != "matmul") return node.subject;
   const auto layout = [&](std::size_t id) { return program.tensors[id].layout; };
@@ -101,8 +102,6 @@ std::optional<Subject> subject_of(const Program& program, const Node& node) {
   return MatrixProduct{layout(node.inputs[0]), layout(node.inputs[1]),
                        last.rank() >= 2 ? last : layout(node.results[0])};
 }
-
-}  // namespace
 
 std::vector<Candidate> cudnn_candidates(const Program& program, const Target& target, Search search) try {
   std::function list = [&] { return Lowering{program}.candidates(target, search); };

@@ -65,11 +65,6 @@ auto named(std::vector<std::string_view> names) {
 }
 
 bool is_forward(const ConvolutionProblem& p) { return p.direction == Direction::forward; }
-bool pads_unevenly(const ConvolutionProblem& p) { return p.convolution.padding != p.convolution.padding_end; }
-
-bool grows(const ConvolutionProblem& p) {
-  return !std::ranges::equal(p.output.dims().subspan(2), p.input.dims().subspan(2), std::less_equal{});
-}
 
 bool is_precompiled(const Candidate& engine) { return !engine.compiles; }
 
@@ -146,7 +141,7 @@ const std::vector<Fault>& table() {
            [](const auto& p) { return p.direction == Direction::backward_data && pads_unevenly(p) && grows(p); }),
        .engine = [](const Candidate& c) { return c.numerics.tensor_cores; },
        .source = measured},
-      // Seen with a cast to FP8 before it, which graph/danger.cpp also refuses: either may be the cause.
+      // Seen with a cast to FP8 before it, which graph/danger_operations.cpp also refuses: either may be the cause.
       {.reason = "can hang on a convolution in FP8 that is not channels last",
        .subject = convolution([](const auto& p) {
          return is_forward(p) && is_float8(p.input.type()) && (p.input.strides()[1] != 1 || p.filter.strides()[1] != 1);
@@ -309,6 +304,12 @@ const std::vector<Fault>& table() {
 }
 
 }  // namespace
+
+bool pads_unevenly(const ConvolutionProblem& p) { return p.convolution.padding != p.convolution.padding_end; }
+
+bool grows(const ConvolutionProblem& p) {
+  return !std::ranges::equal(p.output.dims().subspan(2), p.input.dims().subspan(2), std::less_equal{});
+}
 
 std::vector<Candidate> vetted(const Subject& subject, const Target& target,
                               const std::function<std::vector<Candidate>()>& list) {

@@ -31,6 +31,10 @@ struct MatrixProduct {
 /// What cuDNN's engines are asked to compute.
 using Subject = std::variant<ConvolutionProblem, AttentionCall, InstanceNormBackward, MatrixProduct>;
 
+[[nodiscard]] bool pads_unevenly(const ConvolutionProblem& p);
+/// Whether its output is longer than its input along some axis.
+[[nodiscard]] bool grows(const ConvolutionProblem& p);
+
 /// The engines that `list` gives for the subject, with a `fault` on each that the table bars on this target. If it
 /// bars them all, `list` is not called, and one refusal stands for them.
 [[nodiscard]] std::vector<Candidate> vetted(const Subject& subject, const Target& target,

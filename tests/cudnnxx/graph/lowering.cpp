@@ -6,6 +6,8 @@
 #include <cudnnxx/fp8.hpp>
 #include <cudnnxx/fused/batch_norm.hpp>
 
+#include "graph/fused.hpp"
+#include "graph/lowering.hpp"
 #include "graph/program.hpp"
 #include "planner/planner.hpp"
 #include "profile.hpp"
@@ -192,6 +194,16 @@ TEST_CASE("a row norm's gradient, whose engines fault with an epilogue, is not g
              ContainsSubstring("with no gradient"));
 }
 
+TEST_CASE("an instance norm of one row is given no epilogue") {
+  using Images1d = cx::TensorDescriptor<float, cx::NCW>;
+  cg::Graph<F> g;
+  const auto x = g.input<&F::a>(Images1d{{1, 1, 32}});
+  const auto scale = g.input<&F::b>(Images1d{{1, 1, 1}});
+  g.output<&F::y>(relu(instance_norm(x, {.scale = scale, .bias = g.input<&F::c>(Images1d{{1, 1, 1}})}).y));
+  CHECK_THAT(problem_of(g).candidates(recorded_h100(), cx::Search::heuristics).at(0).fault.value_or(""),
+             ContainsSubstring("of one row is fused with nothing"));
+}
+
 TEST_CASE("after a convolution, only the engines that fault on a misaligned operand are barred") {
   using H = Plain<cx::half>;
   const bool is_bias = GENERATE(false, true);
@@ -240,10 +252,12 @@ TEST_CASE("small steps share one launch") {
 
 TEST_CASE("precompiled engines get no factor that a batch shares before cuDNN 9.19, and no odd rows to round") {
   const auto is_barred = []<class Y>(Y, int minor, std::int64_t matrices, std::int64_t terms) {
-    using cx::detail::layout_of;
-    const cx::detail::MatrixProduct product{layout_of(rows<cx::half, 3>({3, 96, terms})),
-                                            layout_of(rows<cx::half, 3>({matrices, terms, 8})),
-                                            layout_of(rows<Y, 3>({3, 96, 8}))};
+    using O = Plain<cx::half, Y>;
+    cg::Graph<O> g;
+    const auto a = g.template input<&O::a>(rows<cx::half, 3>({3, 96, terms}));
+    g.template output<&O::y>(matmul(a, g.template input<&O::b>(rows<cx::half, 3>({matrices, terms, 8}))));
+    const auto program = without_casts(cx::detail::Access::erased(g).program());
+    const cx::detail::Subject product = subject_of(program, program.nodes.at(0)).value();
     cx::detail::Target target = recorded_h100();
     target.cudnn = {9, minor};
     const std::vector engines = vetted(product, target, [] {

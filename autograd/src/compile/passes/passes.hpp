@@ -82,7 +82,6 @@ void fuse_counters(Rewriter& trace);
 void write_cats_in_parts(Rewriter& trace);
 /// Writes a large step out for each place of an innermost dimension of 2 or 4, so that its threads can take packs.
 void unroll_pairs(Rewriter& trace);
-
 /// Generates the kernels of the large steps that are still alone, and that the precompiled ones would do one element at
 /// a time.
 void generate_irregular_steps(Rewriter& trace);
