@@ -38,6 +38,24 @@ Tensor mixed_orders(const Tensor& x, const Tensors& p) {
   return layer_norm(x + by_columns, x.size(1), {p[1]});
 }
 
+std::vector<Block> partly_read_masks() {
+  using In = const Tensor&;
+  using P = const Tensors&;
+  return {[](In x, P) {
+            const Tensor dropped = dropout(x);
+            Tensor y = x;
+            for (std::int64_t k = 0; k < 8; ++k) y = y * (dropped[1][k].sin().view({1}).flip(0) + 2);
+            return y;
+          },
+          [](In x, P p) {
+            const Tensor product = (x.detach() + x.detach().flip(0)) * p[1].detach();
+            Tensor y = x + product.flip(1);
+            for (std::int64_t k = 0; k < 8; ++k) y = y * ((product[1][k] > 0).view({1}).flip(0) + 1);
+            return y;
+          },
+          [](In x, P) { return pad(dropout(x), {8, 8, 40, 40}).sin(); }};
+}
+
 std::vector<Case> cases() {
   const auto mean = [](const Tensor& x) { return x.mean(-1, kept); };
   using In = const Tensor&;

@@ -21,6 +21,9 @@ std::vector<Case> cases();
 /// For large matrices: a norm and a residual whose operands lie in different orders.
 Tensor mixed_orders(const Tensor& x, const Tensors& p);
 
+/// For matrices of 16 columns: blocks whose masks are stored as bits, and read at one element or under a padding.
+std::vector<Block> partly_read_masks();
+
 /// A step in which the block's input and incoming gradient come from kernels that nothing fuses with.
 MakeStep step_for(const Block& block, const Shape& shape, ag::TensorOptions options, ag::MemoryFormat format);
 

@@ -1,5 +1,6 @@
 // Blocks that no pass knows by name: they give the eager results, and move no more memory than they must.
 #include "compile/blocks.hpp"
+#include "compile/every_rewrite.hpp"
 
 namespace {
 
@@ -67,6 +68,20 @@ DEVICE_TEST_CASE("large blocks with pairs innermost, or with many sums, give the
     trace_if_equal_to_eager(step_for(each.block, each.takes_images ? Shape{70, 240, 10, 13} : Shape{1100, 272},
                                      {dtype, device}, each.takes_images ? channels_last : ag::MemoryFormat::contiguous),
                             tolerance);
+  }
+}
+
+TEST_CASE("a mask of bits is right at a single element, and under a padding", "[fusion]") {
+  for (const Block& block : partly_read_masks()) {
+    const MakeStep make = step_for(block, {4, 16}, {ag::float64}, ag::MemoryFormat::contiguous);
+    ag::manual_seed(5);
+    const Tensors expected = make()();
+    ag::manual_seed(5);
+    EveryRewrite compiled{[step = make()](const Tensor&) { return step(); }};
+    const Tensors found = compiled(ag::zeros({1}));
+    INFO(compiled.trace());
+    CHECK_THAT(compiled.trace(), ContainsSubstring("uint8["));
+    for (std::size_t k = 0; k < found.size(); ++k) CHECK(error_between(found[k], expected[k]) < 1e-12);
   }
 }
 

@@ -167,6 +167,8 @@ TEST_CASE("the kernels of blocks do on the host what their formulas say", "[gene
       add({170, 54}, ag::float32, ag::MemoryFormat::contiguous);
     }
   }
+  for (const blocks::Block& block : blocks::partly_read_masks())
+    kernels.add(blocks::step_for(block, {4, 16}, {ag::float32}, ag::MemoryFormat::contiguous)());
   kernels.check();
   CHECK(kernels.any([](const auto& tiling) { return tiling.folds_along && tiling.folds_down; }));
   CHECK(kernels.any([](const auto& tiling) { return tiling.sheets > 1 && tiling.leaves_parts(); }));

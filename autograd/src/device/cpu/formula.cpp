@@ -176,16 +176,17 @@ class Interpreter {
     apply(kernels::Function::copy, compute_type(static_cast<DType>(from.type)), {from}, to, size);
   }
 
-  /// Calls `visit(a, b, count, a's stride)` for each run along the innermost dimension, with its offsets by `a` and
-  /// `b`.
-  void for_each_run(const Extents& a, const Extents& b, const auto& visit) const {
+  /// Calls `visit(a, b, count, a's stride)` for each run along the innermost dimension of `size`, with its offsets by
+  /// `a` and `b`.
+  void for_each_run(const Extents& size, const Extents& a, const Extents& b, const auto& visit) const {
     const std::vector<std::size_t>& order = boxes_.order;
+    if (order.empty()) visit(0, 0, 1, 0);
     Extents at{};
     for (std::size_t moved = 0, first = 0, second = 0; moved < order.size();) {
-      visit(static_cast<std::int64_t>(first), static_cast<std::int64_t>(second), size_[order[0]], a[order[0]]);
+      visit(static_cast<std::int64_t>(first), static_cast<std::int64_t>(second), size[order[0]], a[order[0]]);
       for (moved = 1; moved < order.size(); ++moved) {
         const std::size_t d = order[moved];
-        const std::int64_t step = ++at[d] < size_[d] ? 1 : 1 - std::exchange(at[d], 0);
+        const std::int64_t step = ++at[d] < size[d] ? 1 : 1 - std::exchange(at[d], 0);
         first += step * a[d];
         second += step * b[d];
         if (at[d] != 0) break;
@@ -231,13 +232,7 @@ class Interpreter {
     const std::int64_t bytes = element_size(node.type);
     if (node.array.is_bits) {
       values_[n] = as_input(own = held(n, boolean, formula_.all()));
-      return for_each_run(strides, own.strides, [&, start = offset](auto from, auto to, auto count, auto stride) {
-        for (std::int64_t j = 0, at = start + from; j < count; ++j, at += stride) {
-          static_cast<bool*>(own.data)[to + j] = ((origin[at >> 3] >> (at & 7)) & 1) != 0;
-        }
-      });
-    }
-    if (node.array.windows.empty()) {
+    } else if (node.array.windows.empty()) {
       values_[n] = {origin + (offset * bytes), own.type, strides};
       // Short rows would make for short loops, so what is the same in all of them is repeated over the box.
       if (!repeats(n)) return;
@@ -260,7 +255,12 @@ class Interpreter {
       offset += skipped[d] * strides[d];
       own.data = static_cast<char*>(own.data) + (skipped[d] * own.strides[d] * bytes);
     }
-    copy({origin != nullptr ? origin + (offset * bytes) : nullptr, own.type, strides, 1, 1}, own, size);
+    if (!node.array.is_bits)
+      return copy({origin != nullptr ? origin + (offset * bytes) : nullptr, own.type, strides, 1, 1}, own, size);
+    for_each_run(size, strides, own.strides, [&, start = offset](auto from, auto to, auto count, auto stride) {
+      for (std::int64_t j = 0, at = start + from; j < count; ++j, at += stride)
+        static_cast<bool*>(own.data)[to + j] = ((origin[at >> 3] >> (at & 7)) & 1) != 0;
+    });
   }
 
   void store(const Formula::Output& output, char* origin) const {
@@ -271,7 +271,7 @@ class Interpreter {
     }
     const Pointwise::Output bools = held(values_.size(), boolean, formula_.all());
     copy(values_[output.node], bools, size_);
-    for_each_run(strides, bools.strides, [&, start = offset](auto to, auto from, auto count, auto /*stride*/) {
+    for_each_run(size_, strides, bools.strides, [&, start = offset](auto to, auto from, auto count, auto /*stride*/) {
       for (std::int64_t j = 0; j < count; j += 8) {
         std::uint64_t eight = 0;
         std::memcpy(&eight, static_cast<const char*>(bools.data) + from + j, sizeof(eight));
@@ -294,7 +294,7 @@ class Interpreter {
 
     const auto sums_of = [&](const auto& term) {
       std::vector<double> sums(results);
-      for_each_run(kept, wide.strides, [&](auto to, auto from, std::int64_t count, auto stride) {
+      for_each_run(size_, kept, wide.strides, [&](auto to, auto from, std::int64_t count, auto stride) {
         double total = 0;
         if (stride == 0) {
 #pragma omp simd reduction(+ : total)
@@ -315,7 +315,7 @@ class Interpreter {
       for (std::int64_t i = 0; i < results; ++i) states[i].moments.merge({each, sums[i], 0, squares[i]});
       return;
     }
-    for_each_run(kept, wide.strides, [&](auto to, auto from, auto count, auto stride) {
+    for_each_run(size_, kept, wide.strides, [&](auto to, auto from, auto count, auto stride) {
       for (std::int64_t j = 0; j < count; ++j) {
         Folded& state = states[to + (j * stride)];
         node.fold == Formula::Fold::max ? state.greatest.add(x[from + j]) : state.squares.add(x[from + j]);
