@@ -82,6 +82,14 @@ DEVICE_TEST_CASE("an empty batch gives an empty output, zero gradients and uncha
   CHECK(reals(model.at<nn::BatchNorm2d>(1).running_var) == Reals{1, 1, 1});
 }
 
+TEST_CASE("group norm of images with no pixels gives an empty output and zero gradients", "[functional]") {
+  const nn::GroupNorm norm{2, 4};
+  const Tensor y = norm(ag::zeros({3, 4, 0, 5}));
+  CHECK(y.shape() == Shape{3, 4, 0, 5});
+  y.sum().backward();
+  for (const Tensor& parameter : {norm.weight, norm.bias}) CHECK(reals(parameter.grad()) == Reals(4, 0));
+}
+
 DEVICE_TEST_CASE("batch norm refuses one value a channel before any state changes", "[functional]") {
   nn::BatchNorm2d norm{2};
   norm.to(device);

@@ -104,6 +104,7 @@ DEVICE_TEST_CASE("whole numbers divide as in Python, and masks combine", "[math]
   CHECK(integers(~p) == Integers{0, 0, 1, 1});
   CHECK(integers(p.cumsum(0)) == Integers{1, 2, 2, 2});
   CHECK(p.masked_fill(q, 0).dtype() == ag::boolean);
+  CHECK(integers(p.square() + p.square()) == Integers{2, 2, 0, 0});
 }
 
 DEVICE_TEST_CASE("statistics survive large means, zeros, infinities and no elements", "[math]") {

@@ -174,7 +174,7 @@ using detail::pointwise;
 Tensor operator-(const Tensor& input) { return pointwise(Elementwise::neg, {input}); }
 Tensor Tensor::abs() const { return pointwise(Elementwise::abs, {*this}); }
 Tensor Tensor::sign() const { return pointwise(Elementwise::sign, {*this}); }
-Tensor Tensor::square() const { return pointwise(Elementwise::square, {*this}); }
+Tensor Tensor::square() const { return dtype() == boolean ? pow(2) : pointwise(Elementwise::square, {*this}); }
 Tensor Tensor::relu() const { return pointwise(Elementwise::relu, {*this}); }
 Tensor Tensor::reciprocal() const { return pointwise(Elementwise::reciprocal, {*this}); }
 Tensor Tensor::exp() const { return pointwise(Elementwise::exp, {*this}); }

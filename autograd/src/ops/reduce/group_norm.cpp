@@ -94,13 +94,18 @@ struct GroupNorm final : Op {
 
 Tensor normalize_groups(const RowNorm& norm, std::int64_t groups, const Tensor& x, const Tensor& weight,
                         const Tensor& bias) {
+  const ChannelGroups channels{x, groups};
+  // Groups with no elements have no statistics, but the parameters still get gradients of zero.
+  if (x.numel() == 0) {
+    const Tensor scaled = weight.defined() ? x * channels.parameter(weight) : x.clone();
+    return (bias.defined() ? scaled + channels.parameter(bias) : scaled).to(norm.y_type);
+  }
   const auto op = std::make_shared<GroupNorm>();
   op->groups = groups;
   op->length = static_cast<double>(norm.length);
   op->eps = norm.eps;
   op->has_weight = weight.defined();
   return apply_composed(op, present({x, weight, bias}), [&] {
-    const ChannelGroups channels{x, groups};
     const Tensors statistics = apply_all(norm, {packed(x)});
     const Tensor mean = channels.spread(statistics[2]);
     const Tensor factor = channels.spread(statistics[1]);
