@@ -1,10 +1,10 @@
-// Any view of a dense base is a list of places in it. So index_copy and index_select relate the two, to any order of
-// derivative. Only the history of their results is used.
+// Any view of a dense base is a window on its memory, taken as a vector. Two ops relate the two, and only the history
+// of their results is used. Their gradients change windows in place, and so have gradients in their turn.
 #include "core/view_history.hpp"
 
 #include "autograd/creation.hpp"
 #include "autograd/modes.hpp"
-#include "base/check.hpp"
+#include "core/op.hpp"
 
 namespace autograd::detail {
 namespace {
@@ -20,15 +20,56 @@ void adopt(const Tensor& tensor, const Tensor& source) {
   impl.rewrites_seen = impl.storage->rewrites;
 }
 
-/// Where the elements of `view`, in row-major order, lie in the memory of `base`.
-Tensor places_in(std::string_view op, const Tensor& base, const Tensor& view) {
+/// A view of a packed vector.
+struct Window final : Op {
+  explicit Window(Layout within) : layout(std::move(within)) {}
+  Layout layout;
+
+  [[nodiscard]] std::string_view name() const override { return "view"; }
+
+  [[nodiscard]] std::vector<Result> infer(TensorSpan inputs) const override {
+    Layout own = layout;
+    own.offset += layout_of(inputs[0]).offset;
+    return {Result::view(std::move(own))};
+  }
+
+  [[nodiscard]] Tensors backward(const Backward& context) const override {
+    Tensor grad = context.grad();
+    Layout once = layout;
+    for (std::int64_t d = 0; d < grad.dim(); ++d) {
+      if (once.strides[d] == 0 && std::exchange(once.shape[d], 1) != 1) grad = grad.sum(d, {.keepdim = true});
+    }
+    const Tensor whole = zeros(context.inputs[0].shape, {layout.dtype, layout.device});
+    apply_one(Window{std::move(once)}, {whole}).copy_(grad);
+    return {whole};
+  }
+};
+
+/// (vector, values) -> the vector with those values in a window. It is recorded, and never applied.
+struct Overwritten final : Op {
+  explicit Overwritten(Window where) : window(std::move(where)) {}
+  Window window;
+
+  [[nodiscard]] std::string_view name() const override { return "a change in place"; }
+
+  [[nodiscard]] Tensors backward(const Backward& context) const override {
+    if (window.layout.numel() == context.grad().numel()) return {{}, apply_one(window, {context.grad().contiguous()})};
+    const Tensor rest = context.grad().clone();
+    const Tensor part = apply_one(window, {rest});
+    const Tensor values = part.clone();
+    part.zero_();
+    return {rest, values};
+  }
+};
+
+/// Where `view` lies in the memory of `base`.
+Window window_in(std::string_view op, const Tensor& base, const Tensor& view) {
   require<Error>(layout_of(base).is_dense(), op,
                  "changes in place cannot be differentiated through a view of shape {} with strides {}; clone it first",
                  base.shape(), base.strides());
-  Layout places = layout_of(view);
-  places.offset -= layout_of(base).offset;
-  places.dtype = int64;
-  return make_tensor(arange(base.numel(), {.device = base.device()}).impl()->storage, std::move(places)).flatten();
+  Window window{layout_of(view)};
+  window.layout.offset -= layout_of(base).offset;
+  return window;
 }
 
 }  // namespace
@@ -50,10 +91,12 @@ void take_history(std::string_view op, const Tensor& target, const Tensor& value
   const Tensor base = base_of(target);
   Tensor whole;
   if (base.defined()) {
-    const Tensor places = places_in(op, base, target);
+    const auto change = std::make_shared<const Overwritten>(window_in(op, base, target));
     const Shape order = layout_of(base).order();
     const Tensor in_memory = base.permute(order);
-    whole = in_memory.flatten().index_copy(0, places, value.flatten()).view(in_memory.shape()).permute(inverse(order));
+    const Tensor flat = in_memory.flatten();
+    whole = apply_composed(change, {flat, value}, [&] { return Tensors{flat.detach()}; });
+    whole = whole.view(in_memory.shape()).permute(inverse(order));
   }
   ++storage_of(target).rewrites;
   if (base.defined()) adopt(base, whole);
@@ -70,8 +113,8 @@ void refresh_history(std::string_view op, const Tensor& tensor) {
                  "this view shares memory with one that was changed in place, and the tensor that both were taken from "
                  "is gone, so its gradient would be wrong; keep that tensor, or clone the view");
   const EnableGradGuard enable_grad;
-  const Tensor flat = base.permute(layout_of(base).order()).flatten();
-  adopt(tensor, flat.index_select(0, places_in(op, base, tensor)).view(tensor.shape()));
+  const Window window = window_in(op, base, tensor);
+  adopt(tensor, apply_one(window, {base.permute(layout_of(base).order()).flatten()}));
 }
 
 }  // namespace autograd::detail
