@@ -228,15 +228,6 @@ void Rewriter::amend(StepId id, Step step) {
   set_listed(id, true);
 }
 
-void Rewriter::renew(StepId id, std::shared_ptr<const Op> op) {
-  Step renewed{std::move(op), step(id).inputs, step(id).outputs};
-  const std::size_t old = renewed.outputs[0].buffer;
-  const std::size_t fresh = renewed.outputs[0].buffer = add_buffer({trace_.buffers[old].bytes});
-  renewed.inputs.pop_back();
-  amend(id, std::move(renewed));
-  redirect(old, fresh, id);
-}
-
 void Rewriter::hoist(StepId id) {
   for (const Value& value : step(id).outputs) {
     Trace::Buffer& result = trace_.buffers[value.buffer];

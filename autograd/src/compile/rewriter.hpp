@@ -161,14 +161,11 @@ class Rewriter {
   void advance(StepId id);
 
   /// Makes the steps after step `after` use buffer `to` wherever they used buffer `from`, `shift` elements further on.
+  /// After `StepOrder::end`, that is all of them.
   void redirect(std::size_t from, std::size_t to, StepId after, std::int64_t shift = 0);
 
   /// Puts `step` in the place of step `id`, under its number. Nothing is checked.
   void amend(StepId id, Step step);
-
-  /// For a step that overwrites all of its last input: `op`, of the same kind, takes the other inputs and writes a new
-  /// buffer, which the later steps use instead.
-  void renew(StepId id, std::shared_ptr<const Op> op);
 
   /// Moves a step to the prologue, and gives its results a storage that is yet to be pointed at memory.
   void hoist(StepId id);

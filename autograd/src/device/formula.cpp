@@ -69,12 +69,16 @@ std::optional<std::pair<DimSet, DimSet>> rows_and_lines(const Formula& formula) 
     for (std::size_t d = 0; d < rank; ++d)
       *rows |= node->array.place.strides[d] >= node->contraction->columns ? 1U << d : 0;
   }
+  // A team cannot update what all of its threads read, but the one thread that finishes a fold down the rows can.
+  const bool updates_a_number = std::ranges::any_of(formula.outputs, [](const Formula::Output& output) {
+    return output.is_update && output.array.place.dims() == 0;
+  });
   for (const Formula::Node& node : formula.nodes) {
     if (node.kind != Kind::fold) continue;
     const DimSet kept = node.array.place.dims();
     const DimSet folded = formula.all() & ~kept;
-    const bool is_along =
-        has(folded, rank - 1) && formula.volume(folded) <= Formula::longest_row && !node.needs_moments();
+    const bool is_along = has(folded, rank - 1) && formula.volume(folded) <= Formula::longest_row &&
+                          !node.needs_moments() && !(kept == 0 && updates_a_number);
     const DimSet wanted = is_along ? kept : folded;
     if (std::exchange(is_along ? lines : rows, wanted).value_or(wanted) != wanted) return std::nullopt;
   }

@@ -111,6 +111,13 @@ std::vector<Case> cases() {
       {"shift", 5, false, [](In x, P p) { return lerp(x, pad(x.sin(), {0, 0, 1, -1}), p[0]); }},
       {"over the norm of a shifted copy", 5, false,
        [](In x, P) { return x / pad(x.detach(), {8, -8}, {.value = 0.5}).norm(); }},
+      {"group norm of rows", 5.1, false, [](In x, P p) { return group_norm(x, 2, {p[0], p[1]}); }},
+      {"a slice scaled in place", 8.5, false,
+       [](In x, P) {
+         const Tensor y = x.sin();
+         y.narrow(1, 0, x.size(1) / 4).mul_(3);
+         return y;
+       }},
       {"batch norm, relu", 8, true, [](In x, P p) { return norm_of_batch(x, p).relu(); }},
       {"batch norm, silu", 8, true, [](In x, P p) { return silu(norm_of_batch(x, p)); }},
       {"batch norm, relu6", 8, true, [](In x, P p) { return relu6(norm_of_batch(x, p) * 4); }},

@@ -23,6 +23,27 @@ TEST_CASE("a block moves no more memory than its arithmetic needs", "[fusion]") 
   }
 }
 
+TEST_CASE("gradients that are kept, or added to earlier ones, cost no further pass", "[fusion]") {
+  const Tensor temperature = ag::full({}, 1.5, {.requires_grad = true});
+  const auto units_for = [](const Tensor& x, const std::function<Tensor(const Tensor&)>& block) {
+    auto step = ag::compile([&](const Tensor& input) {
+      const Tensor leaf = input.detach().requires_grad_();
+      const Tensor y = block(leaf);
+      y.backward(y.detach().flip(0));
+      return leaf.grad();
+    });
+    for (int call = 0; call < 2; ++call) step(x);
+    double bytes = 0;
+    for (const ag::Profile::Step& done : step.profile().steps)
+      bytes += done.op == "flip" ? 0 : static_cast<double>(done.bytes);
+    return bytes / 4 / static_cast<double>(x.numel());
+  };
+  const auto tempered = [&](const Tensor& x) { return (x / temperature).softmax(-1); };
+  const auto standardised = [](const Tensor& x) { return (x - x.mean(0)) / (x.var(0) + 1e-5).sqrt(); };
+  CHECK(units_for(ag::randn({512, 256}), tempered) == Approx(5).margin(0.1));
+  CHECK(units_for(ag::randn({512, 256}), standardised) == Approx(8).margin(0.1));
+}
+
 DEVICE_TEST_CASE("a fused block gives the eager results", "[fusion]") {
   // Part-filled tiles, rows of several warps, several blocks to a sum, and sizes that take no packs.
   const auto [rows, images, dtype, format] =

@@ -96,10 +96,10 @@ DEVICE_TEST_CASE("a compiled step prints its trace and times its ops", "[compile
 
   const ag::Profile profile = step.profile();
   CHECK(total.item<double>() == 60);
-  REQUIRE(profile.steps.size() == 4);
+  REQUIRE(profile.steps.size() == 3);
   CHECK(profile.steps[0].bytes == 120);
   CHECK(profile.steps[0].ms > 0);
-  CHECK_THAT(profile.table(), ContainsSubstring("fused[mul relu]\n") && ContainsSubstring("100.0%      4"));
+  CHECK_THAT(profile.table(), ContainsSubstring("fused[mul relu]\n") && ContainsSubstring("100.0%      3"));
 }
 
 DEVICE_TEST_CASE("the traces of a function share one arena, and a steady call needs no more", "[compile]") {

@@ -167,6 +167,8 @@ TEST_CASE("the kernels of blocks do on the host what their formulas say", "[gene
       add({170, 54}, ag::float32, ag::MemoryFormat::contiguous);
     }
   }
+  for (const std::int64_t count : {15, 8192})
+    kernels.add([x = ag::randn({count}), total = ag::ones({})] { return Tensors{total.add_(x.sin().sum())}; });
   for (const blocks::Block& block : blocks::partly_read_masks())
     kernels.add(blocks::step_for(block, {4, 16}, {ag::float32}, ag::MemoryFormat::contiguous)());
   kernels.check();

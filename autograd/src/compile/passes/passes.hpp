@@ -7,7 +7,8 @@ namespace autograd::detail::passes {
 
 // simplify/
 
-/// Gives an elementwise step that overwrites a whole temporary a new one to write, so that later passes see values.
+/// Parts the buffer before an elementwise step that overwrites all of it from the one after, so that later passes see
+/// values. That is for temporaries, and for results that start as elementwise work, such as an input's gradient.
 void undo_changes_in_place(Rewriter& trace);
 /// Makes a `cat` of the gradients of slices that cover a tensor. The sums that it replaces are left unused.
 void join_slice_gradients(Rewriter& trace);

@@ -14,7 +14,7 @@ void lower_dropouts(Rewriter& trace) {
     const Value& x = step.inputs[0];
     const Value& state = step.inputs[1];
     const std::int64_t count = x.layout.numel();
-    if (count < 2 || trace.writers(state).size() > 1 || !trace.pays(true)) return;
+    if (count < 2 || trace.writers(state).size() > 1) return;
     const Layout bits = dense({kernels::ceil_div(count, 8)}, uint8, trace.device());
     std::vector<Step> steps;
     if (!mask_of_state.contains(state.buffer)) {

@@ -122,7 +122,8 @@ class Recomputation {
   /// `takes_outputs` says to start from the maker's other outputs rather than from its inputs.
   std::optional<Offer> offer_for(StepId id, const Formula& old, bool takes_outputs) {
     const std::size_t root = output_in(maker_, buffer_)->node;
-    if (traits_[root].is_late || (traits_[root].phase > 0 && traits_[root].dims == maker_.lines())) return std::nullopt;
+    const bool is_per_row = output_in(maker_, buffer_)->array.place.dims() == maker_.lines();
+    if (traits_[root].is_late || (traits_[root].phase > 0 && is_per_row)) return std::nullopt;
     std::vector<std::optional<std::size_t>> stops(root + 1);
     std::vector<bool> is_needed(root + 1);
     is_needed[root] = true;

@@ -12,6 +12,13 @@ bool fills_its_buffer(const Rewriter& trace, const Value& value) {
   return value.layout.is_dense() && value.bytes() == trace.buffer(value).bytes;
 }
 
+/// Whether elementwise work first fills the buffer. The mere conversion of another op's result is left to that op.
+bool starts_elementwise(const Rewriter& trace, const Value& value) {
+  const auto first = trace.as<Pointwise>(trace.users(value.buffer).writers[0]);
+  return first && !first->op.in_place &&
+         (first->op.function != Function::copy || first->inputs.empty() || trace.producer<Pointwise>(first->inputs[0]));
+}
+
 bool any_after(const Rewriter& trace, const std::vector<StepId>& steps, StepId id) {
   return !steps.empty() && trace.position(steps.back()) > trace.position(id);
 }
@@ -35,12 +42,20 @@ void undo_changes_in_place(Rewriter& trace) {
   for (const StepId id : steps) {
     const auto step = trace.as<Pointwise>(id);
     if (!step || !step->op.in_place) continue;
-    const Value& target = step->outputs[0];
-    if (!trace.is_temporary(target) || !fills_its_buffer(trace, target)) continue;
+    const Value target = step->outputs[0];
+    const bool is_kept = !trace.is_temporary(target);
+    if (!fills_its_buffer(trace, target) || (is_kept && !starts_elementwise(trace, target))) continue;
+    // The new buffer takes the values from this step on, or if those are kept, the ones before them.
+    const std::size_t fresh = trace.add_buffer({trace.buffer(target).bytes});
+    if (is_kept) trace.redirect(target.buffer, fresh, StepOrder::end);
+    const auto [before, after] = is_kept ? std::pair{fresh, target.buffer} : std::pair{target.buffer, fresh};
     Pointwise pure = step->op;
     pure.in_place = false;
     pure.result = target.layout;
-    trace.renew(id, std::make_shared<const Pointwise>(std::move(pure)));
+    trace.amend(id, {std::make_shared<const Pointwise>(std::move(pure)),
+                     {step->inputs.begin(), step->inputs.end() - 1},
+                     {{after, target.layout}}});
+    trace.redirect(before, after, id);
   }
 }
 
