@@ -12,10 +12,12 @@ bool fills_its_buffer(const Rewriter& trace, const Value& value) {
   return value.layout.is_dense() && value.bytes() == trace.buffer(value).bytes;
 }
 
-/// Whether elementwise work first fills the buffer. The mere conversion of another op's result is left to that op.
+/// Whether elementwise work first fills the buffer, and few steps change it. The mere conversion of another op's result
+/// is left to that op, and a long sum is best kept where it is.
 bool starts_elementwise(const Rewriter& trace, const Value& value) {
-  const auto first = trace.as<Pointwise>(trace.users(value.buffer).writers[0]);
-  return first && !first->op.in_place &&
+  const std::vector<StepId>& writers = trace.users(value.buffer).writers;
+  const auto first = trace.as<Pointwise>(writers[0]);
+  return first && !first->op.in_place && writers.size() <= 4 &&
          (first->op.function != Function::copy || first->inputs.empty() || trace.producer<Pointwise>(first->inputs[0]));
 }
 
