@@ -6,6 +6,7 @@ topics = [
   'compile/compile_static',
   'compile/contractions',
   'compile/fusion',
+  'compile/fusion_memory',
   'compile/odd_products',
   'compile/program',
   'compile/rewrite_batch_norm',

@@ -94,6 +94,7 @@ class Rewriter {
   [[nodiscard]] std::vector<StepId> steps() const;
   [[nodiscard]] const Step& step(StepId id) const { return *steps_[id]; }
   [[nodiscard]] bool is_live(StepId id) const { return order_.contains(id); }
+  [[nodiscard]] StepId previous(StepId id) const { return order_.previous(id); }
   /// Greater for a later step. It is only for comparing, until the next change.
   [[nodiscard]] std::uint64_t position(StepId id) const { return order_.position(id); }
 

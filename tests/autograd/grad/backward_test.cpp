@@ -102,6 +102,20 @@ TEST_CASE("changes in place are differentiated, or refused where the gradient wo
   CHECK_REFUSED(halves[1].sum(), "the tensor that both were taken from is gone");
 }
 
+TEST_CASE("changes through views of any layout have first and second derivatives", "[backward]") {
+  const auto changed = [](const std::vector<Tensor>& x) {
+    const Tensor base = x[0].t().sin();
+    const Tensor repeated = base[1].expand({3, 4});
+    base.slice(1, 1, {}, 2).mul_(x[1]);
+    base.narrow(0, 1, 2).t().add_(x[1].square());
+    base.t().view({-1}).pow_(2);
+    return base * repeated;
+  };
+  const ag::TensorOptions options{.dtype = ag::float64, .requires_grad = true};
+  CHECK(ag::gradcheck(changed, {ag::randn({4, 3}, options), ag::randn({2}, options)}));
+  CHECK(ag::gradgradcheck(changed, {ag::randn({4, 3}, options), ag::randn({2}, options)}));
+}
+
 TEST_CASE("a view that was taken before its base got a history follows it", "[backward]") {
   const Tensor x = leaf({3});
   const Tensor buffer = ag::zeros({2});

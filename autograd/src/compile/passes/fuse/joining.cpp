@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compile/passes/fuse/hoarding.hpp"
+
 namespace autograd::detail::passes {
 namespace {
 
@@ -196,8 +198,11 @@ std::optional<StepId> fuse_steps(Rewriter& trace, StepId first, StepId second, c
   // A smaller producer must fit where it is done only once. To repeat it is for `rematerialise` to weigh.
   if (!both || (earlier->volume(earlier->all()) < later->volume(later->all()) && !settle(*both))) return std::nullopt;
   drop_unread_outputs(trace, {first, second}, *both);
-  if (both->outputs.empty() || !settle(*both) || !replace_by(trace, {first, second}, *both)) return std::nullopt;
-  return trace.newest();
+  if (both->outputs.empty() || !settle(*both) || would_hurry(trace, first, second)) return std::nullopt;
+  const Step& maker = trace.step(first);
+  const auto hoards = [&] { return would_hoard(trace, second, maker.inputs, maker.outputs[0].bytes()); };
+  if (hoards()) trace.advance(second);
+  return !hoards() && replace_by(trace, {first, second}, *both) ? std::optional{trace.newest()} : std::nullopt;
 }
 
 }  // namespace autograd::detail::passes

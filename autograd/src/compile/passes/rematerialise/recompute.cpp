@@ -2,6 +2,7 @@
 // than storing and reading it.
 #include <algorithm>
 
+#include "compile/passes/fuse/hoarding.hpp"
 #include "compile/passes/fuse/joining.hpp"
 #include "compile/passes/passes.hpp"
 #include "compile/passes/patterns.hpp"
@@ -146,7 +147,10 @@ class Recomputation {
       if (read->type != maker_.nodes[root].type || (repeats && steps > most_repeated_nodes)) return std::nullopt;
       if (!substitute(reader, read - reader.nodes.begin(), stops)) return std::nullopt;
     }
-    if (!settle(reader) || narrows(old, reader)) return std::nullopt;
+    if (!settle(reader) || narrows(old, reader) ||
+        would_hoard(trace_, id, step_of(trace_, reader).inputs, trace_.buffer({buffer_}).bytes)) {
+      return std::nullopt;
+    }
     // A trade that only breaks even is not worth its arithmetic.
     const std::int64_t margin = trace_.buffer({buffer_}).bytes / 32;
     const std::int64_t more = traffic_of(reader) - traffic_of(old);
