@@ -8,6 +8,9 @@
 namespace autograd::detail::passes {
 namespace {
 
+/// Looking back no further keeps rewriting linear.
+constexpr int horizon = 128;
+
 bool is_large(const Rewriter& trace, const Value& value) {
   return trace.buffer(value).bytes / element_size(value.layout.dtype) > Formula::large;
 }
@@ -30,13 +33,14 @@ bool would_hoard(const Rewriter& trace, StepId id, const std::vector<Value>& inp
     if (is_large(trace, input) && trace.is_temporary(input) && !readers.empty())
       freed_at[input.buffer] = trace.position(readers.back());
   }
-  for (;;) {
+  for (int back = 0; back < horizon; ++back) {
     id = trace.previous(id);
     std::int64_t excess = -spared;
     for (const auto& [buffer, end] : freed_at) excess += end < trace.position(id) ? trace.buffer({buffer}).bytes : 0;
     if (excess <= most_held * unit) return false;
     if (makes_large(trace, id)) return true;
   }
+  return false;
 }
 
 bool would_hurry(const Rewriter& trace, StepId first, StepId second) {
@@ -51,8 +55,10 @@ bool would_hurry(const Rewriter& trace, StepId first, StepId second) {
   // A few blocks of a network, in large steps.
   constexpr int most_early = 16;
   StepId id = second;
-  for (int early = most_early; early > 0; early -= makes_large(trace, id) ? 1 : 0) {
-    if (trace.position(id = trace.previous(id)) <= needed_at) return false;
+  for (int back = 0, early = 0; back < horizon && early < most_early; ++back) {
+    id = trace.previous(id);
+    if (trace.position(id) <= needed_at) return false;
+    early += makes_large(trace, id) ? 1 : 0;
   }
   std::int64_t stored = 0;
   for (const Value& output : trace.step(second).outputs) {
