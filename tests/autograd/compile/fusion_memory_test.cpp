@@ -49,8 +49,9 @@ TEST_CASE("what is gathered from many layers does not keep them all alive", "[fu
 TEST_CASE("a checkpoint's second run stays in the backward pass", "[fusion]") {
   const Tensor weight = (ag::randn({width, width}) / 16).requires_grad_();
   const auto block = [&](const Tensor& h) { return h + matmul(gelu(matmul(layer_norm(h, width), weight)), weight); };
-  CHECK(extra_tensors([&](Tensor h) {
-          for (int layer = 0; layer < layers; ++layer) h = ag::checkpoint(block, h);
-          return ag::grad({h.square().mean()}, {weight})[0];
-        }) < 2);
+  const double extra = extra_tensors([&](Tensor h) {
+    for (int layer = 0; layer < layers; ++layer) h = ag::checkpoint(block, h);
+    return ag::grad({h.square().mean()}, {weight})[0];
+  });
+  CHECK(extra < 2);
 }
