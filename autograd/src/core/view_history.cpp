@@ -20,7 +20,7 @@ void adopt(const Tensor& tensor, const Tensor& source) {
   impl.rewrites_seen = impl.storage->rewrites;
 }
 
-/// A view of a packed vector.
+/// A view of a packed vector that repeats no element.
 struct Window final : Op {
   explicit Window(Layout within) : layout(std::move(within)) {}
   Layout layout;
@@ -34,13 +34,8 @@ struct Window final : Op {
   }
 
   [[nodiscard]] Tensors backward(const Backward& context) const override {
-    Tensor grad = context.grad();
-    Layout once = layout;
-    for (std::int64_t d = 0; d < grad.dim(); ++d) {
-      if (once.strides[d] == 0 && std::exchange(once.shape[d], 1) != 1) grad = grad.sum(d, {.keepdim = true});
-    }
     const Tensor whole = zeros(context.inputs[0].shape, {layout.dtype, layout.device});
-    apply_one(Window{std::move(once)}, {whole}).copy_(grad);
+    apply_one(*this, {whole}).copy_(context.grad());
     return {whole};
   }
 };
@@ -113,8 +108,11 @@ void refresh_history(std::string_view op, const Tensor& tensor) {
                  "this view shares memory with one that was changed in place, and the tensor that both were taken from "
                  "is gone, so its gradient would be wrong; keep that tensor, or clone the view");
   const EnableGradGuard enable_grad;
-  const Window window = window_in(op, base, tensor);
-  adopt(tensor, apply_one(window, {base.permute(layout_of(base).order()).flatten()}));
+  Window window = window_in(op, base, tensor);
+  for (std::int64_t d = 0; d < tensor.dim(); ++d) {
+    if (tensor.strides()[d] == 0 && tensor.size(d) > 1) window.layout.shape[d] = 1;
+  }
+  adopt(tensor, apply_one(window, {base.permute(layout_of(base).order()).flatten()}).expand(tensor.shape()));
 }
 
 }  // namespace autograd::detail

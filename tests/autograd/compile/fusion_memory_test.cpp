@@ -15,9 +15,7 @@ double extra_tensors(const std::function<Tensor(const Tensor&)>& function) {
   for (const bool rewrites : {false, true}) {
     auto step = ag::compile(function, {.rewrite = rewrites});
     results.push_back(step(x));
-    const std::string trace = step.trace();
-    const std::string label = "arena of ";
-    arenas.push_back(std::stod(trace.substr(trace.find(label) + label.size())));
+    arenas.push_back(arena_mebibytes(step.trace()));
   }
   CHECK(error_between(results[1], results[0]) < 1e-4);
   return (arenas[1] - arenas[0]) / mebibytes;

@@ -6,6 +6,13 @@ namespace {
 
 using namespace blocks;  // NOLINT(google-build-using-namespace)
 
+/// In float32 tensors of `elements`, the memory that the steps move, but for the flips that keep a block apart.
+double units_moved(const ag::Profile& profile, std::int64_t elements) {
+  std::int64_t bytes = 0;
+  for (const ag::Profile::Step& done : profile.steps) bytes += done.op == "flip" ? 0 : done.bytes;
+  return static_cast<double>(bytes) / 4 / static_cast<double>(elements);
+}
+
 }  // namespace
 
 TEST_CASE("a block moves no more memory than its arithmetic needs", "[fusion]") {
@@ -13,10 +20,8 @@ TEST_CASE("a block moves no more memory than its arithmetic needs", "[fusion]") 
     const Shape shape = each.takes_images ? Shape{4, 32, 48, 48} : Shape{512, 256};
     auto step = ag::compile(
         step_for(each.block, shape, {ag::float32}, each.takes_images ? channels_last : ag::MemoryFormat::contiguous)());
-    const double bytes = 4.0 * static_cast<double>(step()[1].numel());
-    double units = 0;
-    for (const ag::Profile::Step& done : step.profile().steps)
-      units += done.op == "flip" ? 0 : static_cast<double>(done.bytes) / bytes;
+    const std::int64_t elements = step()[1].numel();
+    const double units = units_moved(step.profile(), elements);
     INFO(each.name << "\n" << step.trace());
     CHECK(units < each.most + 0.1);
     CHECK(units >= 4);
@@ -33,10 +38,7 @@ TEST_CASE("gradients that are kept, or added to earlier ones, cost no further pa
       return leaf.grad();
     });
     for (int call = 0; call < 2; ++call) step(x);
-    double bytes = 0;
-    for (const ag::Profile::Step& done : step.profile().steps)
-      bytes += done.op == "flip" ? 0 : static_cast<double>(done.bytes);
-    return bytes / 4 / static_cast<double>(x.numel());
+    return units_moved(step.profile(), x.numel());
   };
   const auto tempered = [&](const Tensor& x) { return (x / temperature).softmax(-1); };
   const auto standardised = [](const Tensor& x) { return (x - x.mean(0)) / (x.var(0) + 1e-5).sqrt(); };

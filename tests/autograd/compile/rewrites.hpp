@@ -29,6 +29,12 @@ inline int kernels_with(const std::string& trace, const std::string& text) {
   return count;
 }
 
+/// The memory of the temporaries of `trace`.
+inline double arena_mebibytes(const std::string& trace) {
+  const std::string label = "arena of ";
+  return std::stod(trace.substr(trace.find(label) + label.size()));
+}
+
 /// Whether products can be generated on the first GPU.
 inline bool has_hopper() { return ag::detail::gpu::capability(ag::Device::cuda()) == 90; }
 

@@ -198,8 +198,7 @@ DEVICE_TEST_CASE("cross-entropy's gradient overwrites logits only if they are do
 
   const std::string trace = compiled.trace();
   INFO(trace);
-  const std::string label = "arena of ";
-  const double copies = std::stod(trace.substr(trace.find(label) + label.size())) / (element_size(x.dtype()) / 4.0);
+  const double copies = arena_mebibytes(trace) / (element_size(x.dtype()) / 4.0);
   CHECK(copies == Approx(read_later ? 2 : 1).margin(0.2));
 }
 

@@ -201,8 +201,12 @@ std::optional<StepId> fuse_steps(Rewriter& trace, StepId first, StepId second, c
   if (both->outputs.empty() || !settle(*both) || would_hurry(trace, first, second)) return std::nullopt;
   const Step& maker = trace.step(first);
   const auto hoards = [&] { return would_hoard(trace, second, maker.inputs, maker.outputs[0].bytes()); };
-  if (hoards()) trace.advance(second);
-  return !hoards() && replace_by(trace, {first, second}, *both) ? std::optional{trace.newest()} : std::nullopt;
+  if (hoards()) {
+    trace.advance(second);
+    if (hoards()) return std::nullopt;
+  }
+  if (!replace_by(trace, {first, second}, *both)) return std::nullopt;
+  return trace.newest();
 }
 
 }  // namespace autograd::detail::passes
