@@ -12,7 +12,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Holds a stream back while runs are enqueued, so that events time the GPU and not the host feeding it.
+/// Holds a stream back while it lasts.
 class Gate {
  public:
   explicit Gate(StreamView stream) {
@@ -38,19 +38,36 @@ class Gate {
   Flag open_ = std::make_shared<std::atomic<bool>>(false);
 };
 
-cudaEvent_t make_event() {
+Owner<cudaEvent_t, cudaEventDestroy> make_event() {
   cudaEvent_t event = nullptr;
   check(cudaEventCreate(&event), "creating an event");
-  return event;
+  return Owner<cudaEvent_t, cudaEventDestroy>{event};
 }
 
 }  // namespace
 
+Timing time_launches(StreamView stream, int runs, const std::function<void()>& launch) {
+  const auto start = make_event();
+  const auto stop = make_event();
+  std::chrono::duration<double, std::milli> host{};
+  {
+    std::optional<Gate> gate;
+    if (runs > 1) gate.emplace(stream);
+    check(cudaEventRecord(start.get(), stream.native()), "recording an event");
+    const auto begin = Clock::now();
+    for (int run = 0; run < runs; ++run) launch();
+    host = Clock::now() - begin;
+    check(cudaEventRecord(stop.get(), stream.native()), "recording an event");
+  }
+  check(cudaEventSynchronize(stop.get()), "running a candidate in a timed search");
+  float device = 0;
+  check(cudaEventElapsedTime(&device, start.get(), stop.get()), "reading the time between two events");
+  return {static_cast<double>(device) / runs, host.count() / runs};
+}
+
 Timer::Timer(const Target& target, const Problem& problem, Allocator* allocator)
     : handle_{target.handle}, stream_{HandleView{target.handle, target.device}.stream()}, allocator_{allocator} {
   require_not_capturing(stream_);
-  start_.reset(make_event());
-  stop_.reset(make_event());
   for (int set = 0; set < problem.operand_sets; ++set) operands_.emplace_back(problem.slots, stream_, allocator);
 }
 
@@ -59,11 +76,14 @@ Timing Timer::time(const Executable& executable, double to_beat) {
     workspace_.reset();
     workspace_.emplace(executable.workspace_size(), stream_, allocator_);
   }
+  const auto launch = [&] {
+    executable.run(handle_, operands_[next_++ % operands_.size()].pointers(), workspace_->data());
+  };
   // The first run loads the kernel, which can take this long and says nothing of its speed.
   constexpr double loading_ms = 100;
-  const Timing first = time_runs(executable, 1, false);
+  const Timing first = time_launches(stream_, 1, launch);
   if (first.device - first.host > 2 * to_beat + loading_ms) return first;
-  const Timing rough = time_runs(executable, 1, false);
+  const Timing rough = time_launches(stream_, 1, launch);
   if (rough.device - rough.host > 1.3 * to_beat) return rough;
 
   constexpr double batch_ms = 0.4;
@@ -71,31 +91,12 @@ Timing Timer::time(const Executable& executable, double to_beat) {
   std::array<double, 5> samples{};
   double host = rough.host;
   for (double& sample : samples) {
-    const Timing timing = time_runs(executable, runs, true);
+    const Timing timing = time_launches(stream_, runs, launch);
     sample = timing.device;
     host = std::min(host, timing.host);
   }
   std::ranges::sort(samples);
   return {samples[samples.size() / 2], host};
-}
-
-Timing Timer::time_runs(const Executable& executable, int runs, bool gated) {
-  std::chrono::duration<double, std::milli> host{};
-  {
-    std::optional<Gate> gate;
-    if (gated) gate.emplace(stream_);
-    check(cudaEventRecord(start_.get(), stream_.native()), "recording an event");
-    const auto begin = Clock::now();
-    for (int run = 0; run < runs; ++run) {
-      executable.run(handle_, operands_[next_++ % operands_.size()].pointers(), workspace_->data());
-    }
-    host = Clock::now() - begin;
-    check(cudaEventRecord(stop_.get(), stream_.native()), "recording an event");
-  }
-  check(cudaEventSynchronize(stop_.get()), "running a candidate in a timed search");
-  float device = 0;
-  check(cudaEventElapsedTime(&device, start_.get(), stop_.get()), "reading the time between two events");
-  return {static_cast<double>(device) / runs, host.count() / runs};
 }
 
 }  // namespace cudnnxx::detail

@@ -8,7 +8,7 @@
 namespace autograd::detail::gpu {
 
 /// How long the GPU takes for `launch`, which is called several times. During a capture it is not, and that is 0.
-float milliseconds_of(Context& context, const std::function<void()>& launch);
+double milliseconds_of(Context& context, const std::function<void()>& launch);
 
 /// The `i` below `count` for which `launch(i)` takes the GPU least time. It launches each several times, and passes
 /// over those that throw Error. With one candidate, or during a capture, it launches nothing and gives 0.
