@@ -72,11 +72,15 @@ struct Resampling {
   /// cuDNN would count the overhang as padding.
   [[nodiscard]] Node node(std::string called, decltype(Node::lower) lower, decltype(Node::define) define) const {
     if (counts_padding() && std::ranges::max(overhang) > 0) lower = nullptr;
-    return {.name = std::move(called),
-            .lower = std::move(lower),
-            .axes = Axes::images,
-            .resamples = true,
-            .define = std::move(define)};
+    Node made{.name = std::move(called),
+              .lower = std::move(lower),
+              .axes = Axes::images,
+              .resamples = true,
+              .define = std::move(define)};
+    constexpr auto count = &cudnnFraction_t::numerator;
+    const bool is_uneven = !std::ranges::equal(padding, padding_end, {}, count, count);
+    if (mode.padding == CUDNN_ZERO_PAD) made.subject = AveragePooling{made.name != name, counts_padding() && is_uneven};
+    return made;
   }
 
   static constexpr auto propagate = CUDNN_PROPAGATE_NAN;

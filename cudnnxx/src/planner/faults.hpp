@@ -23,13 +23,17 @@ struct AttentionCall {
 };
 
 struct InstanceNormBackward {};
+struct AveragePooling {
+  bool is_backward = false;
+  bool counts_uneven_padding = false;
+};
 /// A batch of matrix products. The result is that of their epilogue, if they have one.
 struct MatrixProduct {
   Layout a, b, result;
 };
 
 /// What cuDNN's engines are asked to compute.
-using Subject = std::variant<ConvolutionProblem, AttentionCall, InstanceNormBackward, MatrixProduct>;
+using Subject = std::variant<ConvolutionProblem, AttentionCall, InstanceNormBackward, AveragePooling, MatrixProduct>;
 
 [[nodiscard]] bool pads_unevenly(const ConvolutionProblem& p);
 /// Whether its output is longer than its input along some axis.
