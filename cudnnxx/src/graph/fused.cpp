@@ -92,7 +92,7 @@ std::vector<Candidate> fused_candidates(const Program& program, const Target& ta
     if (!form || std::ranges::any_of(engines, is_usable)) return;
     if (std::vector others = cudnn_candidates(*form, target, search); std::ranges::any_of(others, is_usable)) {
       engines = std::move(others);
-      is_listed = false;
+      is_listed = is_proven(*form);
     }
   };
   try_form(as_batches_of_matrices(folded));

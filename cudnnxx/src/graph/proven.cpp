@@ -17,6 +17,10 @@ constexpr std::string_view patterns[]{
     "T = convolve_backward_filter(T, T)",
     "T = matmul(T, T)",
     "float = matmul(T, T)",
+    "int32 = matmul(int8, int8)",
+    "T = average_pool with padding(T)",
+    "T = average_pool without padding(T)",
+    "% = matmul(T, T); T = gelu(%)",
 
     "% = convolve(T, T); T = add(%, T[c])",
     "% = convolve(T, T); % = add(%, T[c]); T = relu(%)",

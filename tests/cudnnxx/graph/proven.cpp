@@ -36,6 +36,16 @@ Recipe epilogue(bool has_residual, const ActivationCase* activation) {
   };
 }
 
+void product_with_gelu(RandomGraph& g, const Modelled& x) {
+  const auto gelu = std::ranges::find(activations(), std::string_view{"gelu"}, &ActivationCase::name);
+  g.output(model::activate(*gelu, g.matmul(x)), g.type);
+}
+
+void average(RandomGraph& g, const Modelled& x) {
+  g.has_rarities = true;
+  g.output(g.resampling(x, true), g.type);
+}
+
 Modelled normalized(RandomGraph& g, const Modelled& x) {
   const Modelled scaled = model::pointwise(multiply, x, channels(g, x, g.type));
   return model::activate(relu_case, model::pointwise(add, scaled, channels(g, x, g.type)));
@@ -81,7 +91,6 @@ std::vector<Pattern> patterns() {
       }},
       {[](RandomGraph& g, const Modelled& x) { g.output(g.convolution(normalized(g, x), backward_filter), g.type); }},
       {normalized_backward_data},
-      {[](RandomGraph& g, const Modelled& x) { g.output(g.matmul(x), g.type); }, {}, Pattern::matrices},
       {[](RandomGraph& g, const Modelled& x) { g.output(g.matmul(x), CUDNN_DATA_FLOAT); }, {}, Pattern::matrices},
       {epilogue(false, &clamp_case)},
       {epilogue(true, &clamp_case)}};
@@ -95,6 +104,11 @@ std::vector<Pattern> patterns() {
     }
   }
   all.push_back({finalize, CUDNN_DATA_FLOAT, Pattern::channels});
+  all.insert(all.end(), 2, {average});
+  all.push_back({[](RandomGraph& g, const Modelled& x) { g.output(g.matmul(x), g.type); }, {}, Pattern::matrices});
+  all.push_back({product_with_gelu, {}, Pattern::matrices});
+  all.push_back({[](RandomGraph& g, const Modelled& x) { g.output(g.matmul(x), CUDNN_DATA_INT32); }, CUDNN_DATA_INT8,
+                 Pattern::matrices});
   return all;
 }
 

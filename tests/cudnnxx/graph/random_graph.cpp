@@ -293,9 +293,9 @@ Modelled RandomGraph::grouped_matmul(const Modelled& given) {
   return model::grouped_matmul(x, weights, model.input(some_layout(starts.dims, CUDNN_DATA_INT32), starts));
 }
 
-Modelled RandomGraph::resampling(const Modelled& given) {
+Modelled RandomGraph::resampling(const Modelled& given, bool only_averages) {
   const Modelled x = floating(given);
-  const std::int64_t kind = between(0, 5);
+  const std::int64_t kind = only_averages ? 2 : between(0, 5);
   if (kind == 5 && x.dims().size() == 4 && x.value.size() < 8000) return model::upsample(x);
   const bool back = kind == 3 || kind == 4;
   Window window{.ceil_mode = rare(0.7)};
@@ -305,7 +305,7 @@ Modelled RandomGraph::resampling(const Modelled& given) {
     window.size.push_back(size);
     window.stride.push_back(between(1, x.value.size() > 3000 && back ? 1 : 2));
     window.padding.push_back(between(0, (size - 1) / 2));
-    window.padding_end.push_back(odd() ? between(0, size - 1 - window.padding.back()) : window.padding.back());
+    window.padding_end.push_back(odd_size() ? between(0, size - 1 - window.padding.back()) : window.padding.back());
     if (back)
       input[axis] = (input[axis] - 1) * window.stride.back() + size - window.padding.back() - window.padding_end.back();
     // The last window then passes the padding.

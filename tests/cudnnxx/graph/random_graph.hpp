@@ -46,7 +46,7 @@ class RandomGraph {
   Modelled grouped_matmul(const Modelled& given);
   Modelled pointwise(const Modelled& x);
   Modelled reduction(const Modelled& x);
-  Modelled resampling(const Modelled& given);
+  Modelled resampling(const Modelled& given, bool only_averages = false);
   Modelled norm(const Modelled& given);
   Modelled batch_norm_part(const Modelled& given, int which);
 
