@@ -71,14 +71,30 @@ Reason in_convolution(const Program& program, const Node& node) {
 
 /// Of a layer norm, an RMS norm or a gradient of theirs that is not alone.
 Reason in_row_norm(const Program& program, const Node& norm) {
-  const auto is_link = [&](const Node& node) {
-    const auto is_tensor = [&](std::size_t id) { return !program.tensors[id].is_number(); };
-    const bool is_output = program.tensors[node.results[0]].storage != Storage::none;
-    return program.uses(node.results[0]) == (is_output ? 0 : 1) && !node.kind().ends_with("backward") &&
-           (&node == &norm || std::ranges::count_if(node.inputs, is_tensor) == 1);
+  const auto is_tensor = [&](std::size_t id) { return !program.tensors[id].is_number(); };
+  // A residual or a gate lies as the norm's input does, and a further scale or bias as its own.
+  const auto is_regular = [&](std::size_t id) {
+    const Tensor& tensor = program.tensors[id];
+    const auto is_like = [&](std::size_t own) {
+      const Layout& layout = program.tensors[own].layout;
+      return std::ranges::equal(layout.dims(), tensor.layout.dims()) &&
+             std::ranges::equal(layout.strides(), tensor.layout.strides());
+    };
+    return tensor.storage == Storage::operand && is_floating(tensor) && program.uses(id) == 1 &&
+           (is_like(norm.inputs[0]) || is_like(norm.inputs[1]));
   };
-  if (!std::ranges::all_of(program.nodes, is_link))
-    return norm.kind() + " is fused only in a chain with no gradient and no other tensor";
+  const auto is_link = [&](const Node& node) {
+    const bool is_output = program.tensors[node.results[0]].storage != Storage::none;
+    // The engine faults if the normalised values are the second operand.
+    const bool continues = &node <= &norm || std::ranges::count_if(node.inputs, is_tensor) == 1 ||
+                           (node.inputs.size() == 2 && is_regular(node.inputs[1]));
+    return continues && program.uses(node.results[0]) == (is_output && &node >= &norm ? 0 : 1) &&
+           !node.kind().ends_with("backward");
+  };
+  if (!std::ranges::all_of(program.nodes, is_link)) {
+    return norm.kind() + " is fused only in a chain with no gradient, in which a later tensor is a second operand " +
+           "that lies as its input or its scale";
+  }
   if (program.tensors[norm.results.back()].layout.count() == 1)
     return norm.kind() + " of one row is fused with nothing";
   return std::nullopt;

@@ -70,6 +70,7 @@ TEST_CASE("the policy filters a graph's engines") {
 TEST_CASE("a graph that cuDNN has no engine for is planned in steps") {
   cg::Graph<F> g;
   g.output<&F::y>(statistics(g.input<&F::a>(Images<float>{input})).sum);
+  CHECK_FALSE(has_engine(g));
   CHECK(make_plan(recorded_h100(), problem_of(g), cx::Policy{})->engine == "steps");
   CHECK_THROWS_AS(make_plan(recorded_h100(), problem_of(g), fused_only), cx::NotSupported);
 }

@@ -22,6 +22,12 @@ cx::Policy policy_for(const Model& model, unsigned seed) {
   return {.deterministic = seed % 7 == 0, .allow_tf32 = model.allow_tf32};
 }
 
+/// What a recorded card would try first. It is not built, as what compiles cannot be loaded without a GPU.
+std::string first_engine(const builder::Program& program) {
+  const std::vector engines = problem_of(program).candidates(recorded_h100(), cx::Search::heuristics);
+  return std::ranges::find(engines, false, [](const auto& engine) { return engine.fault.has_value(); })->name;
+}
+
 TEST_CASE("random graphs give their models' values on the GPU", "[gpu][on_gpu]") {
   NEEDS_GPU();
   double known = 0;
@@ -132,6 +138,64 @@ TEST_CASE("maxima and max pooling keep a NaN wherever it lies", "[gpu][on_gpu]")
   }
 }
 
+TEST_CASE("average pooling counts padding that differs between the ends", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  const cx::Order order = GENERATE(cx::Order::channels_first, cx::Order::channels_last);
+  const Window window{{3, 3}, {2, 2}, {0, 1}, {2, 0}};
+  const Layout images{CUDNN_DATA_FLOAT, order, Shape{2, 8, 7, 6}, cx::Alignment{}};
+  for (const bool is_backward : {false, true}) {
+    Model model;
+    const Shape dims = is_backward ? Shape{2, 8, 4, 3} : Shape{2, 8, 7, 6};
+    const Modelled x =
+        model.input(Layout{CUDNN_DATA_FLOAT, order, dims, cx::Alignment{}}, random(dims, CUDNN_DATA_FLOAT, 1, 2));
+    model.output(is_backward ? model::average_pool_backward(cg::Average::include_padding, window, x, images)
+                             : model::average_pool(cg::Average::include_padding, window, x),
+                 CUDNN_DATA_FLOAT);
+    const detail::SharedPlan plan = plan_graph(gpu().handle, model.graph, {});
+    INFO(plan->engine);
+    Image image{model, plan->slots, plan->workspace_size, false};
+    image.run_on_gpu(plan);
+    CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
+  }
+}
+
+/// A layer or RMS norm, with a residual before it, or with a residual, a gate or a further scale after it.
+Model norm_in_company(unsigned seed) {
+  RandomGraph graph{seed, 0};
+  graph.order = cx::Order::channels_first;
+  const Shape rows{graph.between(1, 3), graph.between(2, 9), 128 * graph.between(1, 6)}, columns{1, 1, rows[2]};
+  Modelled x = graph.input(rows, graph.type);
+  if (seed % 4 == 0) x = model::pointwise(cg::Binary::add, x, graph.input(rows, graph.type));
+  const Modelled scale = graph.input(columns, graph.type), bias = graph.input(columns, graph.type);
+  x = graph.model.normalize(seed / 4 % 2 == 0 ? builder::Norm::layer : builder::Norm::rms, x, scale, &bias, nullptr)[0];
+  if (seed % 4 > 0) {
+    const Modelled other = graph.input(seed % 4 == 3 ? columns : rows, graph.type);
+    x = model::pointwise(seed % 4 == 1 ? cg::Binary::add : cg::Binary::multiply, x, other);
+  }
+  graph.output(x, graph.type);
+  return std::move(graph.model);
+}
+
+TEST_CASE("a row norm is fused with a residual or a gate", "[planning]") {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    const builder::Program program = norm_in_company(seed).graph.program();
+    INFO(program.to_string());
+    CHECK(first_engine(program) != "steps");
+  }
+}
+
+TEST_CASE("a row norm with a residual or a gate gives its model's values", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  for (const unsigned seed : seeds(0, 8)) {
+    const Model model = norm_in_company(seed);
+    const detail::SharedPlan plan = plan_graph(gpu().handle, model.graph, {});
+    INFO(model.graph.to_string() << " by " << plan->engine);
+    Image image{model, plan->slots, plan->workspace_size, seed % 2 == 0};
+    image.run_on_gpu(plan);
+    CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
+  }
+}
+
 TEST_CASE("FP8 and grouped products give their models' values on the GPU", "[gpu][on_gpu]") {
   NEEDS_GPU();
   enum Kind { matrices, images, groups };
@@ -189,7 +253,7 @@ TEST_CASE("graphs on which cuDNN's engines crash, hang, fault or pass the check 
         3007097U,    3013751U, 4027652U,    1300003036U, 1100010245U, 1300029997U, 1300006477U, 1300006457U}) {
     const builder::Program program = random_graph(seed).model.graph.program();
     INFO("seed " << seed << ": " << program.to_string());
-    CHECK(make_plan(recorded_h100(), problem_of(program), cx::Policy{})->engine == "steps");
+    CHECK(first_engine(program) == "steps");
   }
 }
 
