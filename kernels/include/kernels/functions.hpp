@@ -36,6 +36,9 @@
   ROW(silu,                1, gate,      a * logistic(a))                                        \
   ROW(gelu,                1, gate,      a * normal_cdf(a))                                      \
   ROW(gelu_tanh,           1, gate,      a * normal_cdf_by_tanh(a))                              \
+  ROW(mish,                1, gate,      a * mish_gate(a).value)                                 \
+  ROW(hardsigmoid,         1, real,      hard_gate(a))                                           \
+  ROW(hardswish,           1, real,      a * hard_gate(a))                                       \
   ROW(add,                 2, any,       a + b)                                                  \
   ROW(sub,                 2, any,       a - b)                                                  \
   ROW(mul,                 2, any,       a * b)                                                  \
@@ -71,6 +74,8 @@
   ROW(silu_backward,       2, gate,      a * gated_slope(b, logistic(b), T(1)))                  \
   ROW(gelu_backward,       2, gate,      a * gelu_slope(b))                                      \
   ROW(gelu_tanh_backward,  2, gate,      a * gelu_tanh_slope(b))                                 \
+  ROW(mish_backward,       2, gate,      a * mish_gate(b).slope_of_product)                      \
+  ROW(hardswish_backward,  2, real,      b <= -3 ? 0 : b >= 3 ? a : a * (b * T(1. / 3) + T(0.5)))\
   ROW(leaky_relu_backward, 3, real,      b > 0 ? a : a * c)                                      \
   ROW(elu_backward,        3, real,      b > 0 ? a : a * c * std::exp(b))
 // clang-format on
@@ -155,6 +160,24 @@ KERNELS_PORTABLE T gelu_slope(T x) {
 template <class T>
 KERNELS_PORTABLE T gelu_tanh_slope(T x) {
   return gated_slope(x, normal_cdf_by_tanh(x), T(gelu_linear) + T(3 * gelu_cubic) * x * x);
+}
+
+template <class T>
+KERNELS_PORTABLE T hard_gate(T x) {
+  return x <= -3 ? 0 : x >= 3 ? 1 : (x + 3) * T(1. / 6);
+}
+
+/// tanh(softplus(x)), and the derivative of x times that, from one exponential. From 20 on, both are 1.
+template <class T>
+KERNELS_PORTABLE auto mish_gate(T x) {
+  struct Gate {
+    T value, slope_of_product;
+  };
+  const T low = x > 20 ? 20 : x;
+  const T power = gate_exp(low);
+  const T excess = power * (power + 2);
+  const T inverse = rough_inverse(excess + 2);
+  return Gate{excess * inverse, (excess + (4 * low * power * (power + 1) * inverse)) * inverse};
 }
 
 /// The remainder that has the sign of `a`. For integers it is 0 where C++ leaves it undefined.

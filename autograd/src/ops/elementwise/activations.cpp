@@ -1,7 +1,7 @@
 #include "autograd/functional/activations.hpp"
 
 #include "autograd/math.hpp"
-#include "base/layout.hpp"
+#include "base/check.hpp"
 #include "ops/elementwise/pointwise.hpp"
 
 namespace autograd {
@@ -13,11 +13,6 @@ using detail::pointwise;
 Tensor real(std::string_view op, const Tensor& input) {
   detail::require(is_floating_point(input.dtype()), op, "expected a floating-point tensor, got {}", input.dtype());
   return input;
-}
-
-/// `composite` of several ops, with a half type rounded once, as it is by a single one.
-Tensor rounded_once(std::string_view op, const Tensor& input, Tensor (*composite)(const Tensor&)) {
-  return composite(real(op, input).to(detail::compute_type(input.dtype()))).to(input.dtype());
 }
 
 }  // namespace
@@ -33,17 +28,11 @@ Tensor relu6(const Tensor& input) {
   return positive.masked_fill(positive >= 6, 6);
 }
 
-Tensor hardsigmoid(const Tensor& input) {
-  return rounded_once("hardsigmoid", input, [](const Tensor& x) { return relu6(x + 3) / 6; });
-}
+Tensor hardsigmoid(const Tensor& input) { return pointwise(Elementwise::hardsigmoid, {real("hardsigmoid", input)}); }
 
-Tensor hardswish(const Tensor& input) {
-  return rounded_once("hardswish", input, [](const Tensor& x) { return x * hardsigmoid(x); });
-}
+Tensor hardswish(const Tensor& input) { return pointwise(Elementwise::hardswish, {real("hardswish", input)}); }
 
-Tensor mish(const Tensor& input) {
-  return rounded_once("mish", input, [](const Tensor& x) { return x * tanh(softplus(x)); });
-}
+Tensor mish(const Tensor& input) { return pointwise(Elementwise::mish, {real("mish", input)}); }
 
 Tensor leaky_relu(const Tensor& input, double negative_slope) {
   return pointwise(Elementwise::leaky_relu, {real("leaky_relu", input), negative_slope});

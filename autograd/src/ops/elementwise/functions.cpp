@@ -51,6 +51,11 @@ Tensor composite(Function row, const Tensor& g, const Tensor& x, const Operand& 
       const Tensor cubic = kernels::gelu_cubic * x * x;
       return g * gated_slope(sigmoid(x * (kernels::gelu_linear + cubic)), kernels::gelu_linear + 3 * cubic);
     }
+    case Function::mish_backward: {
+      const Tensor gate = tanh(pointwise(Function::softplus, {x, 1, 20}));
+      return g * (gate + x * sigmoid(x) * (1 - gate * gate));
+    }
+    case Function::hardswish_backward: return where(x <= -3, 0, where(x >= 3, g, g * (x / 3 + 0.5)));
     case Function::leaky_relu_backward: return where(x > 0, g, g * setting);
     default: return where(x > 0, g, g * setting * exp(x.clamp({.max = 0})));
   }
@@ -90,6 +95,9 @@ Tensor by_row(Function row, const Tensor& g, const Operand& x, const Operand& se
   ROW(silu,         uses_a,                             by_row(Function::silu_backward, g, a))                         \
   ROW(gelu,         uses_a,                             by_row(Function::gelu_backward, g, a))                         \
   ROW(gelu_tanh,    uses_a,                             by_row(Function::gelu_tanh_backward, g, a))                    \
+  ROW(mish,         uses_a,                             by_row(Function::mish_backward, g, a))                         \
+  ROW(hardswish,    uses_a,                             by_row(Function::hardswish_backward, g, a))                    \
+  ROW(hardsigmoid,  uses_a,                             where(abs(x) >= 3, 0, g / 6))                                  \
   ROW(logsigmoid,   uses_a,                             g * sigmoid(-x))                                               \
   ROW(leaky_relu,   uses_a,                             by_row(Function::leaky_relu_backward, g, a, b))                \
   ROW(elu,          uses_a,                             by_row(Function::elu_backward, g, a, b))                       \
