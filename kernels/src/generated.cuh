@@ -76,13 +76,35 @@ __forceinline__ float quotient(float a, float b) {
   return product(result, copysignf(scale, b));
 }
 
+#if __CUDA_ARCH__ >= 900
+template <class T>
+constexpr bool is_bfloat16 = std::is_same_v<T, BFloat16> || std::is_same_v<T, Rounded<BFloat16>>;
+#else
+template <class T>
+constexpr bool is_bfloat16 = false;
+#endif
+
+/// A bfloat16 as a float is a pair of it and 0, so one instruction for pairs both computes and rounds.
+template <Function F>
+__forceinline__ Rounded<BFloat16> in_bfloat16(float a, float b) {
+  unsigned bits = __float_as_uint(a);
+#if __CUDA_ARCH__ >= 900
+  if constexpr (F == Function::add) asm("add.rn.bf16x2 %0, %0, %1;" : "+r"(bits) : "r"(__float_as_uint(b)));
+  if constexpr (F == Function::sub) asm("sub.rn.bf16x2 %0, %0, %1;" : "+r"(bits) : "r"(__float_as_uint(b)));
+  if constexpr (F == Function::mul) asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(bits) : "r"(__float_as_uint(b)));
+#endif
+  return {__uint_as_float(bits), __uint_as_float(bits)};
+}
+
 /// One step of a formula, as a kernel of its own would do it.
 template <Function F, class Compute, class Result, class A, class B = A, class C = A>
 __forceinline__ auto step(A a, B b = {}, C c = {}) {
   using enum Function;
   constexpr bool is_exact = !Real<Compute> || !std::is_same_v<Compute, Result> || F == copy || F == add || F == sub ||
                             F == multiply_add || F == where || F == relu || F == div;
-  if constexpr (F == mul && !is_exact) {
+  if constexpr ((F == add || F == sub || F == mul) && is_bfloat16<Result> && is_bfloat16<A> && is_bfloat16<B>) {
+    return in_bfloat16<F>(convert<float>(a), convert<float>(b));
+  } else if constexpr (F == mul && !is_exact) {
     return product(convert<Compute>(a), convert<Compute>(b));
   } else {
     Compute value = Definition<F>::at(convert<Compute>(a), convert<Compute>(b), convert<Compute>(c));

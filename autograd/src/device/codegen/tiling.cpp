@@ -22,47 +22,66 @@ std::int64_t power_above(std::int64_t count) {
 /// A team holds a whole row. `bytes` are those that it reads for one point, and it keeps `kept` values for each column.
 void share_rows(Tiling& tiling, std::int64_t bytes, std::int64_t kept) {
   const std::int64_t packs = tiling.columns / tiling.width;
+  const std::int64_t lines = tiling.rows * tiling.sheets;
   // A few rows are done soonest by many threads. In a small grid, what each thread does once for its row counts most.
-  const bool is_small = tiling.rows * tiling.columns <= 1 << 21;
-  std::int64_t elements = bytes > 8 || tiling.rows < 128 ? 8 : bytes > 2 && !is_small ? 16 : 32;
+  const bool is_small = lines * tiling.columns <= 1 << 21;
+  std::int64_t elements = bytes > 8 || lines < 128 ? 8 : bytes > 2 && !is_small ? 16 : 32;
   // Sums down the rows take registers too. Where there is room, a warp that holds a row alone waits at no barrier.
-  if (tiling.folds_down)
-    elements = tiling.width < 8 || bytes > 4 || kept > 4 || packs <= 8 || is_small ? 8 : packs <= 96 ? 24 : 16;
-  // Narrow packs need many neighbouring threads to fill the sectors that they touch.
+  if (tiling.folds_down) {
+    const bool has_room = tiling.width == 8 && bytes <= 4 && kept <= 5 && packs > 8 && !is_small;
+    elements = !has_room ? 8 : packs <= 96 && kept < 5 ? 24 : 16;
+  }
+  // Narrow packs need many neighbouring threads to fill the sectors that they touch, and the widest need two.
+  const std::int64_t fewest = std::clamp<std::int64_t>(ceil_div(packs, 4), std::min<std::int64_t>(packs, 2), 32);
   const std::int64_t threads =
-      std::clamp<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)),
-                               std::min<std::int64_t>(ceil_div(packs, 4), 32), 512);
+      std::clamp<std::int64_t>(ceil_div(packs, std::max<std::int64_t>(elements / tiling.width, 1)), fewest, 512);
   tiling.across = threads <= 32 ? power_above(threads) : ceil_div(threads, 32) * 32;
   tiling.held = ceil_div(packs, tiling.across);
+  // A warp less is better, if fewer of the threads' packs then lie past the row's end.
+  if (const std::int64_t fewer = tiling.across - 32; fewer > 0 && !tiling.folds_down) {
+    const std::int64_t held = ceil_div(packs, fewer);
+    if (held <= 5 && held * fewer < tiling.held * tiling.across) tiling.across = fewer, tiling.held = held;
+  }
   const std::int64_t block = tiling.folds_down && tiling.held < 3 ? usual_block : usual_block / 2;
   tiling.down = std::max<std::int64_t>(block / tiling.across, 1);
+  if (tiling.folds_down && tiling.held == 3 && tiling.width == 8 && kept <= 3) tiling.least_blocks = 3;
 }
 
 /// `run` packs of a row are neighbours in memory.
-void share_columns(Tiling& tiling, std::int64_t bytes, std::int64_t run) {
+void share_columns(Tiling& tiling, std::int64_t bytes, std::int64_t kept, std::int64_t run) {
   constexpr std::int64_t bytes_in_flight = 200;
   const bool is_large = tiling.folds_down || tiling.rows * tiling.columns > Formula::large;
   // One narrow pack for each thread would leave too few bytes in flight.
   const bool is_narrow = tiling.width * bytes < 16;
+  // So would a few long sums of one array. In smaller blocks, some merge theirs while the others load.
+  const bool is_light =
+      tiling.folds_down && kept <= 4 && tiling.width * bytes == 16 && tiling.rows * tiling.columns > 1 << 22;
   tiling.persists |= is_large && is_narrow && tiling.rows > 1;
-  while (tiling.persists && is_large && tiling.depth < std::min<std::int64_t>(is_narrow ? 8 : 4, tiling.rows) &&
+  const std::int64_t deepest = std::min<std::int64_t>(is_narrow || is_light ? 8 : 4, tiling.rows);
+  while (tiling.persists && is_large && tiling.depth < deepest &&
          2 * tiling.depth * tiling.width * bytes <= bytes_in_flight) {
     tiling.depth *= 2;
   }
+  const std::int64_t block = is_light ? usual_block / 2 : usual_block;
+  if (is_light) tiling.least_blocks = 4;
   tiling.across = ceil_div(run, ceil_div(run, tiling.folds_down && tiling.width >= 4 ? 8 : 32));
-  tiling.down = usual_block / tiling.across;
+  tiling.down = block / tiling.across;
   if (const std::int64_t enough = power_above(ceil_div(tiling.rows, tiling.depth)); enough < tiling.down) {
     tiling.down = enough;
-    tiling.across = usual_block / enough;
+    tiling.across = block / enough;
   }
 }
 
-/// Hundreds of tiles fill a GPU's last wave badly, or make many short ones. Fewer and wider ones may do better.
+/// Many tiles fill a GPU's last wave badly, or make many short ones. Fewer and wider ones may do better. A source does
+/// not depend on the card, so they are fitted to Hopper's multiprocessors; a launch fits their parts to any.
 void widen_tiles(Tiling& tiling) {
-  constexpr std::int64_t resident = 2 * 132;
-  for (Tiling wider = tiling; wider.tiles() > resident / 4 && wider.down >= 8 && wider.down % 2 == 0;) {
-    wider.across *= 2;
-    wider.down /= 2;
+  const std::int64_t resident = 132 * tiling.least_blocks;
+  const std::int64_t block = tiling.threads();
+  // Each part of a fold leaves a state for each result.
+  const std::int64_t fewest = tiling.folds_down ? 66 : 16;
+  for (Tiling wider = tiling; wider.tiles() > fewest && wider.down >= 8;) {
+    wider.across = power_above(wider.across + 1);
+    wider.down = block / wider.across;
     wider.stretches = ceil_div(wider.rows, wider.down * wider.depth);
     if (wider.fastest(resident).second < 0.95 * tiling.fastest(resident).second) tiling = wider;
   }
@@ -145,17 +164,17 @@ Tiling::Tiling(Formula& formula) : width(formula.width()) {
     persists = true;
     share_contraction(*this, *node->contraction, formula.writes_bits());
   } else {
-    folds_along ? share_rows(*this, bytes, formula.kept()) : share_columns(*this, bytes, run);
+    folds_along ? share_rows(*this, bytes, formula.kept()) : share_columns(*this, bytes, formula.kept(), run);
     if (std::ranges::any_of(formula.outputs, [&](const auto& output) { return can_store_down(formula, output); })) {
       persists = transposes = true;
       depth = 8;
       across = 8;
       down = usual_block / across;
+      least_blocks = 2;
     }
     stretches = ceil_div(rows, down * depth);
+    if (persists && threads() <= usual_block) least_blocks = std::max<std::int64_t>(least_blocks, 2);
     if (persists && !folds_along && !transposes && per_result == 1 && run >= 8 && width >= 4) widen_tiles(*this);
-    least_blocks = persists && threads() <= usual_block ? 2 : 1;
-    if (folds_down && held == 3 && width == 8 && formula.kept() <= 3) least_blocks = 3;
   }
 }
 

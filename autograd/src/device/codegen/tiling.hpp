@@ -49,8 +49,10 @@ struct Tiling {
   [[nodiscard]] std::int64_t results() const { return sheets * columns / per_result; }
   /// Whether several blocks share the rows of a fold, so that a second kernel must conclude it.
   [[nodiscard]] bool leaves_parts() const { return folds_down && tiles() < 512 && stretches > 2; }
-  /// The results that a block of the second kernel finishes. Where they are many, each has few parts.
-  [[nodiscard]] std::int64_t concluded() const { return results() <= 2048 ? 8 : results() <= 16384 ? 32 : 128; }
+  /// The results that a block of the second kernel finishes. Where they or the tiles are many, each has few parts.
+  [[nodiscard]] std::int64_t concluded() const {
+    return results() <= 2048 ? 8 : results() <= 16384 && tiles() < 32 ? 32 : 128;
+  }
   /// Whether an output is a matrix of bytes whose columns lie in memory.
   [[nodiscard]] bool can_store_down(const Formula& formula, const Formula::Output& output) const;
   /// Whether a thread loads ahead an array that varies in `dims`. What many rows in a row share is in the L1 cache.

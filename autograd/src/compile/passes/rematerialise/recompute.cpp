@@ -36,9 +36,11 @@ bool has_registers(const Formula& before, const Formula& after) {
          (after.contracted() == nullptr || streams(after) <= std::max<std::int64_t>(streams(before), 2));
 }
 
-/// Whether a kernel's threads would move shorter runs of neighbours, and not for wider elements' sake.
-bool narrows(const Formula& before, const Formula& after) {
-  return after.sizes.size() > before.sizes.size() && after.width() < before.width();
+/// Whether a kernel's threads would move shorter runs of neighbours, and not for wider elements' sake. A small value is
+/// not worth the runs that the kernel could have once it is rid of those elements.
+bool narrows(const Formula& before, const Formula& after, bool is_small) {
+  if (after.sizes.size() <= before.sizes.size()) return false;
+  return after.width() < before.width() || (is_small && before.sizes.back() % 8 == 0 && after.sizes.back() % 8 != 0);
 }
 
 /// The trade of one stored value for its formula.
@@ -147,7 +149,7 @@ class Recomputation {
       if (read->type != maker_.nodes[root].type || (repeats && steps > most_repeated_nodes)) return std::nullopt;
       if (!substitute(reader, read - reader.nodes.begin(), stops)) return std::nullopt;
     }
-    if (!settle(reader) || narrows(old, reader) ||
+    if (!settle(reader) || narrows(old, reader, maker_.volume(maker_.all()) < old.volume(old.all())) ||
         would_hoard(trace_, id, step_of(trace_, reader).inputs, trace_.buffer({buffer_}).bytes)) {
       return std::nullopt;
     }
