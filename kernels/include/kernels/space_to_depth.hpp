@@ -46,12 +46,17 @@ struct SpaceToDepth {
     return {i < block[0] && from >= 0 && from < x_sizes[3] ? offset : -1, i - padding[0]};
   }
 
+  /// The row of x for a row of y. It is negative outside x.
+  [[nodiscard]] KERNELS_PORTABLE int row_of(const Source& source, int row) const {
+    const int from = (row * block[0]) + source.row;
+    return source.offset >= 0 && from < x_sizes[2] ? from : -1;
+  }
+
   /// The element of x, of type `T`, for a row of y.
   template <class T>
   [[nodiscard]] KERNELS_PORTABLE T read(const Source& source, int row) const {
-    const int from = (row * block[0]) + source.row;
-    const bool inside = source.offset >= 0 && from >= 0 && from < x_sizes[2];
-    return inside ? static_cast<const T*>(x)[source.offset + (from * x_strides[2])] : T{};
+    const int from = row_of(source, row);
+    return from >= 0 ? static_cast<const T*>(x)[source.offset + (from * x_strides[2])] : T{};
   }
 };
 

@@ -75,6 +75,43 @@ DEVICE_TEST_CASE("a convolution of few channels gives the same when it is widene
   check({2, 3, 7, 7}, {2, 3, 1, 5}, {.stride = {2, 3}, .padding = {1, 0}});
 }
 
+DEVICE_TEST_CASE("a widened convolution spreads no NaN or infinity", "[compile][convolution]") {
+  const bool is_folded = GENERATE(false, true);
+  const auto [channels, size, stride, dilation] =
+      GENERATE(table<int, int, int, int>({{3, 7, 2, 1}, {1, 3, 1, 1}, {3, 1, 1, 1}, {2, 3, 2, 2}, {7, 5, 3, 1}}));
+  CAPTURE(is_folded, channels, size, stride);
+  ag::manual_seed(4);
+  const ag::NoGradGuard no_grad;
+  nn::Conv2d convolution{channels, 40, size, {.stride = stride, .padding = size / 2, .dilation = {dilation, 1}}};
+  nn::BatchNorm2d norm{40};
+  norm.eval();
+  const Tensor chance = ag::rand({3, channels, 21, 16 * stride}) * channels * size * size;
+  const Tensor x = ag::randn(chance.shape())
+                       .masked_fill(chance < 0.3, INFINITY)
+                       .masked_fill(chance < 0.2, -INFINITY)
+                       .masked_fill(chance < 0.1, NAN);
+  Tensor residual = ag::randn(convolution(x).shape()).contiguous(ag::MemoryFormat::channels_last);
+  const auto function = [&](const Tensor& images) {
+    return Tensors{is_folded ? relu(norm(convolution(images)) + residual) : convolution(images)};
+  };
+  const Tensor expected = function(x)[0];
+  const Tensor is_odd = expected.isfinite() == 0;
+  REQUIRE(expected.isnan().any().item<bool>());
+  REQUIRE(expected.isinf().any().item<bool>());
+
+  const ag::DType dtype = device.is_cuda() ? ag::bfloat16 : ag::float32;
+  for (nn::Module* module : std::array<nn::Module*, 2>{&convolution, &norm}) module->to(device), module->to(dtype);
+  residual = residual.to(device).to(dtype);
+  EveryRewrite step{function};
+  const Tensor actual = step(x.to(device).to(dtype))[0].to(ag::float32).cpu();
+  CHECK(steps_named(step.trace(), "space_to_depth") == 2);
+  CHECK(steps_named(step.trace(), "convolution_bias_relu") == (is_folded ? 1 : 0));
+  CHECK(equal(actual.isnan(), expected.isnan()));
+  CHECK(equal(actual.isinf(), expected.isinf()));
+  CHECK(error_between(actual.masked_fill(is_odd, 0), expected.masked_fill(is_odd, 0)) <
+        (device.is_cuda() ? 0x1p-6 : 1e-5));
+}
+
 TEST_CASE("on a GPU, few channels of a half type are widened by default", "[compile][convolution][gpu]") {
   NEEDS_GPU();
   ag::manual_seed(2);

@@ -6,8 +6,8 @@
 #include "kernels/embedding.hpp"
 #include "kernels/random.hpp"
 #include "kernels/resample.hpp"
-#include "kernels/space_to_depth.hpp"
 #include "kernels/transform_images.hpp"
+#include "kernels/widened_convolution.hpp"
 
 namespace autograd::detail::cpu {
 
@@ -76,6 +76,16 @@ void run(const kernels::SpaceToDepth& call) {
         }
       }
     });
+  });
+}
+
+template <>
+void run(const kernels::MendConvolution& call) {
+  kernels::dispatch_real(call.filters.y_type, [&]<class T>(T) {
+    for (std::int64_t pixel = 0; pixel < call.pixels(); ++pixel) {
+      if (!call.is_suspect<T>(pixel)) continue;
+      for (std::int64_t k = 0; k < call.y_sizes[1]; ++k) call.mend<T>(pixel, k);
+    }
   });
 }
 

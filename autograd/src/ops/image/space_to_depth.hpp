@@ -20,19 +20,26 @@ struct SpaceToDepth final : Op {
   [[nodiscard]] std::vector<Result> infer(TensorSpan /*inputs*/) const override { return {{result}}; }
 
   void run(TensorSpan inputs, TensorSpan outputs) const override {
-    const auto four = [](const Shape& values) { return std::array{values[0], values[1], values[2], values[3]}; };
     const Tensor& x = inputs[0];
-    launch(x.device(), kernels::SpaceToDepth{.block = block,
-                                             .padding = padding,
-                                             .shift = shift,
-                                             .x = data_of(x),
-                                             .x_type = kernel_type(x.dtype()),
-                                             .x_sizes = four(x.shape()),
-                                             .x_strides = four(x.strides()),
-                                             .y = data_of(outputs[0]),
-                                             .y_type = kernel_type(result.dtype),
-                                             .y_sizes = four(result.shape)});
+    kernels::SpaceToDepth whole = call(x.shape(), outputs[0]);
+    whole.x = data_of(x);
+    whole.x_type = kernel_type(x.dtype());
+    whole.x_strides = four(x.strides());
+    launch(x.device(), whole);
   }
+
+  /// The kernel's arguments, with only the sizes of x.
+  [[nodiscard]] kernels::SpaceToDepth call(const Shape& x, const Tensor& y) const {
+    return {.block = block,
+            .padding = padding,
+            .shift = shift,
+            .x_sizes = four(x),
+            .y = data_of(y),
+            .y_type = kernel_type(result.dtype),
+            .y_sizes = four(result.shape)};
+  }
+
+  static std::array<std::int64_t, 4> four(const Shape& values) { return {values[0], values[1], values[2], values[3]}; }
 };
 
 }  // namespace autograd::detail

@@ -5,11 +5,10 @@
 #include "autograd/math.hpp"
 #include "compile/passes/passes.hpp"
 #include "compile/passes/patterns.hpp"
-#include "kernels/space_to_depth.hpp"
 #include "ops/image/convolution.hpp"
 #include "ops/image/fused_convolution.hpp"
 #include "ops/image/images.hpp"
-#include "ops/image/space_to_depth.hpp"
+#include "ops/image/widened_convolution.hpp"
 
 namespace autograd::detail::passes {
 namespace {
@@ -21,7 +20,7 @@ constexpr int pack = kernels::SpaceToDepth::pack;
 
 /// The wider convolution that gives the same `y` as one of `x` and `w`.
 struct Widened {
-  Widened(const Sliding& before, const Layout& x, const Shape& w, const Shape& y) : sliding(before) {
+  Widened(const Sliding& before, const Layout& x, const Shape& w, const Shape& y) : sliding(before), narrow(w) {
     constexpr std::int64_t enough_channels = 64;
     constexpr std::int64_t most_together = 4;
     Shape image_shape = x.shape;
@@ -41,6 +40,7 @@ struct Widened {
       image.block[d] = filter.block[d] = static_cast<int>(block);
       image.padding[d] = static_cast<int>(std::exchange(sliding.padding[1 + d], 0));
       filter_shape[2 + d] = ceil_div(w[2 + d] + block - stride, block);
+      adds_taps |= filter_shape[2 + d] * block > w[2 + d];
       image_shape[2 + d] = (y[2 + d] / together) + filter_shape[2 + d] - 1;
     }
     filter_shape[0] *= together;
@@ -50,25 +50,32 @@ struct Widened {
     output = {y[0], y[1] * together, y[2], y[3] / together};
   }
 
-  /// The gradient of filters of `shape`, from that of the wide ones.
-  [[nodiscard]] Tensor filter_gradient(const Tensor& wide, const Shape& shape) const {
+  template <class Plain>
+  [[nodiscard]] Tensor convolve(const Plain& op, const Tensors& inputs) const {
+    return adds_taps ? apply_one(WidenedConvolution{op, filter, narrow}, inputs) : apply_one(op, inputs);
+  }
+
+  /// The gradient of the narrow filters, from that of the wide ones.
+  [[nodiscard]] Tensor filter_gradient(const Tensor& wide) const {
     const auto [rows, columns] = filter.block;
-    const Tensor blocks = wide.narrow(1, 0, shape[1] * rows * columns).unflatten(1, {rows, columns, shape[1]});
+    const Tensor blocks = wide.narrow(1, 0, narrow[1] * rows * columns).unflatten(1, {rows, columns, narrow[1]});
     const Tensor copies =
-        blocks.permute({0, 4, 1, 5, 2, 3}).reshape({together, shape[0], wide.size(2) * rows, -1, shape[1]});
+        blocks.permute({0, 4, 1, 5, 2, 3}).reshape({together, narrow[0], wide.size(2) * rows, -1, narrow[1]});
     Tensor sum;
     for (std::int64_t copy = 0; copy < together; ++copy) {
-      const Tensor part = copies.select(0, copy).narrow(1, 0, shape[2]).narrow(2, copy * filter.shift, shape[3]);
+      const Tensor part = copies.select(0, copy).narrow(1, 0, narrow[2]).narrow(2, copy * filter.shift, narrow[3]);
       sum = sum.defined() ? sum + part : part.to(compute_type(wide.dtype()));
     }
     return packed_images(sum.permute({0, 3, 1, 2}).to(wide.dtype()));
   }
 
   Sliding sliding;
+  Shape narrow;  ///< Of the filters.
   SpaceToDepth image;
   SpaceToDepth filter;
   Shape output;
   std::int64_t together = 1;  ///< The outputs of a row that make one pixel.
+  bool adds_taps = false;
 };
 
 /// The memory of packed channels-last `images`, as such images of `shape`.
@@ -84,7 +91,7 @@ class Widener {
   void widen(const Match<Convolution>& step) {
     if (step.op.pass == Pass::forward) {
       forward(step, [](const Widened& wide, const Tensors& inputs) {
-        return apply_one(Convolution{Pass::forward, wide.sliding, wide.output}, inputs);
+        return wide.convolve(Convolution{Pass::forward, wide.sliding, wide.output}, inputs);
       });
     } else if (step.op.pass == Pass::backward_filter) {
       backward_filter(step);
@@ -95,7 +102,7 @@ class Widener {
     forward(step, [&](const Widened& wide, Tensors inputs) {
       inputs[2] = packed(inputs[2].expand({wide.together, -1, 1, 1}).reshape({-1, 1, 1}));
       if (inputs.size() > 3) inputs[3] = regrouped(inputs[3], wide.output);
-      return apply_one(FusedConvolution{wide.sliding, wide.output, step.op.relu}, inputs);
+      return wide.convolve(FusedConvolution{wide.sliding, wide.output, step.op.relu}, inputs);
     });
   }
 
@@ -138,7 +145,7 @@ class Widener {
     trace_.replace({step.id}, [&](Draft& draft) {
       const Tensor gradient = apply_one(Convolution{Pass::backward_filter, wide.sliding, wide.filter.result.shape},
                                         {regrouped(draft[dy], wide.output), wide_image(draft, x, wide.image)});
-      draft.define(step.outputs[0], wide.filter_gradient(gradient, step.op.shape));
+      draft.define(step.outputs[0], wide.filter_gradient(gradient));
     });
   }
 
