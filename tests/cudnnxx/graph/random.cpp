@@ -22,10 +22,13 @@ cx::Policy policy_for(const Model& model, unsigned seed) {
   return {.deterministic = seed % 7 == 0, .allow_tf32 = model.allow_tf32};
 }
 
-/// What a recorded card would try first. It is not built, as what compiles cannot be loaded without a GPU.
-std::string first_engine(const builder::Program& program) {
-  const std::vector engines = problem_of(program).candidates(recorded_h100(), cx::Search::heuristics);
-  return std::ranges::find(engines, false, [](const auto& engine) { return engine.fault.has_value(); })->name;
+/// Whether a recorded card would try one of cuDNN's engines that compile. A plan cannot tell, as without a GPU none
+/// loads.
+bool has_compiled_engine(const builder::Program& program) {
+  return std::ranges::any_of(problem_of(program).candidates(recorded_h100(), cx::Search::heuristics),
+                             [](const detail::Candidate& engine) {
+                               return engine.name.starts_with("eng") && engine.compiles && !engine.fault;
+                             });
 }
 
 TEST_CASE("random graphs give their models' values on the GPU", "[gpu][on_gpu]") {
@@ -180,7 +183,7 @@ TEST_CASE("a row norm is fused with a residual or a gate", "[planning]") {
   for (unsigned seed = 0; seed < 8; ++seed) {
     const builder::Program program = norm_in_company(seed).graph.program();
     INFO(program.to_string());
-    CHECK(first_engine(program) != "steps");
+    CHECK(has_compiled_engine(program));
   }
 }
 
@@ -253,7 +256,8 @@ TEST_CASE("graphs on which cuDNN's engines crash, hang, fault or pass the check 
         3007097U,    3013751U, 4027652U,    1300003036U, 1100010245U, 1300029997U, 1300006477U, 1300006457U}) {
     const builder::Program program = random_graph(seed).model.graph.program();
     INFO("seed " << seed << ": " << program.to_string());
-    CHECK(first_engine(program) == "steps");
+    CHECK_FALSE(has_compiled_engine(program));
+    CHECK(make_plan(recorded_h100(), problem_of(program), cx::Policy{})->engine == "steps");
   }
 }
 
