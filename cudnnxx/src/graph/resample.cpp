@@ -70,16 +70,16 @@ struct Resampling {
   [[nodiscard]] bool counts_padding() const { return mode.resample == CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING; }
 
   /// cuDNN would count the overhang as padding.
-  [[nodiscard]] Node node(std::string called, decltype(Node::lower) lower, decltype(Node::define) define) const {
+  [[nodiscard]] Node node(bool is_backward, decltype(Node::lower) lower, decltype(Node::define) define) const {
     if (counts_padding() && std::ranges::max(overhang) > 0) lower = nullptr;
-    Node made{.name = std::move(called),
+    Node made{.name = is_backward ? name + " backward" : name,
               .lower = std::move(lower),
               .axes = Axes::images,
               .resamples = true,
               .define = std::move(define)};
     constexpr auto count = &cudnnFraction_t::numerator;
     const bool is_uneven = !std::ranges::equal(padding, padding_end, {}, count, count);
-    if (mode.padding == CUDNN_ZERO_PAD) made.subject = AveragePooling{made.name != name, counts_padding() && is_uneven};
+    if (mode.padding == CUDNN_ZERO_PAD) made.subject = AveragePooling{is_backward, counts_padding() && is_uneven};
     return made;
   }
 
@@ -141,7 +141,7 @@ std::vector<Edge> forward(const Resampling& resampling, const Edge& x) {
   };
   std::vector results{window.output};
   if (has_indices) results.push_back(like(x.layout(), CUDNN_DATA_INT8, resampling.output));
-  Node node = resampling.node(resampling.name, lower, define);
+  Node node = resampling.node(/*is_backward=*/false, lower, define);
   if (has_indices && !has_room_for_indices(window))
     node.unusable = {1, "indices cannot tell more than 256 places apart"};
   return add_node(node, {x}, results);
@@ -167,7 +167,7 @@ Edge backward(const Resampling& resampling, const std::vector<Edge>& inputs, con
     return Terms{given.size() > 1 ? window.maximum_backward(given[0], given[1])
                                   : window.average_backward(given[0], counts_padding)};
   };
-  return add_node(resampling.node(name, lower, define), inputs, {window.input})[0];
+  return add_node(resampling.node(/*is_backward=*/true, lower, define), inputs, {window.input})[0];
 }
 
 }  // namespace
