@@ -111,6 +111,9 @@ Term constant(double value) {
 }
 
 Term map(cudnnDataType_t type, std::string formula, const std::vector<Term>& inputs, Tolerance tolerance) {
+  // Read twice, one value could be at both ends of its range in a check, which would then know nothing of `x != x`.
+  if (inputs.size() == 2 && inputs[0] == inputs[1])
+    return map(type, fmt::format("[=](auto b) {{ return {}; }}(a)", formula), {inputs[0]}, tolerance);
   const Term model =
       std::ranges::max(inputs, {}, [](const Term& x) { return std::pair{x->dims.size(), volume(x->dims)}; });
   Definition result{.type = type, .dims = model->dims, .formula = std::move(formula), .tolerance = tolerance};

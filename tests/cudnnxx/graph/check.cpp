@@ -96,6 +96,14 @@ TEST_CASE("the check passes a right engine, and finds wrong values", "[gpu]") {
   CHECK_THAT(verdict(problem, steps_of(problem_of(biased, {1, 8, 1, 1}))), ContainsSubstring("when it was checked"));
 }
 
+TEST_CASE("the check knows the maximum of a computed value", "[gpu]") {
+  NEEDS_GPU();
+  const detail::Problem problem = problem_of([](auto a, auto b) { return pointwise(cg::Binary::max, a + b, b); });
+  CHECK(verdict(problem, steps_of(problem)) == "eng0 passes");
+  const auto nearly = [](auto a, auto b) { return pointwise(cg::Binary::max, a + b, b + a * 0.25); };
+  CHECK_THAT(verdict(problem, steps_of(problem_of(nearly))), ContainsSubstring("when it was checked"));
+}
+
 TEST_CASE("the check finds one wrong element, a stray write, and a fault that shows only in place", "[gpu]") {
   NEEDS_GPU();
   const detail::Problem problem = problem_of([](auto a, auto b) { return a + b; });
