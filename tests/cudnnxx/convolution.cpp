@@ -1,5 +1,7 @@
 // Convolution plans against the reference, in every type, format and direction.
 
+#include <cmath>
+
 #include "convolution_case.hpp"
 
 using cx::bfloat16, cx::half;
@@ -131,6 +133,37 @@ TEST_CASE("half data accumulates in float unless asked", "[gpu][convolution]") {
                                       cx::FilterDescriptor<half, cx::NHWC>{{8, 8, 1, 1}}, Image{{2, 8, 4, 4}});
   // Each of the eight additions may round.
   CHECK(asked.error(asked.plan<cx::Direction::forward>()) <= 4 * testing::tolerance<half>());
+}
+
+TEMPLATE_TEST_CASE("every engine overflows half to an infinity of the right sign", "[gpu][engines]", cx::NHWC,
+                   cx::NCHW) {
+  NEEDS_GPU();
+  constexpr auto forward = cx::Direction::forward;
+  auto problem = convolution_case<half, TestType>({2, 16, 6, 6}, {16, 16, 3, 3});
+  const double sign = GENERATE(-1, 1);
+  problem.x = testing::random(problem.input, 40, 60);
+  problem.w = testing::random(problem.filter, 50 * sign - 10, 50 * sign + 10);
+  testing::for_each_engine(
+      {.allow_fft = false, .allow_winograd = false},
+      [&](const cx::Policy& policy) { return problem.template plan<forward>(policy); },
+      [&](const auto& plan) {
+        INFO(plan.engine());
+        CHECK(problem.result(plan).values == std::vector<double>(problem.y.size(), sign * INFINITY));
+      });
+}
+
+TEST_CASE("every engine takes a misaligned float gradient", "[gpu][engines]") {
+  NEEDS_GPU();
+  constexpr auto backward_filter = cx::Direction::backward_filter;
+  using Image = cx::TensorDescriptor<float, cx::NHWC>;
+  const auto problem =
+      convolution_case(cx::ConvolutionDescriptor<float>{}, Image{{1, 40, 7, 10}},
+                       cx::FilterDescriptor<float, cx::NHWC>{{8, 40, 1, 1}}, Image{{1, 8, 7, 10}, cx::Alignment{4}});
+  // The check gives an operand no more alignment than it was promised.
+  testing::for_each_engine(
+      {.allow_tf32 = true, .verify = true},
+      [&](const cx::Policy& policy) { return problem.plan<backward_filter>(policy); },
+      [&](const auto& plan) { CHECK(problem.error(plan) <= testing::tolerance<half>()); });
 }
 
 TEST_CASE("a misaligned pointer gets an engine that accepts it, or an error", "[gpu][convolution]") {

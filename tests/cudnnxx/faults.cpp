@@ -86,6 +86,29 @@ TEST_CASE("a known fault bars its engine only for its operation, versions and ca
   CHECK(barred(image(Direction::forward), 120, {9, 19}) == Names{"eng58"});
 }
 
+TEST_CASE("a fault can depend on an engine's knobs, and can leave the engine to the policy or the check") {
+  const auto marked = [](const detail::Subject& subject, const std::string& name) {
+    const auto list = [&] { return std::vector<detail::Candidate>{{name}}; };
+    return vetted(subject, {.architecture = 90, .cudnn = {9, 19}}, list).at(0);
+  };
+  detail::ConvolutionProblem forward = image(Direction::forward);
+  CHECK_FALSE(marked(forward, "eng47:k2=15,k22=0").fault);
+  forward.input = detail::packed(CUDNN_DATA_HALF, cx::Order::channels_first, {8, 16, 32, 32});
+  CHECK(marked(forward, "eng47:k2=15,k22=0").fault);
+  CHECK_FALSE(marked(forward, "eng47:k2=22").fault);
+
+  const detail::ConvolutionProblem filter = image(Direction::backward_filter);
+  CHECK_FALSE(marked(filter, "eng47:k0=1,k2=5").numerics.reduced_precision_reduction);
+  CHECK(marked(filter, "eng47:k0=35,k2=5").numerics.reduced_precision_reduction);
+  CHECK_FALSE(marked(filter, "eng47:k0=35,k2=5").fault);
+
+  const detail::Epilogue epilogue{CUDNN_DATA_HALF};
+  CHECK(marked(epilogue, "eng39:k25=1").is_unproven);
+  CHECK_FALSE(marked(epilogue, "eng39:k25=1").fault);
+  CHECK_FALSE(marked(epilogue, "eng10").is_unproven);
+  CHECK(marked(detail::Epilogue{.factors = CUDNN_DATA_HALF, .has_numbers = true}, "eng10").fault);
+}
+
 TEST_CASE("a barred engine is not planned, even if it is the only one left or a cache names it") {
   detail::Target target = testing::recorded_h100();
   target.cudnn = {9, 14};

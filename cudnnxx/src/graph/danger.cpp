@@ -116,11 +116,12 @@ Reason danger(const Program& program) {
 }
 
 Reason danger(const Program& program, const Candidate& engine) {
-  const auto stores_packs = [&](const Node& node) { return node.resamples || (node.multiplies && engine.compiles); };
+  const auto stores_packs = [&](const Node& node) {
+    return node.resamples || (node.multiplies && engine.compiles && !is_lone_product(program));
+  };
   for (const Slot& slot : program.slots) {
-    if (slot.use == Use::write && slot.layout.alignment() != Alignment{} &&
-        std::ranges::any_of(program.nodes, stores_packs))
-      return slot.name + " must be aligned to 16 bytes for this engine";
+    if (slot.use == Use::write && slot.layout.alignment().bytes < 4 && std::ranges::any_of(program.nodes, stores_packs))
+      return slot.name + " must be aligned to 4 bytes for this engine";
   }
   if (Reason reason = danger_in_operations(program, engine)) return reason;
   return in_images(program, engine.compiles);

@@ -1,8 +1,6 @@
 // Which operations may go to one engine together.
 
 #include <algorithm>
-#include <ranges>
-#include <set>
 
 #include "base/layouts.hpp"
 #include "graph/danger.hpp"
@@ -17,6 +15,7 @@ constexpr std::pair<std::string_view, std::string_view> partners[]{
     {"batch_norm", "batch_norm"},
     {"batch_norm_backward", "batch_norm_backward"},
     {"convolve", "statistics"},
+    {"convolve_backward_data", "statistics"},
     {"convolve_backward_data", "batch_norm_weight_gradients"},
 };
 
@@ -36,22 +35,14 @@ bool is_floating(const Tensor& tensor) {
   return type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16;
 }
 
-bool rounds_to_integers(const Program& program, const Node& node) {
-  const cudnnDataType_t type = program.tensors[node.results[0]].layout.type();
-  const bool adds_integers =
-      node.multiplies && type == CUDNN_DATA_INT32 && !is_floating(program.tensors[node.inputs[0]]);
-  return generator::is_integer(type) && type != CUDNN_DATA_BOOLEAN && !node.counted_axis && !adds_integers;
-}
-
-/// The tensors that pointwise operations compute on the way to one with axes of its own.
-std::set<std::size_t> prologue_of(const Program& program) {
-  std::set<std::size_t> leading, prologue;
-  for (const Node& node : program.nodes | std::views::reverse) {
-    const bool leads = leading.contains(node.results[0]);
-    if (leads && node.axes == Axes::any) prologue.insert(node.results[0]);
-    if (leads || node.axes > Axes::reduced) leading.insert(node.inputs.begin(), node.inputs.end());
-  }
-  return prologue;
+/// Whether a pointwise operation comes before one with axes of its own.
+bool has_prologue(const Program& program) {
+  return std::ranges::any_of(program.nodes, [&](const Node& node) {
+    const auto feeds = [&](const Node& other) {
+      return other.axes > Axes::reduced && std::ranges::count(other.inputs, node.results[0]) > 0;
+    };
+    return node.axes == Axes::any && std::ranges::any_of(program.nodes, feeds);
+  });
 }
 
 /// Of a convolution that has a computed factor, or is a filter's gradient.
@@ -60,12 +51,19 @@ Reason in_convolution(const Program& program, const Node& node) {
   const Layout& x = problem.input;
   const auto is_regular = [&](std::size_t id) {
     const Layout& layout = program.tensors[id].layout;
-    return layout.is_packed_as(Order::channels_last) && layout.dim(1) % 8 == 0;
+    return layout.is_packed_as(Order::channels_last) &&
+           (problem.direction != Direction::backward_filter || layout.dim(1) % 8 == 0);
   };
   if (!std::ranges::all_of(node.inputs, is_regular) || !is_regular(node.results[0]))
-    return node.kind() + " is fused like this only with channels last, and in multiples of 8";
-  if (pads_unevenly(problem) || grows(problem) || std::cmp_equal(x.count(), x.dim(0) * x.dim(1)))
-    return node.kind() + " is fused like this only for several pixels, padded evenly and to no more than they were";
+    return node.kind() +
+           " is fused like this only with channels last, which a filter's gradient needs in multiples of 8";
+  if (grows(problem) || std::cmp_equal(x.count(), x.dim(0) * x.dim(1)))
+    return node.kind() + " is fused like this only for several pixels, padded to no more than they were";
+  const auto is_bytes = [](const Tensor& tensor) {
+    return size_of(tensor.layout.type()) == 1 && tensor.layout.type() != CUDNN_DATA_BOOLEAN;
+  };
+  if (problem.convolution.groups > 1 && std::ranges::any_of(program.tensors, is_bytes))
+    return node.kind() + " in groups is fused like this with no 8-bit type";
   return std::nullopt;
 }
 
@@ -101,11 +99,11 @@ Reason in_row_norm(const Program& program, const Node& norm) {
 }
 
 /// Of an operation with axes of its own that is not alone.
-Reason in_company(const Program& program, const Node& node, bool has_prologue) {
+Reason in_company(const Program& program, const Node& node) {
   const std::string kind = node.kind();
   const Layout& x = program.tensors[node.inputs[0]].layout;
   if (node.normalizes && std::cmp_equal(x.count(), x.dims().back())) return kind + " of one row is fused with nothing";
-  if (kind == "convolve_backward_filter" || (kind.starts_with("convolve") && has_prologue))
+  if (kind == "convolve_backward_filter" || (kind.starts_with("convolve") && has_prologue(program)))
     return in_convolution(program, node);
   if (kind.starts_with("layer_norm") || kind.starts_with("rms_norm")) return in_row_norm(program, node);
   const auto is_repeated = [&](const Node& other) {
@@ -124,24 +122,17 @@ Reason in_company(const Program& program, const Node& node, bool has_prologue) {
   return std::nullopt;
 }
 
-/// Integers and FP8 are for pointwise graphs and forward products. Otherwise they may only be a pooling's indices, the
-/// starts of groups, the conditions of an epilogue, and weights that a matrix product's prologue widens.
-Reason in_types(const Program& program, const std::set<std::size_t>& prologue) {
+/// FP8 is for pointwise graphs, and for forward products of inputs. A norm has no integers beside it either.
+Reason in_types(const Program& program) {
   const auto is_forward = [](const Node& node) {
     return node.axes <= Axes::reduced || node.kind() == "matmul" || node.kind() == "convolve";
   };
-  if (prologue.empty() && std::ranges::all_of(program.nodes, is_forward)) return std::nullopt;
-  for (const Node& node : program.nodes) {
-    const Tensor& result = program.tensors[node.results[0]];
-    const bool is_condition = result.layout.type() == CUDNN_DATA_BOOLEAN && !prologue.contains(node.results[0]);
-    const auto suits = [&](std::size_t id) {
-      const Tensor& input = program.tensors[id];
-      const bool is_widened = input.layout.type() == CUDNN_DATA_INT8 && node.is_cast && !program.has_images() &&
-                              std::ranges::any_of(program.nodes, &Node::multiplies);
-      return input.storage != Storage::operand || is_floating(input) || is_widened || node.resamples || node.is_grouped;
-    };
-    if (!(is_floating(result) || is_condition) || !std::ranges::all_of(node.inputs, suits))
-      return node.kind() + " must be in half, bfloat16 or float, for cuDNN to be given this graph";
+  if (!has_prologue(program) && std::ranges::all_of(program.nodes, is_forward)) return std::nullopt;
+  const bool normalizes = std::ranges::any_of(program.nodes, &Node::normalizes);
+  for (const Tensor& tensor : program.tensors) {
+    const cudnnDataType_t type = tensor.layout.type();
+    if (is_float8(type) || (normalizes && generator::is_integer(type) && type != CUDNN_DATA_BOOLEAN))
+      return fmt::format("cuDNN is not given {} in such a graph", name_of(type));
   }
   return std::nullopt;
 }
@@ -149,7 +140,6 @@ Reason in_types(const Program& program, const std::set<std::size_t>& prologue) {
 }  // namespace
 
 Reason danger_in_operations(const Program& program) {
-  const std::set prologue = prologue_of(program);
   std::string earlier;
   for (const Node& node : program.nodes) {
     if (!node.lower) return node.kind() + " runs only in steps";
@@ -161,10 +151,10 @@ Reason danger_in_operations(const Program& program) {
       return node.name + " can drop a NaN in cuDNN";
     // A check sees that only if its exponents are whole, which a single one seldom is.
     if (node.kind() == "pow") return "cuDNN's pow can give NaN for a base that is not positive";
-    if (node.axes == Axes::reduced && !earlier.empty() && earlier != "matmul" && earlier != "convolve")
+    if (node.axes == Axes::reduced && !earlier.empty() && earlier != "matmul" && !earlier.starts_with("convolve"))
       return "a sum is not fused with " + earlier;
-    if (rounds_to_integers(program, node) && program.uses(node.results[0]) > 0)
-      return "cuDNN keeps an integer in float while it computes with it";
+    if (node.counted_axis && earlier.empty() && has_prologue(program))
+      return "cuDNN's heuristics crash on an index in a prologue";
     if (node.axes <= Axes::reduced) continue;
     const std::string kind = node.kind();
     if (!earlier.empty() &&
@@ -172,14 +162,13 @@ Reason danger_in_operations(const Program& program) {
       return fmt::format("cuDNN does not fuse {} with {}", earlier, kind);
     }
     earlier = kind;
-    if (Reason reason = program.nodes.size() > 1 ? in_company(program, node, !prologue.empty()) : std::nullopt)
-      return reason;
+    if (Reason reason = program.nodes.size() > 1 ? in_company(program, node) : std::nullopt) return reason;
     const Tensor& x = program.tensors[node.inputs[0]];
     if (node.resamples && (&node != program.nodes.data() || x.layout.alignment() != Alignment{})) {
       return kind + " must come first, and its input be aligned to 16 bytes";
     }
   }
-  return in_types(program, prologue);
+  return in_types(program);
 }
 
 Reason danger_in_operations(const Program& program, const Candidate& engine) {
@@ -189,8 +178,8 @@ Reason danger_in_operations(const Program& program, const Candidate& engine) {
   const Convolution& convolution = problem.convolution;
   for (int axis = 0; axis < convolution.rank; ++axis) {
     const std::int64_t window = (problem.filter.dim(axis + 2) - 1) * convolution.dilation[axis] + 1;
-    if (std::max(convolution.padding[axis], convolution.padding_end[axis]) > window / 2)
-      return "can hang if the padding is more than half of the filter";
+    if (grows(problem) && std::max(convolution.padding[axis], convolution.padding_end[axis]) > window / 2)
+      return "can hang if padding of more than half of the filter makes the output larger than the input";
   }
   return problem.direction == Direction::backward_filter ? in_convolution(program, first) : std::nullopt;
 }

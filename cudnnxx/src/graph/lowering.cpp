@@ -93,6 +93,20 @@ class Lowering final : Site {
   Sequence temporaries_;
 };
 
+std::optional<Subject> epilogue_of(const Program& program) {
+  const Node& first = program.nodes[0];
+  if (first.kind() != "convolve" || program.nodes.size() == 1) return std::nullopt;
+  Epilogue epilogue{program.tensors[first.inputs[0]].layout.type()};
+  for (const Node& node : std::span{program.nodes}.subspan(1)) {
+    for (const std::size_t id : node.inputs) {
+      const Tensor& tensor = program.tensors[id];
+      epilogue.has_numbers |= tensor.is_number();
+      epilogue.is_aligned &= tensor.storage != Storage::operand || tensor.layout.alignment() == Alignment{};
+    }
+  }
+  return epilogue;
+}
+
 }  // namespace
 
 std::optional<Subject> subject_of(const Program& program, const Node& node) {
@@ -105,10 +119,11 @@ std::optional<Subject> subject_of(const Program& program, const Node& node) {
 
 std::vector<Candidate> cudnn_candidates(const Program& program, const Target& target, Search search) try {
   std::function list = [&] { return Lowering{program}.candidates(target, search); };
-  for (const Node& node : program.nodes) {
-    if (const std::optional subject = subject_of(program, node))
-      list = [&target, subject, unvetted = list] { return vetted(*subject, target, unvetted); };
-  }
+  const auto vet = [&](const std::optional<Subject>& subject) {
+    if (subject) list = [&target, subject, unvetted = list] { return vetted(*subject, target, unvetted); };
+  };
+  for (const Node& node : program.nodes) vet(subject_of(program, node));
+  vet(epilogue_of(program));
   return list();
 } catch (const Error& error) {
   // Every node has been validated, so a parameter that cuDNN calls bad is one that it does not support.

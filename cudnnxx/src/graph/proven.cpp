@@ -10,7 +10,8 @@ namespace cudnnxx::detail::builder {
 namespace {
 
 /// T is half, bfloat16 or float throughout, % is an earlier result and # a number. [c] has a value for each channel,
-/// and [n] one for each column. Every tensor is aligned, and all are packed in one order.
+/// and [n] one for each column. Every tensor is aligned, and all are packed in one order, but a convolution alone needs
+/// only a packed filter.
 constexpr std::string_view patterns[]{
     "T = convolve(T, T)",
     "T = convolve_backward_data(T, T)",
@@ -25,9 +26,13 @@ constexpr std::string_view patterns[]{
     "% = convolve(T, T); T = add(%, T[c])",
     "% = convolve(T, T); % = add(%, T[c]); T = relu(%)",
     "% = convolve(T, T); % = add(%, T[c]); T = clamp(%)",
+    "% = convolve(T, T); % = add(%, T[c]); T = elu(%)",
+    "% = convolve(T, T); % = add(%, T[c]); T = sigmoid(%)",
     "% = convolve(T, T); % = add(%, T); T = add(%, T[c])",
     "% = convolve(T, T); % = add(%, T); % = add(%, T[c]); T = relu(%)",
     "% = convolve(T, T); % = add(%, T); % = add(%, T[c]); T = clamp(%)",
+    "% = convolve(T, T); % = add(%, T); % = add(%, T[c]); T = elu(%)",
+    "% = convolve(T, T); % = add(%, T); % = add(%, T[c]); T = sigmoid(%)",
     "%int32 = convolve(int8, int8); int8 = add(%, float[c])",
     "%int32 = convolve(int8, int8); % = add(%, float[c]); int8 = relu(%)",
     "%int32 = convolve(int8, int8); % = add(%, int8); int8 = add(%, float[c])",
@@ -59,6 +64,18 @@ bool is_packed_matrices(const Layout& layout) {
   return generator::same_memory(layout, {layout.type(), layout.dims(), by_columns, Alignment{}});
 }
 
+bool is_convolution_by_packed_filter(const Program& program) {
+  const Node& node = program.nodes[0];
+  if (program.nodes.size() > 1 || !node.kind().starts_with("convolve")) return false;
+  const Direction direction = std::get<ConvolutionProblem>(*node.subject).direction;
+  const Layout& filter =
+      program
+          .tensors[direction == Direction::backward_filter ? node.results[0]
+                                                           : node.inputs[direction == Direction::forward ? 1 : 0]]
+          .layout;
+  return filter.is_packed_as(Order::channels_first) || filter.is_packed_as(Order::channels_last);
+}
+
 }  // namespace
 
 std::string pattern_of(const Program& program) {
@@ -87,7 +104,8 @@ std::string pattern_of(const Program& program) {
     };
     nodes.push_back(fmt::format("{} = {}({})", codes(node.results, false), node.kind(), codes(node.inputs, true)));
   }
-  return fmt::format("{}{}", fmt::join(nodes, "; "), is_first || is_last ? "" : ", not packed alike");
+  const bool is_regular = is_first || is_last || is_convolution_by_packed_filter(program);
+  return fmt::format("{}{}", fmt::join(nodes, "; "), is_regular ? "" : ", not packed alike");
 }
 
 std::span<const std::string_view> proven_patterns() { return patterns; }

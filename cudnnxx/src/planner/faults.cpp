@@ -23,6 +23,12 @@ constexpr Version unfixed{any_later};
 
 using Condition = std::function<bool(const Subject&)>;
 
+enum class Remedy {
+  bar,
+  check,              ///< some of its kernels are right, and the others fail every check
+  reduced_precision,  ///< for the policy to allow: its notes leave that out
+};
+
 struct Fault {
   /// For the user, who sees it if no other engine fits.
   std::string_view reason;
@@ -31,6 +37,7 @@ struct Fault {
   std::function<bool(const Candidate&)> engine;
   Range<Version> cudnn{{}, unfixed};
   Range<int> architectures{0, any_later};
+  Remedy remedy = Remedy::bar;
   std::string_view source;
 };
 
@@ -64,6 +71,25 @@ auto named(std::vector<std::string_view> names) {
   };
 }
 
+/// Nothing if the engine's name does not give it.
+std::optional<std::int64_t> knob_of(const Candidate& engine, int type) {
+  for (const auto& [given, value] : choice_in(engine.name).value_or(EngineChoice{}).knobs) {
+    if (given == type) return value;
+  }
+  return std::nullopt;
+}
+
+// By number, since cuDNN deprecates the names.
+constexpr int split_k = 0;
+constexpr int load_c = 22;
+
+bool is_misaligned(const Layout& layout) { return layout.alignment() != Alignment{}; }
+
+template <Direction direction>
+bool in_half_type(const ConvolutionProblem& p) {
+  return p.direction == direction && size_of(p.input.type()) == 2;
+}
+
 bool is_forward(const ConvolutionProblem& p) { return p.direction == Direction::forward; }
 
 bool is_precompiled(const Candidate& engine) { return !engine.compiles; }
@@ -74,8 +100,7 @@ bool shares_a_factor(const MatrixProduct& p) {
 
 bool rounds_odd_rows(const MatrixProduct& p) {
   return size_of(p.result.type()) == 2 && std::ranges::any_of(std::array{p.a, p.b, p.result}, [](const Layout& matrix) {
-           return matrix.alignment() != Alignment{} ||
-                  std::max(matrix.strides().end()[-2], matrix.strides().back()) % 8 != 0;
+           return is_misaligned(matrix) || std::max(matrix.strides().end()[-2], matrix.strides().back()) % 8 != 0;
          });
 }
 
@@ -140,6 +165,42 @@ const std::vector<Fault>& table() {
        .subject = convolution(
            [](const auto& p) { return p.direction == Direction::backward_data && pads_unevenly(p) && grows(p); }),
        .engine = [](const Candidate& c) { return c.numerics.tensor_cores; },
+       .source = measured},
+      // The knob tells these engines apart with and without an epilogue.
+      {.reason = "gives 0 for a result that is minus infinity in half",
+       .subject = convolution([](const auto& p) { return is_forward(p) && p.input.type() == CUDNN_DATA_HALF; }),
+       .engine = [](const Candidate& c) { return knob_of(c, load_c).has_value(); },
+       .source = measured},
+      {.reason = "faults on a float operand that is not aligned to 16 bytes",
+       .subject = convolution([](const auto& p) {
+         return p.direction == Direction::backward_filter && p.input.type() == CUDNN_DATA_FLOAT &&
+                std::ranges::any_of(std::array{p.input, p.filter, p.output}, is_misaligned);
+       }),
+       .engine = named({"eng67"}),
+       .source = measured},
+      {.reason = "rounds its partial sums to the half type",
+       .subject = convolution(in_half_type<Direction::backward_filter>),
+       .engine = [](const Candidate& c) { return covers("eng47", c.name) && knob_of(c, split_k) != 1; },
+       .remedy = Remedy::reduced_precision,
+       .source = measured},
+      {.reason = "rounds its partial sums to the half type",
+       .subject = convolution(in_half_type<Direction::backward_data>),
+       .engine = [](const Candidate& c) { return covers("eng2", c.name) && is_precompiled(c); },
+       .remedy = Remedy::reduced_precision,
+       .source = measured},
+      {.reason = "faults if an operation after the convolution takes a number",
+       .subject = where<Epilogue>([](const auto& e) { return e.has_numbers; }),
+       .engine = is_precompiled,
+       .source = measured},
+      {.reason = "faults after an int8 convolution on an operand that is not aligned to 16 bytes",
+       .subject = where<Epilogue>([](const auto& e) { return e.factors == CUDNN_DATA_INT8 && !e.is_aligned; }),
+       .engine = is_precompiled,
+       .source = measured},
+      // It calls cuBLASLt for a filter of one tap.
+      {.reason = "can drop a NaN in a ReLU, or round before it adds a residual",
+       .subject = where<Epilogue>([](const auto&) { return true; }),
+       .engine = named({"eng39"}),
+       .remedy = Remedy::check,
        .source = measured},
       // Seen with a cast to FP8 before it, which graph/danger_operations.cpp also refuses: either may be the cause.
       {.reason = "can hang on a convolution in FP8 that is not channels last",
@@ -332,7 +393,10 @@ std::vector<Candidate> vetted(const Subject& subject, const Target& target,
   std::vector<Candidate> engines = list();
   for (Candidate& engine : engines) {
     for (const Fault* fault : of_engines) {
-      if (!engine.fault && fault->engine(engine)) engine = refusal(told(*fault), engine.name);
+      if (engine.fault || !fault->engine(engine)) continue;
+      if (fault->remedy == Remedy::bar) engine = refusal(told(*fault), engine.name);
+      engine.is_unproven |= fault->remedy == Remedy::check;
+      engine.numerics.reduced_precision_reduction |= fault->remedy == Remedy::reduced_precision;
     }
   }
   return engines;

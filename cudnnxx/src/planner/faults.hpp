@@ -31,16 +31,23 @@ struct AveragePooling {
 struct MatrixProduct {
   Layout a, b, result;
 };
+/// The operations after a forward convolution. The engines of such a graph have other numbers than those of one alone.
+struct Epilogue {
+  cudnnDataType_t factors;
+  bool has_numbers = false;
+  bool is_aligned = true;
+};
 
 /// What cuDNN's engines are asked to compute.
-using Subject = std::variant<ConvolutionProblem, AttentionCall, InstanceNormBackward, AveragePooling, MatrixProduct>;
+using Subject =
+    std::variant<ConvolutionProblem, Epilogue, AttentionCall, InstanceNormBackward, AveragePooling, MatrixProduct>;
 
 [[nodiscard]] bool pads_unevenly(const ConvolutionProblem& p);
 /// Whether its output is longer than its input along some axis.
 [[nodiscard]] bool grows(const ConvolutionProblem& p);
 
-/// The engines that `list` gives for the subject, with a `fault` on each that the table bars on this target. If it
-/// bars them all, `list` is not called, and one refusal stands for them.
+/// The engines that `list` gives for the subject, each marked as the table says for this target. If it bars them all,
+/// `list` is not called, and one refusal stands for them.
 [[nodiscard]] std::vector<Candidate> vetted(const Subject& subject, const Target& target,
                                             const std::function<std::vector<Candidate>()>& list);
 

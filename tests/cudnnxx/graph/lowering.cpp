@@ -118,7 +118,8 @@ TEST_CASE("a cast to FP8 and a convolution, which hang together, are not fused")
   const auto x = g.input<&F::a>(cx::TensorDescriptor<float, cx::NHWC>{{3, 16, 1, 280}});
   const auto w = g.input<&F::b>(cx::FilterDescriptor<float, cx::NHWC>{{8, 16, 1, 2}});
   g.output<&F::y>(convolve(cx::ConvolutionDescriptor<float>{}, cg::cast<Fp8>(x), cg::cast<Fp8>(w)));
-  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only), ContainsSubstring("cast must be in half"));
+  CHECK_THROWS_WITH(make_plan(recorded_h100(), problem_of(g), fused_only),
+                    ContainsSubstring("is not given float8_e4m3"));
 }
 
 TEST_CASE("the ready-made graphs are planned with no check, and a scale for each channel is not") {
@@ -173,7 +174,7 @@ TEST_CASE("irregular graphs, which fault in cuDNN's fused engines, are not given
     const auto a = cast<cx::half>(cast<std::uint8_t>(g.input<&H::a>(Images<cx::half>{input})));
     const auto w = g.input<&H::b>(Filter<cx::half>{{64, 8, 1, 1}});
     g.output<&H::y>(convolve(cx::ConvolutionDescriptor<float>{{.groups = 8}}, a, w));
-    reason = "keeps an integer in float";
+    reason = "with no 8-bit type";
   }
   SECTION("statistics in a half type") {
     const auto a = g.input<&H::a>(Images<cx::half>{input});

@@ -15,6 +15,7 @@ sources = [
   'builder.cpp',
   'check.cpp',
   'fused.cpp',
+  'irregular.cpp',
   'lowering.cpp',
   'norm.cpp',
   'pointwise.cpp',

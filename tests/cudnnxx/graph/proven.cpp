@@ -5,8 +5,8 @@
 #include <set>
 
 #include "graph/fused.hpp"
-#include "image.hpp"
 #include "planner/planner.hpp"
+#include "plans.hpp"
 #include "random_graph.hpp"
 #include "support/test.hpp"
 
@@ -19,7 +19,10 @@ using enum cx::Direction;
 using Recipe = std::function<void(RandomGraph&, const Modelled&)>;
 
 const ActivationCase& relu_case = activations()[1];
-const ActivationCase& clamp_case = activations()[3];
+
+const ActivationCase& activation_called(std::string_view name) {
+  return *std::ranges::find(activations(), name, &ActivationCase::name);
+}
 
 Modelled channels(RandomGraph& g, const Modelled& x, cudnnDataType_t type, double least = -2) {
   Shape dims(x.dims().size(), 1);
@@ -37,8 +40,7 @@ Recipe epilogue(bool has_residual, const ActivationCase* activation) {
 }
 
 void product_with_gelu(RandomGraph& g, const Modelled& x) {
-  const auto gelu = std::ranges::find(activations(), std::string_view{"gelu"}, &ActivationCase::name);
-  g.output(model::activate(*gelu, g.matmul(x)), g.type);
+  g.output(model::activate(activation_called("gelu"), g.matmul(x)), g.type);
 }
 
 void average(RandomGraph& g, const Modelled& x) {
@@ -79,6 +81,7 @@ struct Pattern {
   /// Of the first input, if it is not the graph's own.
   std::optional<cudnnDataType_t> type;
   enum { images, matrices, channels } shape = images;
+  double oddness = 0;
 };
 
 std::vector<Pattern> patterns() {
@@ -91,13 +94,14 @@ std::vector<Pattern> patterns() {
       }},
       {[](RandomGraph& g, const Modelled& x) { g.output(g.convolution(normalized(g, x), backward_filter), g.type); }},
       {normalized_backward_data},
-      {[](RandomGraph& g, const Modelled& x) { g.output(g.matmul(x), CUDNN_DATA_FLOAT); }, {}, Pattern::matrices},
-      {epilogue(false, &clamp_case)},
-      {epilogue(true, &clamp_case)}};
+      {[](RandomGraph& g, const Modelled& x) { g.output(g.matmul(x), CUDNN_DATA_FLOAT); }, {}, Pattern::matrices}};
   for (const cx::Direction direction : {forward, backward_data, backward_filter}) {
-    all.push_back({[=](RandomGraph& g, const Modelled& x) { g.output(g.convolution(x, direction), g.type); }});
+    const Recipe alone = [=](RandomGraph& g, const Modelled& x) { g.output(g.convolution(x, direction), g.type); };
+    for (const double oddness : {0.0, 0.5}) all.push_back({.recipe = alone, .oddness = oddness});
   }
   for (const bool has_residual : {false, true}) {
+    for (const char* name : {"clamp from 0", "elu", "sigmoid"})
+      all.push_back({epilogue(has_residual, &activation_called(name))});
     for (const ActivationCase* activation : {static_cast<const ActivationCase*>(nullptr), &relu_case}) {
       all.push_back({epilogue(has_residual, activation)});
       all.push_back({epilogue(has_residual, activation), CUDNN_DATA_INT8});
@@ -112,9 +116,9 @@ std::vector<Pattern> patterns() {
   return all;
 }
 
-/// Of every size, but packed and of one type.
+/// Of every size, but of one type.
 RandomGraph instance(const Pattern& pattern, std::uint64_t seed) {
-  RandomGraph g{seed, 0};
+  RandomGraph g{seed, pattern.oddness};
   g.odd_sizes = seed % 3 == 0 ? 0.4 : 0.05;
   if (pattern.shape == Pattern::matrices) g.order = cx::Order::channels_first;
   Shape dims = g.some_dims(pattern.shape == Pattern::matrices ? g.one_of({2, 3}) : g.one_of({3, 4, 4, 4, 5}));
@@ -146,16 +150,20 @@ void prove(std::size_t part, std::size_t parts) {
       if (!is_proven(without_casts(program))) continue;
       detail::Problem problem = problem_of(program);
       INFO("pattern " << which << ", seed " << seed << ": " << problem.description);
+      // The model allows a convolution much near a value that is not finite, and the check does not.
+      const detail::Check check = problem.make_check(target);
       for (const detail::Candidate& engine : fused_candidates(program, target, cx::Search::timed)) {
         if (engine.is_unproven) continue;
         problem.candidates = [&](const detail::Target&, cx::Search) { return std::vector{engine}; };
         const auto plan =
             detail::unless_unsupported([&] { return make_plan(target, problem, {.allow_tf32 = g.model.allow_tf32}); });
         if (!plan) continue;
+        check_on_gpu(g.model, *plan, seed % 2 == 0);
+        // These spread a value's rounding error over its neighbours.
+        if (engine.numerics.fft || engine.numerics.winograd) continue;
         INFO(engine.name);
-        Image image{g.model, problem.slots, (*plan)->workspace_size, seed % 2 == 0};
-        image.run_on_gpu(*plan);
-        CHECK_THAT(image.fault(), Catch::Matchers::Equals(""));
+        CHECK_THAT(check(*(*plan)->executable, (*plan)->numerics).value_or(""),
+                   !ContainsSubstring("when it was checked"));
       }
     }
   }
