@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "convolution_case.hpp"
 
@@ -108,4 +109,21 @@ TEST_CASE("a classic run refuses a short workspace", "[gpu][classic]") {
   CHECK_THROWS_AS(
       classic_of<cx::Direction::forward>(problem).workspace_size(gpu().handle, {CUDNN_CONVOLUTION_FWD_ALGO_DIRECT}),
       cx::NotSupported);
+}
+
+TEST_CASE("every classic algorithm that is listed overflows half to minus infinity", "[gpu][classic]") {
+  NEEDS_GPU();
+  constexpr auto forward = cx::Direction::forward;
+  const std::int64_t channels = GENERATE(3, 16, 64);
+  auto problem = convolution_case<half, cx::NHWC>({8, channels, 8, 8}, {24, channels, 3, 3});
+  problem.x = testing::random(problem.input, 60, 80);
+  problem.w = testing::random(problem.filter, -80, -60);
+  const auto classic = classic_of<forward>(problem);
+  for (const auto& result : classic.heuristics(gpu().handle, {.allow_fft = false, .allow_winograd = false})) {
+    if (!runs(result)) continue;
+    INFO(result.algorithm.to_string());
+    cx::Workspace workspace{result.workspace_size, gpu().stream};
+    const auto run = [&](const auto& operands) { classic(gpu().handle, result.algorithm, operands, workspace); };
+    CHECK(problem.result_of<forward>(run).values == std::vector<double>(problem.y.size(), -INFINITY));
+  }
 }

@@ -101,6 +101,12 @@ TEST_CASE("a fault can depend on an engine's knobs, and can leave the engine to 
   CHECK_FALSE(marked(filter, "eng47:k0=1,k2=5").numerics.reduced_precision_reduction);
   CHECK(marked(filter, "eng47:k0=35,k2=5").numerics.reduced_precision_reduction);
   CHECK_FALSE(marked(filter, "eng47:k0=35,k2=5").fault);
+  CHECK(marked(filter, "eng61:k2=1").numerics.reduced_precision_reduction);
+  CHECK(marked(filter, "eng17:k25=1").numerics.winograd_nonfused);
+  for (const std::int64_t channels : {3, 8}) {
+    const auto product = convolution(Direction::backward_filter, {8, channels, 28, 28}, {96, channels, 1, 1});
+    CHECK(marked(product, "eng62:k25=1").numerics.reduced_precision_reduction == (channels == 3));
+  }
 
   const detail::Epilogue epilogue{CUDNN_DATA_HALF};
   CHECK(marked(epilogue, "eng39:k25=1").is_unproven);

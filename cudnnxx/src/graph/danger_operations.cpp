@@ -57,8 +57,8 @@ Reason in_convolution(const Program& program, const Node& node) {
   if (!std::ranges::all_of(node.inputs, is_regular) || !is_regular(node.results[0]))
     return node.kind() +
            " is fused like this only with channels last, which a filter's gradient needs in multiples of 8";
-  if (grows(problem) || std::cmp_equal(x.count(), x.dim(0) * x.dim(1)))
-    return node.kind() + " is fused like this only for several pixels, padded to no more than they were";
+  if (pads_unevenly(problem) || grows(problem) || std::cmp_equal(x.count(), x.dim(0) * x.dim(1)))
+    return node.kind() + " is fused like this only for several pixels, padded evenly and to no more than they were";
   const auto is_bytes = [](const Tensor& tensor) {
     return size_of(tensor.layout.type()) == 1 && tensor.layout.type() != CUDNN_DATA_BOOLEAN;
   };

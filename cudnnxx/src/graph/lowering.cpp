@@ -110,8 +110,13 @@ std::optional<Subject> epilogue_of(const Program& program) {
 }  // namespace
 
 std::optional<Subject> subject_of(const Program& program, const Node& node) {
-  if (node.kind() != "matmul") return node.subject;
   const auto layout = [&](std::size_t id) { return program.tensors[id].layout; };
+  if (node.kind() == "convolve_backward_filter") {
+    ConvolutionProblem problem = std::get<ConvolutionProblem>(*node.subject);
+    problem.filter = layout(node.results[0]);
+    return problem;
+  }
+  if (node.kind() != "matmul") return node.subject;
   const Layout last = layout(program.nodes.back().results[0]);
   return MatrixProduct{layout(node.inputs[0]), layout(node.inputs[1]),
                        last.rank() >= 2 ? last : layout(node.results[0])};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "planner/filter.hpp"
 
@@ -25,8 +26,8 @@ using Condition = std::function<bool(const Subject&)>;
 
 enum class Remedy {
   bar,
-  check,              ///< some of its kernels are right, and the others fail every check
-  reduced_precision,  ///< for the policy to allow: its notes leave that out
+  check,  ///< some of its kernels are right, and the others fail every check
+  note,   ///< for the policy to decide
 };
 
 struct Fault {
@@ -38,6 +39,8 @@ struct Fault {
   Range<Version> cudnn{{}, unfixed};
   Range<int> architectures{0, any_later};
   Remedy remedy = Remedy::bar;
+  /// What cuDNN's notes leave out.
+  Numerics numerics;
   std::string_view source;
 };
 
@@ -82,12 +85,19 @@ std::optional<std::int64_t> knob_of(const Candidate& engine, int type) {
 // By number, since cuDNN deprecates the names.
 constexpr int split_k = 0;
 constexpr int load_c = 22;
+constexpr int workspace = 25;
 
 bool is_misaligned(const Layout& layout) { return layout.alignment() != Alignment{}; }
 
 template <Direction direction>
 bool in_half_type(const ConvolutionProblem& p) {
   return p.direction == direction && size_of(p.input.type()) == 2;
+}
+
+bool is_product_of_odd_half_rows(const ConvolutionProblem& p) {
+  const Layout& w = p.filter;
+  return size_of(w.type()) == 2 && std::cmp_equal(w.count(), w.dim(0) * w.dim(1)) &&
+         (w.dim(0) % 8 != 0 || w.dim(1) % 8 != 0);
 }
 
 bool is_forward(const ConvolutionProblem& p) { return p.direction == Direction::forward; }
@@ -180,13 +190,30 @@ const std::vector<Fault>& table() {
        .source = measured},
       {.reason = "rounds its partial sums to the half type",
        .subject = convolution(in_half_type<Direction::backward_filter>),
-       .engine = [](const Candidate& c) { return covers("eng47", c.name) && knob_of(c, split_k) != 1; },
-       .remedy = Remedy::reduced_precision,
+       .engine =
+           [](const Candidate& c) {
+             return covers("eng47", c.name) ? knob_of(c, split_k) != 1 : covers("eng61", c.name);
+           },
+       .remedy = Remedy::note,
+       .numerics = {.reduced_precision_reduction = true},
        .source = measured},
       {.reason = "rounds its partial sums to the half type",
        .subject = convolution(in_half_type<Direction::backward_data>),
        .engine = [](const Candidate& c) { return covers("eng2", c.name) && is_precompiled(c); },
-       .remedy = Remedy::reduced_precision,
+       .remedy = Remedy::note,
+       .numerics = {.reduced_precision_reduction = true},
+       .source = measured},
+      {.reason = "rounds its partial sums to the half type, as cuBLASLt does for rows that are not aligned",
+       .subject = convolution(is_product_of_odd_half_rows),
+       .engine = [](const Candidate& c) { return knob_of(c, workspace) && c.name.find(',') == std::string::npos; },
+       .remedy = Remedy::note,
+       .numerics = {.reduced_precision_reduction = true},
+       .source = measured},
+      {.reason = "takes only the filters that non-fused Winograd takes, and is as imprecise",
+       .subject = convolution([](const auto& p) { return p.direction == Direction::backward_filter; }),
+       .engine = named({"eng17"}),
+       .remedy = Remedy::note,
+       .numerics = {.winograd = true, .winograd_nonfused = true},
        .source = measured},
       {.reason = "faults if an operation after the convolution takes a number",
        .subject = where<Epilogue>([](const auto& e) { return e.has_numbers; }),
@@ -396,7 +423,7 @@ std::vector<Candidate> vetted(const Subject& subject, const Target& target,
       if (engine.fault || !fault->engine(engine)) continue;
       if (fault->remedy == Remedy::bar) engine = refusal(told(*fault), engine.name);
       engine.is_unproven |= fault->remedy == Remedy::check;
-      engine.numerics.reduced_precision_reduction |= fault->remedy == Remedy::reduced_precision;
+      engine.numerics = combined(engine.numerics, fault->numerics);
     }
   }
   return engines;

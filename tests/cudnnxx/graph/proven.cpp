@@ -2,6 +2,7 @@
 
 #include "graph/proven.hpp"
 
+#include <cmath>
 #include <set>
 
 #include "graph/fused.hpp"
@@ -140,12 +141,24 @@ TEST_CASE("every pattern on the list has its proof") {
   }
 }
 
+/// FFT and Winograd give every value a share of the largest one's rounding error.
+RandomGraph with_spread_errors(RandomGraph g) {
+  for (auto& [name, expected] : g.model.expected) {
+    double largest = 0;
+    for (const double value : expected.value.values)
+      largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+    for (double& radius : expected.radius.values) radius += 0x1p-18 * largest;
+  }
+  return g;
+}
+
 void prove(std::size_t part, std::size_t parts) {
   const std::vector all = patterns();
   const detail::Target target = detail::Target::of(gpu().handle);
   for (std::size_t which = part; which < all.size(); which += parts) {
     for (const unsigned seed : seeds(0, 12)) {
       const RandomGraph g = instance(all[which], 1000 * which + seed);
+      const RandomGraph spread = with_spread_errors(instance(all[which], 1000 * which + seed));
       const builder::Program& program = g.model.graph.program();
       if (!is_proven(without_casts(program))) continue;
       detail::Problem problem = problem_of(program);
@@ -158,9 +171,10 @@ void prove(std::size_t part, std::size_t parts) {
         const auto plan =
             detail::unless_unsupported([&] { return make_plan(target, problem, {.allow_tf32 = g.model.allow_tf32}); });
         if (!plan) continue;
-        check_on_gpu(g.model, *plan, seed % 2 == 0);
-        // These spread a value's rounding error over its neighbours.
-        if (engine.numerics.fft || engine.numerics.winograd) continue;
+        const bool spreads = engine.numerics.fft || engine.numerics.winograd;
+        check_on_gpu(spreads && all[which].oddness > 0 ? spread.model : g.model, *plan, seed % 2 == 0);
+        // The check draws sums and sums of squares that no data has.
+        if (spreads || all[which].shape == Pattern::channels) continue;
         INFO(engine.name);
         CHECK_THAT(check(*(*plan)->executable, (*plan)->numerics).value_or(""),
                    !ContainsSubstring("when it was checked"));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/convolution.hpp"
 #include "base/errors.hpp"
 #include "families/classic/algorithms.hpp"
 #include "planner/checks.hpp"
@@ -22,7 +23,20 @@ bool runs(const ClassicResults::value_type& result) { return result.second.statu
 
 bool same(ClassicAlgorithm a, ClassicAlgorithm b) { return a.id == b.id && a.math == b.math; }
 
-/// Completes cuDNN's list, drops what the policy forbids, and moves what cannot run to the end.
+/// For half types, the forward algorithm on tensor cores runs the engine that the graph API's heuristics put first.
+std::optional<std::string> fault_of(const ConvolutionProblem& problem, ClassicAlgorithm algorithm, HandleView handle) {
+  if (problem.direction != Direction::forward || size_of(problem.input.type()) != 2 ||
+      algorithm.id != CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) {
+    return std::nullopt;
+  }
+  const auto engines =
+      unless_unsupported([&] { return undivided(problem).candidates(Target::of(handle), Search::heuristics); });
+  if (!engines) return std::nullopt;
+  const auto first = std::ranges::find(*engines, false, &Candidate::compiles);
+  return first != engines->end() ? first->fault : std::nullopt;
+}
+
+/// Completes cuDNN's list, drops what the policy forbids or is known to be wrong, and moves what cannot run to the end.
 ClassicResults filtered(const ClassicConvolution& convolution, cudnnHandle_t handle, const Policy& policy,
                         ClassicResults listed) {
   check_policy(policy);
@@ -44,6 +58,7 @@ ClassicResults filtered(const ClassicConvolution& convolution, cudnnHandle_t han
 
     const std::string name = classic_name(convolution.problem().direction, algorithm);
     auto reason = objection(policy, {name, outcome.numerics});
+    if (!reason && runs(result)) reason = fault_of(convolution.problem(), algorithm, HandleView{handle});
     if (!reason && sized == CUDNN_STATUS_SUCCESS) reason = workspace_objection(policy, outcome.workspace_size);
     if (!reason) kept.push_back(result);
     rejections.add(name, reason.value_or(to_string(outcome.status)));
