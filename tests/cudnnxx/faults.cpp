@@ -108,11 +108,18 @@ TEST_CASE("a fault can depend on an engine's knobs, and can leave the engine to 
     CHECK(marked(product, "eng62:k25=1").numerics.reduced_precision_reduction == (channels == 3));
   }
 
-  const detail::Epilogue epilogue{CUDNN_DATA_HALF};
-  CHECK(marked(epilogue, "eng39:k25=1").is_unproven);
-  CHECK_FALSE(marked(epilogue, "eng39:k25=1").fault);
-  CHECK_FALSE(marked(epilogue, "eng10").is_unproven);
-  CHECK(marked(detail::Epilogue{.factors = CUDNN_DATA_HALF, .has_numbers = true}, "eng10").fault);
+  const auto after = [](cudnnDataType_t type, std::int64_t channels, Names kinds) {
+    return detail::Epilogue{detail::packed(type, cx::Order::channels_last, {8, channels, 1, 1}), std::move(kinds)};
+  };
+  detail::Epilogue usual = after(CUDNN_DATA_HALF, 16, {"add", "relu"});
+  CHECK_FALSE((marked(usual, "eng39:k25=1").fault || marked(usual, "eng39:k25=1").is_unproven));
+  CHECK(marked(after(CUDNN_DATA_HALF, 5, {"add", "relu"}), "eng39:k25=1").fault);
+  CHECK(marked(after(CUDNN_DATA_FLOAT, 16, {"add", "relu"}), "eng39:k25=1").fault);
+  CHECK(marked(after(CUDNN_DATA_HALF, 16, {"add", "clamp"}), "eng39:k25=1").is_unproven);
+  CHECK(marked(after(CUDNN_DATA_HALF, 16, {"add", "add"}), "eng39:k25=1").numerics.reduced_precision_reduction);
+  CHECK_FALSE(marked(usual, "eng10").fault);
+  usual.has_numbers = true;
+  CHECK(marked(usual, "eng10").fault);
 }
 
 TEST_CASE("a barred engine is not planned, even if it is the only one left or a cache names it") {

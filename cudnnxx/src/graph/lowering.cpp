@@ -96,8 +96,9 @@ class Lowering final : Site {
 std::optional<Subject> epilogue_of(const Program& program) {
   const Node& first = program.nodes[0];
   if (first.kind() != "convolve" || program.nodes.size() == 1) return std::nullopt;
-  Epilogue epilogue{program.tensors[first.inputs[0]].layout.type()};
+  Epilogue epilogue{program.tensors[first.inputs[1]].layout};
   for (const Node& node : std::span{program.nodes}.subspan(1)) {
+    epilogue.kinds.push_back(node.kind());
     for (const std::size_t id : node.inputs) {
       const Tensor& tensor = program.tensors[id];
       epilogue.has_numbers |= tensor.is_number();

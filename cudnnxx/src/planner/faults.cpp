@@ -94,11 +94,14 @@ bool in_half_type(const ConvolutionProblem& p) {
   return p.direction == direction && size_of(p.input.type()) == 2;
 }
 
+bool has_odd_channels(const Layout& filter) { return filter.dim(0) % 8 != 0 || filter.dim(1) % 8 != 0; }
+
 bool is_product_of_odd_half_rows(const ConvolutionProblem& p) {
   const Layout& w = p.filter;
-  return size_of(w.type()) == 2 && std::cmp_equal(w.count(), w.dim(0) * w.dim(1)) &&
-         (w.dim(0) % 8 != 0 || w.dim(1) % 8 != 0);
+  return size_of(w.type()) == 2 && std::cmp_equal(w.count(), w.dim(0) * w.dim(1)) && has_odd_channels(w);
 }
+
+bool is_bias_and_relu(const Epilogue& e) { return e.kinds == std::vector<std::string>{"add", "relu"}; }
 
 bool is_forward(const ConvolutionProblem& p) { return p.direction == Direction::forward; }
 
@@ -220,14 +223,34 @@ const std::vector<Fault>& table() {
        .engine = is_precompiled,
        .source = measured},
       {.reason = "faults after an int8 convolution on an operand that is not aligned to 16 bytes",
-       .subject = where<Epilogue>([](const auto& e) { return e.factors == CUDNN_DATA_INT8 && !e.is_aligned; }),
+       .subject = where<Epilogue>([](const auto& e) { return e.filter.type() == CUDNN_DATA_INT8 && !e.is_aligned; }),
        .engine = is_precompiled,
        .source = measured},
-      // It calls cuBLASLt for a filter of one tap.
-      {.reason = "can drop a NaN in a ReLU, or round before it adds a residual",
-       .subject = where<Epilogue>([](const auto&) { return true; }),
+      // This engine gives a filter of one tap to cuBLASLt, whose general kernels drop a NaN.
+      {.reason = "drops a NaN in the ReLU, in float or if the channels are no multiples of 8",
+       .subject = where<Epilogue>([](const auto& e) {
+         return is_bias_and_relu(e) && (size_of(e.filter.type()) != 2 || has_odd_channels(e.filter));
+       }),
+       .engine = named({"eng39"}),
+       .source = measured},
+      {.reason = "may drop a NaN in the ReLU",
+       .subject = where(is_bias_and_relu),
+       .engine = named({"eng39"}),
+       .architectures = {0, 90},
+       .remedy = Remedy::check,
+       .source = measured},
+      {.reason = "may take another activation for a ReLU, as it does after a matrix product",
+       .subject = where<Epilogue>([](const auto& e) { return e.kinds.back() != "add" && e.kinds.back() != "relu"; }),
        .engine = named({"eng39"}),
        .remedy = Remedy::check,
+       .source = measured},
+      {.reason = "rounds to the half type before its last addition",
+       .subject = where<Epilogue>([](const auto& e) {
+         return size_of(e.filter.type()) == 2 && e.kinds == std::vector<std::string>{"add", "add"};
+       }),
+       .engine = named({"eng39"}),
+       .remedy = Remedy::note,
+       .numerics = {.reduced_precision_reduction = true},
        .source = measured},
       // Seen with a cast to FP8 before it, which graph/danger_operations.cpp also refuses: either may be the cause.
       {.reason = "can hang on a convolution in FP8 that is not channels last",

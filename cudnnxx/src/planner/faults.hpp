@@ -3,6 +3,7 @@
 // What cuDNN is known to get wrong, and what a GPU cannot do. The table is in faults.cpp.
 
 #include <functional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -33,7 +34,9 @@ struct MatrixProduct {
 };
 /// The operations after a forward convolution. The engines of such a graph have other numbers than those of one alone.
 struct Epilogue {
-  cudnnDataType_t factors;
+  Layout filter;
+  /// The kinds of the operations, in order.
+  std::vector<std::string> kinds;
   bool has_numbers = false;
   bool is_aligned = true;
 };

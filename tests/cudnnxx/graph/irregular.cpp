@@ -202,6 +202,27 @@ TEST_CASE("a convolution and a residual that are scaled by numbers give their mo
   check_each_engine(graph.model);
 }
 
+TEST_CASE("a filter of one tap, a bias and a ReLU keep a NaN on each engine", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  const auto [type, channels] =
+      GENERATE(std::pair{CUDNN_DATA_HALF, 5}, std::pair{CUDNN_DATA_HALF, 32}, std::pair{CUDNN_DATA_FLOAT, 32});
+  Model model;
+  model.allow_tf32 = true;
+  const auto input = [&, element = type](const Shape& dims, bool has_nan) {
+    HostTensor values = random(dims, element, -1, 1);
+    if (has_nan) values[3] = NAN;
+    return model.input(Layout{element, cx::Order::channels_last, dims, cx::Alignment{}}, values);
+  };
+  const detail::Convolution plain{CUDNN_DATA_FLOAT, 2,      {}, {},
+                                  {1, 1},           {1, 1}, 1,  cx::ConvolutionMode::cross_correlation};
+  const Modelled x = input({2, channels, 7, 7}, true);
+  const Modelled y =
+      model.convolve(cx::Direction::forward, plain, x, input({channels, channels, 1, 1}, false), x.edge.layout());
+  model.output(
+      model::activate(activations()[1], model::pointwise(cg::Binary::add, y, input({1, channels, 1, 1}, false))), type);
+  check_each_engine(model);
+}
+
 enum class Company { causal, few_channels, masked, widened, quantised, summed, misaligned };
 
 /// Products in company that is unusual, but that the engines bear.
