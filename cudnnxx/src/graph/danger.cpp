@@ -52,16 +52,17 @@ bool has_odd_gaps(const Layout& layout) {
   return false;
 }
 
-/// It has engines for any operands, unless it rounds to bytes.
-bool is_lone_product(const Program& program) {
+/// A product alone does, unless it rounds to bytes or is a convolution on an engine that compiles.
+bool bears_any_operands(const Program& program, bool compiles) {
   const Node& node = program.nodes[0];
-  return program.nodes.size() == 1 && node.multiplies && size_of(program.tensors[node.results[0]].layout.type()) > 1;
+  return program.nodes.size() == 1 && node.multiplies && size_of(program.tensors[node.results[0]].layout.type()) > 1 &&
+         !(compiles && program.has_images());
 }
 
 /// After a forward convolution alone, the precompiled engines fault only on the operands of the pointwise operations,
 /// and those that compile only on the others. In any other graph of images, both may fault on either.
 Reason in_images(const Program& program, bool compiles) {
-  if (!program.has_images() || is_lone_product(program)) return std::nullopt;
+  if (!program.has_images() || bears_any_operands(program, compiles)) return std::nullopt;
   const Node& first = program.nodes[0];
   const auto is_pointwise = [](const Node& node) { return node.axes == Axes::any; };
   const bool is_epilogue =
@@ -82,7 +83,7 @@ Reason in_images(const Program& program, bool compiles) {
   return std::nullopt;
 }
 
-Reason in_tensors(const Program& program) {
+Reason in_tensors(const Program& program, bool compiles) {
   const bool normalizes = std::ranges::any_of(program.nodes, &Node::normalizes);
   for (std::size_t id = 0; id < program.tensors.size(); ++id) {
     const Tensor& tensor = program.tensors[id];
@@ -93,7 +94,7 @@ Reason in_tensors(const Program& program) {
     if (layout.type() == CUDNN_DATA_BOOLEAN && tensor.storage != Storage::none) {
       return "cuDNN keeps a bool in a bit, and an operand has a byte for each";
     }
-    if (tensor.is_number() || is_lone_product(program)) continue;
+    if (tensor.is_number() || bears_any_operands(program, compiles)) continue;
     if (layout.type() == CUDNN_DATA_INT64) return "cuDNN can cut an int64 to 32 bits";
     if (normalizes && layout.alignment() != Alignment{}) {
       return layout.to_string() + " must be aligned to 16 bytes in a graph that normalises";
@@ -109,21 +110,21 @@ Reason in_tensors(const Program& program) {
 
 Reason danger(const Program& program) {
   if (Reason reason = danger_in_operations(program)) return reason;
-  for (const auto look : {in_broadcasts, in_tensors}) {
-    if (Reason reason = look(program)) return reason;
-  }
+  if (Reason reason = in_broadcasts(program)) return reason;
+  if (Reason reason = in_tensors(program, false)) return reason;
   return in_images(program, true) ? in_images(program, false) : std::nullopt;
 }
 
 Reason danger(const Program& program, const Candidate& engine) {
   const auto stores_packs = [&](const Node& node) {
-    return node.resamples || (node.multiplies && engine.compiles && !is_lone_product(program));
+    return node.resamples || (node.multiplies && engine.compiles && !bears_any_operands(program, true));
   };
   for (const Slot& slot : program.slots) {
     if (slot.use == Use::write && slot.layout.alignment().bytes < 4 && std::ranges::any_of(program.nodes, stores_packs))
       return slot.name + " must be aligned to 4 bytes for this engine";
   }
   if (Reason reason = danger_in_operations(program, engine)) return reason;
+  if (Reason reason = in_tensors(program, engine.compiles)) return reason;
   return in_images(program, engine.compiles);
 }
 

@@ -48,11 +48,13 @@ Bounded apply(const Formula& formula, const std::vector<Bounded>& inputs, Error 
     for (std::size_t k = 0; k < whole.size(); ++k) at[k] = whole[k].value[i], given += whole[k].radius[i];
     const double y = result.value[i] = overflowed(formula(at));
     double reach = std::isinf(given) ? given : 0;
-    // Each input at either end of its range, and at a whole number in it, where poles and powers lie.
+    // Each input at either end of its range, and at a whole number in it, where poles and powers lie. Zero comes first,
+    // from the far side.
     for (unsigned corner = 0; given > 0 && corner < std::pow(3, whole.size()); ++corner) {
       for (std::size_t k = 0, digits = corner; k < whole.size(); ++k, digits /= 3) {
         const double x = whole[k].value[i], radius = whole[k].radius[i];
-        const double inside = std::abs(std::round(x) - x) <= radius ? std::round(x) : x;
+        const double number = radius > std::abs(x) ? std::copysign(0, -x) : std::round(x);
+        const double inside = std::abs(number - x) <= radius ? number : x;
         at[k] = std::array{x - radius, x + radius, inside}[digits % 3];
       }
       reach = std::max(reach, distance(overflowed(formula(at)), y));

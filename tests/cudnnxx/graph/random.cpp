@@ -59,7 +59,7 @@ TEST_CASE("graphs on which cuDNN's engines crash, hang, fault or pass the check 
         1019699U,    1086022U,    1048567U,    1025636U,    1058089U,    1010591U,    1058797U,    2002178U,
         1100033432U, 2003765U,    1100024892U, 2051750U,    3012377U,    1200030089U, 1200022809U, 1200035039U,
         3007097U,    3013751U,    4027652U,    1300003036U, 1100010245U, 1300029997U, 1300006477U, 1300006457U,
-        8005297U,    1800016326U, 1800018866U, 8023736U,    8030935U}) {
+        8005297U,    1800016326U, 1800018866U, 8023736U,    8030935U,    9001495U}) {
     const builder::Program program = random_graph(seed).model.graph.program();
     INFO("seed " << seed << ": " << program.to_string());
     CHECK_FALSE(has_compiled_engine(program));
@@ -85,7 +85,9 @@ struct OnHost {
 };
 
 TEST_CASE_METHOD(OnHost, "random graphs' own kernels give their models' values on the host", "[on_host]") {
-  const auto chosen = seeds(200, 120);
+  auto chosen = seeds(200, 120);
+  // In these, a value's range has a pole and a branch cut inside it.
+  chosen.insert(chosen.end(), {9000279, 9000766});
   for (const unsigned seed : chosen) add(random_graph(seed));
   const HostKernels kernels{schedules};
   double known = 0;
