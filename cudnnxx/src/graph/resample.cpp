@@ -68,11 +68,12 @@ struct Resampling {
             overhang};
   }
   [[nodiscard]] bool counts_padding() const { return mode.resample == CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING; }
+  [[nodiscard]] std::string backward_name() const { return name + " backward"; }
 
   /// cuDNN would count the overhang as padding.
   [[nodiscard]] Node node(bool is_backward, decltype(Node::lower) lower, decltype(Node::define) define) const {
     if (counts_padding() && std::ranges::max(overhang) > 0) lower = nullptr;
-    Node made{.name = is_backward ? name + " backward" : name,
+    Node made{.name = is_backward ? backward_name() : name,
               .lower = std::move(lower),
               .axes = Axes::images,
               .resamples = true,
@@ -149,7 +150,7 @@ std::vector<Edge> forward(const Resampling& resampling, const Edge& x) {
 
 /// The inputs are dy, and for a maximum its indices.
 Edge backward(const Resampling& resampling, const std::vector<Edge>& inputs, const Layout& input) {
-  const std::string name = resampling.name + " backward";
+  const std::string name = resampling.backward_name();
   const bool has_indices = inputs.size() > 1;
   require_dims(name, "dy", inputs[0], resampling.output);
   if (has_indices) require_dims(name, "the indices", inputs[1], resampling.output);

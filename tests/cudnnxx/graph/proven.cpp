@@ -158,9 +158,10 @@ void prove(std::size_t part, std::size_t parts) {
   for (std::size_t which = part; which < all.size(); which += parts) {
     for (const unsigned seed : seeds(0, 12)) {
       const RandomGraph g = instance(all[which], 1000 * which + seed);
-      const RandomGraph spread = with_spread_errors(instance(all[which], 1000 * which + seed));
       const builder::Program& program = g.model.graph.program();
       if (!is_proven(without_casts(program))) continue;
+      std::optional<RandomGraph> spread;
+      if (all[which].oddness > 0) spread.emplace(with_spread_errors(instance(all[which], 1000 * which + seed)));
       detail::Problem problem = problem_of(program);
       INFO("pattern " << which << ", seed " << seed << ": " << problem.description);
       // The model allows a convolution much near a value that is not finite, and the check does not.
@@ -172,7 +173,7 @@ void prove(std::size_t part, std::size_t parts) {
             detail::unless_unsupported([&] { return make_plan(target, problem, {.allow_tf32 = g.model.allow_tf32}); });
         if (!plan) continue;
         const bool spreads = engine.numerics.fft || engine.numerics.winograd;
-        check_on_gpu(spreads && all[which].oddness > 0 ? spread.model : g.model, *plan, seed % 2 == 0);
+        check_on_gpu(spreads && spread ? spread->model : g.model, *plan, seed % 2 == 0);
         // The check is too strict on statistics: it draws sums that no data has, and wants them to overflow with y.
         if (spreads || g.model.expected.size() > 1) continue;
         INFO(engine.name);
