@@ -88,7 +88,7 @@ Convolution at_least_2d(const Convolution& convolution) {
 }
 
 ConvolutionProblem normalised(const ConvolutionProblem& problem) {
-  const auto normal = [&](const Layout& layout) { return prefer_packed(at_least_4d(layout), problem.filter.order()); };
+  const auto normal = [&](const Layout& layout) { return settled(at_least_4d(layout), problem.filter.order()); };
   return {problem.direction,      at_least_2d(problem.convolution), normal(problem.input),
           normal(problem.filter), normal(problem.output),           problem.blend};
 }

@@ -144,8 +144,34 @@ Layout at_least_4d(const Layout& layout) {
   return {layout.type(), dims, strides, layout.alignment()};
 }
 
-Layout prefer_packed(const Layout& layout, Order order) {
-  return layout.is_packed_as(order) ? packed(layout.type(), order, dims_of(layout), layout.alignment()) : layout;
+std::optional<Order> evident_order(const Layout& layout) {
+  for (int axis = layout.rank() - 1; axis >= 2 && layout.dim(1) > 1; --axis) {
+    if (layout.dim(axis) > 1)
+      return layout.strides()[1] < layout.strides()[axis] ? Order::channels_last : Order::channels_first;
+  }
+  return std::nullopt;
+}
+
+Layout settled(const Layout& layout, Order order) {
+  if (layout.is_packed_as(order)) return packed(layout.type(), order, dims_of(layout), layout.alignment());
+  if (layout.order() != Order::strided) return layout;
+  order = evident_order(layout).value_or(order);
+  std::vector strides(layout.strides().begin(), layout.strides().end());
+  // From the outermost, each takes the stride before it, so that one with gaps shows where cuDNN looks for it.
+  std::int64_t outer = 1;
+  int long_axes = 0;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.dim(axis) > 1) outer = std::max(outer, strides[axis] * layout.dim(axis)), ++long_axes;
+  }
+  for (int position = layout.rank() - 1; position >= 0; --position) {
+    const int axis = axis_at(position, layout.rank(), order);
+    if (layout.dim(axis) > 1) {
+      outer = strides[axis], --long_axes;
+    } else {
+      strides[axis] = long_axes > 0 ? outer : 1;
+    }
+  }
+  return {layout.type(), layout.dims(), strides, layout.alignment()};
 }
 
 Layout batch_slice(const Layout& layout, std::int64_t size) {

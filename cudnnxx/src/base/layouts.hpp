@@ -2,6 +2,7 @@
 
 // Layouts derived from other layouts.
 
+#include <optional>
 #include <vector>
 
 #include <cudnnxx/detail/layout.hpp>
@@ -23,9 +24,13 @@ namespace cudnnxx::detail {
 /// height of 1; smaller ranks gain trailing dimensions.
 [[nodiscard]] Layout at_least_4d(const Layout& layout);
 
-/// The same memory as a packed layout in `order` if it is one, so that the arbitrary strides of size-1 dimensions do
-/// not mislead cuDNN. Otherwise, the layout unchanged.
-[[nodiscard]] Layout prefer_packed(const Layout& layout, Order order);
+/// Nothing if it has one channel or one pixel, and so lies in either.
+[[nodiscard]] std::optional<Order> evident_order(const Layout& layout);
+
+/// The same memory, packed in `order` if it is so. The stride of a dimension of 1 is the caller's whim, but cuDNN reads
+/// a tensor's order and the alignment of its rows from it. Here it follows from the others, and from `order` if they
+/// leave that open.
+[[nodiscard]] Layout settled(const Layout& layout, Order order);
 
 /// `size` samples, starting at any sample whose offset is as aligned as that of sample `size` is.
 [[nodiscard]] Layout batch_slice(const Layout& layout, std::int64_t size);

@@ -151,7 +151,7 @@ Layout flat_if_dense(const Layout& layout) {
 View only_packed(Order order) {
   return [order](const Layout& layout) {
     if (!layout.is_packed_as(order)) throw NotSupported{"needs another layout"};
-    return at_least_4d(prefer_packed(layout, order));
+    return at_least_4d(settled(layout, order));
   };
 }
 

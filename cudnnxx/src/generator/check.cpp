@@ -13,14 +13,18 @@ namespace cudnnxx::detail::generator {
 namespace {
 
 /// Each kind of data shows faults that the others hide: a small operand that is misread next to a large one, a function
-/// outside its domain, an integer that passes through float, a tie or a whole exponent, a NaN that is dropped.
-enum class Data { small, positive, wide, round, special };
+/// outside its domain, an integer that passes through float, a sum that ties, a tie with a bound, a NaN that is
+/// dropped.
+enum class Data { small, positive, wide, signs, round, special };
 
 double sample(Data data, const Slot& slot, double random) {
   const cudnnDataType_t type = slot.layout.type();
   const double size = std::abs(random);
-  if (slot.use == Use::host_scalar)
-    return data == Data::round ? 1 : data == Data::wide && !slot.sample ? -1 - size : 0.25 + size / 2;
+  if (slot.use == Use::host_scalar) {
+    if (data == Data::signs || data == Data::round) return 1;
+    return data == Data::wide && !slot.sample ? -1 - size : 0.25 + size / 2;
+  }
+  if (data == Data::signs) return size < 1.0 / 3 ? 0 : random < 0 && type != CUDNN_DATA_UINT8 ? -1 : 1;
   if (is_integer(type)) {
     const double most = data == Data::wide ? std::min(std::ldexp(1, 8 * size_of(type) - 1), 0x1p52) - 1 : 4;
     // Half of the wide ones are so close that float would confuse them.
@@ -92,7 +96,7 @@ class Checker {
     Arguments arguments{.findings = reinterpret_cast<Findings*>(memory.data() + findings),
                         .slack = is_coarse ? 0x1p-9F : 0x1p-15F};
     copy(arguments.findings, &found, sizeof(found));
-    for (const Data data : {Data::small, Data::positive, Data::wide, Data::round, Data::special}) {
+    for (const Data data : {Data::small, Data::positive, Data::wide, Data::signs, Data::round, Data::special}) {
       check(cudaMemsetAsync(memory.data() + start, 0xff, memory.size() - start, stream), "filling scratch memory");
       std::vector<void*> places(2 * count);
       std::vector<float> numbers(count);
@@ -147,7 +151,7 @@ class Checker {
   [[nodiscard]] std::vector<double> values(Data data, std::size_t slot) const {
     const Slot& described = slots_[slot];
     if (described.rises_to) return rising_values(described, static_cast<std::size_t>(data));
-    std::vector values = random_values(described.layout.size(), 5 * slot + static_cast<std::size_t>(data));
+    std::vector values = random_values(described.layout.size(), 6 * slot + static_cast<std::size_t>(data));
     for (double& value : values) value = described.sample.value_or(sample(data, described, value));
     if (data == Data::special && !is_integer(described.layout.type()) && values.size() > 1) {
       const auto at = [&](double share) -> double& { return values[std::fmod(share * (slot + 1), 1) * values.size()]; };

@@ -78,8 +78,8 @@ Layout Arrangement::of(const Layout& layout) const {
     dims[position(layout, axis)] *= layout.dim(axis);
     strides[position(layout, axis)] = layout.strides()[axis];
   }
-  return prefer_packed({layout.type(), dims, strides, layout.alignment()},
-                       rank == matrix_rank ? Order::channels_first : Order::channels_last);
+  return settled({layout.type(), dims, strides, layout.alignment()},
+                 rank == matrix_rank ? Order::channels_first : Order::channels_last);
 }
 
 int Arrangement::position(const Layout& layout, int axis) const {

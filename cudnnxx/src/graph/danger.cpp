@@ -43,7 +43,7 @@ std::vector<int> long_axes(const Layout& layout) {
 bool has_odd_gaps(const Layout& layout) {
   const std::vector axes = long_axes(layout);
   const auto stride = [&](std::size_t i) { return layout.strides()[axes[i]]; };
-  for (std::size_t i = 2; i < axes.size(); ++i) {
+  for (std::size_t i = 1; i < axes.size(); ++i) {
     if (stride(i) != stride(i - 1) * layout.dim(axes[i - 1]) &&
         stride(i) * size_of(layout.type()) % Alignment::full != 0) {
       return true;

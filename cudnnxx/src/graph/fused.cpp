@@ -1,6 +1,7 @@
 #include "graph/fused.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/layouts.hpp"
 #include "classic/elementwise.hpp"
@@ -39,8 +40,21 @@ std::optional<Program> as_batches_of_matrices(Program program) {
     }
     if (dims[0] != 1 && dims[0] != generator::volume(batch)) return std::nullopt;
     if (rank == 2) std::swap(dims[0], dims[1]), strides[0] = strides[1];
-    tensor.layout = prefer_packed({old.type(), dims, strides, old.alignment()}, Order::channels_first);
+    tensor.layout = settled({old.type(), dims, strides, old.alignment()}, Order::channels_first);
   }
+  return program;
+}
+
+/// With each tensor settled in the order that the first one shows which shows any.
+Program with_settled_layouts(Program program) {
+  const Order first = program.tensors[program.nodes[0].inputs[0]].layout.order();
+  Order order = first != Order::strided ? first : program.has_images() ? Order::channels_last : Order::channels_first;
+  // A matrix by columns would pass for channels last.
+  if (program.has_images() || std::ranges::none_of(program.nodes, &Node::multiplies)) {
+    for (const Tensor& tensor : program.tensors | std::views::reverse)
+      order = evident_order(tensor.layout).value_or(order);
+  }
+  for (Tensor& tensor : program.tensors) tensor.layout = settled(tensor.layout, order);
   return program;
 }
 
@@ -82,7 +96,8 @@ Program without_casts(Program program) {
   return program;
 }
 
-std::vector<Candidate> fused_candidates(const Program& program, const Target& target, Search search) {
+std::vector<Candidate> fused_candidates(const Program& given, const Target& target, Search search) {
+  const Program program = with_settled_layouts(given);
   const Program folded = without_casts(program);
   if (std::optional reason = danger(folded)) return {refusal(*reason)};
   std::vector<Candidate> engines = cudnn_candidates(folded, target, search);

@@ -11,6 +11,6 @@ namespace cudnnxx::detail::builder {
 [[nodiscard]] Program without_casts(Program program);
 
 /// The engines for the first form of the program that has any. Those that the tests do not prove are marked so.
-[[nodiscard]] std::vector<Candidate> fused_candidates(const Program& program, const Target& target, Search search);
+[[nodiscard]] std::vector<Candidate> fused_candidates(const Program& given, const Target& target, Search search);
 
 }  // namespace cudnnxx::detail::builder

@@ -64,16 +64,15 @@ bool is_packed_matrices(const Layout& layout) {
   return generator::same_memory(layout, {layout.type(), layout.dims(), by_columns, Alignment{}});
 }
 
-/// cuDNN reads a filter's order from all of its strides, those of dimensions of 1 too.
-bool has_plain_filter(const Program& program, const Node& convolution) {
+bool is_lone_convolution_of_packed_filter(const Program& program) {
+  const Node& convolution = program.nodes[0];
+  if (program.nodes.size() > 1 || !convolution.kind().starts_with("convolve")) return false;
   const Direction direction = std::get<ConvolutionProblem>(*convolution.subject).direction;
   const std::size_t id = direction == Direction::backward_filter
                              ? convolution.results[0]
                              : convolution.inputs[direction == Direction::forward ? 1 : 0];
   const Layout& filter = program.tensors[id].layout;
-  return std::ranges::any_of(std::array{Order::channels_first, Order::channels_last}, [&](Order order) {
-    return std::ranges::equal(filter.strides(), Layout{filter.type(), order, filter.dims(), Alignment{}}.strides());
-  });
+  return filter.is_packed_as(Order::channels_first) || filter.is_packed_as(Order::channels_last);
 }
 
 }  // namespace
@@ -104,11 +103,7 @@ std::string pattern_of(const Program& program) {
     };
     nodes.push_back(fmt::format("{} = {}({})", codes(node.results, false), node.kind(), codes(node.inputs, true)));
   }
-  bool is_regular = is_first || is_last;
-  for (const Node& node : program.nodes) {
-    if (node.kind().starts_with("convolve"))
-      is_regular = (is_regular || program.nodes.size() == 1) && has_plain_filter(program, node);
-  }
+  const bool is_regular = is_first || is_last || is_lone_convolution_of_packed_filter(program);
   return fmt::format("{}{}", fmt::join(nodes, "; "), is_regular ? "" : ", not packed alike");
 }
 

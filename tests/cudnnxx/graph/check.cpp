@@ -104,6 +104,18 @@ TEST_CASE("the check knows the maximum of a computed value", "[gpu]") {
   CHECK_THAT(verdict(problem, steps_of(problem_of(nearly))), ContainsSubstring("when it was checked"));
 }
 
+TEST_CASE("the check finds a misread operand that matters only where it equals a sum", "[gpu]") {
+  NEEDS_GPU();
+  const auto compared_with = [](double factor) {
+    return problem_of([=](auto a, auto b) {
+      const Value sums = reduce(cg::Reduction::sum, a, {2});
+      return select(compare(cg::Comparison::not_equal, sums, b * factor), b, sums);
+    });
+  };
+  CHECK(verdict(compared_with(1), steps_of(compared_with(1))) == "eng0 passes");
+  CHECK_THAT(verdict(compared_with(1), steps_of(compared_with(-1))), ContainsSubstring("when it was checked"));
+}
+
 TEST_CASE("the check finds one wrong element, a stray write, and a fault that shows only in place", "[gpu]") {
   NEEDS_GPU();
   const detail::Problem problem = problem_of([](auto a, auto b) { return a + b; });

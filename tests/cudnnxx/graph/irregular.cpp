@@ -223,6 +223,50 @@ TEST_CASE("a filter of one tap, a bias and a ReLU keep a NaN on each engine", "[
   check_each_engine(model);
 }
 
+/// A filter of one tap, a bias and a ReLU on one image, channels last. Outside the filter, each dimension of
+/// 1 has this stride, if any.
+Model layer_with_unit_strides(std::optional<std::int64_t> stride) {
+  Model model;
+  const auto layout = [&](const Shape& dims) {
+    const Layout packed{CUDNN_DATA_HALF, cx::Order::channels_last, dims, cx::Alignment{}};
+    Shape strides(packed.strides().begin(), packed.strides().end());
+    for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis] == 1) strides[axis] = stride.value_or(strides[axis]);
+    }
+    return Layout{CUDNN_DATA_HALF, dims, strides, cx::Alignment{}};
+  };
+  const auto input = [&](const Shape& dims) { return model.input(layout(dims), random(dims, CUDNN_DATA_HALF, -1, 1)); };
+  const detail::Convolution plain{CUDNN_DATA_FLOAT, 2,      {}, {},
+                                  {1, 1},           {1, 1}, 1,  cx::ConvolutionMode::cross_correlation};
+  const Layout images = layout({1, 32, 7, 9});
+  const Modelled x = input({1, 32, 7, 9});
+  const Shape taps{32, 32, 1, 1};
+  const Modelled w = model.input(Layout{CUDNN_DATA_HALF, cx::Order::channels_last, taps, cx::Alignment{}},
+                                 random(taps, CUDNN_DATA_HALF, -1, 1));
+  const Modelled y = model.convolve(cx::Direction::forward, plain, x, w, images);
+  model.output(model::activate(activations()[1], model::pointwise(cg::Binary::add, y, input({1, 32, 1, 1}))),
+               CUDNN_DATA_HALF, &images);
+  return model;
+}
+
+TEST_CASE("the strides of dimensions of 1 change no engine, and no proof", "[planning]") {
+  const auto engines = [](const Model& model) {
+    std::vector<std::string> proven;
+    for (const auto& engine : problem_of(model.graph.program()).candidates(recorded_h100(), cx::Search::heuristics)) {
+      if (!engine.fault && !engine.is_unproven) proven.push_back(engine.name);
+    }
+    return proven;
+  };
+  const std::vector plain = engines(layer_with_unit_strides({}));
+  REQUIRE_FALSE(plain.empty());
+  CHECK(engines(layer_with_unit_strides(GENERATE(1, 3, 1000))) == plain);
+}
+
+TEST_CASE("the strides of dimensions of 1 change no value", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  check_each_engine(layer_with_unit_strides(GENERATE(1, 3, 1000)));
+}
+
 enum class Company { causal, few_channels, masked, widened, quantised, summed, misaligned };
 
 /// Products in company that is unusual, but that the engines bear.
@@ -263,9 +307,10 @@ TEST_CASE("products in unusual company give their models' values", "[gpu][on_gpu
   check_on_gpu(model, plan_graph(gpu().handle, model.graph, {}));
 }
 
-TEST_CASE("a maximum in a prologue, which engines can get wrong, gives its model's values", "[gpu][on_gpu]") {
+TEST_CASE("graphs that an engine gets wrong give their models' values", "[gpu][on_gpu]") {
   NEEDS_GPU();
-  const RandomGraph graph = random_graph(GENERATE(8103780U, 1800104270U));
+  // A maximum in a prologue, twice; a filter's gradient that is compared; one of one tap whose rows have odd gaps.
+  const RandomGraph graph = random_graph(GENERATE(8103780U, 1800104270U, 10001040U, 11000000U));
   INFO(graph.model.graph.to_string());
   check_on_gpu(graph.model, plan_graph(gpu().handle, graph.model.graph, {.allow_tf32 = graph.model.allow_tf32}));
 }

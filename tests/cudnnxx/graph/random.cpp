@@ -67,6 +67,14 @@ TEST_CASE("graphs on which cuDNN's engines crash, hang, fault or pass the check 
   }
 }
 
+TEST_CASE("a filter's gradient of one tap whose rows have odd gaps is fused only through a copy", "[planning]") {
+  const builder::Program program = random_graph(11000000).model.graph.program();
+  for (const detail::Candidate& engine : problem_of(program).candidates(recorded_h100(), cx::Search::timed)) {
+    INFO(engine.name);
+    CHECK((engine.fault || engine.name.ends_with(":staged") || engine.name.starts_with("steps")));
+  }
+}
+
 struct OnHost {
   std::vector<RandomGraph> graphs;
   std::vector<detail::generator::Schedule> schedules;

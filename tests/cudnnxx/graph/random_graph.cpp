@@ -26,7 +26,8 @@ Shape channels_of(const Modelled& x) {
 
 }  // namespace
 
-RandomGraph::RandomGraph(std::uint64_t seed, double oddness) : odd_sizes{oddness}, engine_{seed}, oddness_{oddness} {
+RandomGraph::RandomGraph(std::uint64_t seed, double oddness)
+    : odd_sizes{oddness}, has_loose_strides{seed % 4 >= 2}, engine_{seed}, oddness_{oddness} {
   order = chance(0.75) ? Order::channels_last : Order::channels_first;
   type = one_of({CUDNN_DATA_HALF, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16, CUDNN_DATA_FLOAT});
   has_special_values_ = chance(0.25);
@@ -72,6 +73,8 @@ Layout RandomGraph::some_layout(const Shape& dims, cudnnDataType_t element) {
   std::ranges::reverse(axes);
   for (const auto axis : axes) {
     strides[axis] = stride;
+    // A dimension of 1 may have any stride.
+    if (dims[axis] == 1 && has_loose_strides) strides[axis] = std::array{1, 3, 8, 1000}[(stride / 8 + axis) % 4];
     stride = stride * dims[axis] + (chance(0.3) ? one_of({1, 8, 16}) : 0);
   }
   return {element, dims, strides, alignment};

@@ -27,6 +27,8 @@ class RandomGraph {
   /// Whether it may have FP8, bool operands, ceil mode, grouped products, random numbers and operations that move
   /// elements.
   bool has_rarities = false;
+  /// Whether an odd layout's dimensions of 1 have strides that fit no order.
+  bool has_loose_strides;
 
   std::int64_t between(std::int64_t least, std::int64_t most);
   bool chance(double probability);
