@@ -16,6 +16,7 @@ namespace {
 /// outside its domain, an integer that passes through float, a sum that ties, a tie with a bound, a NaN that is
 /// dropped.
 enum class Data { small, positive, wide, signs, round, special };
+constexpr std::size_t kinds = static_cast<std::size_t>(Data::special) + 1;
 
 double sample(Data data, const Slot& slot, double random) {
   const cudnnDataType_t type = slot.layout.type();
@@ -96,7 +97,10 @@ class Checker {
     Arguments arguments{.findings = reinterpret_cast<Findings*>(memory.data() + findings),
                         .slack = is_coarse ? 0x1p-9F : 0x1p-15F};
     copy(arguments.findings, &found, sizeof(found));
-    for (const Data data : {Data::small, Data::positive, Data::wide, Data::signs, Data::round, Data::special}) {
+    // In a small problem a fault may touch only a few values, and change each only now and then.
+    const std::size_t rounds = std::clamp<std::size_t>((1 << 16) / longest, 1, 8);
+    for (std::size_t run = 0; run < rounds * kinds; ++run) {
+      const auto data = static_cast<Data>(run % kinds);
       check(cudaMemsetAsync(memory.data() + start, 0xff, memory.size() - start, stream), "filling scratch memory");
       std::vector<void*> places(2 * count);
       std::vector<float> numbers(count);
@@ -104,9 +108,10 @@ class Checker {
         places[i] = memory.data() + offsets[i];
         places[count + i] = memory.data() + offsets[count + i];
         if (slots_[i].use == Use::host_scalar) {
-          places[i] = &(numbers[i] = static_cast<float>(sample(data, slots_[i], std::sin(i + 1))));
+          places[i] =
+              &(numbers[i] = static_cast<float>(sample(data, slots_[i], std::sin(i + 1 + run / kinds * count))));
         } else if (is_read(i)) {
-          fill(slots_[i], places[i], values(data, i), aside.stream());
+          fill(slots_[i], places[i], values(run, i), aside.stream());
         }
       }
 
@@ -116,7 +121,7 @@ class Checker {
       for (const std::size_t i : written_) {
         const std::vector<std::size_t>& replaced = slots_[i].may_replace;
         const bool in_place = data != Data::small && !replaced.empty();
-        const std::size_t old = in_place ? replaced[static_cast<std::size_t>(data) % replaced.size()] : i;
+        const std::size_t old = in_place ? replaced[run % replaced.size()] : i;
         operands[i] = places[count + i];
         if (!is_read(old) || (in_place && operands[old] != places[old])) continue;
         copy(operands[old] = operands[i], places[old], slots_[i].layout.size_bytes());
@@ -148,10 +153,11 @@ class Checker {
   }
 
   /// They repeat where the operand is longer.
-  [[nodiscard]] std::vector<double> values(Data data, std::size_t slot) const {
+  [[nodiscard]] std::vector<double> values(std::size_t run, std::size_t slot) const {
+    const auto data = static_cast<Data>(run % kinds);
     const Slot& described = slots_[slot];
-    if (described.rises_to) return rising_values(described, static_cast<std::size_t>(data));
-    std::vector values = random_values(described.layout.size(), 6 * slot + static_cast<std::size_t>(data));
+    if (described.rises_to) return rising_values(described, run);
+    std::vector values = random_values(described.layout.size(), run * slots_.size() + slot);
     for (double& value : values) value = described.sample.value_or(sample(data, described, value));
     if (data == Data::special && !is_integer(described.layout.type()) && values.size() > 1) {
       const auto at = [&](double share) -> double& { return values[std::fmod(share * (slot + 1), 1) * values.size()]; };

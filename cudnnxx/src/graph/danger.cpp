@@ -70,10 +70,10 @@ Reason in_images(const Program& program, bool compiles) {
   for (std::size_t id = 0; id < program.tensors.size(); ++id) {
     const Layout& layout = program.tensors[id].layout;
     if (program.tensors[id].is_number()) continue;
-    if (layout.alignment().bytes < 4 && program.uses(id) > 0) {
+    if (layout.alignment() != Alignment{} && program.uses(id) > 0) {
       const auto as_factor = static_cast<std::size_t>(std::ranges::count(first.inputs, id));
       if (!is_epilogue || (compiles ? as_factor > 0 : as_factor < program.uses(id))) {
-        return layout.to_string() + " must be aligned to 4 bytes in a graph of images";
+        return layout.to_string() + " must be aligned to 16 bytes in a graph of images";
       }
     }
     if ((!is_epilogue || compiles) && has_odd_gaps(layout)) {
@@ -96,12 +96,32 @@ Reason in_tensors(const Program& program, bool compiles) {
     }
     if (tensor.is_number() || bears_any_operands(program, compiles)) continue;
     if (layout.type() == CUDNN_DATA_INT64) return "cuDNN can cut an int64 to 32 bits";
-    if (normalizes && layout.alignment() != Alignment{}) {
-      return layout.to_string() + " must be aligned to 16 bytes in a graph that normalises";
+    if (normalizes && (layout.alignment() != Alignment{} || layout.size() > layout.count())) {
+      return layout.to_string() + " must be aligned to 16 bytes and have no gaps in a graph that normalises";
     }
     if (const std::vector axes = long_axes(layout); !axes.empty() && layout.strides()[axes[0]] > 1) {
       return layout.to_string() + " has no stride of 1";
     }
+  }
+  return std::nullopt;
+}
+
+/// An engine that compiles a product stores 4 bytes at once, and 16 if it reads a tensor of the output's size.
+Reason in_outputs(const Program& program, bool compiles) {
+  const bool resamples = std::ranges::any_of(program.nodes, &Node::resamples);
+  const bool multiplies = compiles && std::ranges::any_of(program.nodes, &Node::multiplies);
+  if (!resamples && (!multiplies || bears_any_operands(program, true))) return std::nullopt;
+  for (const Slot& slot : program.slots) {
+    const auto is_as_large = [&](std::size_t id) {
+      return program.tensors[id].storage == Storage::operand &&
+             program.tensors[id].layout.count() == slot.layout.count();
+    };
+    const auto reads_as_much = [&](const Node& node) {
+      return node.axes == Axes::any && std::ranges::any_of(node.inputs, is_as_large);
+    };
+    const std::size_t bytes = resamples || std::ranges::any_of(program.nodes, reads_as_much) ? Alignment::full : 4;
+    if (slot.use == Use::write && slot.layout.alignment().bytes < bytes)
+      return fmt::format("{} must be aligned to {} bytes for this engine", slot.name, bytes);
   }
   return std::nullopt;
 }
@@ -116,13 +136,7 @@ Reason danger(const Program& program) {
 }
 
 Reason danger(const Program& program, const Candidate& engine) {
-  const auto stores_packs = [&](const Node& node) {
-    return node.resamples || (node.multiplies && engine.compiles && !bears_any_operands(program, true));
-  };
-  for (const Slot& slot : program.slots) {
-    if (slot.use == Use::write && slot.layout.alignment().bytes < 4 && std::ranges::any_of(program.nodes, stores_packs))
-      return slot.name + " must be aligned to 4 bytes for this engine";
-  }
+  if (Reason reason = in_outputs(program, engine.compiles)) return reason;
   if (Reason reason = danger_in_operations(program, engine)) return reason;
   if (Reason reason = in_tensors(program, engine.compiles)) return reason;
   return in_images(program, engine.compiles);

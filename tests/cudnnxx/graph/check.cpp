@@ -116,6 +116,20 @@ TEST_CASE("the check finds a misread operand that matters only where it equals a
   CHECK_THAT(verdict(compared_with(1), steps_of(compared_with(-1))), ContainsSubstring("when it was checked"));
 }
 
+TEST_CASE("the check finds a fault that shows in one element, and only now and then", "[gpu]") {
+  NEEDS_GPU();
+  using cg::Comparison;
+  const auto below = [](int column, double factor) {
+    return problem_of([=](auto a, auto b) {
+      auto chosen = compare(Comparison::equal, index(a, 3), column);
+      for (const int axis : {0, 1, 2}) chosen = logical_and(chosen, compare(Comparison::equal, index(a, axis), 1));
+      return select(logical_and(chosen, compare(Comparison::less, a * 4, b * factor)), a, 100);
+    });
+  };
+  const int column = GENERATE(range(0, 4));
+  CHECK_THAT(verdict(below(column, 1), steps_of(below(column, -1))), ContainsSubstring("when it was checked"));
+}
+
 TEST_CASE("the check finds one wrong element, a stray write, and a fault that shows only in place", "[gpu]") {
   NEEDS_GPU();
   const detail::Problem problem = problem_of([](auto a, auto b) { return a + b; });

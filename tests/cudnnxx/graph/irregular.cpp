@@ -131,6 +131,18 @@ TEST_CASE("a row norm is fused with a residual or a gate", "[planning]") {
   }
 }
 
+TEST_CASE("a norm's gradient has an engine only if its rows have no gaps", "[planning]") {
+  const std::int64_t row = GENERATE(32, 33, 40);
+  RandomGraph graph{0, 0};
+  const auto input = [&](const Shape& dims) { return graph.input(dims, CUDNN_DATA_FLOAT, 0.5); };
+  const Modelled x = input({3, 32}), dy = input({3, 32}), scale = input({1, 32});
+  const Modelled mean = input({3, 1}), inv_std = input({3, 1});
+  const Layout dx{CUDNN_DATA_FLOAT, x.dims(), Shape{row, 1}, cx::Alignment{}};
+  graph.model.output(model::normalize_backward(builder::Norm::layer, {x, dy, scale, &mean, inv_std})[0], dx.type(),
+                     &dx);
+  CHECK(has_compiled_engine(graph.model.graph.program()) == (row == 32));
+}
+
 TEST_CASE("a row norm with a residual or a gate gives its model's values", "[gpu][on_gpu]") {
   NEEDS_GPU();
   for (const unsigned seed : seeds(0, 8)) {
@@ -200,6 +212,28 @@ TEST_CASE("a convolution and a residual that are scaled by numbers give their mo
   const Modelled biased = model::pointwise(add, sum, graph.input({1, 16, 1, 1}, CUDNN_DATA_HALF));
   graph.output(model::activate(activations()[1], biased), CUDNN_DATA_HALF);
   check_each_engine(graph.model);
+}
+
+TEST_CASE("a layer with an operand that is aligned to 4 or 8 bytes gives its model's values", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  enum Operand { x, residual, bias, y };
+  const auto [odd, type, bytes] = GENERATE(Catch::Generators::table<Operand, cudnnDataType_t, std::size_t>(
+      {{x, CUDNN_DATA_FLOAT, 8}, {bias, CUDNN_DATA_HALF, 4}, {bias, CUDNN_DATA_HALF, 8}, {y, CUDNN_DATA_FLOAT, 4}}));
+  RandomGraph graph{0, 0};
+  graph.order = cx::Order::channels_last;
+  const auto layout = [&, odd = odd, bytes = bytes](Operand which, cudnnDataType_t element, const Shape& dims) {
+    return Layout{element, graph.order, dims, which == odd ? cx::Alignment{bytes} : cx::Alignment{}};
+  };
+  const auto input = [&](Operand which, cudnnDataType_t element, const Shape& dims) {
+    return graph.model.input(layout(which, element, dims), random(dims, element, -1, 1));
+  };
+  const Shape dims{2, 24, 5, 6};
+  Modelled value = same_size_layer(graph, input(x, CUDNN_DATA_HALF, dims), 24);
+  value = model::pointwise(cg::Binary::add, value, input(residual, type, dims));
+  const Layout result = layout(y, type, dims);
+  graph.model.output(model::pointwise(cg::Binary::add, value, input(bias, type, {1, 24, 1, 1})), type, &result);
+  INFO(graph.model.graph.to_string());
+  check_on_gpu(graph.model, plan_graph(gpu().handle, graph.model.graph, {}));
 }
 
 TEST_CASE("a filter of one tap, a bias and a ReLU keep a NaN on each engine", "[gpu][on_gpu]") {

@@ -27,7 +27,7 @@ Shape channels_of(const Modelled& x) {
 }  // namespace
 
 RandomGraph::RandomGraph(std::uint64_t seed, double oddness)
-    : odd_sizes{oddness}, has_loose_strides{seed % 4 >= 2}, engine_{seed}, oddness_{oddness} {
+    : odd_sizes{oddness}, engine_{seed}, oddness_{oddness}, few_bytes_{1U << (seed / 4 % 4)} {
   order = chance(0.75) ? Order::channels_last : Order::channels_first;
   type = one_of({CUDNN_DATA_HALF, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16, CUDNN_DATA_FLOAT});
   has_special_values_ = chance(0.25);
@@ -63,7 +63,8 @@ Shape RandomGraph::some_dims(int rank) {
 }
 
 Layout RandomGraph::some_layout(const Shape& dims, cudnnDataType_t element) {
-  const cx::Alignment alignment = odd() && chance(0.3) ? cx::Alignment{cx::detail::size_of(element)} : cx::Alignment{};
+  const cx::Alignment alignment{odd() && chance(0.3) ? std::max(few_bytes_, cx::detail::size_of(element))
+                                                     : cx::Alignment::full};
   const Layout packed{element, order, dims, alignment};
   if (!odd()) return dims.size() >= 3 ? packed : Layout{element, dims, packed.strides(), alignment};
   std::vector axes = builder::axes_by_stride(packed);
@@ -74,7 +75,7 @@ Layout RandomGraph::some_layout(const Shape& dims, cudnnDataType_t element) {
   for (const auto axis : axes) {
     strides[axis] = stride;
     // A dimension of 1 may have any stride.
-    if (dims[axis] == 1 && has_loose_strides) strides[axis] = std::array{1, 3, 8, 1000}[(stride / 8 + axis) % 4];
+    if (dims[axis] == 1) strides[axis] = std::array{1, 3, 8, 1000}[(stride / 8 + axis) % 4];
     stride = stride * dims[axis] + (chance(0.3) ? one_of({1, 8, 16}) : 0);
   }
   return {element, dims, strides, alignment};

@@ -27,8 +27,6 @@ class RandomGraph {
   /// Whether it may have FP8, bool operands, ceil mode, grouped products, random numbers and operations that move
   /// elements.
   bool has_rarities = false;
-  /// Whether an odd layout's dimensions of 1 have strides that fit no order.
-  bool has_loose_strides;
 
   std::int64_t between(std::int64_t least, std::int64_t most);
   bool chance(double probability);
@@ -70,6 +68,8 @@ class RandomGraph {
 
   std::mt19937_64 engine_;
   double oddness_;
+  /// What a misaligned tensor is aligned to, if its elements are no larger.
+  std::size_t few_bytes_;
   bool has_special_values_;
   std::vector<Modelled> earlier_;
 };
