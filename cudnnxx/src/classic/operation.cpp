@@ -119,7 +119,7 @@ SharedPlan plan(HandleView handle, const Operation& operation, const Policy& pol
       const auto build = [&operation, target] {
         return generator::kernels_for({output_of(operation)}, operation.slots, target);
       };
-      all.push_back({.name = "steps", .build = build, .last_resort = true});
+      all.push_back({.name = "steps", .build = build, .last_resort = true, .is_own = true});
     }
     return all;
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <future>
+#include <utility>
 
 #include "generator/steps.hpp"
 #include "planner/scratch.hpp"
@@ -13,8 +14,8 @@ namespace cudnnxx::detail::generator {
 namespace {
 
 /// Each kind of data shows faults that the others hide: a small operand that is misread next to a large one, a function
-/// outside its domain, an integer that passes through float, a sum that ties, a tie with a bound, a NaN that is
-/// dropped.
+/// outside its domain, an integer that passes through float, operands that are equal or zero, a tie with a bound, a NaN
+/// that is dropped.
 enum class Data { small, positive, wide, signs, round, special };
 constexpr std::size_t kinds = static_cast<std::size_t>(Data::special) + 1;
 
@@ -135,6 +136,11 @@ class Checker {
     }
     copy(&found, arguments.findings, sizeof(found));
     aside.stream().synchronize();
+    return verdict(found);
+  }
+
+ private:
+  [[nodiscard]] std::optional<std::string> verdict(const Findings& found) const {
     if (found.wrong >= 0) {
       return fmt::format("gave {} for {} in {} when it was checked", found.got, found.expected,
                          slots_[found.wrong].name);
@@ -144,10 +150,12 @@ class Checker {
       if (!found.is_judged[i])
         return fmt::format("cannot be checked, as random data says nothing of {}", slots_[i].name);
     }
+    // A fault could hide on the side that was never taken.
+    if (std::cmp_less(std::ranges::count(found.outcomes, std::array{true, true}), schedule_.conditions))
+      return "cannot be checked, as random data does not decide each of its conditions both ways";
     return std::nullopt;
   }
 
- private:
   [[nodiscard]] bool is_read(std::size_t slot) const {
     return slots_[slot].use == Use::read || schedule_.slots_read.contains(slot);
   }

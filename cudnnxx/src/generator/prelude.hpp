@@ -11,6 +11,9 @@
 
 namespace cudnnxx::detail::generator {
 
+/// How many conditions a check can watch.
+inline constexpr std::size_t max_conditions = 64;
+
 /// What a check's kernels found.
 struct Findings {
   /// The slot of an output with a wrong value, or -1.
@@ -18,6 +21,8 @@ struct Findings {
   float got = 0;
   float expected = 0;
   std::int32_t wrote_outside = 0;
+  /// Whether each condition was ever false, and ever true, beyond doubt.
+  std::array<std::array<bool, 2>, max_conditions> outcomes{};
   /// Whether each output had a value that was known well enough to tell right from wrong.
   std::array<bool, max_slots> is_judged{};
 };
@@ -47,7 +52,7 @@ unsigned block_size() { return blockDim.x; }
 void wait_for_block() { __syncthreads(); }
 )";
 
-/// Follows the definitions of `Index` and `cell_count`.
+/// Follows the definitions of `Index`, `cell_count` and `max_conditions`.
 inline constexpr std::string_view prelude = R"(
 using int8 = signed char;
 using uint8 = unsigned char;
@@ -60,7 +65,7 @@ template <int Digits, int Bias, int Most> struct float8 { unsigned char bits; };
 using float8_e4m3 = float8<3, 7, 0x7e>;
 using float8_e5m2 = float8<2, 15, 0x7b>;
 
-struct Findings { alignas(16) int wrong; float got, expected; int wrote_outside; bool is_judged[cell_count]; };
+struct Findings;
 struct Arguments {
   char* temporaries;
   Findings* findings;
@@ -158,6 +163,13 @@ template <class T, int Sign> struct Extreme {
 
 /// What a check adds to that.
 inline constexpr std::string_view check_prelude = R"(
+struct Findings {
+  alignas(16) int wrong;
+  float got, expected;
+  int wrote_outside;
+  bool outcomes[max_conditions][2], is_judged[cell_count];
+};
+
 template <class T> T edge(T x, bool) { return x; }
 template <class T> T edge(Ball<T> x, bool upper) { return x.centre + T(upper ? x.radius : -x.radius); }
 inline bool edge(Ball<bool> x, bool upper) { return x.radius > 0 ? upper : x.centre; }
@@ -181,6 +193,12 @@ Ball<T> bound(F f, float relative, float absolute, bool needs_finite, X... x) {
     reach = fmaxf(reach, distance(f(edge(x, corner >> bit++ & 1)...), y));
   }
   return {y, reach + (fabsf(y) < infinity() ? relative * fabsf(y) + absolute : 0)};
+}
+
+template <class X> X watch(const Arguments& m, int condition, X x) {
+  if (condition >= max_conditions || radius(x) > 0) return x;
+  if (bool& is_seen = m.findings->outcomes[condition][centre(x)]; !is_seen) is_seen = true;
+  return x;
 }
 
 // Leaves all-ones bytes in place of what it has judged.

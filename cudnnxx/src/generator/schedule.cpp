@@ -37,6 +37,7 @@ struct Role {
   bool loops = false;
   /// In a check, whether it comes with a radius.
   bool is_ball = false;
+  bool depends_on_operands = false;
 };
 
 Texts numbered(std::string_view prefix, std::size_t count) {
@@ -81,9 +82,9 @@ class Scheduler {
     }
     for (auto& [round, results] : rounds) add_steps(std::move(results));
     add_entries();
-    result_.source =
-        fmt::format("using Index = {};\nconstexpr int cell_count = {};{}{}{}", reach < 1 << 30 ? "int" : "long long",
-                    checks_ ? 2 * slots : slots, prelude, checks_ ? check_prelude : "", result_.source);
+    result_.source = fmt::format("using Index = {};\nconstexpr int cell_count = {}, max_conditions = {};{}{}{}",
+                                 reach < 1 << 30 ? "int" : "long long", checks_ ? 2 * slots : slots, max_conditions,
+                                 prelude, checks_ ? check_prelude : "", result_.source);
   }
 
   Schedule take() { return std::move(result_); }
@@ -122,10 +123,12 @@ class Scheduler {
     Role& role = roles_[term];
     role.is_ball = checks_ && (!term->tolerance.is_exact() || (term->fold == Fold::sum && !is_integer(term->type)));
     role.loops = term->fold != Fold::none;
+    role.depends_on_operands = term->slot.has_value();
     for (const Read& read : term->reads) {
       const Role& source = roles_[read.term];
       role.ready = std::max(role.ready, source.ready + (role.is_stored ? 1 : 0));
       role.is_ball |= source.is_ball;
+      role.depends_on_operands |= source.depends_on_operands;
       role.loops |= source.loops && !source.is_stored;
     }
     if (role.is_stored && !term->slot) {
@@ -172,6 +175,9 @@ class Scheduler {
                                  literal(term->tolerance.relative), literal(term->tolerance.absolute),
                                  term->tolerance.needs_finite, names);
     }
+    // What reads one value is a negation, or a test for NaN that may have no way to be true.
+    if (checks_ && term->type == CUDNN_DATA_BOOLEAN && term->reads.size() == 2 && roles_[term].depends_on_operands)
+      result = fmt::format("watch(m, {}, {})", result_.conditions++, result);
     return term->fold == Fold::none ? fmt::format("{}return {};\n", code, result)
                                     : fold(term, fmt::format("{}fold.add({});\n", code, result));
   }

@@ -38,6 +38,8 @@ struct Schedule {
   std::set<std::size_t> slots_read;
   /// The elements of the largest term.
   std::int64_t largest = 0;
+  /// How many conditions on the operands a check watches.
+  std::size_t conditions = 0;
 };
 
 [[nodiscard]] Schedule schedule(const std::vector<Output>& outputs, std::size_t slots, Purpose purpose);

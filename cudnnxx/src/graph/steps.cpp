@@ -235,9 +235,10 @@ std::vector<Candidate> stepwise_candidates(const std::shared_ptr<const Program>&
     const std::string code = generator::Steps::compile(steps, target);
     return std::make_shared<generator::Steps>(std::move(steps), code, target, program->slots, products.numerics);
   };
-  std::vector<Candidate> candidates{{.name = "steps", .build = std::bind_front(build, true)}};
+  std::vector<Candidate> candidates{{.name = "steps", .build = std::bind_front(build, true), .is_own = true}};
   if (std::ranges::any_of(program->nodes, is_product)) {
-    candidates.push_back({.name = "steps:own", .build = std::bind_front(build, false), .last_resort = true});
+    candidates.push_back(
+        {.name = "steps:own", .build = std::bind_front(build, false), .last_resort = true, .is_own = true});
   }
   return candidates;
 }

@@ -75,6 +75,8 @@ struct Candidate {
   std::optional<std::string> fault;
   /// No test vouches for it, so it is checked before it is used.
   bool is_unproven = false;
+  /// Our own kernels, which a check would compare with themselves. The engines that it calls are checked one by one.
+  bool is_own = false;
   /// It keeps to the target's `multiprocessors`.
   bool is_confined = false;
 };

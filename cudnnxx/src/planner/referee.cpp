@@ -26,7 +26,7 @@ std::string Referee::key(const Candidate& candidate) const {
 }
 
 std::optional<std::string> Referee::verdict(const Candidate& candidate) const {
-  if (target_.handle == nullptr || !(candidate.is_unproven || policy_.verify)) return "";
+  if (target_.handle == nullptr || candidate.is_own || !(candidate.is_unproven || policy_.verify)) return "";
   return policy_.cache != nullptr ? CacheState::of(*policy_.cache).find_verdict(key(candidate)) : std::nullopt;
 }
 

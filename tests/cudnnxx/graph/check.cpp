@@ -104,16 +104,29 @@ TEST_CASE("the check knows the maximum of a computed value", "[gpu]") {
   CHECK_THAT(verdict(problem, steps_of(problem_of(nearly))), ContainsSubstring("when it was checked"));
 }
 
-TEST_CASE("the check finds a misread operand that matters only where it equals a sum", "[gpu]") {
+TEST_CASE("an engine is trusted only if each condition on the operands has come out both ways", "[gpu]") {
   NEEDS_GPU();
-  const auto compared_with = [](double factor) {
-    return problem_of([=](auto a, auto b) {
-      const Value sums = reduce(cg::Reduction::sum, a, {2});
-      return select(compare(cg::Comparison::not_equal, sums, b * factor), b, sums);
-    });
+  using enum cg::Comparison;
+  const auto of_right_engine = [](const Body& body) { return verdict(problem_of(body), steps_of(problem_of(body))); };
+  const auto undecided = ContainsSubstring("does not decide each of its conditions both ways");
+  CHECK(of_right_engine([](auto a, auto b) { return select(compare(equal, a, b), a + 1, b); }) == "eng0 passes");
+  CHECK(of_right_engine([](auto a, auto b) { return select(compare(less, a * b, 1000), a, b); }) == "eng0 passes");
+  CHECK_THAT(of_right_engine([](auto a, auto b) { return select(compare(equal, a, -100), b, a); }), undecided);
+  CHECK_THAT(of_right_engine([](auto a, auto b) { return select(compare(not_equal, a, -100), a, b); }), undecided);
+
+  // Within its rounding error, a sum may or may not equal anything.
+  const auto tied = [](auto a, auto b) { return select(compare(equal, reduce(cg::Reduction::sum, a, {2}), b), b, 0); };
+  CHECK_THAT(of_right_engine(tied), undecided);
+
+  // Each part comes out both ways, but the whole is never true.
+  const auto narrow = [](auto a, auto b) {
+    return select(logical_and(compare(greater, a, 1000), compare(less, a, 2000)), b, a);
   };
-  CHECK(verdict(compared_with(1), steps_of(compared_with(1))) == "eng0 passes");
-  CHECK_THAT(verdict(compared_with(1), steps_of(compared_with(-1))), ContainsSubstring("when it was checked"));
+  CHECK_THAT(of_right_engine(narrow), undecided);
+
+  // One on positions alone is the same in every run.
+  CHECK(of_right_engine([](auto a, auto b) { return select(compare(less, index(a, 3), 100), a + b, 0); }) ==
+        "eng0 passes");
 }
 
 TEST_CASE("the check finds a fault that shows in one element, and only now and then", "[gpu]") {
@@ -159,6 +172,13 @@ TEST_CASE("an engine is not trusted on data that could not show a fault", "[gpu]
   const auto never_a_number = [](auto a, auto b) { return pointwise(cg::Unary::sqrt, -1 - a * a - b * b); };
   const detail::Problem problem = problem_of(never_a_number);
   CHECK_THAT(verdict(problem, steps_of(problem)), ContainsSubstring("cannot be checked"));
+}
+
+TEST_CASE("a graph whose engines cannot be checked runs in steps, also where the policy verifies", "[gpu]") {
+  NEEDS_GPU();
+  const auto ignoring = [](auto a, auto b) { return select(compare(cg::Comparison::equal, a, -100), b, a); };
+  const cx::Policy policy{.verify = GENERATE(false, true)};
+  CHECK(make_plan(gpu().handle, problem_of(ignoring), policy)->engine == "steps");
 }
 
 TEST_CASE("a wrong engine is passed over, and verdicts are kept for other processes", "[gpu]") {
