@@ -31,6 +31,9 @@ bool same_layout(const Layout& a, const Layout& b);
 /// Whether both are the same elements in the same shape.
 bool same_value(const Value& a, const Value& b);
 
+/// So much memory may be held for longer than the eager step holds it.
+inline constexpr std::int64_t negligible_bytes = 1 << 18;
+
 /// Which of the rewrites that only a GPU gains by are made. Tests ask for all, on any device and at any size.
 enum class Rewrites : std::uint8_t { gainful, all };
 

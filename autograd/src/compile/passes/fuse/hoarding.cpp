@@ -68,7 +68,7 @@ bool would_hurry(const Rewriter& trace, StepId first, StepId second) {
   }
   for (const Value& input : trace.step(second).inputs)
     stored -= trace.is_temporary(input) && trace.users(input.buffer).readers.back() == second ? input.bytes() : 0;
-  return stored > Formula::large;
+  return stored > negligible_bytes;
 }
 
 }  // namespace autograd::detail::passes

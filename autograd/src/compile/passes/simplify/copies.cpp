@@ -88,7 +88,7 @@ void remove_copies(Rewriter& trace) {
     if (!same_layout(source.layout, target.layout) || !trace.is_aligned(source) || !trace.is_temporary(target)) return;
     // The copy of a small part lets the whole go.
     const std::int64_t whole = trace.is_temporary(source) ? trace.buffer(source).bytes : 0;
-    if (whole > std::max(4 * target.bytes(), Formula::large)) return;
+    if (whole > std::max(4 * target.bytes(), negligible_bytes)) return;
     if (any_after(trace, trace.writers(source), copy.id) || trace.writers(target).size() > 1) return;
     trace.redirect(target.buffer, source.buffer, copy.id);
   });
