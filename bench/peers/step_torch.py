@@ -236,7 +236,7 @@ def record_curve(workload: str, dtype: torch.dtype, file: str) -> dict[str, obje
 def main() -> None:
     workload, dtype, mode, detail = sys.argv[1:]
     torch.manual_seed(0)
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = mode == "time"
     torch.backends.cuda.matmul.allow_tf32 = True
     half = getattr(torch, dtype)
     figures = time_steps(workload, half, int(detail)) if mode == "time" else record_curve(workload, half, detail)
