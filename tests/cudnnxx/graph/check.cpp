@@ -114,8 +114,10 @@ TEST_CASE("an engine is trusted only if each condition on the operands has come 
   CHECK_THAT(of_right_engine([](auto a, auto b) { return select(compare(equal, a, -100), b, a); }), undecided);
   CHECK_THAT(of_right_engine([](auto a, auto b) { return select(compare(not_equal, a, -100), a, b); }), undecided);
 
-  // Within its rounding error, a sum may or may not equal anything.
-  const auto tied = [](auto a, auto b) { return select(compare(equal, reduce(cg::Reduction::sum, a, {2}), b), b, 0); };
+  // Within its rounding error, a long sum may or may not equal anything.
+  const auto tied = [](auto a, auto b) {
+    return select(compare(equal, reduce(cg::Reduction::sum, a, {1, 2, 3}), b), b, 0);
+  };
   CHECK_THAT(of_right_engine(tied), undecided);
 
   // Each part comes out both ways, but the whole is never true.
