@@ -139,13 +139,17 @@ template <class T> float radius(Ball<T> x) { return x.radius; }
 template <class T> struct Sum {
   T total = 0;
   float squares = 0, radii = 0, square_radii = 0;
+  bool has_nan = false;
   template <class X> void add(X x) {
-    total += centre(x), squares += float(centre(x)) * float(centre(x));
+    const float size = fabsf(centre(x));
+    total += centre(x), squares += size < infinity() ? size * size : 0, has_nan |= size != size;
     radii += radius(x), square_radii += radius(x) * radius(x);
   }
   // The errors of many terms do not all point one way.
   Ball<T> ball(float slack) const {
-    const float size = fabsf(total), rounding = size < infinity() ? slack * (size + 4 * sqrtf(squares)) : 0;
+    // An infinite term may have overflowed here, and not in an engine that fuses its product with the sum.
+    if (total != total && !has_nan) return {total, infinity()};
+    const float size = fabsf(total), rounding = slack * ((size < infinity() ? size : 0) + 4 * sqrtf(squares));
     const bool has_underflowed = square_radii < 0x1p-110F;
     return {total, (has_underflowed ? radii : fminf(radii, 8 * sqrtf(square_radii))) + (slack > 0 ? rounding : 0)};
   }
