@@ -19,7 +19,9 @@ HostTensor sizes(const HostTensor& x) {
 
 Bounded summed(HostTensor value, const HostTensor& radius, const HostTensor& size, double error) {
   // Partial sums can overflow where the whole does not.
-  const auto reach = [&](double r, double s) { return std::isnan(r) || s > float_max ? INFINITY : r + error * s; };
+  const auto reach = [&](double r, double s) {
+    return std::isnan(r) || s > float_max ? INFINITY : r * (1 + error) + error * s;
+  };
   return {std::move(value), each(radius, size, reach)};
 }
 
@@ -59,7 +61,9 @@ Bounded apply(const Formula& formula, const std::vector<Bounded>& inputs, Error 
       }
       reach = std::max(reach, distance(overflowed(formula(at)), y));
     }
-    result.radius[i] = reach + (std::isfinite(y) ? error.relative * std::abs(y) + error.absolute : 0);
+    // A result at the far end of the range is rounded too.
+    result.radius[i] =
+        reach * (1 + error.relative) + (std::isfinite(y) ? error.relative * std::abs(y) + error.absolute : 0);
   }
   return result;
 }

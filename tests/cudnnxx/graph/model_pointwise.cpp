@@ -123,10 +123,10 @@ Modelled pointwise(cg::Unary function, const Modelled& x) {
   const Entry& entry = table.at(static_cast<std::size_t>(function));
   const Bounded input = function == reciprocal || function == rsqrt ? unsigned_zeros(in_float(x)) : in_float(x);
   Bounded result = apply(entry.function, input, entry.error);
-  // The ends of a range say nothing of a wave between them.
-  if (function == sin || function == cos || function == tan) {
-    result.radius =
-        each(input.radius, result.radius, [](double r, double found) { return r > 0.1 ? INFINITY : found; });
+  // The ends of a range say nothing of a wave or a pole between them.
+  for (std::size_t i = 0; i < result.radius.size() && (function == sin || function == cos || function == tan); ++i) {
+    const double radius = input.radius[i];
+    if (radius > 0.1 || (function == tan && std::abs(std::cos(input.value[i])) < radius)) result.radius[i] = INFINITY;
   }
   return {result, builder::unary(function, x.edge)};
 }

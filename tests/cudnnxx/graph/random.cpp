@@ -94,8 +94,8 @@ struct OnHost {
 
 TEST_CASE_METHOD(OnHost, "random graphs' own kernels give their models' values on the host", "[on_host]") {
   auto chosen = seeds(200, 120);
-  // In these, a value's range has a pole and a branch cut inside it.
-  chosen.insert(chosen.end(), {9000279, 9000766});
+  // In these, a value's range has a pole or a branch cut inside it, or the right value at its very end.
+  chosen.insert(chosen.end(), {9000279, 2300001939, 9000766, 2300000505});
   for (const unsigned seed : chosen) add(random_graph(seed));
   const HostKernels kernels{schedules};
   double known = 0;
