@@ -35,6 +35,10 @@ bool is_floating(const Tensor& tensor) {
   return type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16;
 }
 
+bool is_bytes(const Tensor& tensor) {
+  return size_of(tensor.layout.type()) == 1 && tensor.layout.type() != CUDNN_DATA_BOOLEAN;
+}
+
 /// Whether a pointwise operation comes before one with axes of its own.
 bool has_prologue(const Program& program) {
   return std::ranges::any_of(program.nodes, [&](const Node& node) {
@@ -43,6 +47,20 @@ bool has_prologue(const Program& program) {
     };
     return node.axes == Axes::any && std::ranges::any_of(program.nodes, feeds);
   });
+}
+
+/// Of an operation in a prologue. On Hopper, planning a convolution of `mod(x, bytes)` stalls in cuDNN 9.19, and no
+/// test tells whether the function or the operand is the cause.
+Reason in_prologue(const Program& program, const Node& node) {
+  if (node.counted_axis) return "cuDNN's heuristics crash on an index in a prologue";
+  if (node.kind() == "mod") return "cuDNN can hang on a remainder in a prologue";
+  const auto repeats_bytes = [&](std::size_t id) {
+    const Tensor& tensor = program.tensors[id];
+    return is_bytes(tensor) && tensor.layout.count() < program.tensors[node.results[0]].layout.count();
+  };
+  if (node.axes == Axes::any && program.has_images() && std::ranges::any_of(node.inputs, repeats_bytes))
+    return "cuDNN can hang on a broadcast of 8-bit values in a prologue of images";
+  return std::nullopt;
 }
 
 /// Of a convolution that has a computed factor, or is a filter's gradient.
@@ -59,9 +77,6 @@ Reason in_convolution(const Program& program, const Node& node) {
            " is fused like this only with channels last, which a filter's gradient needs in multiples of 8";
   if (pads_unevenly(problem) || grows(problem) || std::cmp_equal(x.count(), x.dim(0) * x.dim(1)))
     return node.kind() + " is fused like this only for several pixels, padded evenly and to no more than they were";
-  const auto is_bytes = [](const Tensor& tensor) {
-    return size_of(tensor.layout.type()) == 1 && tensor.layout.type() != CUDNN_DATA_BOOLEAN;
-  };
   if (problem.convolution.groups > 1 && std::ranges::any_of(program.tensors, is_bytes))
     return node.kind() + " in groups is fused like this with no 8-bit type";
   return std::nullopt;
@@ -153,8 +168,8 @@ Reason danger_in_operations(const Program& program) {
     if (node.kind() == "pow") return "cuDNN's pow can give NaN for a base that is not positive";
     if (node.axes == Axes::reduced && !earlier.empty() && earlier != "matmul" && !earlier.starts_with("convolve"))
       return "a sum is not fused with " + earlier;
-    if (node.counted_axis && earlier.empty() && has_prologue(program))
-      return "cuDNN's heuristics crash on an index in a prologue";
+    if (Reason reason = earlier.empty() && has_prologue(program) ? in_prologue(program, node) : std::nullopt)
+      return reason;
     if (node.axes <= Axes::reduced) continue;
     const std::string kind = node.kind();
     if (!earlier.empty() &&

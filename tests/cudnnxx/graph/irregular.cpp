@@ -301,6 +301,34 @@ TEST_CASE("the strides of dimensions of 1 change no value", "[gpu][on_gpu]") {
   check_each_engine(layer_with_unit_strides(GENERATE(1, 3, 1000)));
 }
 
+/// An int8 convolution of `function(x, operand)`, where the operand has a value for each channel.
+Model layer_after(cg::Binary function, cudnnDataType_t operand, std::int64_t padding) {
+  RandomGraph graph{0, 0};
+  graph.order = cx::Order::channels_last;
+  const detail::Convolution c{
+      CUDNN_DATA_INT32, 2, {1, padding}, {1, padding}, {2, 2}, {2, 1}, 1, cx::ConvolutionMode::cross_correlation};
+  Modelled x = graph.input({1, 16, 6, 2}, CUDNN_DATA_HALF, -8, 8);
+  x = model::cast(CUDNN_DATA_INT8, model::pointwise(function, x, graph.input({1, 16, 1, 1}, operand, 1, 6)));
+  const Modelled w = graph.input({24, 16, 2, 3}, CUDNN_DATA_INT8);
+  const Modelled y =
+      graph.output(graph.model.convolve(cx::Direction::forward, c, x, w, x.edge.layout()), CUDNN_DATA_HALF);
+  graph.output(model::pointwise(cg::Unary::abs, model::activate(activations()[1], y)), CUDNN_DATA_HALF);
+  return std::move(graph.model);
+}
+
+TEST_CASE("a prologue has an engine unless it takes a remainder or broadcasts bytes", "[planning]") {
+  const cg::Binary function = GENERATE(cg::Binary::multiply, cg::Binary::mod);
+  const cudnnDataType_t operand = GENERATE(CUDNN_DATA_HALF, CUDNN_DATA_INT8, CUDNN_DATA_UINT8);
+  const Model model = layer_after(function, operand, GENERATE(1, 2));
+  INFO(model.graph.to_string());
+  CHECK(has_compiled_engine(model.graph.program()) == (function != cg::Binary::mod && operand == CUDNN_DATA_HALF));
+}
+
+TEST_CASE("a convolution of a remainder gives its model's values", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  check_each_engine(layer_after(cg::Binary::mod, CUDNN_DATA_UINT8, 2));
+}
+
 enum class Company { causal, few_channels, masked, widened, quantised, summed, misaligned };
 
 /// Products in company that is unusual, but that the engines bear.
