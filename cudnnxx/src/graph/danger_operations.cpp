@@ -39,6 +39,11 @@ bool is_bytes(const Tensor& tensor) {
   return size_of(tensor.layout.type()) == 1 && tensor.layout.type() != CUDNN_DATA_BOOLEAN;
 }
 
+bool broadcasts(const Program& program, const Node& node, std::size_t input) {
+  return node.axes == Axes::any &&
+         program.tensors[input].layout.count() < program.tensors[node.results[0]].layout.count();
+}
+
 /// Whether a pointwise operation comes before one with axes of its own.
 bool has_prologue(const Program& program) {
   return std::ranges::any_of(program.nodes, [&](const Node& node) {
@@ -55,10 +60,9 @@ Reason in_prologue(const Program& program, const Node& node) {
   if (node.counted_axis) return "cuDNN's heuristics crash on an index in a prologue";
   if (node.kind() == "mod") return "cuDNN can hang on a remainder in a prologue";
   const auto repeats_bytes = [&](std::size_t id) {
-    const Tensor& tensor = program.tensors[id];
-    return is_bytes(tensor) && tensor.layout.count() < program.tensors[node.results[0]].layout.count();
+    return is_bytes(program.tensors[id]) && broadcasts(program, node, id);
   };
-  if (node.axes == Axes::any && program.has_images() && std::ranges::any_of(node.inputs, repeats_bytes))
+  if (program.has_images() && std::ranges::any_of(node.inputs, repeats_bytes))
     return "cuDNN can hang on a broadcast of 8-bit values in a prologue of images";
   return std::nullopt;
 }
@@ -122,10 +126,7 @@ Reason in_company(const Program& program, const Node& node) {
     return in_convolution(program, node);
   if (kind.starts_with("layer_norm") || kind.starts_with("rms_norm")) return in_row_norm(program, node);
   const auto is_repeated = [&](const Node& other) {
-    const auto is_smaller = [&](std::size_t id) {
-      return program.tensors[id].layout.count() < program.tensors[other.results[0]].layout.count();
-    };
-    return other.axes == Axes::any && std::ranges::any_of(other.inputs, is_smaller);
+    return std::ranges::any_of(other.inputs, [&](std::size_t id) { return broadcasts(program, other, id); });
   };
   if (kind.ends_with("_norm") && std::ranges::any_of(program.nodes, is_repeated))
     return kind + " is fused with no broadcast";
@@ -155,6 +156,7 @@ Reason in_types(const Program& program) {
 }  // namespace
 
 Reason danger_in_operations(const Program& program) {
+  const bool with_prologue = has_prologue(program);
   std::string earlier;
   for (const Node& node : program.nodes) {
     if (!node.lower) return node.kind() + " runs only in steps";
@@ -168,8 +170,7 @@ Reason danger_in_operations(const Program& program) {
     if (node.kind() == "pow") return "cuDNN's pow can give NaN for a base that is not positive";
     if (node.axes == Axes::reduced && !earlier.empty() && earlier != "matmul" && !earlier.starts_with("convolve"))
       return "a sum is not fused with " + earlier;
-    if (Reason reason = earlier.empty() && has_prologue(program) ? in_prologue(program, node) : std::nullopt)
-      return reason;
+    if (Reason reason = earlier.empty() && with_prologue ? in_prologue(program, node) : std::nullopt) return reason;
     if (node.axes <= Axes::reduced) continue;
     const std::string kind = node.kind();
     if (!earlier.empty() &&
