@@ -150,6 +150,8 @@ class Checker {
       if (!found.is_judged[i])
         return fmt::format("cannot be checked, as random data says nothing of {}", slots_[i].name);
     }
+    if (schedule_.conditions > max_conditions)
+      return fmt::format("cannot be checked, as it has more than {} conditions", max_conditions);
     // A fault could hide on the side that was never taken.
     if (std::cmp_less(std::ranges::count(found.outcomes, std::array{true, true}), schedule_.conditions))
       return "cannot be checked, as random data does not decide each of its conditions both ways";

@@ -35,15 +35,6 @@ bool is_floating(const Tensor& tensor) {
   return type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16;
 }
 
-bool is_bytes(const Tensor& tensor) {
-  return size_of(tensor.layout.type()) == 1 && tensor.layout.type() != CUDNN_DATA_BOOLEAN;
-}
-
-bool broadcasts(const Program& program, const Node& node, std::size_t input) {
-  return node.axes == Axes::any &&
-         program.tensors[input].layout.count() < program.tensors[node.results[0]].layout.count();
-}
-
 /// Whether a pointwise operation comes before one with axes of its own.
 bool has_prologue(const Program& program) {
   return std::ranges::any_of(program.nodes, [&](const Node& node) {
@@ -54,17 +45,12 @@ bool has_prologue(const Program& program) {
   });
 }
 
-/// Of an operation in a prologue. On Hopper, planning a convolution of `mod(x, bytes)` stalls in cuDNN 9.19, and no
-/// test tells whether the function or the operand is the cause.
-Reason in_prologue(const Program& program, const Node& node) {
-  if (node.counted_axis) return "cuDNN's heuristics crash on an index in a prologue";
-  if (node.kind() == "mod") return "cuDNN can hang on a remainder in a prologue";
-  const auto repeats_bytes = [&](std::size_t id) {
-    return is_bytes(program.tensors[id]) && broadcasts(program, node, id);
-  };
-  if (program.has_images() && std::ranges::any_of(node.inputs, repeats_bytes))
-    return "cuDNN can hang on a broadcast of 8-bit values in a prologue of images";
-  return std::nullopt;
+/// Whether an operation takes only a few instructions, as those that quantise do.
+bool is_short(const Program& program, const Node& node) {
+  constexpr std::string_view kinds[]{"cast",  "add",  "subtract", "multiply",   "divide", "abs",   "negate",
+                                     "floor", "ceil", "relu",     "leaky_relu", "clamp",  "select"};
+  return program.tensors[node.results[0]].layout.type() == CUDNN_DATA_BOOLEAN ||
+         std::ranges::count(kinds, node.kind()) > 0;
 }
 
 /// Of a convolution that has a computed factor, or is a filter's gradient.
@@ -81,8 +67,15 @@ Reason in_convolution(const Program& program, const Node& node) {
            " is fused like this only with channels last, which a filter's gradient needs in multiples of 8";
   if (pads_unevenly(problem) || grows(problem) || std::cmp_equal(x.count(), x.dim(0) * x.dim(1)))
     return node.kind() + " is fused like this only for several pixels, padded evenly and to no more than they were";
+  const auto is_bytes = [](const Tensor& tensor) {
+    return size_of(tensor.layout.type()) == 1 && tensor.layout.type() != CUDNN_DATA_BOOLEAN;
+  };
   if (problem.convolution.groups > 1 && std::ranges::any_of(program.tensors, is_bytes))
     return node.kind() + " in groups is fused like this with no 8-bit type";
+  // In cuDNN 9.19 on Hopper, a sigmoid takes 15 s, and `mod` or `atan2` over a minute.
+  const Node* slow = std::find_if_not(program.nodes.data(), &node, [&](const Node& n) { return is_short(program, n); });
+  if (x.type() == CUDNN_DATA_INT8 && slow != &node)
+    return "cuDNN is slow to compile " + slow->kind() + " before an int8 convolution";
   return std::nullopt;
 }
 
@@ -126,7 +119,10 @@ Reason in_company(const Program& program, const Node& node) {
     return in_convolution(program, node);
   if (kind.starts_with("layer_norm") || kind.starts_with("rms_norm")) return in_row_norm(program, node);
   const auto is_repeated = [&](const Node& other) {
-    return std::ranges::any_of(other.inputs, [&](std::size_t id) { return broadcasts(program, other, id); });
+    const auto is_smaller = [&](std::size_t id) {
+      return program.tensors[id].layout.count() < program.tensors[other.results[0]].layout.count();
+    };
+    return other.axes == Axes::any && std::ranges::any_of(other.inputs, is_smaller);
   };
   if (kind.ends_with("_norm") && std::ranges::any_of(program.nodes, is_repeated))
     return kind + " is fused with no broadcast";
@@ -156,7 +152,6 @@ Reason in_types(const Program& program) {
 }  // namespace
 
 Reason danger_in_operations(const Program& program) {
-  const bool with_prologue = has_prologue(program);
   std::string earlier;
   for (const Node& node : program.nodes) {
     if (!node.lower) return node.kind() + " runs only in steps";
@@ -170,7 +165,8 @@ Reason danger_in_operations(const Program& program) {
     if (node.kind() == "pow") return "cuDNN's pow can give NaN for a base that is not positive";
     if (node.axes == Axes::reduced && !earlier.empty() && earlier != "matmul" && !earlier.starts_with("convolve"))
       return "a sum is not fused with " + earlier;
-    if (Reason reason = earlier.empty() && with_prologue ? in_prologue(program, node) : std::nullopt) return reason;
+    if (node.counted_axis && earlier.empty() && has_prologue(program))
+      return "cuDNN's heuristics crash on an index in a prologue";
     if (node.axes <= Axes::reduced) continue;
     const std::string kind = node.kind();
     if (!earlier.empty() &&

@@ -126,6 +126,13 @@ TEST_CASE("an engine is trusted only if each condition on the operands has come 
   };
   CHECK_THAT(of_right_engine(narrow), undecided);
 
+  const auto many = [](auto a, auto b) {
+    auto y = select(compare(less, a, 0), a, b);
+    for (int i = 1; i <= 64; ++i) y = select(compare(less, a, i / 64.0), y, b);
+    return y;
+  };
+  CHECK_THAT(of_right_engine(many), ContainsSubstring("more than 64 conditions"));
+
   // One on positions alone is the same in every run.
   CHECK(of_right_engine([](auto a, auto b) { return select(compare(less, index(a, 3), 100), a + b, 0); }) ==
         "eng0 passes");

@@ -301,32 +301,35 @@ TEST_CASE("the strides of dimensions of 1 change no value", "[gpu][on_gpu]") {
   check_each_engine(layer_with_unit_strides(GENERATE(1, 3, 1000)));
 }
 
-/// An int8 convolution of `function(x, operand)`, where the operand has a value for each channel.
-Model layer_after(cg::Binary function, cudnnDataType_t operand, std::int64_t padding) {
+/// A convolution in `type` of `function(x, operand)`, where the operand has a byte for each channel.
+Model layer_after(cg::Binary function, cudnnDataType_t type) {
   RandomGraph graph{0, 0};
   graph.order = cx::Order::channels_last;
-  const detail::Convolution c{
-      CUDNN_DATA_INT32, 2, {1, padding}, {1, padding}, {2, 2}, {2, 1}, 1, cx::ConvolutionMode::cross_correlation};
+  const cudnnDataType_t sums = type == CUDNN_DATA_INT8 ? CUDNN_DATA_INT32 : CUDNN_DATA_FLOAT;
+  const detail::Convolution c{sums, 2, {1, 2}, {1, 2}, {2, 2}, {2, 1}, 1, cx::ConvolutionMode::cross_correlation};
   Modelled x = graph.input({1, 16, 6, 2}, CUDNN_DATA_HALF, -8, 8);
-  x = model::cast(CUDNN_DATA_INT8, model::pointwise(function, x, graph.input({1, 16, 1, 1}, operand, 1, 6)));
-  const Modelled w = graph.input({24, 16, 2, 3}, CUDNN_DATA_INT8);
+  x = model::cast(type, model::pointwise(function, x, graph.input({1, 16, 1, 1}, CUDNN_DATA_UINT8, 1, 6)));
+  const Modelled w = graph.input({24, 16, 2, 3}, type);
   const Modelled y =
       graph.output(graph.model.convolve(cx::Direction::forward, c, x, w, x.edge.layout()), CUDNN_DATA_HALF);
   graph.output(model::pointwise(cg::Unary::abs, model::activate(activations()[1], y)), CUDNN_DATA_HALF);
   return std::move(graph.model);
 }
 
-TEST_CASE("a prologue has an engine unless it takes a remainder or broadcasts bytes", "[planning]") {
-  const cg::Binary function = GENERATE(cg::Binary::multiply, cg::Binary::mod);
-  const cudnnDataType_t operand = GENERATE(CUDNN_DATA_HALF, CUDNN_DATA_INT8, CUDNN_DATA_UINT8);
-  const Model model = layer_after(function, operand, GENERATE(1, 2));
+TEST_CASE("an int8 convolution is fused with a prologue only if that is quick to compile", "[planning]") {
+  using enum cg::Binary;
+  const cg::Binary function = GENERATE(add, divide, max, mod, atan2);
+  const cudnnDataType_t type = GENERATE(CUDNN_DATA_HALF, CUDNN_DATA_INT8);
+  const Model model = layer_after(function, type);
   INFO(model.graph.to_string());
-  CHECK(has_compiled_engine(model.graph.program()) == (function != cg::Binary::mod && operand == CUDNN_DATA_HALF));
+  const bool is_slow = type == CUDNN_DATA_INT8 && (function == mod || function == atan2);
+  CHECK(has_compiled_engine(model.graph.program()) == !is_slow);
 }
 
-TEST_CASE("a convolution of a remainder gives its model's values", "[gpu][on_gpu]") {
+TEST_CASE("a convolution of a function of bytes gives its model's values", "[gpu][on_gpu]") {
   NEEDS_GPU();
-  check_each_engine(layer_after(cg::Binary::mod, CUDNN_DATA_UINT8, 2));
+  const cg::Binary function = GENERATE(cg::Binary::add, cg::Binary::mod, cg::Binary::atan2);
+  check_each_engine(layer_after(function, GENERATE(CUDNN_DATA_HALF, CUDNN_DATA_INT8)));
 }
 
 enum class Company { causal, few_channels, masked, widened, quantised, summed, misaligned };
