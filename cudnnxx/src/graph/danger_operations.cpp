@@ -149,9 +149,22 @@ Reason in_types(const Program& program) {
   return std::nullopt;
 }
 
+/// How many operations read no result of another.
+std::size_t count_roots(const Program& program) {
+  std::vector<bool> is_computed(program.tensors.size());
+  std::size_t roots = 0;
+  for (const Node& node : program.nodes) {
+    if (std::ranges::none_of(node.inputs, [&](std::size_t id) { return is_computed[id]; })) ++roots;
+    for (const std::size_t id : node.results) is_computed[id] = true;
+  }
+  return roots;
+}
+
 }  // namespace
 
 Reason danger_in_operations(const Program& program) {
+  // Each one triples the time of cuDNN's search for a pattern: 10 take 0.1 s, and 13 take 2 s.
+  if (count_roots(program) > 10) return "cuDNN is slow to plan more than 10 operations that read no computed value";
   std::string earlier;
   for (const Node& node : program.nodes) {
     if (!node.lower) return node.kind() + " runs only in steps";

@@ -332,6 +332,31 @@ TEST_CASE("a convolution of a function of bytes gives its model's values", "[gpu
   check_each_engine(layer_after(function, GENERATE(CUDNN_DATA_HALF, CUDNN_DATA_INT8)));
 }
 
+/// A function of x in pieces. Each piece has two operations that read only x.
+Model piecewise(int pieces) {
+  RandomGraph graph{0, 0};
+  graph.order = cx::Order::channels_last;
+  const Modelled x = graph.input({2, 16, 6, 8}, CUDNN_DATA_FLOAT, 0, 1);
+  Modelled y = x;
+  for (int i = pieces; i > 0; --i) {
+    const Modelled end = graph.model.number(i / (pieces + 1.0), 4, true);
+    y = model::select(model::compare(cg::Comparison::less, x, end), model::pointwise(cg::Binary::add, x, end), y);
+  }
+  graph.output(y, CUDNN_DATA_FLOAT);
+  return std::move(graph.model);
+}
+
+TEST_CASE("cuDNN is not asked to plan a graph that starts in many places", "[planning]") {
+  CHECK(has_compiled_engine(piecewise(5).graph.program()));
+  REQUIRE_FALSE(has_compiled_engine(piecewise(6).graph.program()));
+  CHECK_FALSE(has_compiled_engine(piecewise(100).graph.program()));
+}
+
+TEST_CASE("a function in many pieces gives its model's values", "[gpu][on_gpu]") {
+  NEEDS_GPU();
+  check_each_engine(piecewise(GENERATE(5, 100)));
+}
+
 enum class Company { causal, few_channels, masked, widened, quantised, summed, misaligned };
 
 /// Products in company that is unusual, but that the engines bear.
